@@ -1,0 +1,79 @@
+# `make` only builds. README.md lists the other targets.
+
+VERSION := 0.1.0
+BUILD   ?= build
+PREFIX  ?= /usr/local
+
+CLANG      ?= clang
+BPFTOOL    ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+PROTOC_C   ?= protoc-c
+PKG_CONFIG ?= pkg-config
+
+LIBRARIES := glib-2.0 libbpf libelf zlib libprotobuf-c libmicrohttpd jansson
+ARCH      ?= $(shell $(CC) -dumpmachine | cut -d- -f1)
+
+CFLAGS   ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wformat=2 -Wundef -Wvla
+INCLUDES  = -I. -Idaemon -isystem $(BUILD)/gen \
+            $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
+DEFINES  := -D_GNU_SOURCE -DRBLOUPE_VERSION='"$(VERSION)"'
+COMPILE   = -std=gnu11 -pthread $(WARNINGS) $(DEFINES) $(INCLUDES) $(CPPFLAGS)
+LDLIBS    = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread -lm
+BPF_COMPILE = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -D__$(ARCH)__ -I. \
+              -idirafter /usr/include/$(shell $(CC) -print-multiarch) \
+              $(shell $(PKG_CONFIG) --cflags libbpf)
+
+SOURCES     := $(wildcard daemon/*.c daemon/*/*.c)
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+PROTOS      := $(wildcard proto/*.proto)
+PROTO_C     := $(PROTOS:proto/%.proto=$(BUILD)/gen/%.pb-c.c)
+GENERATED   := $(PROTO_C) $(BUILD)/gen/rbloupe.skel.h
+BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
+OBJECTS     := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTO_C:.c=.o)
+MAIN        := $(BUILD)/daemon/cli/main.o
+
+.PHONY: all install uninstall clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/rbloupe
+
+$(BUILD)/rbloupe: $(MAIN) $(BUILD)/librbloupe.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+# Everything but main(), so that unit tests link only what they use.
+$(BUILD)/librbloupe.a: $(filter-out $(MAIN),$(OBJECTS))
+	rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/gen/%.o: $(BUILD)/gen/%.c
+	$(CC) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
+
+$(BUILD)/gen/%.pb-c.c: proto/%.proto
+	@mkdir -p $(@D)
+	$(PROTOC_C) --proto_path=proto --c_out=$(@D) $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_COMPILE) -MD -MP -c -o $@ $<
+
+$(BUILD)/gen/rbloupe.skel.h: $(BPF_OBJECTS)
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen object $(BUILD)/bpf/rbloupe.o $^
+	$(BPFTOOL) gen skeleton $(BUILD)/bpf/rbloupe.o name rbloupe_bpf > $@
+
+install: $(BUILD)/rbloupe
+	install -D -m 755 $< $(DESTDIR)$(PREFIX)/bin/rbloupe
+
+uninstall:
+	rm -f $(DESTDIR)$(PREFIX)/bin/rbloupe
+
+clean:
+	rm -rf $(BUILD)
+
+-include test/checks.mk
+-include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)

@@ -1,0 +1,28 @@
+// Stack frames, interned across the program: equal frames are one pointer. Safe on any thread.
+#pragma once
+
+#include <stdint.h>
+
+#define FRAME_UNKNOWN   "(unknown)"
+#define FRAME_TRUNCATED "(truncated)"
+
+struct function {
+    const char *name; // valid UTF-8, like `file`
+    const char *file;
+    int32_t first_line;
+};
+
+struct frame {
+    const struct function *function;
+    int32_t line;
+};
+
+// Each returns a new reference.
+const struct function *function_get(const char *name, const char *file, int32_t first_line);
+const struct frame *frame_get(const struct function *function, int32_t line);
+// A frame that stands for no source code, such as FRAME_UNKNOWN.
+const struct frame *frame_get_marker(const char *name);
+const struct frame *frame_ref(const struct frame *frame);
+
+void function_unref(const struct function *function);
+void frame_unref(const struct frame *frame);
