@@ -1,0 +1,124 @@
+#include "profile/frame.h"
+
+#include <string.h>
+
+#include "profile/intern.h"
+#include "text.h"
+
+static guint function_hash(const void *value)
+{
+    const struct function *function = value;
+
+    return (g_str_hash(function->name) * 31 + g_str_hash(function->file)) * 31 +
+           (guint)function->first_line;
+}
+
+static gboolean function_equal(const void *left, const void *right)
+{
+    const struct function *a = left;
+    const struct function *b = right;
+
+    return a->first_line == b->first_line && g_str_equal(a->name, b->name) &&
+           g_str_equal(a->file, b->file);
+}
+
+// One allocation: the struct, then its strings.
+static void *function_copy(const void *value)
+{
+    const struct function *function = value;
+    struct function *copy =
+        intern_alloc(sizeof(*copy) + strlen(function->name) + 1 + strlen(function->file) + 1);
+    char *strings = (char *)(copy + 1);
+
+    copy->name = text_pack(&strings, function->name);
+    copy->file = text_pack(&strings, function->file);
+    copy->first_line = function->first_line;
+    return copy;
+}
+
+static struct intern_table functions = {
+    .hash = function_hash,
+    .equal = function_equal,
+    .copy = function_copy,
+};
+
+const struct function *function_get(const char *name, const char *file, int32_t first_line)
+{
+    g_autofree char *mended_name = text_mend_utf8(name);
+    g_autofree char *mended_file = text_mend_utf8(file);
+    const struct function wanted = {
+        .name = mended_name ? mended_name : name,
+        .file = mended_file ? mended_file : file,
+        .first_line = first_line,
+    };
+
+    return intern_get(&functions, &wanted);
+}
+
+void function_unref(const struct function *function)
+{
+    intern_unref(&functions, function);
+}
+
+static guint frame_hash(const void *value)
+{
+    const struct frame *frame = value;
+
+    return g_direct_hash(frame->function) * 31 + (guint)frame->line;
+}
+
+static gboolean frame_equal(const void *left, const void *right)
+{
+    const struct frame *a = left;
+    const struct frame *b = right;
+
+    return a->function == b->function && a->line == b->line;
+}
+
+static void *frame_copy(const void *value)
+{
+    const struct frame *frame = value;
+    struct frame *copy = intern_alloc(sizeof(*copy));
+
+    copy->function = intern_ref(frame->function);
+    copy->line = frame->line;
+    return copy;
+}
+
+static void frame_clear(void *value)
+{
+    const struct frame *frame = value;
+
+    function_unref(frame->function);
+}
+
+static struct intern_table frames = {
+    .hash = frame_hash,
+    .equal = frame_equal,
+    .copy = frame_copy,
+    .clear = frame_clear,
+};
+
+const struct frame *frame_get(const struct function *function, int32_t line)
+{
+    return intern_get(&frames, &(struct frame){.function = function, .line = line});
+}
+
+const struct frame *frame_get_marker(const char *name)
+{
+    const struct function *function = function_get(name, "", 0);
+    const struct frame *frame = frame_get(function, 0);
+
+    function_unref(function);
+    return frame;
+}
+
+const struct frame *frame_ref(const struct frame *frame)
+{
+    return intern_ref(frame);
+}
+
+void frame_unref(const struct frame *frame)
+{
+    intern_unref(&frames, frame);
+}

@@ -1,0 +1,47 @@
+#include "text.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#include <glib.h>
+
+char *text_mend_utf8(const char *text)
+{
+    return g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
+}
+
+// Format characters include the overrides that reorder a line.
+static bool is_printable(gunichar character)
+{
+    if (!g_unichar_validate(character))
+        return false;
+
+    const GUnicodeType type = g_unichar_type(character);
+    return type != G_UNICODE_CONTROL && type != G_UNICODE_FORMAT &&
+           type != G_UNICODE_LINE_SEPARATOR && type != G_UNICODE_PARAGRAPH_SEPARATOR;
+}
+
+char *text_printable(const char *text)
+{
+    GString *printable = g_string_new(NULL);
+
+    while (*text) {
+        const gunichar character = g_utf8_get_char_validated(text, -1);
+        if (is_printable(character)) {
+            g_string_append_unichar(printable, character);
+            text = g_utf8_next_char(text);
+        } else {
+            g_string_append_printf(printable, "\\x%02x", (unsigned char)*text);
+            text++;
+        }
+    }
+    return g_string_free(printable, FALSE);
+}
+
+const char *text_pack(char **cursor, const char *text)
+{
+    char *copy = *cursor;
+
+    *cursor = stpcpy(copy, text) + 1;
+    return copy;
+}
