@@ -1,0 +1,44 @@
+require "minitest/autorun"
+require_relative "support/binomial"
+require_relative "support/harness"
+
+abort "The end-to-end tests load BPF programs: run them as root." unless Process.euid.zero?
+
+class EndToEndTest < Minitest::Test
+  include Harness
+
+  SANITIZER_REPORT = /ERROR: \w+Sanitizer|runtime error:|-CRITICAL \*\*/
+
+  # Every daemon gets to exit by itself, or a crash or a leak in it would go unseen.
+  def serve(...) = super.tap { |daemon| daemons << daemon }
+  def daemons = @daemons ||= []
+
+  def teardown
+    daemons.map(&:child).each do |child|
+      child.signal("TERM") if child.running?
+      assert_exit 0, child
+    end
+    children.each { |child| flunk child.to_s if child.stderr.scrub.match?(SANITIZER_REPORT) }
+  ensure
+    clean_up
+  end
+
+  def note(text) = puts("\n#{self.class}: #{text}")
+
+  def assert_exit(expected, child)
+    assert_equal expected, child.wait.exitstatus, -> { "#{child.status} from #{child}" }
+  end
+
+  # `part` is the `expected` share of `whole`, within sampling error.
+  def assert_share(expected, part, whole)
+    assert_operator whole.total, :>=, 100, "too few samples to judge a share"
+    assert_includes Binomial.range(whole.total, expected), part.total,
+                    -> { "expected #{(100 * expected).round(1)}% of #{whole}" }
+  end
+
+  # For a target that does nothing but run the named method.
+  def assert_busy_in(name, samples)
+    assert_operator samples.through(name).total, :>, samples.total / 2,
+                    -> { "expected #{name} in #{samples}" }
+  end
+end
