@@ -15,7 +15,7 @@ class EndToEndTest < Minitest::Test
 
   def teardown
     daemons.map(&:child).each do |child|
-      child.signal("TERM") if child.running?
+      child.signal_group("TERM") if child.running?
       assert_exit 0, child
     end
     children.each { |child| flunk child.to_s if child.stderr.scrub.match?(SANITIZER_REPORT) }

@@ -1,0 +1,87 @@
+# Tests, lint, benchmarks and the demo. docs/testing.md describes them.
+
+RUBY         ?= ruby
+RUBIES       ?= 2.7 3.1 3.2 3.3 3.4 4.0
+RUBIES_DIR   ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rbloupe/rubies
+CLANG_FORMAT ?= clang-format
+CLANG_TIDY   ?= clang-tidy
+JOBS         ?= $(shell nproc)
+# Files or directories of end-to-end tests, then minitest's options.
+E2E          ?= test/e2e
+
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+
+UNIT_SOURCES := $(wildcard test/unit/*_test.c)
+UNIT_TESTS   := $(UNIT_SOURCES:%.c=$(BUILD)/%)
+C_FILES       = $(shell find bpf daemon test -name '*.[ch]')
+TIDY_HOST    := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c))
+TIDY_BPF     := $(addprefix tidy/,$(BPF_SOURCES))
+
+# A second make, since this one may have started before the packages were there.
+AFTER_SETUP = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) \
+              $(if $(filter file,$(origin BPFTOOL)),BPFTOOL="$$(scripts/find-bpftool)")
+# Files left to root would break the user's next plain `make`.
+HAND_BACK = $(if $(SUDO_UID),chown -R --from=0 $(SUDO_UID):$(SUDO_GID) $(BUILD))
+# GLib's slices would hide leaks, and its criticals are our bugs.
+TEST_ENV = RBLOUPE=$(abspath $(BUILD)/rbloupe) G_SLICE=always-malloc G_DEBUG=fatal-criticals
+
+define install_and_build
+@scripts/install-packages build $(1)
++@$(MAKE) $(AFTER_SETUP) $(2)
+@$(HAND_BACK)
+endef
+
+.PHONY: demo test test-unit test-rubies test-sanitizers unit-tests bench lint format \
+        format-check tidy $(TIDY_HOST) $(TIDY_BPF)
+
+demo:
+	$(call install_and_build,demo,all)
+	@scripts/demo $(BUILD)/rbloupe
+
+test: test-unit
+	$(call install_and_build,demo test,all)
+	$(TEST_ENV) $(RUBY) test/e2e/run.rb $(E2E)
+
+test-unit:
+	$(call install_and_build,unit,unit-tests)
+	@failed=0; for program in $(UNIT_TESTS); do $(TEST_ENV) $$program || failed=1; done; exit $$failed
+
+test-rubies:
+	$(call install_and_build,demo test,all)
+	@scripts/install-rubies $(RUBIES_DIR) $(RUBIES)
+	@failed=; for version in $(RUBIES); do \
+	    echo "== Ruby $$version"; \
+	    $(TEST_ENV) TEST_RUBY=$(abspath $(RUBIES_DIR))/$$version/bin/ruby \
+	        $(RUBY) test/e2e/run.rb test/e2e/rubies || failed="$$failed $$version"; \
+	done; [ -z "$$failed" ] || { echo "Failed on Ruby$$failed"; exit 1; }
+
+test-sanitizers:
+	$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitizers CFLAGS='$(SANITIZE)' test
+
+bench:
+	$(call install_and_build,demo test,all)
+	RBLOUPE=$(abspath $(BUILD)/rbloupe) $(RUBY) test/bench/run.rb $(BENCH)
+
+lint:
+	$(call install_and_build,unit lint,--keep-going --output-sync format-check tidy)
+
+format:
+	$(CLANG_FORMAT) -i $(C_FILES)
+
+format-check:
+	@$(CLANG_FORMAT) --dry-run -Werror $(C_FILES)
+
+tidy: $(TIDY_HOST) $(TIDY_BPF)
+
+$(TIDY_HOST): tidy/%: $(GENERATED)
+	@$(CLANG_TIDY) --quiet $* -- $(COMPILE) -fno-caret-diagnostics
+
+$(TIDY_BPF): tidy/%:
+	@$(CLANG_TIDY) --quiet $* -- $(BPF_COMPILE) -fno-caret-diagnostics
+
+unit-tests: $(UNIT_TESTS)
+
+$(UNIT_TESTS): %: %.o $(BUILD)/librbloupe.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka)
+
+-include $(UNIT_TESTS:=.d)
