@@ -117,6 +117,18 @@ const struct labels *labels_with(const struct labels *base, const char *key, con
     return labels_get(items, count);
 }
 
+const struct labels *labels_without(const struct labels *base, const char *const *keys)
+{
+    g_autofree struct label *items = g_new(struct label, base->count + 1);
+    size_t count = 0;
+
+    for (size_t i = 0; i < base->count; i++) {
+        if (!g_strv_contains(keys, base->items[i].key))
+            items[count++] = base->items[i];
+    }
+    return labels_get(items, count);
+}
+
 const struct labels *labels_ref(const struct labels *labels)
 {
     return intern_ref(labels);

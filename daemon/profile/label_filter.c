@@ -1,0 +1,67 @@
+#include "profile/label_filter.h"
+
+struct condition {
+    char *key;
+    GHashTable *values; // a set
+};
+
+struct label_filter {
+    GArray *conditions;
+};
+
+static void condition_clear(void *data)
+{
+    struct condition *condition = data;
+
+    g_free(condition->key);
+    g_hash_table_unref(condition->values);
+}
+
+struct label_filter *label_filter_new(void)
+{
+    struct label_filter *filter = g_new(struct label_filter, 1);
+
+    filter->conditions = g_array_new(FALSE, FALSE, sizeof(struct condition));
+    g_array_set_clear_func(filter->conditions, condition_clear);
+    return filter;
+}
+
+void label_filter_free(struct label_filter *filter)
+{
+    if (!filter)
+        return;
+    g_array_unref(filter->conditions);
+    g_free(filter);
+}
+
+static GHashTable *values_of(struct label_filter *filter, const char *key)
+{
+    for (guint i = 0; i < filter->conditions->len; i++) {
+        const struct condition *condition = &g_array_index(filter->conditions, struct condition, i);
+        if (g_str_equal(condition->key, key))
+            return condition->values;
+    }
+
+    const struct condition added = {
+        .key = g_strdup(key),
+        .values = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+    };
+    g_array_append_val(filter->conditions, added);
+    return added.values;
+}
+
+void label_filter_add(struct label_filter *filter, const char *key, const char *value)
+{
+    g_hash_table_add(values_of(filter, key), g_strdup(value));
+}
+
+bool label_filter_matches(const struct label_filter *filter, const struct labels *labels)
+{
+    for (guint i = 0; i < filter->conditions->len; i++) {
+        const struct condition *condition = &g_array_index(filter->conditions, struct condition, i);
+        const char *value = labels_find(labels, condition->key);
+        if (!value || !g_hash_table_contains(condition->values, value))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,21 @@
+// Selects samples by their labels: the values of one key are alternatives, and every key must
+// match.
+#pragma once
+
+#include <stdbool.h>
+
+#include <glib.h>
+
+#include "profile/labels.h"
+
+struct label_filter;
+
+// A new filter matches everything.
+struct label_filter *label_filter_new(void);
+void label_filter_free(struct label_filter *filter);
+
+void label_filter_add(struct label_filter *filter, const char *key, const char *value);
+bool label_filter_matches(const struct label_filter *filter, const struct labels *labels);
+
+typedef struct label_filter label_filter_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(label_filter_t, label_filter_free)

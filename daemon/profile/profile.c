@@ -1,0 +1,243 @@
+#include "profile/profile.h"
+
+#include <stdarg.h>
+
+#include "profile/hash.h"
+
+// Rows are found by a hash of their frames and labels, so a stack that was seen before costs one
+// lookup, however deep it is, rather than one in the tree for each frame.
+struct entry {
+    struct profile_row row;
+    uint64_t frames_hash;
+    uint32_t next; // another entry with the same key, as index + 1; 0 ends the chain
+};
+
+struct rows {
+    GArray *entries;
+    GHashTable *chains; // key -> the first entry, as index + 1
+};
+
+struct profile {
+    struct profile_header header;
+    struct stack_tree *stacks;
+    struct rows rows;
+    GPtrArray *comments;
+    const struct frame *truncated;
+    const struct labels *no_labels;
+    int64_t total_count;
+    int64_t overflow_count;
+};
+
+static void entry_clear(void *data)
+{
+    const struct entry *entry = data;
+
+    labels_unref(entry->row.labels);
+}
+
+static struct rows rows_new(void)
+{
+    const struct rows rows = {
+        .entries = g_array_new(FALSE, FALSE, sizeof(struct entry)),
+        .chains = g_hash_table_new(NULL, NULL),
+    };
+
+    g_array_set_clear_func(rows.entries, entry_clear);
+    return rows;
+}
+
+static void rows_clear(struct rows *rows)
+{
+    g_array_unref(rows->entries);
+    g_hash_table_unref(rows->chains);
+}
+
+static void *row_key(uint64_t frames_hash, const struct labels *labels)
+{
+    return GUINT_TO_POINTER(hash_finish(hash_add(frames_hash, labels)));
+}
+
+static struct entry *rows_at(const struct rows *rows, uint32_t link)
+{
+    return link ? &g_array_index(rows->entries, struct entry, link - 1) : NULL;
+}
+
+static uint32_t rows_chain(const struct rows *rows, uint64_t frames_hash,
+                           const struct labels *labels)
+{
+    return GPOINTER_TO_UINT(g_hash_table_lookup(rows->chains, row_key(frames_hash, labels)));
+}
+
+static struct profile_row *rows_find_or_add(struct rows *rows, uint32_t stack, uint64_t frames_hash,
+                                            const struct labels *labels)
+{
+    const uint32_t chain = rows_chain(rows, frames_hash, labels);
+
+    for (struct entry *entry = rows_at(rows, chain); entry; entry = rows_at(rows, entry->next)) {
+        if (entry->row.stack == stack && entry->row.labels == labels)
+            return &entry->row;
+    }
+
+    const struct entry added = {
+        .row = {.stack = stack, .labels = labels_ref(labels)},
+        .frames_hash = frames_hash,
+        .next = chain,
+    };
+    g_array_append_val(rows->entries, added);
+    g_hash_table_insert(rows->chains, row_key(frames_hash, labels),
+                        GUINT_TO_POINTER(rows->entries->len));
+    return &g_array_index(rows->entries, struct entry, rows->entries->len - 1).row;
+}
+
+struct profile *profile_new(const struct profile_header *header)
+{
+    struct profile *profile = g_new(struct profile, 1);
+
+    *profile = (struct profile){
+        .header = *header,
+        .stacks = stack_tree_new(),
+        .rows = rows_new(),
+        .comments = g_ptr_array_new_with_free_func(g_free),
+        .truncated = frame_get_marker(FRAME_TRUNCATED),
+        .no_labels = labels_get(NULL, 0),
+    };
+    return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    stack_tree_free(profile->stacks);
+    rows_clear(&profile->rows);
+    g_ptr_array_unref(profile->comments);
+    frame_unref(profile->truncated);
+    labels_unref(profile->no_labels);
+    g_free(profile);
+}
+
+static uint64_t hash_frames(const struct frame *const *frames, uint32_t depth)
+{
+    uint64_t hash = 0;
+
+    for (uint32_t i = 0; i < depth; i++)
+        hash = hash_add(hash, frames[i]);
+    return hash;
+}
+
+static struct profile_row *find_row(const struct profile *profile, const struct sample *sample,
+                                    uint64_t frames_hash)
+{
+    const struct rows *rows = &profile->rows;
+    struct entry *entry = rows_at(rows, rows_chain(rows, frames_hash, sample->labels));
+
+    for (; entry; entry = rows_at(rows, entry->next)) {
+        if (entry->row.labels == sample->labels &&
+            stack_tree_matches(profile->stacks, entry->row.stack, sample->frames, sample->depth))
+            return &entry->row;
+    }
+    return NULL;
+}
+
+static struct profile_row *add_row(struct profile *profile, const struct sample *sample,
+                                   uint64_t frames_hash)
+{
+    const bool has_room = profile->rows.entries->len < PROFILE_MAX_ROWS;
+    uint32_t stack = STACK_EMPTY;
+
+    if (has_room)
+        stack =
+            stack_tree_insert(profile->stacks, sample->frames, sample->depth, PROFILE_MAX_NODES);
+    if (stack != STACK_EMPTY)
+        return rows_find_or_add(&profile->rows, stack, frames_hash, sample->labels);
+
+    profile->overflow_count += sample->count;
+    stack = stack_tree_push(profile->stacks, STACK_EMPTY, profile->truncated);
+    return rows_find_or_add(&profile->rows, stack, hash_frames(&profile->truncated, 1),
+                            has_room ? sample->labels : profile->no_labels);
+}
+
+void profile_add(struct profile *profile, const struct sample *sample)
+{
+    const uint64_t frames_hash = hash_frames(sample->frames, sample->depth);
+    struct profile_row *row = find_row(profile, sample, frames_hash);
+
+    if (!row)
+        row = add_row(profile, sample, frames_hash);
+    row->count += sample->count;
+    row->weight += sample->weight;
+    profile->total_count += sample->count;
+}
+
+void profile_set_duration(struct profile *profile, int64_t duration_ns)
+{
+    profile->header.duration_ns = duration_ns;
+}
+
+void profile_add_comment(struct profile *profile, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_autofree char *comment = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_ptr_array_add(profile->comments, g_utf8_make_valid(comment, -1));
+}
+
+void profile_drop_labels(struct profile *profile, const char *const *keys)
+{
+    g_autoptr(GHashTable) reduced =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)labels_unref);
+    struct rows merged = rows_new();
+
+    for (guint i = 0; i < profile->rows.entries->len; i++) {
+        const struct entry *old = &g_array_index(profile->rows.entries, struct entry, i);
+        const struct labels *labels = g_hash_table_lookup(reduced, old->row.labels);
+        if (!labels) {
+            labels = labels_without(old->row.labels, keys);
+            g_hash_table_insert(reduced, (void *)old->row.labels, (void *)labels);
+        }
+
+        struct profile_row *row =
+            rows_find_or_add(&merged, old->row.stack, old->frames_hash, labels);
+        row->count += old->row.count;
+        row->weight += old->row.weight;
+    }
+    rows_clear(&profile->rows);
+    profile->rows = merged;
+}
+
+const struct profile_header *profile_header(const struct profile *profile)
+{
+    return &profile->header;
+}
+
+const struct stack_tree *profile_stacks(const struct profile *profile)
+{
+    return profile->stacks;
+}
+
+size_t profile_row_count(const struct profile *profile)
+{
+    return profile->rows.entries->len;
+}
+
+const struct profile_row *profile_row(const struct profile *profile, size_t index)
+{
+    return &g_array_index(profile->rows.entries, struct entry, index).row;
+}
+
+const GPtrArray *profile_comments(const struct profile *profile)
+{
+    return profile->comments;
+}
+
+int64_t profile_total_count(const struct profile *profile)
+{
+    return profile->total_count;
+}
+
+int64_t profile_overflow_count(const struct profile *profile)
+{
+    return profile->overflow_count;
+}

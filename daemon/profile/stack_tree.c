@@ -1,0 +1,123 @@
+#include "profile/stack_tree.h"
+
+#include <glib.h>
+
+#include "profile/hash.h"
+
+#define INITIAL_CAPACITY 256
+
+// The index is open-addressed and holds bare ids: a GHashTable would double the size of a node,
+// and nodes are most of a profile's memory.
+struct stack_tree {
+    struct stack_node *nodes;
+    uint32_t size;
+    uint32_t capacity; // a power of two
+    uint32_t *index;   // 2 * capacity slots; STACK_EMPTY marks a free one
+};
+
+struct stack_tree *stack_tree_new(void)
+{
+    struct stack_tree *tree = g_new(struct stack_tree, 1);
+
+    *tree = (struct stack_tree){
+        .nodes = g_new0(struct stack_node, INITIAL_CAPACITY),
+        .size = 1,
+        .capacity = INITIAL_CAPACITY,
+        .index = g_new0(uint32_t, (size_t)2 * INITIAL_CAPACITY),
+    };
+    return tree;
+}
+
+void stack_tree_free(struct stack_tree *tree)
+{
+    if (!tree)
+        return;
+    for (uint32_t id = 1; id < tree->size; id++)
+        frame_unref(tree->nodes[id].frame);
+    g_free(tree->nodes);
+    g_free(tree->index);
+    g_free(tree);
+}
+
+// The slot that holds this node, or else the free one where it belongs.
+static uint32_t *find_slot(const struct stack_tree *tree, uint32_t parent,
+                           const struct frame *frame)
+{
+    const uint32_t mask = 2 * tree->capacity - 1;
+
+    for (uint32_t at = hash_finish(hash_add(parent, frame));; at++) {
+        uint32_t *slot = &tree->index[at & mask];
+        const struct stack_node *node = &tree->nodes[*slot];
+        if (*slot == STACK_EMPTY || (node->parent == parent && node->frame == frame))
+            return slot;
+    }
+}
+
+static void grow(struct stack_tree *tree)
+{
+    tree->capacity *= 2;
+    tree->nodes = g_renew(struct stack_node, tree->nodes, tree->capacity);
+    g_free(tree->index);
+    tree->index = g_new0(uint32_t, (size_t)2 * tree->capacity);
+    for (uint32_t id = 1; id < tree->size; id++)
+        *find_slot(tree, tree->nodes[id].parent, tree->nodes[id].frame) = id;
+}
+
+uint32_t stack_tree_push(struct stack_tree *tree, uint32_t parent, const struct frame *frame)
+{
+    if (tree->size == tree->capacity)
+        grow(tree);
+
+    uint32_t *slot = find_slot(tree, parent, frame);
+    if (*slot == STACK_EMPTY) {
+        *slot = tree->size++;
+        tree->nodes[*slot] = (struct stack_node){
+            .frame = frame_ref(frame),
+            .parent = parent,
+            .depth = tree->nodes[parent].depth + 1,
+        };
+    }
+    return *slot;
+}
+
+uint32_t stack_tree_insert(struct stack_tree *tree, const struct frame *const *frames,
+                           uint32_t depth, uint32_t max_nodes)
+{
+    uint32_t stack = STACK_EMPTY;
+    uint32_t missing = depth;
+
+    for (; missing > 0; missing--) {
+        const uint32_t child = *find_slot(tree, stack, frames[missing - 1]);
+        if (child == STACK_EMPTY)
+            break;
+        stack = child;
+    }
+    if (missing > 0 && tree->size - 1 + missing > max_nodes)
+        return STACK_EMPTY;
+    for (; missing > 0; missing--)
+        stack = stack_tree_push(tree, stack, frames[missing - 1]);
+    return stack;
+}
+
+bool stack_tree_matches(const struct stack_tree *tree, uint32_t stack,
+                        const struct frame *const *frames, uint32_t depth)
+{
+    if (tree->nodes[stack].depth != depth)
+        return false;
+    for (uint32_t i = 0; i < depth; i++) {
+        if (tree->nodes[stack].frame != frames[i])
+            return false;
+        stack = tree->nodes[stack].parent;
+    }
+    return true;
+}
+
+uint32_t stack_tree_size(const struct stack_tree *tree)
+{
+    return tree->size;
+}
+
+const struct stack_node *stack_tree_nodes(const struct stack_tree *tree)
+{
+    return tree->nodes;
+}
