@@ -1,0 +1,29 @@
+// The formats that a profile can be written in.
+#pragma once
+
+#include <stdbool.h>
+
+#include <glib.h>
+
+#include "profile/profile.h"
+
+enum audience {
+    AUDIENCE_PEOPLE,  // names may be adjusted so that a viewer shows them whole
+    AUDIENCE_SCRAPER, // names stay exact
+};
+
+struct format {
+    const char *name;
+    const char *const *extensions; // NULL-terminated, with their dots; the usual one first
+    const char *content_type;
+    bool is_binary;
+    GBytes *(*encode)(const struct profile *profile, enum audience audience);
+};
+
+const struct format *format_default(void);
+// Both take any letter case, and fail with ERROR_USAGE and the choices.
+const struct format *format_find(const char *name, GError **error);
+// A file name with no extension at all gets the default.
+const struct format *format_for_path(const char *path, GError **error);
+// A new string: "pprof, collapsed".
+char *format_list_names(void);
