@@ -25,6 +25,8 @@ class EndToEndTest < Minitest::Test
 
   def note(text) = puts("\n#{self.class}: #{text}")
 
+  def in_parallel(items, &work) = items.map { |item| Thread.new(item, &work) }.map(&:value)
+
   def assert_exit(expected, child)
     assert_equal expected, child.wait.exitstatus, -> { "#{child.status} from #{child}" }
   end

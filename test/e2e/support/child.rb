@@ -22,10 +22,17 @@ class Child
   def stderr = File.read(@err.path, encoding: "UTF-8")
   def tell(line) = @input.puts(line)
   def signal(name) = Process.kill(name, pid)
-  def signal_group(name) = Process.kill(name, -pid)
-  def status = @status ||= Process.wait2(pid, Process::WNOHANG)&.last
+  def status = @status ||= Process.wait2(pid, Process::WNOHANG)&.last&.tap { signal_group(0) }
   def running? = status.nil?
   def wait = Patience.wait_for(-> { "the end of #{self}" }) { status }
+
+  # Returns whether the group was there. Once it is gone, its id may be a stranger's.
+  def signal_group(name)
+    !@group_gone && Process.kill(name, -pid).positive?
+  rescue Errno::ESRCH
+    @group_gone = true
+    false
+  end
 
   # Waits until the block is true, and fails at once if the process ends first.
   def wait_for(what)
@@ -45,10 +52,8 @@ class Child
   def kill
     @input.close
     signal_group("KILL")
-  rescue Errno::ESRCH
-    nil
-  ensure
     wait
+    @group_gone = true
   end
 
   def to_s = "`#{@argv.join(" ")}`, whose stderr is:\n#{stderr.scrub}"

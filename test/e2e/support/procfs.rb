@@ -1,13 +1,7 @@
 # The kernel's account of a process.
 module Procfs
-  # Of the threads that are alive.
-  def self.cpu_seconds(pid)
-    Dir["/proc/#{pid}/task/*/schedstat"].sum do |path|
-      File.read(path).to_i
-    rescue Errno::ENOENT, Errno::ESRCH
-      0
-    end / 1e9
-  end
+  # Ended threads included. The clock's id is what clock_getcpuclockid(3) would return.
+  def self.cpu_seconds(pid) = Process.clock_gettime((~pid << 3) | 2)
 
   def self.descriptors(pid)
     Dir["/proc/#{pid}/fd/*"].filter_map do |path|
@@ -17,12 +11,15 @@ module Procfs
     end
   end
 
-  def self.children(pid)
-    Dir["/proc/[0-9]*/stat"].filter_map do |path|
-      path[/\d+/].to_i if File.binread(path).rpartition(") ").last.split[1].to_i == pid
-    rescue Errno::ENOENT, Errno::ESRCH
+  # The sum of a field over the BPF objects that a process holds, each counted once.
+  def self.bpf_total(pid, kind, field)
+    infos = Dir["/proc/#{pid}/fdinfo/*"].filter_map do |path|
+      File.read(path)
+    rescue Errno::ENOENT
       nil
-    end.sort
+    end
+    infos.grep(/^#{kind}_type:/).uniq { |info| info[/^#{kind}_id:.*/] }
+         .sum { |info| Integer(info[/^#{field}:\s*(\d+)/, 1]) }
   end
 
   def self.peak_rss_bytes(pid) = File.read("/proc/#{pid}/status")[/^VmHWM:\s*(\d+)/, 1].to_i * 1024
