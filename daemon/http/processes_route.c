@@ -1,0 +1,65 @@
+#include "http/processes_route.h"
+
+#include <jansson.h>
+
+#include "profile/profile_type.h"
+
+// A reason may quote a target's paths, and jansson refuses what is not UTF-8.
+static json_t *json_text(const char *text)
+{
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+
+    return json_string(valid);
+}
+
+static json_t *describe_process(const struct process_report *report)
+{
+    const char *status = process_status_name(report->status);
+    json_t *process = json_object();
+    json_t *types = json_array();
+    json_t *unavailable = json_object();
+
+    json_object_set_new(process, "pid", json_integer(report->pid));
+    for (size_t i = 0; i < report->labels->count; i++) {
+        const struct label *label = &report->labels->items[i];
+        if (!g_str_equal(label->key, "pid"))
+            json_object_set_new(process, label->key, json_string(label->value));
+    }
+    json_object_set_new(process, "status", json_string(status));
+    if (report->reason)
+        json_object_set_new(process, "reason", json_text(report->reason));
+
+    if (report->status == PROCESS_PROFILING)
+        json_array_append_new(types, json_string(profile_type_cpu.name));
+    else
+        json_object_set_new(unavailable, profile_type_cpu.name,
+                            json_text(report->reason ? report->reason : status));
+    json_object_set_new(process, "types", types);
+    json_object_set_new(process, "unavailable", unavailable);
+    return process;
+}
+
+static int append_json(const char *text, size_t size, void *body)
+{
+    g_string_append_len(body, text, (gssize)size);
+    return 0;
+}
+
+struct reply processes_route(const struct request *request)
+{
+    g_autoptr(GPtrArray) reports = sampler_list_processes(request->context->sampler);
+    json_t *processes = json_array();
+    GString *body = g_string_new(NULL);
+
+    for (guint i = 0; i < reports->len; i++)
+        json_array_append_new(processes, describe_process(reports->pdata[i]));
+    // In ASCII, no character of a target's can steer the terminal that shows it.
+    json_dump_callback(processes, append_json, body, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    json_decref(processes);
+    g_string_append_c(body, '\n');
+    return (struct reply){
+        .status = HTTP_OK,
+        .content_type = "application/json",
+        .body = g_string_free_to_bytes(body),
+    };
+}

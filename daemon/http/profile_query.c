@@ -1,0 +1,125 @@
+#include "http/profile_query.h"
+
+#include "clock.h"
+#include "error.h"
+#include "parse.h"
+
+#define DEFAULT_SECONDS 30
+#define MAX_SECONDS     3600
+
+static bool read_seconds(struct profile_query *query, const struct parameter *given, GError **error)
+{
+    if (!parse_duration(given->value, &query->duration_ns, error))
+        return false;
+    if (query->duration_ns > MAX_SECONDS * NS_PER_SECOND) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "'%s' is too long; the limit is %d seconds",
+                    given->value, MAX_SECONDS);
+        return false;
+    }
+    return true;
+}
+
+static bool read_type(struct profile_query *query, const struct parameter *given, GError **error)
+{
+    query->type = profile_type_find(given->value, error);
+    return query->type != NULL;
+}
+
+static bool read_format(struct profile_query *query, const struct parameter *given, GError **error)
+{
+    query->format = format_find(given->value, error);
+    return query->format != NULL;
+}
+
+static bool read_pid(struct profile_query *query, const struct parameter *given, GError **error)
+{
+    pid_t pid = 0;
+
+    if (!parse_pid(given->value, &pid, error))
+        return false;
+
+    g_autofree char *label = g_strdup_printf("%d", pid);
+    label_filter_add(query->filter, given->name, label);
+    g_array_append_val(query->pids, pid);
+    return true;
+}
+
+static bool read_label(struct profile_query *query, const struct parameter *given, GError **error)
+{
+    if (!*given->value) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "no value is given, and no label is empty");
+        return false;
+    }
+    label_filter_add(query->filter, given->name, given->value);
+    return true;
+}
+
+static const struct reader {
+    const char *name;
+    bool (*read)(struct profile_query *query, const struct parameter *given, GError **error);
+    bool may_repeat;
+} readers[] = {
+    {.name = "seconds", .read = read_seconds},
+    {.name = "type", .read = read_type},
+    {.name = "format", .read = read_format},
+    {.name = "pid", .read = read_pid, .may_repeat = true},
+    {.name = "process", .read = read_label, .may_repeat = true},
+    {.name = "thread", .read = read_label, .may_repeat = true},
+    {.name = "ruby", .read = read_label, .may_repeat = true},
+};
+
+static const struct reader *find_reader(const char *name, GError **error)
+{
+    g_autoptr(GString) choices = g_string_new(NULL);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(readers); i++) {
+        if (g_ascii_strcasecmp(name, readers[i].name) == 0)
+            return &readers[i];
+        g_string_append_printf(choices, "%s%s", i > 0 ? ", " : "", readers[i].name);
+    }
+    g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "unknown parameter '%s'; the choices are: %s",
+                name, choices->str);
+    return NULL;
+}
+
+struct profile_query *profile_query_parse(const struct parameter *parameters, size_t count,
+                                          GError **error)
+{
+    g_autoptr(profile_query_t) query = g_new(struct profile_query, 1);
+    bool was_given[G_N_ELEMENTS(readers)] = {false};
+
+    *query = (struct profile_query){
+        .duration_ns = DEFAULT_SECONDS * NS_PER_SECOND,
+        .type = &profile_type_cpu,
+        .format = format_default(),
+        .filter = label_filter_new(),
+        .pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
+    };
+    for (size_t i = 0; i < count; i++) {
+        const struct reader *reader = find_reader(parameters[i].name, error);
+        if (!reader)
+            return NULL;
+        if (was_given[reader - readers] && !reader->may_repeat) {
+            g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "%s is given more than once",
+                        reader->name);
+            return NULL;
+        }
+        was_given[reader - readers] = true;
+
+        const struct parameter given = {.name = reader->name, .value = parameters[i].value};
+        if (!reader->read(query, &given, error)) {
+            g_prefix_error(error, "%s: ", reader->name);
+            return NULL;
+        }
+    }
+    return g_steal_pointer(&query);
+}
+
+void profile_query_free(struct profile_query *query)
+{
+    if (!query)
+        return;
+    label_filter_free(query->filter);
+    g_array_unref(query->pids);
+    g_free(query);
+}

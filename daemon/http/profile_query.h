@@ -1,0 +1,22 @@
+// The parameters of a request for a profile.
+#pragma once
+
+#include "format/format.h"
+#include "http/request.h"
+#include "profile/label_filter.h"
+
+struct profile_query {
+    int64_t duration_ns;
+    const struct profile_type *type;
+    const struct format *format;
+    struct label_filter *filter;
+    GArray *pids; // of pid_t: those that the filter names
+};
+
+// Fails with ERROR_USAGE.
+struct profile_query *profile_query_parse(const struct parameter *parameters, size_t count,
+                                          GError **error);
+void profile_query_free(struct profile_query *query);
+
+typedef struct profile_query profile_query_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(profile_query_t, profile_query_free)

@@ -1,0 +1,116 @@
+#include "http/profile_route.h"
+
+#include <poll.h>
+
+#include "capture.h"
+#include "error.h"
+#include "http/profile_query.h"
+
+static const char *const labels_hidden_from_scrapers[] = {"pid", "process", "thread", NULL};
+
+enum window_end {
+    WINDOW_COMPLETE,
+    WINDOW_CLIENT_LEFT,
+    WINDOW_SHUTDOWN,
+};
+
+static bool check_pid(const GPtrArray *reports, pid_t pid, GError **error)
+{
+    for (guint i = 0; i < reports->len; i++) {
+        const struct process_report *report = reports->pdata[i];
+        if (report->pid != pid)
+            continue;
+        if (report->status == PROCESS_PROFILING || report->status == PROCESS_STARTING)
+            return true;
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "pid %d is not profiled: %s", pid,
+                    report->reason ? report->reason : process_status_name(report->status));
+        return false;
+    }
+    g_set_error(error, RBLOUPE_ERROR, ERROR_NOT_RUBY,
+                "pid %d is not a profiled Ruby process; /processes lists those that are", pid);
+    return false;
+}
+
+static bool check_pids(struct sampler *sampler, const GArray *pids, GError **error)
+{
+    if (pids->len == 0)
+        return true;
+
+    g_autoptr(GPtrArray) reports = sampler_list_processes(sampler);
+    for (guint i = 0; i < pids->len; i++) {
+        if (!check_pid(reports, g_array_index(pids, pid_t, i), error))
+            return false;
+    }
+    return true;
+}
+
+static enum window_end wait_for_window(const struct request *request, const struct capture *capture)
+{
+    struct pollfd events[] = {
+        {.fd = request->client_fd, .events = POLLRDHUP},
+        {.fd = request->context->shutdown_fd, .events = POLLIN},
+    };
+
+    for (int timeout_ms; (timeout_ms = capture_remaining_ms(capture)) > 0;) {
+        if (poll(events, G_N_ELEMENTS(events), timeout_ms) > 0)
+            return events[0].revents ? WINDOW_CLIENT_LEFT : WINDOW_SHUTDOWN;
+    }
+    return WINDOW_COMPLETE;
+}
+
+static struct reply take_profile(const struct request *request, const struct profile_query *query,
+                                 enum audience audience)
+{
+    struct capture *capture =
+        capture_start(request->context->sampler, query->type, query->duration_ns, query->filter);
+    const enum window_end end = wait_for_window(request, capture);
+    g_autoptr(profile_t) profile = capture_finish(capture);
+
+    // A client that closed only its sending side looks the same, and can still read this.
+    if (end == WINDOW_CLIENT_LEFT)
+        return reply_text(HTTP_BAD_REQUEST, "the connection was closed before the profile ended");
+    if (end == WINDOW_SHUTDOWN)
+        profile_add_comment(profile, "cut short because rbloupe was stopped");
+    if (audience == AUDIENCE_SCRAPER)
+        profile_drop_labels(profile, labels_hidden_from_scrapers);
+    return (struct reply){
+        .status = HTTP_OK,
+        .content_type = query->format->content_type,
+        .body = query->format->encode(profile, audience),
+        .extension = query->format->is_binary ? query->format->extensions[0] : NULL,
+    };
+}
+
+static struct reply answer(const struct request *request, enum audience audience)
+{
+    struct http_context *context = request->context;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(profile_query_t) query =
+        profile_query_parse(request->parameters, request->parameter_count, &error);
+    struct reply reply;
+
+    if (!query)
+        return reply_text(HTTP_BAD_REQUEST, "%s", error->message);
+    if (!check_pids(context->sampler, query->pids, &error))
+        return reply_text(HTTP_NOT_FOUND, "%s", error->message);
+
+    if (atomic_fetch_add(&context->running_profiles, 1) < HTTP_MAX_RUNNING_PROFILES)
+        reply = take_profile(request, query, audience);
+    else
+        reply =
+            reply_text(HTTP_TOO_MANY_REQUESTS,
+                       "too many requests: %d profiles are being taken; ask again when one ends",
+                       HTTP_MAX_RUNNING_PROFILES);
+    atomic_fetch_sub(&context->running_profiles, 1);
+    return reply;
+}
+
+struct reply profile_route(const struct request *request)
+{
+    return answer(request, AUDIENCE_PEOPLE);
+}
+
+struct reply profile_route_for_scrapers(const struct request *request)
+{
+    return answer(request, AUDIENCE_SCRAPER);
+}

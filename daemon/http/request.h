@@ -1,0 +1,47 @@
+// What a route is given and what it returns. Routes run on their connection's thread and may block.
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+#include <glib.h>
+
+#include "sampler/sampler.h"
+
+// What all requests share.
+struct http_context {
+    struct sampler *sampler;
+    int shutdown_fd; // becomes readable when the server stops
+    atomic_uint running_profiles;
+};
+
+struct parameter {
+    const char *name;
+    const char *value; // "" if the URL gave none
+};
+
+struct request {
+    struct http_context *context;
+    int client_fd; // only to see the client hang up
+    const struct parameter *parameters;
+    size_t parameter_count;
+};
+
+enum http_status {
+    HTTP_OK = 200,
+    HTTP_BAD_REQUEST = 400,
+    HTTP_NOT_FOUND = 404,
+    HTTP_METHOD_NOT_ALLOWED = 405,
+    HTTP_TOO_MANY_REQUESTS = 429,
+    HTTP_UNAVAILABLE = 503,
+};
+
+struct reply {
+    enum http_status status;
+    const char *content_type;
+    GBytes *body;          // owned
+    const char *extension; // for the name that a browser saves it under; NULL to show it instead
+};
+
+// One line of plain text. The arguments may hold untrusted text.
+struct reply reply_text(enum http_status status, const char *format, ...) G_GNUC_PRINTF(2, 3);

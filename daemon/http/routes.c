@@ -1,0 +1,52 @@
+#include "http/routes.h"
+
+#include "http/processes_route.h"
+#include "http/profile_route.h"
+
+static struct reply health_route(G_GNUC_UNUSED const struct request *request)
+{
+    return reply_text(HTTP_OK, "ok");
+}
+
+static const struct route {
+    const char *path;
+    struct reply (*answer)(const struct request *request);
+    bool takes_parameters;
+} routes[] = {
+    {"/profile", profile_route, true},
+    {"/debug/pprof/profile", profile_route_for_scrapers, true},
+    {"/processes", processes_route, false},
+    {"/healthz", health_route, false},
+};
+
+static const struct route *find_route(const char *path)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++) {
+        if (g_str_equal(path, routes[i].path))
+            return &routes[i];
+    }
+    return NULL;
+}
+
+static struct reply no_such_route(const char *path)
+{
+    g_autoptr(GString) paths = g_string_new(NULL);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
+        g_string_append_printf(paths, "%s%s", i > 0 ? ", " : "", routes[i].path);
+    return reply_text(HTTP_NOT_FOUND, "nothing is at '%s'; the routes are: %s", path, paths->str);
+}
+
+struct reply routes_answer(const char *method, const char *path, const struct request *request)
+{
+    const struct route *route = find_route(path);
+
+    if (!route)
+        return no_such_route(path);
+    if (!g_str_equal(method, "GET") && !g_str_equal(method, "HEAD"))
+        return reply_text(HTTP_METHOD_NOT_ALLOWED, "%s does not take %s; use GET", path, method);
+    if (!route->takes_parameters && request->parameter_count > 0)
+        return reply_text(HTTP_BAD_REQUEST, "unknown parameter '%s'; %s takes none",
+                          request->parameters[0].name, path);
+    return route->answer(request);
+}

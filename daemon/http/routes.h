@@ -1,0 +1,6 @@
+// Which route answers which path.
+#pragma once
+
+#include "http/request.h"
+
+struct reply routes_answer(const char *method, const char *path, const struct request *request);

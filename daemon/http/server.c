@@ -1,0 +1,198 @@
+#include "http/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <microhttpd.h>
+
+#include "error.h"
+#include "http/routes.h"
+
+#define MAX_CONNECTIONS      256U
+#define IDLE_TIMEOUT_SECONDS 30U
+// How long a stop waits for clients to take their replies.
+#define STOP_GRACE_US (2 * G_TIME_SPAN_SECOND)
+
+struct http_server {
+    struct MHD_Daemon *daemon;
+    struct http_context context;
+    atomic_bool is_stopping;
+    GMutex lock;
+    GCond request_ended;
+    unsigned open_requests; // those whose reply is not yet sent
+};
+
+struct parameter_list {
+    GArray *parameters;
+    bool has_nul;
+};
+
+static enum MHD_Result add_parameter(void *data, G_GNUC_UNUSED enum MHD_ValueKind kind,
+                                     const char *name, size_t name_size, const char *value,
+                                     size_t value_size)
+{
+    struct parameter_list *list = data;
+    const struct parameter parameter = {.name = name, .value = value ? value : ""};
+
+    if (strlen(parameter.name) != name_size || strlen(parameter.value) != value_size)
+        list->has_nul = true;
+    if (name_size > 0 || value_size > 0) // a stray `&` is no parameter
+        g_array_append_val(list->parameters, parameter);
+    return MHD_YES;
+}
+
+static struct reply answer(struct http_server *server, struct MHD_Connection *connection,
+                           const char *method, const char *path)
+{
+    g_autoptr(GArray) parameters = g_array_new(FALSE, FALSE, sizeof(struct parameter));
+    struct parameter_list list = {.parameters = parameters};
+
+    if (server->is_stopping)
+        return reply_text(HTTP_UNAVAILABLE, "rbloupe is stopping");
+    MHD_get_connection_values_n(connection, MHD_GET_ARGUMENT_KIND, add_parameter, &list);
+    if (list.has_nul)
+        return reply_text(HTTP_BAD_REQUEST, "a parameter holds a NUL byte");
+
+    const struct request request = {
+        .context = &server->context,
+        .client_fd =
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        .parameters = (const struct parameter *)parameters->data,
+        .parameter_count = parameters->len,
+    };
+    return routes_answer(method, path, &request);
+}
+
+static void add_headers(struct MHD_Response *response, const struct reply *reply)
+{
+    MHD_add_response_header(response, "Content-Type", reply->content_type);
+    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    MHD_add_response_header(response, "Cache-Control", "no-store");
+    if (reply->status != HTTP_OK) // without this, pprof hides the text of an error
+        MHD_add_response_header(response, "X-Go-Pprof", "1");
+    if (reply->status == HTTP_METHOD_NOT_ALLOWED)
+        MHD_add_response_header(response, "Allow", "GET, HEAD");
+    if (reply->extension) {
+        g_autofree char *disposition =
+            g_strdup_printf("attachment; filename=\"profile%s\"", reply->extension);
+        MHD_add_response_header(response, "Content-Disposition", disposition);
+    }
+}
+
+static enum MHD_Result send_reply(struct MHD_Connection *connection, struct reply reply)
+{
+    gsize size = 0;
+    void *body = g_bytes_unref_to_data(reply.body, &size);
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer_with_free_callback(size, body, g_free);
+
+    if (!response) {
+        g_free(body);
+        return MHD_NO;
+    }
+    add_headers(response, &reply);
+
+    const enum MHD_Result result = MHD_queue_response(connection, reply.status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+// Called once for the headers, once for each piece of a body, and once more at the end. A reply
+// before that last call would cost the client its connection.
+static enum MHD_Result on_request(void *data, struct MHD_Connection *connection, const char *path,
+                                  const char *method, G_GNUC_UNUSED const char *version,
+                                  G_GNUC_UNUSED const char *upload, size_t *upload_size,
+                                  void **request_state)
+{
+    struct http_server *server = data;
+
+    if (*upload_size > 0 || !*request_state) {
+        *upload_size = 0; // no route reads a body
+        *request_state = connection;
+        return MHD_YES;
+    }
+
+    g_mutex_lock(&server->lock);
+    server->open_requests++;
+    g_mutex_unlock(&server->lock);
+    *request_state = server; // tells on_request_end() that it was counted
+    return send_reply(connection, answer(server, connection, method, path));
+}
+
+static void on_request_end(void *data, G_GNUC_UNUSED struct MHD_Connection *connection,
+                           void **request_state,
+                           G_GNUC_UNUSED enum MHD_RequestTerminationCode reason)
+{
+    struct http_server *server = data;
+
+    if (g_steal_pointer(request_state) != server)
+        return;
+    g_mutex_lock(&server->lock);
+    server->open_requests--;
+    g_cond_signal(&server->request_ended);
+    g_mutex_unlock(&server->lock);
+}
+
+static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
+{
+    const int owned_listener = fcntl(listener, F_DUPFD_CLOEXEC, 0);
+
+    if (owned_listener < 0)
+        return NULL;
+    return MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
+        on_request, server, MHD_OPTION_LISTEN_SOCKET, owned_listener, MHD_OPTION_CONNECTION_LIMIT,
+        MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS,
+        MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server, MHD_OPTION_END);
+}
+
+struct http_server *http_server_start(int listener, struct sampler *sampler, GError **error)
+{
+    g_autoptr(http_server_t) server = g_new0(struct http_server, 1);
+
+    g_mutex_init(&server->lock);
+    g_cond_init(&server->request_ended);
+    server->context.sampler = sampler;
+    server->context.shutdown_fd = eventfd(0, EFD_CLOEXEC);
+    if (server->context.shutdown_fd >= 0)
+        server->daemon = start_daemon(server, listener);
+    if (!server->daemon) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "cannot start the HTTP server: %s",
+                    g_strerror(errno));
+        return NULL;
+    }
+    return g_steal_pointer(&server);
+}
+
+// MHD_stop_daemon() shuts every socket at once, so the replies must be out before it.
+static void finish_requests(struct http_server *server)
+{
+    const gint64 deadline = g_get_monotonic_time() + STOP_GRACE_US;
+
+    server->is_stopping = true;
+    eventfd_write(server->context.shutdown_fd, 1);
+    g_mutex_lock(&server->lock);
+    while (server->open_requests > 0) {
+        if (!g_cond_wait_until(&server->request_ended, &server->lock, deadline))
+            break;
+    }
+    g_mutex_unlock(&server->lock);
+}
+
+void http_server_stop(struct http_server *server)
+{
+    if (!server)
+        return;
+    if (server->daemon) {
+        finish_requests(server);
+        MHD_stop_daemon(server->daemon);
+    }
+    if (server->context.shutdown_fd >= 0)
+        close(server->context.shutdown_fd);
+    g_cond_clear(&server->request_ended);
+    g_mutex_clear(&server->lock);
+    g_free(server);
+}

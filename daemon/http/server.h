@@ -1,0 +1,16 @@
+// The HTTP server: a thread for each connection. This is the only user of libmicrohttpd.
+#pragma once
+
+#include <glib.h>
+
+#include "sampler/sampler.h"
+
+struct http_server;
+
+// Serves on a duplicate of `listener`. The sampler must outlive the server.
+struct http_server *http_server_start(int listener, struct sampler *sampler, GError **error);
+// Profiles under way are cut short and sent. NULL-safe.
+void http_server_stop(struct http_server *server);
+
+typedef struct http_server http_server_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(http_server_t, http_server_stop)
