@@ -1,0 +1,21 @@
+// Where a profile goes: a file, which is replaced whole or not at all, or a stream.
+#pragma once
+
+#include <stdbool.h>
+
+#include <glib.h>
+
+struct output;
+
+// Fails now if `path` cannot be written, before time is spent on a profile. "-" is standard output,
+// which is then kept for the profile: whatever else would go there goes to standard error.
+struct output *output_open(const char *path, bool is_binary, GError **error);
+// Writes all that it will ever hold.
+bool output_write(struct output *output, GBytes *content, GError **error);
+void output_free(struct output *output);
+
+// For messages.
+const char *output_name(const struct output *output);
+
+typedef struct output output_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(output_t, output_free)

@@ -1,0 +1,193 @@
+// rbloupe record: one profile into a file.
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "capture.h"
+#include "cli/command.h"
+#include "cli/options.h"
+#include "cli/output.h"
+#include "cli/recording.h"
+#include "clock.h"
+#include "error.h"
+#include "format/format.h"
+#include "log.h"
+#include "parse.h"
+
+// As typed.
+typedef struct record_flags {
+    char **pids;
+    char *duration;
+    char *rate;
+    char *file;
+    char *format;
+    char *type;
+    gboolean is_silent;
+    char **command; // borrowed
+} record_flags_t;
+
+struct record_settings {
+    struct recording_options recording;
+    const struct format *format;
+    bool file_was_named;
+};
+
+static void record_flags_clear(struct record_flags *flags)
+{
+    g_strfreev(flags->pids);
+    g_free(flags->duration);
+    g_free(flags->rate);
+    g_free(flags->file);
+    g_free(flags->format);
+    g_free(flags->type);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(record_flags_t, record_flags_clear)
+
+static bool read_flags(char **arguments, struct record_flags *flags, GError **error)
+{
+    g_autofree char *formats = format_list_names();
+    g_autofree char *format_help =
+        g_strdup_printf("One of %s (default: by the file's extension)", formats);
+    gboolean is_always_on = FALSE;
+    const GOptionEntry entries[] = {
+        {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->pids,
+         "The process to profile, with its descendants; may be repeated", "PID"},
+        {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &flags->duration,
+         "How long to record, like 30, 1.5 or 2m (default: until it exits)", "TIME"},
+        {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &flags->rate, SESSION_RATE_HELP, "HZ"},
+        {"file", 'f', 0, G_OPTION_ARG_FILENAME, &flags->file,
+         "Where to write; - is standard output (default: a new file here)", "FILE"},
+        {"format", 'o', 0, G_OPTION_ARG_FILENAME, &flags->format, format_help, "FORMAT"},
+        {"type", 't', 0, G_OPTION_ARG_FILENAME, &flags->type, "What to measure (default cpu)",
+         "TYPE"},
+        {"silent", 0, 0, G_OPTION_ARG_NONE, &flags->is_silent,
+         "Show no progress and no summary, only warnings and errors", NULL},
+        {"subprocesses", 's', 0, G_OPTION_ARG_NONE, &is_always_on,
+         "Follow child processes (always on; accepted as in rbspy)", NULL},
+        {"on-cpu", 'c', 0, G_OPTION_ARG_NONE, &is_always_on,
+         "Sample only time on a CPU (the default; accepted as in rbspy)", NULL},
+        {0},
+    };
+    const struct syntax syntax = {
+        .usage = "record [OPTION...] (--pid PID | -- CMD...)",
+        .summary = "Writes one profile of a running process, or of a command that it starts, and\n"
+                   "of their descendants. Ctrl-C writes what it has so far.",
+        .flags = entries,
+    };
+
+    return options_parse(&syntax, arguments, &flags->command, error);
+}
+
+static const char *find_misuse(const struct record_flags *flags)
+{
+    if (!flags->pids && !flags->command)
+        return "nothing to record; give --pid PID, or a command after --";
+    if (flags->pids && flags->command)
+        return "give either --pid or a command, not both";
+    if (flags->file && !*flags->file)
+        return "--file: the name is empty";
+    return NULL;
+}
+
+static const struct format *choose_format(const struct record_flags *flags, GError **error)
+{
+    if (flags->format)
+        return format_find(flags->format, error);
+    return flags->file ? format_for_path(flags->file, error) : format_default();
+}
+
+static bool read_settings(const struct record_flags *flags, struct record_settings *settings,
+                          GError **error)
+{
+    struct recording_options *recording = &settings->recording;
+    const char *misuse = find_misuse(flags);
+
+    if (misuse) {
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_USAGE, misuse);
+        return false;
+    }
+    settings->file_was_named = flags->file != NULL;
+    recording->is_silent = flags->is_silent;
+    recording->duration_ns = CAPTURE_UNLIMITED;
+    if (flags->duration && !parse_duration(flags->duration, &recording->duration_ns, error)) {
+        g_prefix_error(error, "--duration: ");
+        return false;
+    }
+    recording->type = flags->type ? profile_type_find(flags->type, error) : &profile_type_cpu;
+    if (!recording->type)
+        return false;
+    settings->format = choose_format(flags, error);
+    return settings->format != NULL;
+}
+
+// Our pid keeps apart two recordings that start in the same second.
+static char *default_path(const struct format *format)
+{
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    g_autofree char *timestamp = g_date_time_format(now, "%Y%m%d-%H%M%S");
+
+    return g_strdup_printf("rbloupe-%s-%d%s", timestamp, getpid(), format->extensions[0]);
+}
+
+static bool save(const struct profile *profile, const struct record_settings *settings,
+                 struct output *output, GError **error)
+{
+    g_autoptr(GBytes) content = settings->format->encode(profile, AUDIENCE_PEOPLE);
+    const GPtrArray *comments = profile_comments(profile);
+    const int64_t count = profile_total_count(profile);
+
+    for (guint i = 0; i < comments->len; i++)
+        log_line("%s", (const char *)comments->pdata[i]);
+    if (!output_write(output, content, error))
+        return false;
+    if (!settings->recording.is_silent || !settings->file_was_named)
+        log_line("wrote %" PRId64 " sample%s over %.1f s to %s", count, count == 1 ? "" : "s",
+                 (double)profile_header(profile)->duration_ns / NS_PER_SECOND, output_name(output));
+    return true;
+}
+
+static int record(struct session *session, const struct record_settings *settings,
+                  struct output *output, GError **error)
+{
+    if (!session_start(session, error) || !session_check_pids(session, error))
+        return EXIT_FAILURE;
+
+    g_autoptr(profile_t) profile = recording_run(session, &settings->recording, error);
+    if (!profile)
+        return EXIT_FAILURE;
+
+    // Told at once rather than on our way out, because the command may run for long yet.
+    g_autoptr(GError) save_error = NULL;
+    if (!save(profile, settings, output, &save_error))
+        log_line("%s", save_error->message);
+    g_clear_pointer(&profile, profile_free);
+    session_stop_sampling(session);
+
+    if (session_command_is_running(session) && !settings->recording.is_silent)
+        log_line("the recording is over; waiting for the command to exit");
+
+    const int command_status = session_wait_for_command(session);
+    return save_error ? EXIT_FAILURE : command_status;
+}
+
+int record_command(char **arguments, GError **error)
+{
+    g_auto(record_flags_t) flags = {0};
+    struct record_settings settings;
+
+    if (!read_flags(arguments, &flags, error))
+        return EXIT_SUCCESS;
+    if (!read_settings(&flags, &settings, error))
+        return EXIT_USAGE;
+
+    g_autoptr(session_t) session = session_new(flags.pids, flags.rate, flags.command, error);
+    if (!session)
+        return EXIT_USAGE;
+
+    g_autofree char *path = flags.file ? g_strdup(flags.file) : default_path(settings.format);
+    g_autoptr(output_t) output = output_open(path, settings.format->is_binary, error);
+    if (!output)
+        return EXIT_FAILURE;
+    return record(session, &settings, output, error);
+}

@@ -1,0 +1,86 @@
+// rbloupe serve: the daemon.
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/options.h"
+#include "cli/session.h"
+#include "http/listener.h"
+#include "http/server.h"
+#include "log.h"
+
+#define DEFAULT_ADDRESS "127.0.0.1:9090"
+
+// Only a warning: the processes may yet start a Ruby.
+static void warn_of_no_ruby(const struct session *session)
+{
+    g_autoptr(GError) warning = NULL;
+
+    if (!session_check_pids(session, &warning))
+        log_line("warning: %s", warning->message);
+}
+
+static int serve(struct session *session, int listener, GError **error)
+{
+    if (!session_start(session, error))
+        return EXIT_FAILURE;
+
+    g_autoptr(http_server_t) server = http_server_start(listener, session_sampler(session), error);
+    if (!server)
+        return EXIT_FAILURE;
+
+    g_autofree char *url = listener_url(listener);
+    warn_of_no_ruby(session);
+    log_line("listening on %s", url);
+    if (!session_release_command(session, error))
+        return EXIT_FAILURE;
+
+    // A command decides for itself what a signal means, and we end when it does.
+    while (!session_has_command(session) && !session_was_asked_to_stop(session))
+        session_wait(session, -1);
+    return session_wait_for_command(session);
+}
+
+int serve_command(char **arguments, GError **error)
+{
+    g_autofree char *address_text = NULL;
+    g_auto(GStrv) pids = NULL;
+    g_autofree char *rate = NULL;
+    char **command = NULL;
+    const GOptionEntry flags[] = {
+        {"listen", 0, 0, G_OPTION_ARG_FILENAME, &address_text,
+         "Where to listen (default " DEFAULT_ADDRESS "); :PORT is every address", "ADDR:PORT"},
+        {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &pids,
+         "Sample only this process and its descendants; may be repeated", "PID"},
+        {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &rate, SESSION_RATE_HELP, "HZ"},
+        {0},
+    };
+    const struct syntax syntax = {
+        .usage = "serve [OPTION...] [-- CMD...]",
+        .summary = "Samples every Ruby process in sight, or only CMD, the given pids and their\n"
+                   "descendants, and serves profiles over HTTP:\n\n"
+                   "  go tool pprof -top 'http://" DEFAULT_ADDRESS "/profile?seconds=30'",
+        .flags = flags,
+        .reads_environment = true,
+    };
+    struct listen_address address;
+
+    if (!options_parse(&syntax, arguments, &command, error))
+        return EXIT_SUCCESS;
+    if (!listen_address_parse(address_text ? address_text : DEFAULT_ADDRESS, &address, error)) {
+        g_prefix_error(error, "--listen: ");
+        return EXIT_USAGE;
+    }
+
+    g_autoptr(session_t) session = session_new(pids, rate, command, error);
+    if (!session)
+        return EXIT_USAGE;
+
+    const int listener = listener_open(&address, error);
+    if (listener < 0)
+        return EXIT_FAILURE;
+
+    const int status = serve(session, listener, error);
+    close(listener);
+    return status;
+}

@@ -1,0 +1,44 @@
+// What `serve` and `record` share: the processes that the user named, the command that we launch,
+// the sampler that watches them, and the signals that arrive meanwhile.
+#pragma once
+
+#include <stdbool.h>
+
+#include <glib.h>
+
+#include "sampler/sampler.h"
+
+#define SESSION_RATE_HELP "Samples a second of CPU time (default 99, at most 10000)"
+G_STATIC_ASSERT(SAMPLER_DEFAULT_RATE == 99 && SAMPLER_MAX_RATE == 10000);
+
+struct session;
+
+// Takes the text of --pid and --rate, and the command; each may be NULL. It only checks their form,
+// and fails with ERROR_USAGE.
+struct session *session_new(char *const *pids, const char *rate, char **command, GError **error);
+// Starts the sampler. The command is held until session_release_command(). No thread may run yet.
+bool session_start(struct session *session, GError **error);
+// Does nothing if there is no command.
+bool session_release_command(struct session *session, GError **error);
+// Call it once nothing uses the sampler. The command, if any, goes on.
+void session_stop_sampling(struct session *session);
+void session_free(struct session *session);
+
+struct sampler *session_sampler(const struct session *session);
+// Fails, saying why, if pids were named and no Ruby among them or their descendants can be
+// profiled.
+bool session_check_pids(const struct session *session, GError **error);
+
+// Sleeps until a signal comes, a named process or the command exits, or the time is up (-1: never).
+// Signals that the command would not get by itself are passed on to it.
+void session_wait(struct session *session, int timeout_ms);
+bool session_was_asked_to_stop(const struct session *session);
+// Whether the command or any named process still runs.
+bool session_has_live_root(const struct session *session);
+bool session_has_command(const struct session *session);
+bool session_command_is_running(const struct session *session);
+// Waits for the command and returns its exit status; 0 at once if there is none.
+int session_wait_for_command(struct session *session);
+
+typedef struct session session_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(session_t, session_free)
