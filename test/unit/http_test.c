@@ -1,0 +1,216 @@
+// The server, on loopback, with a stand-in for the sampler that needs no privilege.
+#include <netinet/in.h>
+#include <stdatomic.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "http/listener.h"
+#include "http/profile_route.h"
+#include "http/server.h"
+#include "samples.h"
+#include "unit.h"
+
+static atomic_int subscriptions;
+static struct http_server *server;
+static struct sockaddr_in server_address;
+
+int64_t sampler_period_ns(G_GNUC_UNUSED const struct sampler *sampler)
+{
+    return TEST_PERIOD;
+}
+
+// Delivers one sample of `work` from each of pids 1 and 2.
+struct subscription *sampler_subscribe(G_GNUC_UNUSED struct sampler *sampler,
+                                       G_GNUC_UNUSED int64_t from_ns, G_GNUC_UNUSED int64_t to_ns,
+                                       sample_fn deliver, void *data)
+{
+    const struct frame *frame = new_frame("work", 1);
+
+    for (int i = 0; i < 2; i++) {
+        g_autoptr(const_labels) labels = labels_get(&(struct label){"pid", i ? "2" : "1"}, 1);
+        deliver(&(struct sample){.count = 1, .labels = labels, .depth = 1, .frames = &frame}, data);
+    }
+    frame_unref(frame);
+    subscriptions++;
+    return NULL;
+}
+
+uint64_t sampler_unsubscribe(G_GNUC_UNUSED struct sampler *sampler,
+                             G_GNUC_UNUSED struct subscription *subscription)
+{
+    subscriptions--;
+    return 0;
+}
+
+const char *process_status_name(enum process_status status)
+{
+    return status == PROCESS_PROFILING ? "profiling" : "unsupported";
+}
+
+GPtrArray *sampler_list_processes(G_GNUC_UNUSED struct sampler *sampler)
+{
+    static const struct label items[] = {{"pid", "1"}, {"process", "a\"\033b"}};
+    static const struct labels labels = {.count = G_N_ELEMENTS(items), .items = items};
+    static struct process_report reports[] = {
+        {.pid = 1, .status = PROCESS_PROFILING, .labels = &labels},
+        {.pid = 3, .status = PROCESS_UNSUPPORTED, .reason = "too old\xff", .labels = &labels},
+    };
+    GPtrArray *list = g_ptr_array_new();
+
+    for (size_t i = 0; i < G_N_ELEMENTS(reports); i++)
+        g_ptr_array_add(list, &reports[i]);
+    return list;
+}
+
+static int start_server(G_GNUC_UNUSED void **state)
+{
+    const int listener = listener_open(&(struct listen_address){.host = "127.0.0.1"}, NULL);
+    socklen_t size = sizeof(server_address);
+
+    getsockname(listener, (struct sockaddr *)&server_address, &size);
+    server = http_server_start(listener, NULL, NULL);
+    close(listener);
+    return server ? 0 : -1;
+}
+
+static int stop_server(G_GNUC_UNUSED void **state)
+{
+    g_clear_pointer(&server, http_server_stop);
+    return subscriptions;
+}
+
+static int send_request(const char *request_line)
+{
+    g_autofree char *request = g_strconcat(request_line, " HTTP/1.0\r\n\r\n", NULL);
+    const int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+    assert_int_equal(connect(fd, (struct sockaddr *)&server_address, sizeof(server_address)), 0);
+    assert_int_equal(write(fd, request, strlen(request)), strlen(request));
+    return fd;
+}
+
+static char *read_reply(int fd)
+{
+    GString *reply = g_string_new(NULL);
+    char chunk[4096];
+
+    for (ssize_t size; (size = read(fd, chunk, sizeof(chunk))) > 0;)
+        g_string_append_len(reply, chunk, size);
+    close(fd);
+    return g_string_free(reply, FALSE);
+}
+
+static void assert_reply(int fd, const char *status, const char *part)
+{
+    g_autofree char *reply = read_reply(fd);
+
+    assert_contains(reply, status);
+    assert_contains(reply, part);
+}
+
+static void await_subscriptions(int count)
+{
+    for (int tries = 0; subscriptions != count && tries < 10000; tries++)
+        g_usleep(1000);
+    assert_int_equal(subscriptions, count);
+}
+
+static void profiles_are_filtered_by_label(G_GNUC_UNUSED void **state)
+{
+    assert_reply(send_request("GET /profile?seconds=1ms&format=COLLAPSED&Type=CPU&"), " 200 ",
+                 "\r\n\r\nwork 2\n");
+    assert_reply(send_request("GET /profile?seconds=1ms&format=collapsed&pid=01"), " 200 ",
+                 "\r\n\r\nwork 1\n");
+    assert_reply(send_request("GET /debug/pprof/profile?seconds=1ms"), " 200 ",
+                 "application/octet-stream");
+}
+
+static void errors_are_one_line_that_pprof_shows(G_GNUC_UNUSED void **state)
+{
+    const char *const cases[][3] = {
+        {"GET /profile?seconds=3601", " 400 ", "3600"},
+        {"GET /profile?seconds", " 400 ", "not a duration"},
+        {"GET /profile?seconds=1&seconds=2", " 400 ", "more than once"},
+        {"GET /profile?seconds=1%00x", " 400 ", "NUL"},
+        {"GET /profile?a%0Ab=1", " 400 ", "'a\\x0ab'"},
+        {"GET /profile?type=heap", " 400 ", "cpu"},
+        {"GET /profile?thread=", " 400 ", "thread"},
+        {"GET /processes?pid=1", " 400 ", "'pid'"},
+        {"GET /profile?pid=1&pid=9", " 404 ", "pid 9"},
+        {"GET /profile?pid=3", " 404 ", "too old"},
+        {"GET /nowhere", " 404 ", "/profile"},
+        {"POST /profile", " 405 ", "Allow: GET"},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *reply = read_reply(send_request(cases[i][0]));
+        assert_contains(reply, cases[i][1]);
+        assert_contains(reply, cases[i][2]);
+        assert_contains(reply, "X-Go-Pprof: 1");
+        assert_contains(reply, "Content-Type: text/plain");
+        assert_string_equal(strchr(strstr(reply, "\r\n\r\n") + 4, '\n'), "\n");
+    }
+}
+
+static void processes_are_listed_with_reasons(G_GNUC_UNUSED void **state)
+{
+    g_autofree char *reply = read_reply(send_request("GET /processes"));
+
+    assert_contains(reply, "\"pid\": 3,");
+    assert_contains(reply, "\"process\": \"a\\\"\\u001Bb\"");
+    assert_contains(reply, "\"cpu\": \"too old\\uFFFD\"");
+}
+
+static void a_client_that_hangs_up_frees_its_share(G_GNUC_UNUSED void **state)
+{
+    int clients[HTTP_MAX_RUNNING_PROFILES];
+
+    for (size_t i = 0; i < G_N_ELEMENTS(clients); i++)
+        clients[i] = send_request("GET /profile?seconds=1h");
+    await_subscriptions(HTTP_MAX_RUNNING_PROFILES);
+    assert_reply(send_request("GET /profile?seconds=1ms"), " 429 ", "too many");
+    assert_reply(send_request("GET /healthz"), " 200 ", "ok\n");
+
+    for (size_t i = 0; i < G_N_ELEMENTS(clients); i++)
+        close(clients[i]);
+    await_subscriptions(0);
+    assert_reply(send_request("GET /profile?seconds=1ms&format=collapsed"), " 200 ", "work 2");
+}
+
+static void stopping_sends_what_was_gathered(G_GNUC_UNUSED void **state)
+{
+    const int client = send_request("GET /profile?seconds=1h&format=collapsed");
+
+    await_subscriptions(1);
+    g_clear_pointer(&server, http_server_stop);
+    assert_reply(client, " 200 ", "work 2\n");
+}
+
+static void a_taken_port_names_the_cure(G_GNUC_UNUSED void **state)
+{
+    const struct listen_address taken = {.host = "127.0.0.1",
+                                         .port = g_ntohs(server_address.sin_port)};
+    g_autoptr(GError) error = NULL;
+
+    assert_int_equal(listener_open(&taken, &error), -1);
+    assert_contains(error->message, "already in use");
+    assert_contains(error->message, "--listen");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(profiles_are_filtered_by_label, start_server, stop_server),
+        cmocka_unit_test_setup_teardown(errors_are_one_line_that_pprof_shows, start_server,
+                                        stop_server),
+        cmocka_unit_test_setup_teardown(processes_are_listed_with_reasons, start_server,
+                                        stop_server),
+        cmocka_unit_test_setup_teardown(a_client_that_hangs_up_frees_its_share, start_server,
+                                        stop_server),
+        cmocka_unit_test_setup_teardown(stopping_sends_what_was_gathered, start_server,
+                                        stop_server),
+        cmocka_unit_test_setup_teardown(a_taken_port_names_the_cure, start_server, stop_server),
+    };
+
+    return cmocka_run_group_tests_name("http", tests, NULL, NULL);
+}

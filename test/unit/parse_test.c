@@ -1,0 +1,108 @@
+#include "clock.h"
+#include "error.h"
+#include "http/listener.h"
+#include "parse.h"
+#include "text.h"
+#include "unit.h"
+
+static void assert_usage_error(bool is_accepted, GError **error, const char *text)
+{
+    if (is_accepted)
+        fail_msg("'%s' was accepted", text);
+    assert_true(g_error_matches(*error, RBLOUPE_ERROR, ERROR_USAGE));
+    g_clear_error(error);
+}
+
+static void durations_are_read_as_people_type_them(G_GNUC_UNUSED void **state)
+{
+    const struct {
+        const char *text;
+        int64_t ms;
+    } cases[] = {
+        {"30", 30000},      {"30s", 30000}, {"1.5", 1500},       {".5", 500},  {"2M", 120000},
+        {"1h30m", 5400000}, {"250ms", 250}, {"1 min 5s", 65000}, {"0.1", 100}, {"1d", 86400000},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        int64_t duration_ns = 0;
+        assert_true(parse_duration(cases[i].text, &duration_ns, NULL));
+        assert_int_equal(duration_ns, cases[i].ms * NS_PER_MS);
+    }
+}
+
+static void bad_durations_are_refused(G_GNUC_UNUSED void **state)
+{
+    const char *const cases[] = {"",     "0",     "0s",  "-1",  "s",
+                                 ".",    "1.2.3", "1e3", "nan", "0x10",
+                                 "1h30", "5 5",   "3ly", "1,",  "99999999999999999999"};
+    GError *error = NULL;
+    int64_t duration_ns = 0;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        assert_usage_error(parse_duration(cases[i], &duration_ns, &error), &error, cases[i]);
+}
+
+static void pids_are_positive_numbers(G_GNUC_UNUSED void **state)
+{
+    const char *const cases[] = {"", "0", "-1", "12x", "1.0", "4294967297"};
+    GError *error = NULL;
+    pid_t pid = 0;
+
+    assert_true(parse_pid("0123", &pid, NULL));
+    assert_int_equal(pid, 123);
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        assert_usage_error(parse_pid(cases[i], &pid, &error), &error, cases[i]);
+}
+
+static void listen_addresses_take_every_form(G_GNUC_UNUSED void **state)
+{
+    const struct {
+        const char *text;
+        const char *host;
+        uint16_t port;
+    } cases[] = {
+        {"127.0.0.1:9090", "127.0.0.1", 9090},
+        {":80", "", 80},
+        {"[::1]:65535", "::1", 65535},
+        {"localhost:0", "localhost", 0},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct listen_address address;
+        assert_true(listen_address_parse(cases[i].text, &address, NULL));
+        assert_string_equal(address.host, cases[i].host);
+        assert_int_equal(address.port, cases[i].port);
+    }
+}
+
+static void bad_listen_addresses_are_refused(G_GNUC_UNUSED void **state)
+{
+    const char *const cases[] = {"",      "9090",  "host:",  ":65536",    "::1",
+                                 "[::1]", "[]:80", "[::1:1", "http://a:1"};
+    struct listen_address address;
+    GError *error = NULL;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        assert_usage_error(listen_address_parse(cases[i], &address, &error), &error, cases[i]);
+}
+
+static void printable_text_cannot_steer_a_terminal(G_GNUC_UNUSED void **state)
+{
+    g_autofree char *text = text_printable("é\033[2J\n\xc2\x9b\xff\xe2\x82");
+
+    assert_string_equal(text, "é\\x1b[2J\\x0a\\xc2\\x9b\\xff\\xe2\\x82");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(durations_are_read_as_people_type_them),
+        cmocka_unit_test(bad_durations_are_refused),
+        cmocka_unit_test(pids_are_positive_numbers),
+        cmocka_unit_test(listen_addresses_take_every_form),
+        cmocka_unit_test(bad_listen_addresses_are_refused),
+        cmocka_unit_test(printable_text_cannot_steer_a_terminal),
+    };
+
+    return cmocka_run_group_tests_name("parse", tests, NULL, NULL);
+}
