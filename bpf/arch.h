@@ -1,0 +1,20 @@
+// What differs between x86-64 and arm64, for the BPF programs and the daemon.
+#pragma once
+
+#if defined(__x86_64__)
+#define ARCH_THREAD_POINTER thread.fsbase
+#define ARCH_IP_WORD        16 // in the registers of a perf sample
+#define ARCH_ELF_MACHINE    EM_X86_64
+#define ARCH_MUTEX_SIZE     40
+// The thread pointer addresses the pthread itself; thread-local storage lies below.
+#define ARCH_TLS_ABOVE_POINTER 0
+#elif defined(__aarch64__)
+#define ARCH_THREAD_POINTER    thread.uw.tp_value
+#define ARCH_IP_WORD           32
+#define ARCH_ELF_MACHINE       EM_AARCH64
+#define ARCH_MUTEX_SIZE        48
+// The thread pointer addresses the end of the pthread; thread-local storage lies above.
+#define ARCH_TLS_ABOVE_POINTER 1
+#else
+#error "rbloupe runs on x86-64 and arm64"
+#endif

@@ -1,0 +1,56 @@
+// The few kernel structures that we read; libbpf fits them to the running kernel.
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct signal_struct {
+    atomic_t live;
+};
+
+struct thread_struct {
+    unsigned long fsbase; // x86-64
+    struct {
+        unsigned long tp_value;
+    } uw; // arm64
+};
+
+struct task_struct {
+    int pid;
+    int tgid;
+    unsigned int in_execve : 1;
+    struct mm_struct *mm;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    struct signal_struct *signal;
+    struct thread_struct thread;
+};
+
+#pragma clang attribute pop

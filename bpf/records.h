@@ -1,0 +1,70 @@
+// The records that the BPF programs and the daemon share.
+#pragma once
+
+#include "bpf/walk/abi.h"
+
+#define RAW_MAX_FRAMES 1024
+
+// A process that is sampled. Keyed by its pid in the daemon's namespace; a fork copies it.
+struct registration {
+    __u64 instance; // when it was made, which tells a reused pid or a new image from the old
+    __u64 vm_id;    // the daemon's description of the VM, which forks share
+    struct walk_layout layout;
+};
+
+enum raw_frame_kind {
+    RAW_FRAME_CODE,
+    RAW_FRAME_GAP,        // frames were left out here
+    RAW_FRAME_TORN,       // caught while the VM was writing it
+    RAW_FRAME_UNREADABLE, // its memory is not resident
+};
+
+struct raw_frame {
+    __u64 identity; // see walk/identity.h
+    __u64 iseq;     // 0 for a C method
+    __u64 entry;    // the method entry; 0 outside any method
+    __u32 pc;       // the low half, enough for an offset into the iseq
+    __u16 kind;     // enum raw_frame_kind
+    __u16 scopes;   // environments between the frame and its method's
+};
+
+enum raw_gc {
+    RAW_GC_NONE,
+    RAW_GC_BETWEEN_PHASES,
+    RAW_GC_MARKING,
+    RAW_GC_SWEEPING,
+};
+
+struct raw_thread_name {
+    __u8 length;
+    __u8 encoding;
+    char bytes[126];
+};
+
+// Sent only as far as `frames[depth]`.
+struct raw_sample {
+    __u64 time_ns;
+    __u64 instance;
+    __u64 vm_id;
+    __u64 user_ip;
+    __u32 pid;
+    __u32 tid;
+    __u16 depth; // 0 on a thread that runs no Ruby
+    __u16 gc;    // enum raw_gc
+    __u32 padding;
+    struct raw_thread_name thread_name;
+    struct raw_frame frames[RAW_MAX_FRAMES + 1]; // leaf first; one more for the gap
+};
+
+// Fixed before the programs are loaded.
+struct settings {
+    __u32 pid_namespace; // inode of the daemon's; 0 for the initial one
+    __u32 scoped;        // whether only the processes in the `scope` map may be sampled
+    __u32 wake_bytes;    // unread bytes in the ring at which the daemon is woken
+    __u32 memo_mask;     // slots in the `memo` map, less one
+};
+
+struct counters {
+    __u64 samples_lost;       // the ring was full
+    __u64 registrations_lost; // forks that found their map full
+};

@@ -1,0 +1,22 @@
+// CPU samples: runs on every tick of each CPU's timer.
+#include "bpf/arch.h"
+#include "bpf/shared.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+// The context is the interrupted registers.
+SEC("perf_event")
+int on_timer(const __u64 *registers)
+{
+    const __u32 pid = current_pid();
+
+    if (!bpf_map_lookup_elem(&registrations, &pid))
+        return 0;
+
+    __u64 ip = registers[ARCH_IP_WORD];
+    const bool in_kernel = (__s64)ip < 0;
+    if (in_kernel)
+        bpf_get_stack((void *)registers, &ip, sizeof(ip), BPF_F_USER_STACK);
+    unwind_and_send(pid, ip);
+    return 0;
+}

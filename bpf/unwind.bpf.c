@@ -1,0 +1,144 @@
+// Runs the walk in the kernel and sends the sample.
+//
+// Linux 5.10 has no bpf_loop(), and its verifier gives up on a thousand inlined frames. It checks
+// a global function once, whoever calls it; so a frame is a global function. Those take only
+// numbers there, which is why the state lives in a map.
+#include "bpf/arch.h"
+#include "bpf/memo.h"
+#include "bpf/walk/stack.h"
+#include "bpf/walk/thread.h"
+
+struct unwinder {
+    struct memo_stamps stamps;
+    bool has_news; // a frame that the daemon should name before its code can go away
+    struct walk_thread thread;
+    struct walk walk;
+};
+
+// One for each CPU: a per-CPU map's values stop at 32 KB. The daemon sets the sizes of both maps.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __type(key, __u32);
+    __type(value, struct unwinder);
+} unwinders SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} samples SEC(".maps");
+
+__noinline int unwind_identify(__u32 cpu)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+    struct identity identity;
+
+    if (!unwinder)
+        return 0;
+    const struct walk_layout *layout = &unwinder->walk.layout;
+    struct raw_frame *frame = walk_last_frame(&unwinder->walk);
+
+    frame->kind = walk_unwrap_entry(NULL, layout, frame);
+    if (frame->kind != RAW_FRAME_CODE || memo_recall(&unwinder->stamps, frame))
+        return 0;
+    frame->kind = identity_of(NULL, layout, frame, &identity);
+    if (frame->kind != RAW_FRAME_CODE)
+        return 0;
+    frame->identity = identity.hash;
+    memo_remember(&unwinder->stamps, frame, identity.old);
+    unwinder->has_news |= memo_announce(&unwinder->stamps, identity.hash);
+    return 0;
+}
+
+// Returns whether there are more frames.
+__noinline int unwind_frame(__u32 cpu)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    if (!unwinder)
+        return false;
+    const enum walk_step step = walk_next(NULL, &unwinder->walk);
+    if (step == WALK_IDENTIFY && !memo_recall(&unwinder->stamps, walk_last_frame(&unwinder->walk)))
+        unwind_identify(cpu);
+    return step != WALK_DONE;
+}
+
+// A process in exec or exit has no Ruby left to read.
+static __always_inline bool image_is_gone(const struct task_struct *task)
+{
+    return !BPF_CORE_READ(task, mm) || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
+}
+
+// Fills in all of the sample but its frames. Returns whether there is a stack to walk.
+__noinline int unwind_begin(__u32 cpu, __u32 pid)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+    const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
+    const struct task_struct *task = current_task();
+    __u32 gc_flags = 0;
+
+    if (!unwinder || !registration)
+        return false;
+    struct walk *walk = &unwinder->walk;
+    const struct walk_layout *layout = &walk->layout;
+    walk->layout = registration->layout;
+    walk->sample.instance = registration->instance;
+    walk->sample.vm_id = registration->vm_id;
+
+    const enum walk_found found =
+        walk_find_thread(NULL, layout, BPF_CORE_READ(task, ARCH_THREAD_POINTER), &unwinder->thread);
+    if (found == WALK_UNREADABLE && !image_is_gone(task))
+        walk_push(walk, RAW_FRAME_UNREADABLE);
+    if (found != WALK_FOUND || !walk_begin(walk, unwinder->thread.context))
+        return false;
+
+    if (layout->gc_flags)
+        memory_read(NULL, layout->gc_flags, &gc_flags, sizeof(gc_flags));
+    walk->sample.gc = walk_gc_phase(NULL, layout, &unwinder->thread, gc_flags);
+    walk_thread_name(NULL, layout, &unwinder->thread, &walk->sample.thread_name);
+    memo_stamp(&unwinder->stamps, pid, registration, gc_flags);
+    return true;
+}
+
+// A wake-up costs more than a walk, so the daemon is left to come by on its own schedule unless
+// waiting could lose a name or a sample.
+__noinline int unwind_send(__u32 cpu)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    if (!unwinder || !unwinder->walk.sample.instance)
+        return 0;
+    struct raw_sample *sample = &unwinder->walk.sample;
+    __u64 size = offsetof(struct raw_sample, frames) + sample->depth * sizeof(struct raw_frame);
+    const bool wake =
+        unwinder->has_news || bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > settings.wake_bytes;
+
+    WALK_OPAQUE(size);
+    if (size > sizeof(*sample) ||
+        bpf_ringbuf_output(&samples, sample, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+        __sync_fetch_and_add(&counters.samples_lost, 1);
+    return 0;
+}
+
+__noinline int unwind_and_send(__u32 pid, __u64 user_ip)
+{
+    const __u32 cpu = bpf_get_smp_processor_id();
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    if (!unwinder)
+        return 0;
+    struct raw_sample *sample = &unwinder->walk.sample;
+    sample->time_ns = bpf_ktime_get_ns();
+    sample->instance = 0;
+    sample->user_ip = user_ip;
+    sample->pid = pid;
+    sample->tid = visible_id(current_task());
+    sample->depth = 0;
+    sample->gc = RAW_GC_NONE;
+    sample->thread_name.length = 0;
+    unwinder->has_news = false;
+
+    if (unwind_begin(cpu, pid)) {
+        for (__u32 step = 0; step < WALK_MAX_STEPS && unwind_frame(cpu); step++)
+            continue;
+    }
+    return unwind_send(cpu);
+}

@@ -1,0 +1,141 @@
+// What the walk knows of CRuby's memory: constants that hold from 2.7 on, and a per-process
+// layout for the rest.
+#pragma once
+
+#include <linux/types.h>
+#include <stdbool.h>
+
+// Every heap object starts with five words, the first of them its flags.
+#define RUBY_OBJECT_WORDS 5
+
+#define RUBY_TYPE_MASK 0x1f
+enum ruby_type {
+    RUBY_T_CLASS = 0x02,
+    RUBY_T_MODULE = 0x03,
+    RUBY_T_STRING = 0x05,
+    RUBY_T_ARRAY = 0x07,
+    RUBY_T_DATA = 0x0c,
+    RUBY_T_IMEMO = 0x1a,
+    RUBY_T_ICLASS = 0x1c,
+    RUBY_T_MOVED = 0x1e,
+};
+
+// The type bits of an internal object together with its kind.
+#define RUBY_IMEMO_MASK  0xf01f
+#define RUBY_IMEMO_CREF  0x101a
+#define RUBY_IMEMO_SVAR  0x201a
+#define RUBY_IMEMO_ENTRY 0x601a
+#define RUBY_IMEMO_ISEQ  0x701a
+
+#define RUBY_STRING_ON_HEAP      (1U << 13)
+#define RUBY_STRING_LENGTH_SHIFT 14
+#define RUBY_STRING_LENGTH_MASK  0x1f
+#define RUBY_ENCODING_SHIFT      22
+#define RUBY_ENCODING_MASK       0x7f
+#define RUBY_ARRAY_EMBEDDED      (1U << 13)
+
+// Word indexes into the structures that the walk reads.
+enum {
+    STRING_LENGTH = 2,
+    STRING_POINTER = 3
+};
+enum {
+    ARRAY_LENGTH = 2,
+    ARRAY_FIRST = 2,
+    ARRAY_POINTER = 4
+};
+enum {
+    SVAR_WRAPPED = 1
+};
+enum {
+    ENTRY_DEFINITION = 2,
+    ENTRY_CALLED_ID = 3,
+    ENTRY_OWNER = 4
+};
+enum {
+    DEFINITION_TYPE = 0,
+    DEFINITION_ISEQ = 1,
+    DEFINITION_CREF = 2,
+    DEFINITION_ORIGINAL_ID = 4,
+    DEFINITION_SERIAL = 5,
+    DEFINITION_WORDS
+};
+enum {
+    ISEQ_BODY = 2
+};
+enum {
+    BODY_TYPE_AND_SIZE = 0,
+    BODY_CODE = 1,
+    BODY_PATH = 8,
+    BODY_LABEL = 10,
+    BODY_FIRST_LINE = 11,
+    BODY_WORDS
+};
+enum {
+    CONTEXT_STACK = 0,
+    CONTEXT_STACK_SIZE = 1,
+    CONTEXT_FRAME = 2,
+    CONTEXT_WORDS = 8
+};
+enum {
+    THREAD_RACTOR = 3,
+    THREAD_WORDS = 8
+};
+enum {
+    FRAME_PC = 0,
+    FRAME_ISEQ = 2,
+    FRAME_ENVIRONMENT = 4
+};
+
+// An environment pointer (`ep`) addresses the last of these three words.
+struct ruby_environment {
+    __u64 holder; // a method entry, a cref, false, or an svar that wraps one of them
+    __u64 parent; // in a block, the enclosing environment, tagged in its low two bits
+    __u64 flags;
+};
+
+#define RUBY_ENV_LOCAL   0x0002
+#define RUBY_ENV_BMETHOD 0x0040
+#define RUBY_FRAME_MASK  0x7fff0001
+enum ruby_frame_type {
+    RUBY_FRAME_METHOD = 0x11110001,
+    RUBY_FRAME_BLOCK = 0x22220001,
+    RUBY_FRAME_CLASS = 0x33330001,
+    RUBY_FRAME_TOP = 0x44440001,
+    RUBY_FRAME_CFUNC = 0x55550001,
+    RUBY_FRAME_IFUNC = 0x66660001,
+    RUBY_FRAME_EVAL = 0x77770001,
+    RUBY_FRAME_RESCUE = 0x78880001,
+    RUBY_FRAME_DUMMY = 0x79990001,
+};
+
+#define RUBY_GC_MODE_MASK 0x03
+#define RUBY_GC_MARKING   0x01
+#define RUBY_GC_RUNNING   0x20
+
+#define WALK_MAX_SLOT_HOPS 3
+
+// Where one process keeps what the walk needs. The daemon finds it and proves it; forks share it.
+struct walk_layout {
+    __u64 vm;
+    __u64 gc_flags;  // address of the collector's flags; 0 if unknown
+    __u64 gc_counts; // address of its minor and major counts; 0 if unknown
+    // From the thread pointer, add an offset and load, `slot_hops` times, to reach the running
+    // execution context or, with `slot_holds_thread`, the Ruby thread.
+    __s32 slot_path[WALK_MAX_SLOT_HOPS];
+    __u8 slot_hops;
+    __u8 slot_holds_thread;
+    __u8 frame_size;
+    __u8 old_flags;       // all set in an object that only a major collection frees
+    __u8 moved_word;      // of a moved object's new address
+    __u8 string_embedded; // offset of an embedded string's bytes; at 16 the flags hold its length
+    __u8 context_thread_word;
+    __u8 thread_vm_word;
+    __u8 thread_context_word;
+    __u8 padding;
+    __u16 thread_name;    // 0 if unknown
+    __u16 vm_gvl_owner;   // before Ractors: the thread that holds the GVL
+    __u16 vm_lock_owner;  // with them: the Ractor that holds the VM lock,
+    __u16 ractor_running; // and the context that holds each Ractor's GVL
+    __u16 more_padding;
+};

@@ -1,0 +1,115 @@
+// A frame's identity: a hash of what its code *is*, not of where it lies.
+//
+// The daemon names a frame some time after the sample. By then the collector may have freed the
+// method and put another at the very same addresses, so addresses can be neither a cache key nor
+// proof. The walk therefore hashes the method's serial number, its owner, and the text of its
+// label and path while the frame is on the stack, where nothing can free it. The daemon caches
+// names under that hash, and on a miss believes what it reads only if it hashes to the same value.
+// A stale name is then impossible, and no cache ever needs to be told that it is stale.
+#pragma once
+
+#include "bpf/records.h"
+#include "bpf/walk/object.h"
+
+struct identity {
+    __u64 hash;
+    bool old; // only a major collection can free its objects
+};
+
+WALK_INLINE __u64 identity_mix(__u64 hash, __u64 word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ (hash >> 29);
+}
+
+// Names and paths differ most at their ends.
+WALK_INLINE bool identity_add_text(const struct memory *memory, const struct walk_layout *layout,
+                                   const struct ruby_object *string, struct identity *identity)
+{
+    struct ruby_bytes bytes;
+    __u64 tail[6] = {0};
+
+    if (!walk_string(layout, string, &bytes))
+        return false;
+    __u64 size = bytes.length;
+    WALK_OPAQUE(size);
+    if (size > sizeof(tail))
+        size = sizeof(tail);
+    if (!memory_read(memory, bytes.address + bytes.length - size, tail, size))
+        return false;
+    identity->hash = identity_mix(identity->hash, bytes.length);
+    for (__u32 i = 0; i < sizeof(tail) / sizeof(tail[0]); i++)
+        identity->hash = identity_mix(identity->hash, tail[i]);
+    return true;
+}
+
+WALK_INLINE void identity_add_age(const struct walk_layout *layout,
+                                  const struct ruby_object *object, struct identity *identity)
+{
+    identity->old &= (object->words[0] & layout->old_flags) == layout->old_flags;
+}
+
+WALK_INLINE enum raw_frame_kind identity_add_entry(const struct memory *memory,
+                                                   const struct walk_layout *layout, __u64 value,
+                                                   struct identity *identity)
+{
+    struct ruby_object entry;
+    __u64 definition[DEFINITION_WORDS];
+
+    if (!walk_object(memory, layout, value, &entry))
+        return RAW_FRAME_UNREADABLE;
+    if (walk_imemo(&entry) != RUBY_IMEMO_ENTRY)
+        return RAW_FRAME_TORN;
+    if (!memory_read(memory, entry.words[ENTRY_DEFINITION], definition, sizeof(definition)))
+        return RAW_FRAME_UNREADABLE;
+    identity_add_age(layout, &entry, identity);
+    identity->hash = identity_mix(identity->hash, entry.words[ENTRY_CALLED_ID]);
+    identity->hash = identity_mix(identity->hash, entry.words[ENTRY_OWNER]);
+    identity->hash = identity_mix(identity->hash, definition[DEFINITION_SERIAL]);
+    return RAW_FRAME_CODE;
+}
+
+WALK_INLINE enum raw_frame_kind identity_add_iseq(const struct memory *memory,
+                                                  const struct walk_layout *layout, __u64 value,
+                                                  struct identity *identity)
+{
+    struct ruby_object object;
+    __u64 body[BODY_WORDS];
+
+    if (!walk_is_pointer(value))
+        return RAW_FRAME_TORN;
+    if (!walk_object(memory, layout, value, &object))
+        return RAW_FRAME_UNREADABLE;
+    if (walk_imemo(&object) != RUBY_IMEMO_ISEQ)
+        return RAW_FRAME_TORN;
+    if (!memory_read(memory, object.words[ISEQ_BODY], body, sizeof(body)))
+        return RAW_FRAME_UNREADABLE;
+    identity_add_age(layout, &object, identity);
+    identity->hash = identity_mix(identity->hash, body[BODY_TYPE_AND_SIZE]);
+    identity->hash = identity_mix(identity->hash, body[BODY_CODE]);
+    identity->hash = identity_mix(identity->hash, body[BODY_FIRST_LINE]);
+    if (!walk_object(memory, layout, body[BODY_LABEL], &object) ||
+        !identity_add_text(memory, layout, &object, identity) ||
+        !walk_path(memory, layout, body[BODY_PATH], &object) ||
+        !identity_add_text(memory, layout, &object, identity))
+        return RAW_FRAME_UNREADABLE;
+    return RAW_FRAME_CODE;
+}
+
+// RAW_FRAME_CODE, or why the frame has no identity.
+WALK_INLINE enum raw_frame_kind identity_of(const struct memory *memory,
+                                            const struct walk_layout *layout,
+                                            const struct raw_frame *frame,
+                                            struct identity *identity)
+{
+    enum raw_frame_kind kind = RAW_FRAME_TORN;
+
+    identity->hash = 1;
+    identity->old = true;
+    if (frame->entry) {
+        kind = identity_add_entry(memory, layout, frame->entry, identity);
+        if (kind != RAW_FRAME_CODE)
+            return kind;
+    }
+    return frame->iseq ? identity_add_iseq(memory, layout, frame->iseq, identity) : kind;
+}

@@ -1,0 +1,98 @@
+// Reading Ruby objects, in the kernel and in the daemon alike.
+#pragma once
+
+#include "bpf/walk/abi.h"
+
+#define WALK_INLINE static inline __attribute__((always_inline, unused))
+
+// The one thing that the walk asks of its host.
+#ifdef __bpf__
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+struct memory; // always the current process's
+
+WALK_INLINE bool memory_read(const struct memory *memory, __u64 address, void *to, __u32 size)
+{
+    (void)memory;
+    return bpf_probe_read_user(to, size, (const void *)address) == 0;
+}
+
+// Makes the compiler keep a bounds check in the form that the verifier follows.
+#define WALK_OPAQUE(value) __asm__ volatile("" : "+r"(value))
+#else
+#include "process/memory.h"
+
+#define WALK_OPAQUE(value) ((void)0)
+#endif
+
+struct ruby_object {
+    __u64 address; // where it is now, which differs from the reference if it was moved
+    __u64 words[RUBY_OBJECT_WORDS];
+};
+
+struct ruby_bytes {
+    __u64 address;
+    __u64 length;
+};
+
+// False for nil, false, numbers and symbols as for the null page.
+WALK_INLINE bool walk_is_pointer(__u64 value)
+{
+    return value >= 4096 && (value & 7) == 0;
+}
+
+WALK_INLINE __u64 walk_type(const struct ruby_object *object)
+{
+    return object->words[0] & RUBY_TYPE_MASK;
+}
+
+WALK_INLINE __u64 walk_imemo(const struct ruby_object *object)
+{
+    return object->words[0] & RUBY_IMEMO_MASK;
+}
+
+// Follows the forwarding address that compaction leaves until it has updated every reference.
+WALK_INLINE bool walk_object(const struct memory *memory, const struct walk_layout *layout,
+                             __u64 value, struct ruby_object *object)
+{
+    object->address = value;
+    if (!walk_is_pointer(value) ||
+        !memory_read(memory, value, object->words, sizeof(object->words)))
+        return false;
+    if (walk_type(object) != RUBY_T_MOVED)
+        return true;
+    object->address = layout->moved_word == 1 ? object->words[1] : object->words[2];
+    return memory_read(memory, object->address, object->words, sizeof(object->words));
+}
+
+WALK_INLINE bool walk_string(const struct walk_layout *layout, const struct ruby_object *string,
+                             struct ruby_bytes *bytes)
+{
+    const __u64 flags = string->words[0];
+
+    bytes->address = string->words[STRING_POINTER];
+    bytes->length = string->words[STRING_LENGTH];
+    if (!(flags & RUBY_STRING_ON_HEAP)) {
+        bytes->address = string->address + layout->string_embedded;
+        if (layout->string_embedded == STRING_LENGTH * sizeof(__u64))
+            bytes->length = (flags >> RUBY_STRING_LENGTH_SHIFT) & RUBY_STRING_LENGTH_MASK;
+    }
+    return walk_type(string) == RUBY_T_STRING;
+}
+
+// An iseq's path is a string, or an array of that and the real path.
+WALK_INLINE bool walk_path(const struct memory *memory, const struct walk_layout *layout,
+                           __u64 value, struct ruby_object *path)
+{
+    if (!walk_object(memory, layout, value, path))
+        return false;
+    if (walk_type(path) != RUBY_T_ARRAY)
+        return true;
+    value = path->words[ARRAY_FIRST];
+    if (!(path->words[0] & RUBY_ARRAY_EMBEDDED) &&
+        !memory_read(memory, path->words[ARRAY_POINTER], &value, sizeof(value)))
+        return false;
+    return walk_object(memory, layout, value, path);
+}

@@ -1,0 +1,232 @@
+// The walk up one Ruby stack, leaf first, a control frame a step.
+//
+// Control frames lie in one array at the top of the VM stack, and nearly all their environments in
+// the value stack at its bottom. Both are copied in bulk through windows that only ever slide
+// towards the root; an environment that escaped to the heap is read by itself.
+#pragma once
+
+#include "bpf/records.h"
+#include "bpf/walk/object.h"
+
+#define WALK_WINDOW_SIZE    8192
+#define WALK_MAX_FRAME_SIZE 128
+#define WALK_MAX_SCOPES     64  // blocks nested in one method
+#define WALK_ROOT_FRAMES    256 // kept at the root end of a stack that is cut
+// Twice the frames kept, as not every control frame shows in a backtrace.
+#define WALK_MAX_STEPS (2 * RAW_MAX_FRAMES)
+
+struct walk_window {
+    __u64 start;
+    __u64 size;
+    __u64 words[(WALK_WINDOW_SIZE + WALK_MAX_FRAME_SIZE) / sizeof(__u64)];
+};
+
+struct walk {
+    struct walk_layout layout;
+    __u64 values; // the bottom of the VM stack
+    __u64 leaf;   // control frames: the first,
+    __u64 next;   // the one to read,
+    __u64 root;   // and the dummy at the end, which no backtrace shows
+    __u64 steps;
+    struct walk_window frame_window;
+    struct walk_window value_window;
+    struct raw_sample sample;
+};
+
+enum walk_step {
+    WALK_DONE,
+    WALK_CONTINUE,
+    WALK_IDENTIFY, // the last frame is new; its `entry` is still the environment's raw holder
+};
+
+// `context` is the head of an execution context. False if it has no stack.
+WALK_INLINE bool walk_begin(struct walk *walk, const __u64 context[CONTEXT_WORDS])
+{
+    walk->values = context[CONTEXT_STACK];
+    walk->leaf = walk->next = context[CONTEXT_FRAME];
+    walk->root =
+        walk->values + context[CONTEXT_STACK_SIZE] * sizeof(__u64) - walk->layout.frame_size;
+    walk->steps = 0;
+    walk->frame_window.start = walk->frame_window.size = 0;
+    walk->value_window.start = walk->leaf;
+    walk->value_window.size = 0;
+    walk->sample.depth = 0;
+    return walk->values && walk->values < walk->leaf && walk->leaf <= walk->root;
+}
+
+WALK_INLINE void walk_window_fill(const struct memory *memory, struct walk_window *window,
+                                  __u64 start, __u64 size)
+{
+    WALK_OPAQUE(size);
+    if (size > WALK_WINDOW_SIZE)
+        size = WALK_WINDOW_SIZE;
+    window->start = start;
+    window->size = memory_read(memory, start, window->words, size) ? size : 0;
+}
+
+// NULL unless the window holds all of it. `size` is at most WALK_MAX_FRAME_SIZE.
+WALK_INLINE const __u64 *walk_window_at(const struct walk_window *window, __u64 address, __u64 size)
+{
+    __u64 offset = address - window->start;
+
+    if (offset >= window->size || offset + size > window->size)
+        return 0;
+    WALK_OPAQUE(offset);
+    return &window->words[(offset & (WALK_WINDOW_SIZE - 1)) / sizeof(__u64)];
+}
+
+WALK_INLINE const __u64 *walk_control_frame(const struct memory *memory, struct walk *walk)
+{
+    const __u64 *frame = walk_window_at(&walk->frame_window, walk->next, walk->layout.frame_size);
+
+    if (frame)
+        return frame;
+    walk_window_fill(memory, &walk->frame_window, walk->next, walk->root - walk->next);
+    return walk_window_at(&walk->frame_window, walk->next, walk->layout.frame_size);
+}
+
+WALK_INLINE void walk_slide_values(const struct memory *memory, struct walk *walk, __u64 ep)
+{
+    const __u64 end = ep + sizeof(__u64);
+
+    if (ep < walk->values || end - sizeof(struct ruby_environment) >= walk->value_window.start)
+        return;
+    const __u64 start =
+        end - walk->values > WALK_WINDOW_SIZE ? end - WALK_WINDOW_SIZE : walk->values;
+    walk_window_fill(memory, &walk->value_window, start, end - start);
+}
+
+WALK_INLINE bool walk_environment(const struct memory *memory, const struct walk *walk, __u64 ep,
+                                  struct ruby_environment *environment)
+{
+    const __u64 address = ep + sizeof(__u64) - sizeof(*environment);
+    const __u64 *copy = walk_window_at(&walk->value_window, address, sizeof(*environment));
+
+    if (!copy)
+        return memory_read(memory, address, environment, sizeof(*environment));
+    environment->holder = copy[0];
+    environment->parent = copy[1];
+    environment->flags = copy[2];
+    return true;
+}
+
+WALK_INLINE struct raw_frame *walk_last_frame(struct walk *walk)
+{
+    __u64 index = walk->sample.depth - 1;
+
+    WALK_OPAQUE(index);
+    return &walk->sample.frames[index <= RAW_MAX_FRAMES ? index : RAW_MAX_FRAMES];
+}
+
+WALK_INLINE struct raw_frame *walk_push(struct walk *walk, enum raw_frame_kind kind)
+{
+    if (walk->sample.depth <= RAW_MAX_FRAMES)
+        walk->sample.depth++;
+    struct raw_frame *frame = walk_last_frame(walk);
+    *frame = (struct raw_frame){.kind = kind};
+    return frame;
+}
+
+WALK_INLINE bool walk_skip_middle(struct walk *walk)
+{
+    const __u64 root_end = (__u64)WALK_ROOT_FRAMES * walk->layout.frame_size;
+
+    if (walk->root - walk->next <= root_end ||
+        (walk->sample.depth < RAW_MAX_FRAMES - WALK_ROOT_FRAMES &&
+         walk->steps < WALK_MAX_STEPS - WALK_ROOT_FRAMES))
+        return false;
+    walk->next = walk->root - root_end;
+    return true;
+}
+
+// Whether a backtrace shows a control frame of this type.
+WALK_INLINE bool walk_is_shown(__u64 type, __u64 pc)
+{
+    if (type == RUBY_FRAME_TOP || type == RUBY_FRAME_DUMMY)
+        return pc != 0;
+    return type != RUBY_FRAME_IFUNC;
+}
+
+WALK_INLINE bool walk_is_coherent(__u64 type, __u64 iseq)
+{
+    if (type == RUBY_FRAME_CFUNC)
+        return iseq == 0;
+    return iseq != 0 && (type & 1) && type >= RUBY_FRAME_METHOD && type <= RUBY_FRAME_DUMMY;
+}
+
+// A block's method is that of the nearest enclosing method or `define_method` body.
+WALK_INLINE enum walk_step walk_find_holder(const struct memory *memory, const struct walk *walk,
+                                            struct ruby_environment *environment,
+                                            struct raw_frame *frame)
+{
+    for (__u32 scopes = 0; scopes < WALK_MAX_SCOPES; scopes++) {
+        if (environment->flags & (RUBY_ENV_LOCAL | RUBY_ENV_BMETHOD)) {
+            frame->entry = environment->holder;
+            frame->scopes = scopes;
+            return WALK_IDENTIFY;
+        }
+        if (!walk_environment(memory, walk, environment->parent & ~3ULL, environment))
+            break;
+    }
+    frame->kind = RAW_FRAME_UNREADABLE;
+    return WALK_CONTINUE;
+}
+
+WALK_INLINE enum walk_step walk_next(const struct memory *memory, struct walk *walk)
+{
+    struct ruby_environment environment;
+
+    if (walk->next >= walk->root)
+        return WALK_DONE;
+    walk->steps++;
+    if (walk_skip_middle(walk)) {
+        walk_push(walk, RAW_FRAME_GAP);
+        return WALK_CONTINUE;
+    }
+    const __u64 *control = walk_control_frame(memory, walk);
+    if (!control) {
+        walk_push(walk, RAW_FRAME_UNREADABLE);
+        return WALK_DONE;
+    }
+    walk->next += walk->layout.frame_size;
+
+    const __u64 ep = control[FRAME_ENVIRONMENT];
+    walk_slide_values(memory, walk, ep);
+    if (!walk_environment(memory, walk, ep, &environment)) {
+        walk_push(walk, walk_is_pointer(ep) ? RAW_FRAME_UNREADABLE : RAW_FRAME_TORN);
+        return WALK_CONTINUE;
+    }
+    const __u64 type = environment.flags & RUBY_FRAME_MASK;
+    if (!walk_is_shown(type, control[FRAME_PC]))
+        return WALK_CONTINUE;
+    if (!walk_is_coherent(type, control[FRAME_ISEQ])) {
+        walk_push(walk, RAW_FRAME_TORN);
+        return WALK_CONTINUE;
+    }
+    struct raw_frame *frame = walk_push(walk, RAW_FRAME_CODE);
+    frame->iseq = control[FRAME_ISEQ];
+    frame->pc = (__u32)control[FRAME_PC];
+    return walk_find_holder(memory, walk, &environment, frame);
+}
+
+// Turns the frame's raw holder into its method entry, or 0 for code outside any method. An svar,
+// which a regexp match puts there, dies with its frame, so this cannot wait for the daemon.
+WALK_INLINE enum raw_frame_kind walk_unwrap_entry(const struct memory *memory,
+                                                  const struct walk_layout *layout,
+                                                  struct raw_frame *frame)
+{
+    struct ruby_object holder;
+
+    for (__u32 wrappers = 0; wrappers < 2; wrappers++) {
+        if (!frame->entry)
+            return RAW_FRAME_CODE;
+        if (!walk_object(memory, layout, frame->entry, &holder))
+            return walk_is_pointer(frame->entry) ? RAW_FRAME_UNREADABLE : RAW_FRAME_TORN;
+        if (walk_imemo(&holder) == RUBY_IMEMO_CREF)
+            frame->entry = 0;
+        if (walk_imemo(&holder) != RUBY_IMEMO_SVAR)
+            return RAW_FRAME_CODE;
+        frame->entry = holder.words[SVAR_WRAPPED];
+    }
+    return RAW_FRAME_TORN;
+}

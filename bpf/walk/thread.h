@@ -1,0 +1,121 @@
+// From a native thread to the Ruby thread that runs on it, and what will not keep of its state.
+#pragma once
+
+#include "bpf/records.h"
+#include "bpf/walk/object.h"
+
+struct walk_thread {
+    __u64 address;
+    __u64 context_address;
+    __u64 words[THREAD_WORDS];
+    __u64 context[CONTEXT_WORDS];
+};
+
+enum walk_found {
+    WALK_FOUND,
+    WALK_NOT_RUBY,
+    WALK_UNREADABLE,
+};
+
+WALK_INLINE __u64 walk_word(const __u64 words[8], __u64 index)
+{
+    WALK_OPAQUE(index);
+    return words[index & 7];
+}
+
+WALK_INLINE enum walk_found walk_load(const struct memory *memory, __u64 address, void *to,
+                                      __u32 size)
+{
+    if (!walk_is_pointer(address))
+        return WALK_NOT_RUBY;
+    return memory_read(memory, address, to, size) ? WALK_FOUND : WALK_UNREADABLE;
+}
+
+WALK_INLINE enum walk_found walk_thread_of_context(const struct memory *memory,
+                                                   const struct walk_layout *layout, __u64 context,
+                                                   struct walk_thread *thread)
+{
+    enum walk_found found = walk_load(memory, context, thread->context, sizeof(thread->context));
+
+    if (found != WALK_FOUND)
+        return found;
+    thread->context_address = context;
+    thread->address = walk_word(thread->context, layout->context_thread_word);
+    found = walk_load(memory, thread->address, thread->words, sizeof(thread->words));
+    if (found == WALK_FOUND && walk_word(thread->words, layout->thread_vm_word) != layout->vm)
+        return WALK_NOT_RUBY;
+    return found;
+}
+
+WALK_INLINE enum walk_found walk_find_thread(const struct memory *memory,
+                                             const struct walk_layout *layout, __u64 thread_pointer,
+                                             struct walk_thread *thread)
+{
+    __u64 value = thread_pointer;
+
+    for (__u32 hop = 0; hop < WALK_MAX_SLOT_HOPS && hop < layout->slot_hops; hop++) {
+        const enum walk_found found =
+            walk_load(memory, value + layout->slot_path[hop], &value, sizeof(value));
+        if (found != WALK_FOUND)
+            return found;
+        if (!walk_is_pointer(value))
+            return WALK_NOT_RUBY;
+    }
+    if (layout->slot_holds_thread &&
+        !memory_read(memory, value + layout->thread_context_word * sizeof(__u64), &value,
+                     sizeof(value)))
+        return WALK_UNREADABLE;
+    return walk_thread_of_context(memory, layout, value, thread);
+}
+
+WALK_INLINE void walk_thread_name(const struct memory *memory, const struct walk_layout *layout,
+                                  const struct walk_thread *thread, struct raw_thread_name *name)
+{
+    struct ruby_object string;
+    struct ruby_bytes bytes;
+    __u64 value;
+
+    name->length = 0;
+    if (!layout->thread_name ||
+        !memory_read(memory, thread->address + layout->thread_name, &value, sizeof(value)) ||
+        !walk_object(memory, layout, value, &string) || !walk_string(layout, &string, &bytes))
+        return;
+    __u64 size = bytes.length;
+    WALK_OPAQUE(size);
+    if (size > sizeof(name->bytes))
+        size = sizeof(name->bytes);
+    if (!memory_read(memory, bytes.address, name->bytes, size))
+        return;
+    name->length = size;
+    name->encoding = (string.words[0] >> RUBY_ENCODING_SHIFT) & RUBY_ENCODING_MASK;
+}
+
+// The collector's flag is process-wide. It runs on the thread that holds the GVL and, among
+// Ractors, the VM lock; other threads may be running C code or other Ractors meanwhile.
+WALK_INLINE bool walk_thread_collects(const struct memory *memory, const struct walk_layout *layout,
+                                      const struct walk_thread *thread)
+{
+    const __u64 ractor = thread->words[THREAD_RACTOR];
+    __u64 holder;
+
+    if (layout->vm_gvl_owner)
+        return memory_read(memory, layout->vm + layout->vm_gvl_owner, &holder, sizeof(holder)) &&
+               holder == thread->address;
+    if (!memory_read(memory, ractor + layout->ractor_running, &holder, sizeof(holder)) ||
+        holder != thread->context_address)
+        return false;
+    return memory_read(memory, layout->vm + layout->vm_lock_owner, &holder, sizeof(holder)) &&
+           (holder == 0 || holder == ractor);
+}
+
+WALK_INLINE enum raw_gc walk_gc_phase(const struct memory *memory, const struct walk_layout *layout,
+                                      const struct walk_thread *thread, __u32 gc_flags)
+{
+    const __u32 mode = gc_flags & RUBY_GC_MODE_MASK;
+
+    if (!(gc_flags & RUBY_GC_RUNNING) || !walk_thread_collects(memory, layout, thread))
+        return RAW_GC_NONE;
+    if (mode == 0)
+        return RAW_GC_BETWEEN_PHASES;
+    return mode == RUBY_GC_MARKING ? RAW_GC_MARKING : RAW_GC_SWEEPING;
+}

@@ -1,0 +1,21 @@
+// Tells machine code that came from a file from code that a JIT wrote.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include <glib.h>
+
+// Starts zeroed, and reads the process's memory map only when it has to.
+struct code_map {
+    GArray *ranges;
+    bool is_current;
+};
+
+bool code_map_is_generated(struct code_map *map, pid_t pid, uint64_t address);
+// To be called when the process may have mapped another file.
+void code_map_invalidate(struct code_map *map);
+// A fork starts with its parent's mappings, and may be gone before they could be read.
+void code_map_inherit(struct code_map *map, const struct code_map *parent);
+void code_map_clear(struct code_map *map);

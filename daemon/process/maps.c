@@ -1,0 +1,117 @@
+#include "process/maps.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "process/procfs.h"
+
+#define MAPS_LIMIT (32U << 20)
+
+static void mapping_clear(void *item)
+{
+    g_free(((struct mapping *)item)->path);
+}
+
+// Reads a number and steps over the one character that ends it.
+static uint64_t take_number(const char **text, unsigned int base)
+{
+    char *end;
+    const uint64_t number = g_ascii_strtoull(*text, &end, base);
+
+    *text = *end ? end + 1 : end;
+    return number;
+}
+
+// START-END rwxp OFFSET MAJOR:MINOR INODE   PATH
+static bool parse_line(const char *line, struct mapping *mapping)
+{
+    mapping->start = take_number(&line, 16);
+    mapping->end = take_number(&line, 16);
+    if (strnlen(line, 5) < 5 || line[2] != 'x' || mapping->end <= mapping->start)
+        return false;
+    line += 5;
+    mapping->offset = take_number(&line, 16);
+    const unsigned int major_number = (unsigned int)take_number(&line, 16);
+    mapping->device = makedev(major_number, (unsigned int)take_number(&line, 16));
+    mapping->inode = take_number(&line, 10);
+    line += strspn(line, " ");
+    if (!mapping->inode && strcmp(line, "[vdso]") != 0)
+        return false;
+    mapping->path = g_strdup(line);
+    return true;
+}
+
+GArray *maps_parse(const char *text)
+{
+    GArray *mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+    g_autoptr(GString) line = g_string_new(NULL);
+
+    g_array_set_clear_func(mappings, mapping_clear);
+    while (*text) {
+        const char *end = strchrnul(text, '\n');
+        struct mapping mapping;
+
+        g_string_append_len(g_string_truncate(line, 0), text, end - text);
+        if (parse_line(line->str, &mapping))
+            g_array_append_val(mappings, mapping);
+        text = *end ? end + 1 : end;
+    }
+    return mappings;
+}
+
+GArray *maps_read(pid_t pid, GError **error)
+{
+    g_autoptr(GString) text = procfs_read(pid, "maps", MAPS_LIMIT);
+
+    if (!text) {
+        procfs_set_error(error, errno, pid, "memory map");
+        return NULL;
+    }
+    return maps_parse(text->str);
+}
+
+// The target controls the path, so look before opening: it could be a device or a pipe by now.
+static int open_if_mapped(const char *path, const struct mapping *mapping, bool trust_path)
+{
+    const int handle = open(path, O_PATH | O_CLOEXEC);
+    struct stat info;
+    char reopen[32];
+
+    if (handle < 0)
+        return -1;
+    int fd = -1;
+    int cause = ENOENT;
+    if (fstat(handle, &info) == 0 && S_ISREG(info.st_mode) &&
+        (trust_path || info.st_ino == mapping->inode)) {
+        g_snprintf(reopen, sizeof(reopen), "/proc/self/fd/%d", handle);
+        fd = open(reopen, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        cause = errno;
+    }
+    close(handle);
+    errno = cause;
+    return fd;
+}
+
+int mapping_open(pid_t pid, const struct mapping *mapping)
+{
+    g_autofree char *exact = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
+                                             mapping->start, mapping->end);
+    int fd = open_if_mapped(exact, mapping, true);
+    if (fd >= 0)
+        return fd;
+
+    // map_files takes CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE; these do not.
+    const int cause = errno;
+    g_autofree char *by_name = g_strdup_printf("/proc/%d/root%s", pid, mapping->path);
+    g_autofree char *executable = g_strdup_printf("/proc/%d/exe", pid);
+    const char *const others[] = {by_name, executable, mapping->path};
+    for (size_t i = 0; i < G_N_ELEMENTS(others) && fd < 0; i++)
+        fd = open_if_mapped(others[i], mapping, false);
+    errno = cause;
+    return fd;
+}

@@ -1,0 +1,20 @@
+// Another process's memory. It is never stopped, so what is read may be changing.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct memory {
+    pid_t pid;
+};
+
+// All of it or, with errno set, failure.
+bool memory_read(const struct memory *memory, uint64_t address, void *to, size_t size);
+// As many whole words as can be read from `address` on, up to `count`.
+size_t memory_read_words(const struct memory *memory, uint64_t address, uint64_t *to, size_t count);
+// 0 if it cannot be read.
+uint64_t memory_word(const struct memory *memory, uint64_t address);
+// Whether the C string at `address` is `text`.
+bool memory_holds_text(const struct memory *memory, uint64_t address, const char *text);

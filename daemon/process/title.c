@@ -1,0 +1,70 @@
+#include "process/title.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#include <glib.h>
+
+#define MAX_TITLE_CHARACTERS 100
+
+// A title replaces all the arguments with one string.
+static bool has_arguments(const char *cmdline, size_t size)
+{
+    for (size_t i = strlen(cmdline); i < size; i++) {
+        if (cmdline[i])
+            return true;
+    }
+    return false;
+}
+
+// An option, a URL, a setting or an address: where a title turns into configuration.
+static bool is_configuration(const char *word)
+{
+    word += strspn(word, "([{<\"'");
+    return (word[0] == '-' && word[1]) || strstr(word, "://") || strpbrk(word, "=@");
+}
+
+// Bundler's title is $0 followed by the arguments.
+static bool is_command_line(const char *title, const char *program)
+{
+    return program && *program && g_str_has_prefix(title, program) && title[strlen(program)] == ' ';
+}
+
+static char *cut_title(const char *title)
+{
+    g_auto(GStrv) words = g_strsplit(title, " ", -1);
+
+    if (!words[0] || is_configuration(words[0]))
+        return NULL;
+    if (strchr(words[0], '/') || g_str_has_suffix(words[0], ".rb"))
+        return g_path_get_basename(words[0]);
+
+    GString *kept = g_string_new(words[0]);
+    for (char **word = words + 1; *word && !is_configuration(*word); word++)
+        g_string_append_printf(kept, " %s", *word);
+    return g_strchomp(g_string_free(kept, FALSE));
+}
+
+static char *choose(const char *cmdline, size_t size, const char *script, const char *program)
+{
+    char *title = NULL;
+
+    if (!has_arguments(cmdline, size))
+        title =
+            is_command_line(cmdline, program) ? g_path_get_basename(program) : cut_title(cmdline);
+    else if (!script || !*script || script[0] == '-') // ruby -e, or a script on standard input
+        title = g_path_get_basename(cmdline);
+    if (title)
+        return title;
+    return g_path_get_basename(script && *script ? script : "ruby");
+}
+
+char *title_for_display(const char *cmdline, size_t size, const char *script, const char *program)
+{
+    g_autofree char *chosen = choose(cmdline, size, script, program);
+    char *valid = g_utf8_make_valid(chosen, -1);
+
+    if (g_utf8_strlen(valid, -1) > MAX_TITLE_CHARACTERS)
+        *g_utf8_offset_to_pointer(valid, MAX_TITLE_CHARACTERS) = '\0';
+    return valid;
+}

@@ -1,0 +1,222 @@
+#include "ruby/binary.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "error.h"
+#include "process/procfs.h"
+
+// The interpreter alone is more code than this, which rules out most files unopened.
+#define MIN_CODE_SIZE (1U << 20)
+// Read-only data of a program that may have Ruby linked in and no symbol to show for it.
+#define MIN_CONSTANTS_SIZE (200U << 10)
+#define MAX_CONSTANTS_SIZE (8U << 20)
+#define MAX_VERDICTS       4096
+
+struct verdict {
+    bool is_ruby;
+    struct timespec changed; // inode numbers are reused
+    struct ruby_binary binary;
+};
+
+struct ruby_finder {
+    GHashTable *verdicts; // by file_key()
+};
+
+static const char *const variable_names[VARIABLE_COUNT] = {
+    [VARIABLE_VERSION] = "ruby_version",
+    [VARIABLE_OBJECT_CLASS] = "rb_cObject",
+    [VARIABLE_VM] = "ruby_current_vm_ptr",
+};
+
+static bool parse_version(const char *text, struct ruby_version *version)
+{
+    uint32_t *const parts[] = {&version->major, &version->minor, &version->patch};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        char *end;
+
+        if (!g_ascii_isdigit(*text))
+            return false;
+        *parts[i] = (uint32_t)g_ascii_strtoull(text, &end, 10);
+        if (*end != '.' && i + 1 < G_N_ELEMENTS(parts))
+            return false;
+        text = end + 1;
+    }
+    return true;
+}
+
+// Looks for RUBY_DESCRIPTION, in a program that also has a text that only the VM uses.
+static bool search_constants(const struct elf_file *file, struct ruby_version *version)
+{
+    static const char vm_text[] = "RUBY_THREAD_VM_STACK_SIZE";
+    static const char prefix[] = "ruby ";
+    const struct elf_range constants = elf_file_section(file, ".rodata");
+
+    if (constants.size < MIN_CONSTANTS_SIZE || constants.size > MAX_CONSTANTS_SIZE)
+        return false;
+    g_autofree char *text = g_malloc0(constants.size + 1);
+    if (!elf_file_read(file, constants.start, text, constants.size) ||
+        !memmem(text, constants.size, vm_text, sizeof(vm_text)))
+        return false;
+
+    const char *const end = text + constants.size;
+    for (const char *at = text; (at = memmem(at, end - at, prefix, strlen(prefix)));) {
+        at += strlen(prefix);
+        if (parse_version(at, version))
+            return true;
+    }
+    return false;
+}
+
+static bool inspect(int fd, struct ruby_binary *binary)
+{
+    g_autoptr(elf_file_t) file = elf_file_open(fd);
+    uint64_t *const variables = binary->variables;
+    char version[16] = {0};
+
+    if (!file)
+        return false;
+    binary->segments = *elf_file_segments(file);
+    elf_file_find_symbols(file, false, variable_names, variables, VARIABLE_COUNT);
+
+    // A program that links to libruby may define these too, as copies that the loader fills in.
+    const bool is_ruby =
+        (variables[VARIABLE_VERSION] && variables[VARIABLE_OBJECT_CLASS] &&
+         elf_file_read(file, variables[VARIABLE_VERSION], version, sizeof(version) - 1) &&
+         parse_version(version, &binary->version)) ||
+        (binary->segments.is_program && search_constants(file, &binary->version));
+    if (is_ruby && !variables[VARIABLE_VM])
+        elf_file_find_symbols(file, true, variable_names, variables, VARIABLE_COUNT);
+    return is_ruby;
+}
+
+static char *file_key(const struct mapping *mapping)
+{
+    return g_strdup_printf("%" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT,
+                           mapping->device, mapping->inode, mapping->end - mapping->start);
+}
+
+struct ruby_finder *ruby_finder_new(void)
+{
+    struct ruby_finder *finder = g_new0(struct ruby_finder, 1);
+
+    finder->verdicts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    return finder;
+}
+
+void ruby_finder_free(struct ruby_finder *finder)
+{
+    if (!finder)
+        return;
+    g_hash_table_unref(finder->verdicts);
+    g_free(finder);
+}
+
+bool ruby_finder_suspects(const struct ruby_finder *finder, const struct mapping *mapping)
+{
+    if (!mapping->inode || mapping->end - mapping->start < MIN_CODE_SIZE)
+        return false;
+
+    g_autofree char *key = file_key(mapping);
+    const struct verdict *verdict = g_hash_table_lookup(finder->verdicts, key);
+    return !verdict || verdict->is_ruby;
+}
+
+// NULL, with errno set, if the file cannot be opened.
+static const struct verdict *judge(struct ruby_finder *finder, pid_t pid,
+                                   const struct mapping *mapping)
+{
+    const int fd = mapping_open(pid, mapping);
+    struct stat info = {0};
+
+    if (fd < 0)
+        return NULL;
+    fstat(fd, &info);
+
+    g_autofree char *key = file_key(mapping);
+    struct verdict *verdict = g_hash_table_lookup(finder->verdicts, key);
+    if (!verdict || memcmp(&verdict->changed, &info.st_ctim, sizeof(info.st_ctim)) != 0) {
+        verdict = g_new0(struct verdict, 1);
+        verdict->changed = info.st_ctim;
+        verdict->is_ruby = inspect(fd, &verdict->binary);
+        if (g_hash_table_size(finder->verdicts) >= MAX_VERDICTS)
+            g_hash_table_remove_all(finder->verdicts);
+        g_hash_table_replace(finder->verdicts, g_steal_pointer(&key), verdict);
+    }
+    close(fd);
+    return verdict;
+}
+
+// Only for telling the user about a Ruby that we may not look at.
+static bool is_named_like_ruby(const char *path)
+{
+    g_autofree char *name = g_path_get_basename(path);
+
+    return g_str_has_prefix(name, "libruby") || g_str_has_prefix(name, "ruby");
+}
+
+bool ruby_finder_recognises(struct ruby_finder *finder, pid_t pid, const struct mapping *mapping)
+{
+    const struct verdict *verdict = judge(finder, pid, mapping);
+
+    return verdict ? verdict->is_ruby : is_named_like_ruby(mapping->path);
+}
+
+static struct ruby_image *image_new(const struct ruby_binary *binary, const struct mapping *mapping)
+{
+    struct ruby_image *image = g_new0(struct ruby_image, 1);
+
+    image->binary = *binary;
+    image->bias = mapping->start - mapping->offset - binary->segments.code_skew;
+    image->path = g_utf8_make_valid(mapping->path, -1);
+    return image;
+}
+
+// Where even the memory map is closed to us, the name is all there is to go by.
+static bool is_called_ruby(pid_t pid)
+{
+    g_autoptr(GString) cmdline = procfs_read(pid, "cmdline", PATH_MAX);
+    g_autoptr(GString) name = procfs_read(pid, "comm", NAME_MAX);
+
+    return (cmdline && is_named_like_ruby(cmdline->str)) || (name && is_named_like_ruby(name->str));
+}
+
+struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(GArray) mappings = maps_read(pid, &failure);
+
+    for (guint i = 0; mappings && i < mappings->len; i++) {
+        const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
+        if (!ruby_finder_suspects(finder, mapping))
+            continue;
+
+        const struct verdict *verdict = judge(finder, pid, mapping);
+        const int cause = errno;
+        if (verdict && verdict->is_ruby)
+            return image_new(&verdict->binary, mapping);
+        if (!verdict && !failure && is_named_like_ruby(mapping->path))
+            procfs_set_error(&failure, cause, pid, "Ruby binary");
+    }
+    if (failure && (mappings || failure->code != ERROR_DENIED || is_called_ruby(pid)))
+        g_propagate_error(error, g_steal_pointer(&failure));
+    else if (failure)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_NOT_RUBY, "%s", failure->message);
+    else
+        g_set_error(error, RBLOUPE_ERROR, ERROR_NOT_RUBY,
+                    "process %d is not Ruby: it has neither libruby nor a program with CRuby "
+                    "linked in mapped",
+                    pid);
+    return NULL;
+}
+
+void ruby_image_free(struct ruby_image *image)
+{
+    if (!image)
+        return;
+    g_free(image->path);
+    g_free(image);
+}

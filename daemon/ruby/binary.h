@@ -1,0 +1,48 @@
+// Telling CRuby's machine code from any other, whatever its file is called.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <glib.h>
+
+#include "process/elf_file.h"
+#include "process/maps.h"
+#include "ruby/layout.h"
+
+// Variables that shorten the search for the VM. Any of them may be stripped.
+enum ruby_variable {
+    VARIABLE_VERSION,
+    VARIABLE_OBJECT_CLASS,
+    VARIABLE_VM,
+    VARIABLE_COUNT,
+};
+
+// A libruby, or a program with Ruby linked in. Addresses are the file's own.
+struct ruby_binary {
+    struct ruby_version version;
+    struct elf_segments segments;
+    uint64_t variables[VARIABLE_COUNT]; // 0 if there is no symbol
+};
+
+// A binary as one process has it loaded.
+struct ruby_image {
+    struct ruby_binary binary;
+    uint64_t bias; // added to the file's addresses
+    char *path;
+};
+
+// Remembers the files that it has looked into.
+struct ruby_finder;
+
+struct ruby_finder *ruby_finder_new(void);
+void ruby_finder_free(struct ruby_finder *finder);
+
+// False if the mapping is known not to be Ruby, without any system call.
+bool ruby_finder_suspects(const struct ruby_finder *finder, const struct mapping *mapping);
+// Whether it is Ruby; true as well if it looks so by name and cannot be opened.
+bool ruby_finder_recognises(struct ruby_finder *finder, pid_t pid, const struct mapping *mapping);
+// Fails with ERROR_NOT_RUBY if the process has none mapped.
+struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GError **error);
+
+void ruby_image_free(struct ruby_image *image);

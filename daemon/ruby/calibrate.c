@@ -1,0 +1,133 @@
+// Searches for fields that lie too deep in their structures for a table to be right about them.
+#include "ruby/calibrate.h"
+
+#include <string.h>
+
+#include "bpf/arch.h"
+#include "ruby/object.h"
+
+#define WORD           sizeof(uint64_t)
+#define VM_WORDS       256
+#define RACTOR_WORDS   96
+#define OBJSPACE_WORDS 512
+#define NAME_REACH     48 // words either side of the table's offset
+// After the Ractor list and its counts, the main Ractor, the main thread and a mutex.
+#define VM_LOCK_OWNER (48 + ARCH_MUTEX_SIZE)
+#define VM_GVL_OWNER  8
+
+static bool is_nil_or_object(const struct ruby *ruby, uint64_t value)
+{
+    return value == ruby->vm->layout->nil || walk_is_pointer(value);
+}
+
+// With Ractors came fiber schedulers: the name follows the scheduler and a small count.
+static bool is_thread_name(const struct ruby *ruby, uint64_t address)
+{
+    uint64_t words[3];
+
+    if (!memory_read(&ruby->memory, address - 2 * WORD, words, sizeof(words)) ||
+        (words[2] != ruby->vm->layout->nil && !ruby_is(ruby, words[2], RUBY_T_STRING)))
+        return false;
+    return !ruby->vm->layout->has_ractors ||
+           (is_nil_or_object(ruby, words[0]) && (uint32_t)words[1] <= 2);
+}
+
+void calibrate_thread_name(const struct ruby *ruby, uint64_t thread)
+{
+    const int32_t near = ruby->vm->layout->thread_name_near;
+
+    for (int32_t i = 0; i < 2 * NAME_REACH; i++) {
+        const int32_t offset = near + (i % 2 ? (i + 1) / 2 : -i / 2) * (int32_t)WORD;
+        if (offset > 0 && is_thread_name(ruby, thread + offset)) {
+            ruby->vm->walk.thread_name = offset;
+            return;
+        }
+    }
+}
+
+// The Ractor points at its running context and then at its main thread.
+static bool find_lock_holders(const struct ruby *ruby, uint64_t thread)
+{
+    struct walk_layout *walk = &ruby->vm->walk;
+    uint64_t words[RACTOR_WORDS];
+
+    if (!ruby->vm->layout->has_ractors) {
+        walk->vm_gvl_owner = VM_GVL_OWNER;
+        return true;
+    }
+    const uint64_t ractor = memory_word(&ruby->memory, thread + THREAD_RACTOR * WORD);
+    const size_t count = memory_read_words(&ruby->memory, ractor, words, RACTOR_WORDS);
+    for (size_t i = 1; i < count; i++) {
+        if (words[i] != thread)
+            continue;
+        const uint64_t runner =
+            memory_word(&ruby->memory, words[i - 1] + ruby->vm->layout->context_thread);
+        if (memory_word(&ruby->memory, runner + THREAD_RACTOR * WORD) == ractor) {
+            walk->ractor_running = (i - 1) * WORD;
+            walk->vm_lock_owner = VM_LOCK_OWNER;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_cpu_seconds(uint64_t word)
+{
+    double seconds;
+
+    memcpy(&seconds, &word, sizeof(seconds));
+    return seconds > 1e-6 && seconds < 1e9;
+}
+
+// The object space holds the bounds of the heap; a little further on, the CPU time at which it
+// was made, which is its first floating-point number, and then the minor and major counts.
+static size_t find_counts(const uint64_t *words, size_t count, uint64_t heap_object)
+{
+    for (size_t i = 0; i + 1 < count; i++) {
+        if (!walk_is_pointer(words[i]) || words[i] > heap_object || words[i + 1] <= heap_object ||
+            !walk_is_pointer(words[i + 1]))
+            continue;
+        for (size_t time = i + 6; time < i + 16 && time + 2 < count; time++) {
+            if (is_cpu_seconds(words[time]) && words[time + 1] <= UINT32_MAX &&
+                words[time + 2] <= UINT32_MAX)
+                return time + 1;
+        }
+    }
+    return 0;
+}
+
+// A version that we have no table for must show the one flag that is nearly always set.
+static bool has_flags(const struct ruby_vm *vm, const uint64_t *words)
+{
+    const uint32_t measuring = 0xfc00;
+    uint32_t flags;
+
+    memcpy(&flags, (const char *)words + vm->layout->gc_flags, sizeof(flags));
+    return flags <= UINT16_MAX &&
+           (ruby_layout_is_exact(vm->layout, &vm->version) || (flags & measuring));
+}
+
+void calibrate_collector(const struct ruby *ruby, uint64_t thread)
+{
+    struct walk_layout *walk = &ruby->vm->walk;
+    uint64_t vm[VM_WORDS];
+    uint64_t words[OBJSPACE_WORDS];
+    const size_t vm_count = memory_read_words(&ruby->memory, walk->vm, vm, VM_WORDS);
+
+    if (!find_lock_holders(ruby, thread))
+        return;
+    // Other allocations may lie just before it; its own pointer is the nearest to the counts.
+    size_t nearest = SIZE_MAX;
+    for (size_t i = 1; i < vm_count; i++) {
+        if (!walk_is_pointer(vm[i]))
+            continue;
+        const size_t count = memory_read_words(&ruby->memory, vm[i], words, OBJSPACE_WORDS);
+        const size_t counts = find_counts(words, count, vm[0]);
+        if (!counts || counts >= nearest)
+            continue;
+        nearest = counts;
+        const bool proven = has_flags(ruby->vm, words);
+        walk->gc_flags = proven ? vm[i] + ruby->vm->layout->gc_flags : 0;
+        walk->gc_counts = proven ? vm[i] + counts * WORD : 0;
+    }
+}

@@ -1,0 +1,109 @@
+#include "ruby/layout.h"
+
+#include <glib.h>
+
+// Oldest first.
+// clang-format off
+static const struct ruby_layout layouts[] = {
+    {
+        .major = 2, .minor = 7,
+        .nil = 8, .old_flags = 0x60, .moved_destination = 8, .string_embedded = 16,
+        .array_length_mask = 0x18000, .encoding_entry_size = 24,
+        .frame_size = 56, .context_thread = 56, .has_ractors = false, .vm_main_thread = 192,
+        .thread_vm = 24, .thread_context = 32, .thread_native = 0, .native_pthread = 72,
+        .thread_name_near = 360, .gc_flags = 16,
+        .first_line_is_fixnum = true, .body_lines = 120, .body_parent = 168, .line_entry_size = 8,
+        .class_storage = CLASS_IN_TABLE, .singleton_flag = 0x1000, .class_extension = 24,
+        .class_super = 16, .class_methods = 16, .class_variables = 8,
+    },
+    {
+        .major = 3, .minor = 0,
+        .nil = 8, .old_flags = 0x60, .moved_destination = 16, .string_embedded = 16,
+        .array_length_mask = 0x18000, .encoding_entry_size = 24,
+        .frame_size = 56, .context_thread = 56, .has_ractors = true, .vm_main_thread = 40,
+        .thread_vm = 32, .thread_context = 40, .thread_native = 0, .native_pthread = 80,
+        .thread_name_near = 384, .gc_flags = 16,
+        .first_line_is_fixnum = true, .body_lines = 120, .body_parent = 168, .line_entry_size = 8,
+        .class_storage = CLASS_IN_TABLE, .singleton_flag = 0x1000, .class_extension = 24,
+        .class_super = 16, .class_methods = 16, .class_variables = 8,
+    },
+    {
+        .major = 3, .minor = 1,
+        .nil = 8, .old_flags = 0x60, .moved_destination = 16, .string_embedded = 16,
+        .array_length_mask = 0x18000, .encoding_entry_size = 24,
+        .frame_size = 64, .context_thread = 48, .has_ractors = true, .vm_main_thread = 40,
+        .thread_vm = 32, .thread_context = 40, .thread_native = 0, .native_pthread = 80,
+        .thread_name_near = 352, .gc_flags = 16,
+        .first_line_is_fixnum = true, .body_lines = 120, .body_parent = 168, .line_entry_size = 12,
+        .class_storage = CLASS_IN_TABLE, .singleton_flag = 0x1000, .class_extension = 24,
+        .class_super = 16, .class_methods = 16, .class_variables = 8,
+    },
+    {
+        .major = 3, .minor = 2,
+        .nil = 4, .old_flags = 0x60, .moved_destination = 16, .string_embedded = 24,
+        .array_length_mask = 0x3f8000, .encoding_entry_size = 24,
+        .frame_size = 64, .context_thread = 48, .has_ractors = true, .vm_main_thread = 40,
+        .thread_vm = 32, .thread_context = 48, .thread_native = 40, .native_pthread = 8,
+        .thread_name_near = 304, .gc_flags = 16,
+        .first_line_is_fixnum = false, .body_lines = 112, .body_parent = 160, .line_entry_size = 12,
+        .class_storage = CLASS_IN_SHAPE, .singleton_flag = 0x1000, .class_extension = 0,
+        .class_super = 16, .class_methods = 24, .class_variables = 32,
+    },
+    {
+        .major = 3, .minor = 3,
+        .nil = 4, .old_flags = 0x20, .moved_destination = 16, .string_embedded = 24,
+        .array_length_mask = 0x3f8000, .encoding_entry_size = 24,
+        .frame_size = 56, .context_thread = 48, .has_ractors = true, .vm_main_thread = 40,
+        .thread_vm = 32, .thread_context = 48, .thread_native = 40, .native_pthread = 16,
+        .thread_name_near = 432, .gc_flags = 16,
+        .first_line_is_fixnum = false, .body_lines = 112, .body_parent = 160, .line_entry_size = 12,
+        .class_storage = CLASS_IN_FIELDS, .singleton_flag = 0x1000, .class_extension = 0,
+        .class_super = 16, .class_methods = 24,
+        .class_attached = 128, .class_permanent = 149, .class_path = 152,
+    },
+    {
+        .major = 3, .minor = 4,
+        .nil = 4, .old_flags = 0x20, .moved_destination = 16, .string_embedded = 24,
+        .array_length_mask = 0x3f8000, .encoding_entry_size = 24,
+        .frame_size = 56, .context_thread = 48, .has_ractors = true, .vm_main_thread = 40,
+        .thread_vm = 32, .thread_context = 48, .thread_native = 40, .native_pthread = 16,
+        .thread_name_near = 448, .gc_flags = 20,
+        .first_line_is_fixnum = false, .body_lines = 112, .body_parent = 160, .line_entry_size = 12,
+        .class_storage = CLASS_IN_FIELDS, .singleton_flag = 0x2000, .class_extension = 0,
+        .class_super = 16, .class_methods = 24,
+        .class_attached = 128, .class_permanent = 149, .class_path = 152,
+    },
+    {
+        .major = 4, .minor = 0,
+        .nil = 4, .old_flags = 0x20, .moved_destination = 16, .string_embedded = 24,
+        .array_length_mask = 0x3f8000, .encoding_entry_size = 32,
+        .frame_size = 56, .context_thread = 48, .has_ractors = true, .vm_main_thread = 40,
+        .thread_vm = 32, .thread_context = 48, .thread_native = 40, .native_pthread = 16,
+        .thread_name_near = 448, .gc_flags = 28,
+        .first_line_is_fixnum = false, .body_lines = 112, .body_parent = 168, .line_entry_size = 12,
+        .class_storage = CLASS_IN_FIELDS, .singleton_flag = 0x2000, .class_extension = 0,
+        .class_super = 32, .class_methods = 48,
+        .class_attached = 136, .class_permanent = 149, .class_path = 152,
+    },
+};
+// clang-format on
+
+const struct ruby_layout *ruby_layout_nearest(const struct ruby_version *version)
+{
+    for (size_t i = G_N_ELEMENTS(layouts); i-- > 0;) {
+        if (layouts[i].major < version->major ||
+            (layouts[i].major == version->major && layouts[i].minor <= version->minor))
+            return &layouts[i];
+    }
+    return NULL;
+}
+
+const struct ruby_layout *ruby_layout_oldest(void)
+{
+    return &layouts[0];
+}
+
+bool ruby_layout_is_exact(const struct ruby_layout *layout, const struct ruby_version *version)
+{
+    return layout->major == version->major && layout->minor == version->minor;
+}

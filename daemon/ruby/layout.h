@@ -1,0 +1,64 @@
+// What differs between CRuby's minor versions. docs/ruby-versions.md says how to add one.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct ruby_version {
+    uint32_t major;
+    uint32_t minor;
+    uint32_t patch;
+};
+
+// Where a class keeps its name and, if it is a singleton class, its object.
+enum class_storage {
+    CLASS_IN_TABLE,  // as hidden instance variables, in an st_table
+    CLASS_IN_SHAPE,  // as hidden instance variables, indexed by the shape tree
+    CLASS_IN_FIELDS, // in fields of its own
+};
+
+// Offsets are in bytes. Those deep in rb_vm_t, rb_thread_t and the Ractor move with patch releases
+// and the C library, so they are searched for in the live process instead.
+struct ruby_layout {
+    uint32_t major;
+    uint32_t minor;
+
+    uint8_t nil;                 // Qnil
+    uint8_t old_flags;           // RUBY_FL_PROMOTED
+    uint8_t moved_destination;   // struct RMoved: destination
+    uint8_t string_embedded;     // struct RString: as.embed.ary
+    uint32_t array_length_mask;  // RARRAY_EMBED_LEN_MASK
+    uint8_t encoding_entry_size; // sizeof(struct rb_encoding_entry)
+
+    uint8_t frame_size;        // sizeof(rb_control_frame_t)
+    uint8_t context_thread;    // rb_execution_context_t: thread_ptr
+    bool has_ractors;          // else the running thread is under a pthread key, not in TLS
+    uint8_t vm_main_thread;    // rb_vm_t: ractor.main_thread or main_thread, on x86-64
+    uint8_t thread_vm;         // rb_thread_t: vm
+    uint8_t thread_context;    // rb_thread_t: ec
+    uint8_t thread_native;     // rb_thread_t: nt; 0 if the thread holds the pthread_t itself
+    uint8_t native_pthread;    // thread_id, in whichever holds it
+    uint16_t thread_name_near; // rb_thread_t: name, where the search starts
+    uint8_t gc_flags;          // rb_objspace_t: flags
+
+    bool first_line_is_fixnum; // rb_iseq_location_t: first_lineno is a VALUE
+    uint8_t body_lines;        // rb_iseq_constant_body: insns_info
+    uint8_t body_parent;       // rb_iseq_constant_body: parent_iseq
+    uint8_t line_entry_size;   // sizeof(struct iseq_insn_info_entry)
+
+    enum class_storage class_storage;
+    uint32_t singleton_flag; // RUBY_FL_SINGLETON
+    uint8_t class_extension; // struct RClass: ptr; 0 if rb_classext_t follows the class
+    uint8_t class_super;     // from the class
+    // From the extension if it is apart, else from the class:
+    uint8_t class_methods;   // m_tbl
+    uint8_t class_variables; // iv_tbl or iv_ptr
+    uint8_t class_attached;  // as.singleton_class.attached_object
+    uint8_t class_permanent; // permanent_classpath, as the byte whose lowest bit it is
+    uint8_t class_path;      // classpath
+};
+
+// The version's own table, the newest for a later version, or NULL for one that is too old.
+const struct ruby_layout *ruby_layout_nearest(const struct ruby_version *version);
+const struct ruby_layout *ruby_layout_oldest(void);
+bool ruby_layout_is_exact(const struct ruby_layout *layout, const struct ruby_version *version);

@@ -1,0 +1,76 @@
+#include "ruby/method.h"
+
+#include "ruby/class.h"
+#include "ruby/object.h"
+
+#define METHOD_TYPE_MASK 0x0f
+#define CREF_CLASS       2
+#define OBJECT_CLASS     1
+#define MAX_ANCESTORS    256
+
+// The first of `klass` and its ancestors to have the definition under its original name, or 0.
+// `name_holder` is set to the first that has the name at all.
+static uint64_t find_definer(const struct ruby *ruby, uint64_t klass, uint64_t definition,
+                             uint64_t id, uint64_t *name_holder)
+{
+    struct ruby_object entry;
+
+    for (int i = 0; klass && i < MAX_ANCESTORS; i++, klass = ruby_class_super(ruby, klass)) {
+        if (!ruby_read_imemo(ruby, ruby_class_method(ruby, klass, id), RUBY_IMEMO_ENTRY, &entry))
+            continue;
+        if (entry.words[ENTRY_DEFINITION] == definition)
+            return entry.words[ENTRY_OWNER];
+        if (name_holder && !*name_holder)
+            *name_holder = entry.words[ENTRY_OWNER];
+    }
+    return 0;
+}
+
+// The entry of an alias or a copy has the class that made it, and the definition has the original
+// name. Ruby's backtrace pairs the two, though that class may have no method of that name.
+static void trace_alias(const struct ruby *ruby, const struct ruby_object *entry,
+                        const __u64 definition[DEFINITION_WORDS], struct ruby_method *method)
+{
+    const uint64_t address = entry->words[ENTRY_DEFINITION];
+    struct ruby_object cref;
+    uint64_t name_holder = 0;
+    uint64_t lexical = 0;
+
+    if (method->type == METHOD_RUBY &&
+        ruby_read_imemo(ruby, definition[DEFINITION_CREF], RUBY_IMEMO_CREF, &cref))
+        lexical = cref.words[CREF_CLASS];
+
+    uint64_t definer = find_definer(ruby, method->owner, address, method->id, &name_holder);
+    if (!definer && lexical)
+        definer = find_definer(ruby, lexical, address, method->id, NULL);
+    if (!definer && lexical) // `def self.name`
+        definer = find_definer(
+            ruby, memory_word(&ruby->memory, lexical + OBJECT_CLASS * sizeof(uint64_t)), address,
+            method->id, NULL);
+    if (definer) {
+        method->owner = definer;
+    } else if (name_holder != method->owner) { // else it was redefined in place, as alias chains do
+        method->id = entry->words[ENTRY_CALLED_ID];
+        method->is_original = false;
+    }
+}
+
+bool ruby_method_read(const struct ruby *ruby, uint64_t entry, struct ruby_method *method)
+{
+    struct ruby_object object;
+    __u64 definition[DEFINITION_WORDS];
+
+    if (!ruby_read_imemo(ruby, entry, RUBY_IMEMO_ENTRY, &object) ||
+        !memory_read(&ruby->memory, object.words[ENTRY_DEFINITION], definition, sizeof(definition)))
+        return false;
+    *method = (struct ruby_method){
+        .type = definition[DEFINITION_TYPE] & METHOD_TYPE_MASK,
+        .iseq = definition[DEFINITION_ISEQ],
+        .owner = object.words[ENTRY_OWNER],
+        .id = definition[DEFINITION_ORIGINAL_ID],
+        .is_original = true,
+    };
+    if (object.words[ENTRY_CALLED_ID] != method->id)
+        trace_alias(ruby, &object, definition, method);
+    return true;
+}

@@ -1,0 +1,24 @@
+// What a method entry says of its method.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "ruby/vm.h"
+
+enum ruby_method_type {
+    METHOD_RUBY = 0,
+    METHOD_C = 1,
+    METHOD_BLOCK = 4, // made by define_method
+};
+
+struct ruby_method {
+    enum ruby_method_type type; // or another that we have no name for
+    uint64_t iseq;              // of a METHOD_RUBY
+    // A class and a name that belong together, even if it was called through an alias or a copy.
+    uint64_t owner;
+    uint64_t id;
+    bool is_original; // false if only the alias is left, so that `id` is not the name in the source
+};
+
+bool ruby_method_read(const struct ruby *ruby, uint64_t entry, struct ruby_method *method);

@@ -1,0 +1,70 @@
+#include "ruby/stack.h"
+
+static const char *const marker_names[MARKER_COUNT] = {
+    [MARKER_UNKNOWN] = FRAME_UNKNOWN,  [MARKER_TRUNCATED] = FRAME_TRUNCATED,
+    [MARKER_NATIVE] = "(native code)", [MARKER_GC] = "(garbage collection)",
+    [MARKER_MARKING] = "(marking)",    [MARKER_SWEEPING] = "(sweeping)",
+};
+
+struct ruby_stack *ruby_stack_new(void)
+{
+    struct ruby_stack *stack = g_new0(struct ruby_stack, 1);
+
+    for (size_t i = 0; i < MARKER_COUNT; i++)
+        stack->markers[i] = frame_get_marker(marker_names[i]);
+    return stack;
+}
+
+void ruby_stack_free(struct ruby_stack *stack)
+{
+    if (!stack)
+        return;
+    for (size_t i = 0; i < MARKER_COUNT; i++)
+        frame_unref(stack->markers[i]);
+    g_free(stack);
+}
+
+static void add_marker(struct ruby_stack *stack, enum stack_marker marker)
+{
+    stack->marked |= 1U << marker;
+    stack->frames[stack->depth++] = stack->markers[marker];
+}
+
+static void add_collector(struct ruby_stack *stack, enum raw_gc gc)
+{
+    if (gc == RAW_GC_MARKING || gc == RAW_GC_SWEEPING)
+        add_marker(stack, gc == RAW_GC_MARKING ? MARKER_MARKING : MARKER_SWEEPING);
+    if (gc != RAW_GC_NONE)
+        add_marker(stack, MARKER_GC);
+}
+
+void ruby_stack_name(struct ruby_stack *stack, const struct ruby *ruby, struct code_cache *cache,
+                     const struct raw_sample *sample, bool in_jit_code)
+{
+    bool replaced = false;
+
+    stack->depth = stack->marked = 0;
+    code_cache_trim(cache);
+    add_collector(stack, sample->gc);
+    for (uint32_t i = 0; i < sample->depth; i++) {
+        const struct raw_frame *raw = &sample->frames[i];
+        const bool is_leaf = i == 0;
+        struct code *code = raw->kind == RAW_FRAME_CODE
+                                ? code_cache_find(cache, ruby, raw, (int64_t)sample->time_ns)
+                                : NULL;
+        const bool torn = code ? code_is_torn(code) : raw->kind == RAW_FRAME_TORN;
+
+        if (torn && is_leaf)
+            continue; // still being pushed, so the time is its caller's
+        if (raw->kind == RAW_FRAME_GAP)
+            add_marker(stack, MARKER_TRUNCATED);
+        else if (!code || torn)
+            add_marker(stack, MARKER_UNKNOWN);
+        else if (!replaced)
+            stack->frames[stack->depth++] =
+                is_leaf && in_jit_code ? code_first_frame(code) : code_frame_at(code, raw->pc);
+        replaced = code && code_replaces_caller(code);
+    }
+    if (stack->depth == 0)
+        add_marker(stack, MARKER_NATIVE);
+}

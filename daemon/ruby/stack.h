@@ -1,0 +1,35 @@
+// Turns the raw frames of a sample into the frames of a Ruby backtrace.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "bpf/records.h"
+#include "profile/frame.h"
+#include "ruby/code_cache.h"
+
+enum stack_marker {
+    MARKER_UNKNOWN,
+    MARKER_TRUNCATED,
+    MARKER_NATIVE,
+    MARKER_GC,
+    MARKER_MARKING,
+    MARKER_SWEEPING,
+    MARKER_COUNT,
+};
+
+// Reused from sample to sample. Its frames are borrowed from the code cache.
+struct ruby_stack {
+    const struct frame *markers[MARKER_COUNT];
+    uint32_t marked; // a bit for each marker that it holds
+    uint32_t depth;
+    const struct frame *frames[RAW_MAX_FRAMES + 3]; // leaf first; room for a gap and the collector
+};
+
+struct ruby_stack *ruby_stack_new(void);
+void ruby_stack_free(struct ruby_stack *stack);
+
+// Compiled code does not keep the program counter up to date, so with `in_jit_code` the leaf is
+// given its first line.
+void ruby_stack_name(struct ruby_stack *stack, const struct ruby *ruby, struct code_cache *cache,
+                     const struct raw_sample *sample, bool in_jit_code);

@@ -1,0 +1,299 @@
+#include "sampler/sampler.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "log.h"
+#include "sampler/mailbox.h"
+#include "sampler/scope.h"
+#include "sampler/targets.h"
+#include "source/timers.h"
+
+// The kernel wakes us sooner for a frame that it has not seen before.
+#define DRAIN_INTERVAL_NS (200 * NS_PER_MS)
+// News of processes is let pile up for this long, so that a busy host cannot keep us awake.
+// A launched command's boot must show, hence less of it with roots.
+#define HOST_NEWS_REST_NS   (20 * NS_PER_MS)
+#define SCOPED_NEWS_REST_NS (3 * NS_PER_MS)
+#define HOTPLUG_INTERVAL_NS (10 * NS_PER_SECOND)
+
+struct subscription {
+    int64_t from_ns;
+    int64_t to_ns;
+    sample_fn deliver;
+    void *data;
+    uint64_t lost_before;
+};
+
+struct sampler {
+    int64_t period_ns;
+    bool scoped;
+    struct mailbox *mailbox;
+    GThread *thread;
+
+    // The rest belongs to that thread.
+    struct kernel *kernel;
+    struct timers *timers;
+    struct watch *watch;
+    struct targets *targets;
+    struct ruby_stack *stack;
+    GPtrArray *subscriptions;
+    uint64_t orphans; // samples of processes that nothing was known of
+    long online_cpus;
+    int64_t hotplug_due_ns;
+    bool stopping;
+};
+
+// What a call from another thread takes and brings back.
+struct request {
+    struct sampler *sampler;
+    struct subscription *subscription;
+    uint64_t lost;
+    GPtrArray *reports;
+};
+
+static void on_raw_sample(const struct raw_sample *raw, void *data)
+{
+    struct sampler *sampler = data;
+    struct target *target = targets_find(sampler->targets, raw);
+    struct sample sample = {.count = 1, .weight = sampler->period_ns};
+
+    if (!target) {
+        sampler->orphans++;
+        return;
+    }
+    target_name_sample(target, raw, sampler->stack, &sample);
+    for (guint i = 0; i < sampler->subscriptions->len; i++) {
+        const struct subscription *subscription = sampler->subscriptions->pdata[i];
+        if (sample.time_ns >= subscription->from_ns && sample.time_ns < subscription->to_ns)
+            subscription->deliver(&sample, subscription->data);
+    }
+}
+
+// Opens what exists once for each online CPU, and only then replaces what was open before.
+static bool cover_cpus(struct sampler *sampler, GError **error)
+{
+    const long online = sysconf(_SC_NPROCESSORS_ONLN);
+    struct watch *watch = watch_start(&targets_listener, sampler->targets, error);
+    struct timers *timers = watch ? timers_start(sampler->kernel, sampler->period_ns, error) : NULL;
+
+    if (!timers) {
+        watch_stop(watch);
+        return false;
+    }
+    timers_stop(sampler->timers);
+    watch_stop(sampler->watch);
+    sampler->timers = timers;
+    sampler->watch = watch;
+    sampler->online_cpus = online;
+    targets_rescan(sampler->targets);
+    return true;
+}
+
+static void follow_hotplug(struct sampler *sampler, int64_t now)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (now < sampler->hotplug_due_ns)
+        return;
+    sampler->hotplug_due_ns = now + HOTPLUG_INTERVAL_NS;
+    if (sysconf(_SC_NPROCESSORS_ONLN) != sampler->online_cpus && !cover_cpus(sampler, &error))
+        log_line("new CPUs are not sampled: %s", error->message);
+}
+
+// Returns when there will be more to do.
+static int64_t catch_up(struct sampler *sampler)
+{
+    const int64_t now = clock_now_ns();
+
+    follow_hotplug(sampler, now);
+    watch_drain(sampler->watch);
+    kernel_drain(sampler->kernel);
+
+    const int64_t due = MIN(targets_update(sampler->targets), sampler->hotplug_due_ns);
+    return targets_any(sampler->targets) ? MIN(due, now + DRAIN_INTERVAL_NS) : due;
+}
+
+static void *run(void *data)
+{
+    enum {
+        MAILBOX,
+        SAMPLES,
+        NEWS,
+        SOURCES
+    };
+    struct sampler *sampler = data;
+    int64_t rest_until = 0;
+
+    while (!sampler->stopping) {
+        const int64_t due = catch_up(sampler);
+        const int64_t now = clock_now_ns();
+        const bool resting = now < rest_until;
+        const int64_t wait = MAX((resting ? MIN(due, rest_until) : due) - now, 0);
+        const struct timespec timeout = {wait / NS_PER_SECOND, wait % NS_PER_SECOND};
+        struct pollfd sources[SOURCES] = {
+            [MAILBOX] = {.fd = mailbox_fd(sampler->mailbox), .events = POLLIN},
+            [SAMPLES] = {.fd = kernel_fd(sampler->kernel), .events = POLLIN},
+            [NEWS] = {.fd = resting ? -1 : watch_fd(sampler->watch), .events = POLLIN},
+        };
+
+        ppoll(sources, SOURCES, &timeout, NULL);
+        if (sources[NEWS].revents)
+            rest_until =
+                clock_now_ns() + (sampler->scoped ? SCOPED_NEWS_REST_NS : HOST_NEWS_REST_NS);
+        if (sources[MAILBOX].revents)
+            mailbox_serve(sampler->mailbox);
+    }
+    return NULL;
+}
+
+// Signals are for the program's main thread.
+static void start_thread(struct sampler *sampler)
+{
+    sigset_t all;
+    sigset_t before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sampler->thread = g_thread_new("sampler", run, sampler);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+// So that the first listing already says which Rubies are refused.
+static void settle(struct sampler *sampler)
+{
+    const int64_t deadline = clock_now_ns() + NS_PER_SECOND;
+
+    catch_up(sampler);
+    while (targets_await_verdict(sampler->targets) && clock_now_ns() < deadline) {
+        g_usleep(G_TIME_SPAN_MILLISECOND);
+        catch_up(sampler);
+    }
+}
+
+struct sampler *sampler_start(const struct sampler_options *options, GError **error)
+{
+    g_autoptr(sampler_t) sampler = g_new0(struct sampler, 1);
+
+    sampler->period_ns = NS_PER_SECOND / options->rate_hz;
+    sampler->scoped = options->root_count > 0;
+    sampler->subscriptions = g_ptr_array_new_with_free_func(g_free);
+    sampler->stack = ruby_stack_new();
+    sampler->mailbox = mailbox_new(error);
+    if (!sampler->mailbox)
+        return NULL;
+    sampler->kernel = kernel_load(sampler->scoped, on_raw_sample, sampler, error);
+    if (!sampler->kernel)
+        return NULL;
+    sampler->targets = targets_new(sampler->kernel);
+    scope_seed(sampler->kernel, options->roots, options->root_count);
+    if (!cover_cpus(sampler, error))
+        return NULL;
+    settle(sampler);
+    start_thread(sampler);
+    return g_steal_pointer(&sampler);
+}
+
+static void stop(void *data)
+{
+    ((struct sampler *)data)->stopping = true;
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    if (sampler->thread) {
+        mailbox_call(sampler->mailbox, stop, sampler);
+        g_thread_join(sampler->thread);
+    }
+    timers_stop(sampler->timers);
+    watch_stop(sampler->watch);
+    targets_free(sampler->targets);
+    kernel_unload(sampler->kernel);
+    mailbox_free(sampler->mailbox);
+    ruby_stack_free(sampler->stack);
+    g_ptr_array_unref(sampler->subscriptions);
+    g_free(sampler);
+}
+
+int64_t sampler_period_ns(const struct sampler *sampler)
+{
+    return sampler->period_ns;
+}
+
+static uint64_t samples_lost(const struct sampler *sampler)
+{
+    return kernel_counters(sampler->kernel).samples_lost + sampler->orphans;
+}
+
+static void subscribe(void *data)
+{
+    const struct request *request = data;
+
+    request->subscription->lost_before = samples_lost(request->sampler);
+    g_ptr_array_add(request->sampler->subscriptions, request->subscription);
+}
+
+struct subscription *sampler_subscribe(struct sampler *sampler, int64_t from_ns, int64_t to_ns,
+                                       sample_fn deliver, void *data)
+{
+    struct request request = {.sampler = sampler, .subscription = g_new(struct subscription, 1)};
+
+    *request.subscription =
+        (struct subscription){.from_ns = from_ns, .to_ns = to_ns, .deliver = deliver, .data = data};
+    mailbox_call(sampler->mailbox, subscribe, &request);
+    return request.subscription;
+}
+
+static void unsubscribe(void *data)
+{
+    struct request *request = data;
+
+    catch_up(request->sampler);
+    request->lost = samples_lost(request->sampler) - request->subscription->lost_before;
+    g_ptr_array_remove_fast(request->sampler->subscriptions, request->subscription);
+}
+
+uint64_t sampler_unsubscribe(struct sampler *sampler, struct subscription *subscription)
+{
+    struct request request = {.sampler = sampler, .subscription = subscription};
+
+    mailbox_call(sampler->mailbox, unsubscribe, &request);
+    return request.lost;
+}
+
+const char *process_status_name(enum process_status status)
+{
+    static const char *const names[] = {
+        [PROCESS_PROFILING] = "profiling",
+        [PROCESS_STARTING] = "starting",
+        [PROCESS_UNSUPPORTED] = "unsupported",
+        [PROCESS_UNREADABLE] = "unreadable",
+    };
+
+    return names[status];
+}
+
+static void list_processes(void *data)
+{
+    struct request *request = data;
+
+    catch_up(request->sampler);
+    request->reports = targets_report(request->sampler->targets);
+}
+
+GPtrArray *sampler_list_processes(struct sampler *sampler)
+{
+    struct request request = {.sampler = sampler};
+
+    mailbox_call(sampler->mailbox, list_processes, &request);
+    return request.reports;
+}
+
+bool sampler_scope_is_alive(struct sampler *sampler)
+{
+    return !sampler->scoped || scope_is_alive(sampler->kernel);
+}

@@ -1,0 +1,379 @@
+#include "sampler/targets.h"
+
+#include "clock.h"
+#include "error.h"
+#include "process/procfs.h"
+
+// A VM boots within milliseconds of being mapped, unless its host starts it at leisure.
+#define MIN_RETRY_NS     NS_PER_MS
+#define MAX_RETRY_NS     (500 * NS_PER_MS)
+#define REFUSED_RETRY_NS (10 * NS_PER_SECOND)
+// A booting VM fails the proof too, but not for this long.
+#define BOOT_GRACE_NS (200 * NS_PER_MS)
+
+struct targets {
+    struct kernel *kernel;
+    struct ruby_finder *finder;
+    GHashTable *by_pid;
+    GHashTable *waiting;  // the pids of those that are not profiled
+    GHashTable *suspects; // pids to look at in the next update
+    GHashTable *parents;  // of the forks since the last update, by child
+    bool rescan;
+    uint64_t last_vm_id;
+};
+
+static void *key_of(pid_t pid)
+{
+    return GINT_TO_POINTER(pid);
+}
+
+static struct target *find(const struct targets *targets, pid_t pid)
+{
+    return g_hash_table_lookup(targets->by_pid, key_of(pid));
+}
+
+static void forget(struct targets *targets, pid_t pid)
+{
+    g_hash_table_remove(targets->waiting, key_of(pid));
+    g_hash_table_remove(targets->by_pid, key_of(pid));
+}
+
+static void on_mapped_code(void *data, pid_t pid, const struct mapping *mapping)
+{
+    struct targets *targets = data;
+    struct target *target = find(targets, pid);
+
+    if (target)
+        code_map_invalidate(&target->code_map);
+    if (ruby_finder_suspects(targets->finder, mapping) &&
+        kernel_scope_contains(targets->kernel, pid) &&
+        ruby_finder_recognises(targets->finder, pid, mapping))
+        g_hash_table_add(targets->suspects, key_of(pid));
+}
+
+static void on_forked(void *data, pid_t parent, pid_t child)
+{
+    const struct targets *targets = data;
+
+    g_hash_table_insert(targets->parents, key_of(child), key_of(parent));
+}
+
+static void on_left_image(void *data, pid_t pid)
+{
+    const struct targets *targets = data;
+
+    if (find(targets, pid))
+        g_hash_table_add(targets->suspects, key_of(pid));
+}
+
+static void on_missed_news(void *data)
+{
+    targets_rescan(data);
+}
+
+const struct watch_listener targets_listener = {
+    .mapped_code = on_mapped_code,
+    .forked = on_forked,
+    .left_image = on_left_image,
+    .missed_news = on_missed_news,
+};
+
+static void release_target(void *target)
+{
+    target_free(target);
+}
+
+struct targets *targets_new(struct kernel *kernel)
+{
+    struct targets *targets = g_new0(struct targets, 1);
+
+    targets->kernel = kernel;
+    targets->finder = ruby_finder_new();
+    targets->by_pid = g_hash_table_new_full(NULL, NULL, NULL, release_target);
+    targets->waiting = g_hash_table_new(NULL, NULL);
+    targets->suspects = g_hash_table_new(NULL, NULL);
+    targets->parents = g_hash_table_new(NULL, NULL);
+    return targets;
+}
+
+void targets_free(struct targets *targets)
+{
+    if (!targets)
+        return;
+    g_hash_table_unref(targets->parents);
+    g_hash_table_unref(targets->suspects);
+    g_hash_table_unref(targets->waiting);
+    g_hash_table_unref(targets->by_pid);
+    ruby_finder_free(targets->finder);
+    g_free(targets);
+}
+
+void targets_rescan(struct targets *targets)
+{
+    targets->rescan = true;
+}
+
+static gboolean runs_vm(void *key G_GNUC_UNUSED, void *target, void *vm_id)
+{
+    return ((const struct target *)target)->vm_id == GPOINTER_TO_SIZE(vm_id);
+}
+
+// A fork was registered by the kernel, and shares its VM's description with its relatives.
+static struct target *adopt(struct targets *targets, pid_t pid,
+                            const struct registration *registration)
+{
+    const struct target *relative =
+        find(targets, GPOINTER_TO_INT(g_hash_table_lookup(targets->parents, key_of(pid))));
+
+    if (!relative || relative->vm_id != registration->vm_id)
+        relative =
+            g_hash_table_find(targets->by_pid, runs_vm, GSIZE_TO_POINTER(registration->vm_id));
+    if (!relative)
+        return NULL;
+
+    struct target *target = target_new(pid);
+    target_set_profiled(target, relative->ruby.vm, registration);
+    target_inherit(target, relative);
+    forget(targets, pid);
+    g_hash_table_insert(targets->by_pid, key_of(pid), target);
+    return target;
+}
+
+struct target *targets_find(struct targets *targets, const struct raw_sample *sample)
+{
+    const pid_t pid = (pid_t)sample->pid;
+    struct target *target = find(targets, pid);
+
+    if (target && target->instance >= sample->instance)
+        return target->instance == sample->instance ? target : NULL;
+    // Its exit may have been reported already.
+    g_hash_table_add(targets->suspects, key_of(pid));
+    return adopt(targets, pid,
+                 &(struct registration){.instance = sample->instance, .vm_id = sample->vm_id});
+}
+
+static bool start_profiling(struct targets *targets, struct target *target, GError **error)
+{
+    const pid_t pid = target->ruby.memory.pid;
+
+    if (!target->image)
+        target->image = ruby_finder_search(targets->finder, pid, error);
+    if (!target->image)
+        return false;
+    target->version = target->image->binary.version;
+
+    const struct ruby ruby = {{pid}, ruby_vm_attach(pid, target->image, error)};
+    if (!ruby.vm)
+        return false;
+    const struct registration registration = {
+        .instance = (uint64_t)clock_now_ns(),
+        .vm_id = ++targets->last_vm_id,
+        .layout = ruby.vm->walk,
+    };
+    if (!kernel_register(targets->kernel, pid, &registration)) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
+                    "too many Ruby processes to sample them all");
+    } else if (!ruby_vm_is_running(&ruby)) {
+        // The kernel saw the exec or exit before there was a registration to remove.
+        kernel_unregister(targets->kernel, pid);
+        g_set_error(error, RBLOUPE_ERROR, ERROR_NO_PROCESS, "process %d has exited", pid);
+    } else {
+        target_set_profiled(target, ruby.vm, &registration);
+    }
+    ruby_vm_unref(ruby.vm);
+    return target->status == PROCESS_PROFILING;
+}
+
+static enum process_status status_after(struct target *target, const GError *error, int64_t now)
+{
+    if (error->code == ERROR_NOT_READY)
+        return PROCESS_STARTING;
+    if (error->code != ERROR_UNSUPPORTED)
+        return PROCESS_UNREADABLE;
+    if (!ruby_layout_nearest(&target->version))
+        return PROCESS_UNSUPPORTED;
+    if (!target->unproven_since_ns)
+        target->unproven_since_ns = now;
+    return now - target->unproven_since_ns < BOOT_GRACE_NS ? PROCESS_STARTING : PROCESS_UNSUPPORTED;
+}
+
+static void attempt(struct targets *targets, struct target *target)
+{
+    const pid_t pid = target->ruby.memory.pid;
+    g_autoptr(GError) error = NULL;
+
+    if (start_profiling(targets, target, &error)) {
+        g_hash_table_remove(targets->waiting, key_of(pid));
+        return;
+    }
+    if (error->code == ERROR_NOT_RUBY || error->code == ERROR_NO_PROCESS) {
+        forget(targets, pid);
+        return;
+    }
+    const int64_t now = clock_now_ns();
+    target->status = status_after(target, error, now);
+    g_free(target->reason);
+    target->reason = target->status == PROCESS_STARTING && error->code != ERROR_NOT_READY
+                         ? g_strdup("its VM is booting")
+                         : g_strdup(error->message);
+    const int64_t most = target->status == PROCESS_STARTING ? MAX_RETRY_NS : REFUSED_RETRY_NS;
+    target->next_attempt_ns = now + CLAMP((now - target->found_ns) / 8, MIN_RETRY_NS, most);
+}
+
+// Brings one pid up to date, whatever has become of it.
+static void examine(struct targets *targets, pid_t pid)
+{
+    struct registration registration;
+    const bool registered = kernel_find_registration(targets->kernel, pid, &registration);
+    struct target *target = find(targets, pid);
+
+    if (target && target->instance) {
+        if (registered && registration.instance == target->instance)
+            return;
+        kernel_drain(targets->kernel);
+        target = find(targets, pid);
+    }
+    if (registered && ((target && target->instance >= registration.instance) ||
+                       adopt(targets, pid, &registration)))
+        return;
+    if (target && !target->instance) {
+        g_clear_pointer(&target->image, ruby_image_free); // it may be another by now
+    } else {
+        forget(targets, pid);
+        if (!kernel_scope_contains(targets->kernel, pid))
+            return;
+        target = target_new(pid);
+        g_hash_table_insert(targets->by_pid, key_of(pid), target);
+        g_hash_table_add(targets->waiting, key_of(pid));
+    }
+    attempt(targets, target);
+}
+
+static void suspect_everything(struct targets *targets)
+{
+    g_autoptr(GArray) pids = procfs_list();
+    GHashTableIter known;
+    void *key;
+
+    for (guint i = 0; i < pids->len; i++)
+        g_hash_table_add(targets->suspects, key_of(g_array_index(pids, pid_t, i)));
+    g_hash_table_iter_init(&known, targets->by_pid);
+    while (g_hash_table_iter_next(&known, &key, NULL))
+        g_hash_table_add(targets->suspects, key);
+}
+
+static bool descends_from_ruby(const struct targets *targets, void *pid)
+{
+    // The bound is for pids that were reused in a circle.
+    for (guint i = 0; pid && i < g_hash_table_size(targets->parents); i++) {
+        pid = g_hash_table_lookup(targets->parents, pid);
+        if (g_hash_table_contains(targets->by_pid, pid) ||
+            g_hash_table_contains(targets->suspects, pid))
+            return true;
+    }
+    return false;
+}
+
+// Each of these loops works on a copy of the keys, as looking at one process may change the tables.
+static void examine_forks(struct targets *targets)
+{
+    g_autoptr(GList) children = g_hash_table_get_keys(targets->parents);
+
+    for (const GList *child = children; child; child = child->next) {
+        if (descends_from_ruby(targets, child->data))
+            examine(targets, GPOINTER_TO_INT(child->data));
+    }
+}
+
+static void examine_suspects(struct targets *targets)
+{
+    g_autoptr(GList) pids = g_hash_table_get_keys(targets->suspects);
+
+    g_hash_table_remove_all(targets->suspects);
+    for (const GList *pid = pids; pid; pid = pid->next)
+        examine(targets, GPOINTER_TO_INT(pid->data));
+}
+
+static int64_t retry_waiting(struct targets *targets)
+{
+    g_autoptr(GList) pids = g_hash_table_get_keys(targets->waiting);
+    int64_t due = INT64_MAX;
+
+    for (const GList *pid = pids; pid; pid = pid->next) {
+        struct target *target = g_hash_table_lookup(targets->by_pid, pid->data);
+        if (target->next_attempt_ns <= clock_now_ns())
+            attempt(targets, target);
+        if (g_hash_table_contains(targets->waiting, pid->data))
+            due = MIN(due, target->next_attempt_ns);
+    }
+    return due;
+}
+
+int64_t targets_update(struct targets *targets)
+{
+    if (targets->rescan)
+        suspect_everything(targets);
+    targets->rescan = false;
+    // Forks come first, while a parent that has since exited is still known.
+    examine_forks(targets);
+    examine_suspects(targets);
+    g_hash_table_remove_all(targets->parents);
+
+    const int64_t due = retry_waiting(targets);
+    return g_hash_table_size(targets->suspects) ? 0 : due;
+}
+
+static gboolean awaits_verdict(void *key G_GNUC_UNUSED, void *item, void *data G_GNUC_UNUSED)
+{
+    const struct target *target = item;
+
+    return target->status == PROCESS_STARTING && target->unproven_since_ns;
+}
+
+bool targets_await_verdict(const struct targets *targets)
+{
+    return g_hash_table_find(targets->by_pid, awaits_verdict, NULL) != NULL;
+}
+
+bool targets_any(const struct targets *targets)
+{
+    return g_hash_table_size(targets->by_pid) > 0;
+}
+
+static void report_free(void *item)
+{
+    struct process_report *report = item;
+
+    labels_unref(report->labels);
+    g_free(report->reason);
+    g_free(report);
+}
+
+static int compare_reports(const void *left, const void *right)
+{
+    return (*(struct process_report *const *)left)->pid -
+           (*(struct process_report *const *)right)->pid;
+}
+
+GPtrArray *targets_report(struct targets *targets)
+{
+    GPtrArray *reports = g_ptr_array_new_with_free_func(report_free);
+    GHashTableIter all;
+    void *item;
+
+    g_hash_table_iter_init(&all, targets->by_pid);
+    while (g_hash_table_iter_next(&all, NULL, &item)) {
+        struct target *target = item;
+        struct process_report *report = g_new(struct process_report, 1);
+
+        *report = (struct process_report){
+            .pid = target->ruby.memory.pid,
+            .status = target->status,
+            .reason = g_strdup(target->reason),
+            .labels = labels_ref(target_labels(target, true)),
+        };
+        g_ptr_array_add(reports, report);
+    }
+    g_ptr_array_sort(reports, compare_reports);
+    return reports;
+}

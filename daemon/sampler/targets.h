@@ -1,0 +1,31 @@
+// The Ruby processes in scope, kept in step with the kernel's registrations. The sampler's thread
+// only.
+#pragma once
+
+#include <stdint.h>
+
+#include "sampler/target.h"
+#include "source/kernel.h"
+#include "source/watch.h"
+
+struct targets;
+
+// Takes a `struct targets` as its data.
+extern const struct watch_listener targets_listener;
+
+struct targets *targets_new(struct kernel *kernel);
+void targets_free(struct targets *targets);
+
+// Has the next update look at every process.
+void targets_rescan(struct targets *targets);
+// Acts on the news so far and attaches to the VMs that have started. It drains the kernel's
+// samples before it forgets a process. Returns when it is next due, or INT64_MAX.
+int64_t targets_update(struct targets *targets);
+// Whether a VM was found that may only need a moment more to boot.
+bool targets_await_verdict(const struct targets *targets);
+bool targets_any(const struct targets *targets);
+
+// The process that the sample came from, or NULL if nothing is known of it any more.
+struct target *targets_find(struct targets *targets, const struct raw_sample *sample);
+// See sampler_list_processes().
+GPtrArray *targets_report(struct targets *targets);

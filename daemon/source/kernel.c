@@ -1,0 +1,197 @@
+#include "source/kernel.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <stdio.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "clock.h"
+#include "error.h"
+#include "process/procfs.h"
+#include "rbloupe.skel.h"
+#include "source/requirements.h"
+
+// Both grow with the CPUs, as the samples and the busy processes do.
+#define RING_BYTES_PER_CPU (256U << 10)
+#define MIN_RING_BYTES     (2U << 20)
+#define MAX_RING_BYTES     (16U << 20)
+#define MEMO_SLOTS_PER_CPU (8U << 10)
+#define MIN_MEMO_SLOTS     (64U << 10)
+#define MAX_MEMO_SLOTS     (512U << 10)
+
+struct kernel {
+    struct rbloupe_bpf *bpf;
+    struct ring_buffer *ring;
+    raw_sample_fn receive;
+    void *data;
+    int64_t drain_until_ns;
+};
+
+__attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
+                                                              const char *format, va_list arguments)
+{
+    return level == LIBBPF_WARN ? vfprintf(stderr, format, arguments) : 0;
+}
+
+static uint32_t size_for_cpus(uint32_t cpus, uint32_t per_cpu, uint32_t least, uint32_t most)
+{
+    uint32_t size = least;
+
+    while (size < most && size / per_cpu < cpus)
+        size *= 2;
+    return size;
+}
+
+static void configure(struct rbloupe_bpf *bpf, bool scoped, uint32_t pid_namespace)
+{
+    const uint32_t cpus = (uint32_t)MAX(libbpf_num_possible_cpus(), 1);
+    const uint32_t ring = size_for_cpus(cpus, RING_BYTES_PER_CPU, MIN_RING_BYTES, MAX_RING_BYTES);
+    const uint32_t slots = size_for_cpus(cpus, MEMO_SLOTS_PER_CPU, MIN_MEMO_SLOTS, MAX_MEMO_SLOTS);
+
+    bpf->rodata->settings = (struct settings){
+        .pid_namespace = pid_namespace,
+        .scoped = scoped,
+        .wake_bytes = ring / 8,
+        .memo_mask = slots - 1,
+    };
+    bpf_map__set_max_entries(bpf->maps.unwinders, cpus);
+    bpf_map__set_max_entries(bpf->maps.samples, ring);
+    bpf_map__set_max_entries(bpf->maps.memo, slots);
+    bpf_map__set_max_entries(bpf->maps.announced, slots);
+    if (!scoped)
+        bpf_map__set_max_entries(bpf->maps.scope, 1);
+}
+
+static int on_record(void *data, void *record, size_t size)
+{
+    const struct kernel *kernel = data;
+    const struct raw_sample *sample = record;
+    const size_t head = offsetof(struct raw_sample, frames);
+
+    if (size < head || size != head + sample->depth * sizeof(struct raw_frame))
+        return 0;
+    kernel->receive(sample, kernel->data);
+    // Stops the drain, which samples that come faster than we name them would keep going.
+    return (int64_t)sample->time_ns > kernel->drain_until_ns ? -EAGAIN : 0;
+}
+
+static bool start(struct kernel *kernel, bool scoped, uint32_t pid_namespace)
+{
+    kernel->bpf = rbloupe_bpf__open();
+    if (!kernel->bpf)
+        return false;
+    configure(kernel->bpf, scoped, pid_namespace);
+    if (rbloupe_bpf__load(kernel->bpf) != 0 || rbloupe_bpf__attach(kernel->bpf) != 0)
+        return false;
+    kernel->ring =
+        ring_buffer__new(bpf_map__fd(kernel->bpf->maps.samples), on_record, kernel, NULL);
+    return kernel->ring != NULL;
+}
+
+struct kernel *kernel_load(bool scoped, raw_sample_fn receive, void *data, GError **error)
+{
+    uint32_t pid_namespace;
+
+    libbpf_set_print(g_getenv("RBLOUPE_DEBUG") ? print_libbpf : NULL);
+    if (!procfs_own_pid_namespace(&pid_namespace, error))
+        return NULL;
+
+    struct kernel *kernel = g_new0(struct kernel, 1);
+    kernel->receive = receive;
+    kernel->data = data;
+    if (!start(kernel, scoped, pid_namespace)) {
+        requirements_explain(error, errno, "load the BPF programs");
+        kernel_unload(kernel);
+        return NULL;
+    }
+    malloc_trim(0); // libbpf has parsed megabytes of the kernel's types
+    return kernel;
+}
+
+void kernel_unload(struct kernel *kernel)
+{
+    if (!kernel)
+        return;
+    ring_buffer__free(kernel->ring);
+    rbloupe_bpf__destroy(kernel->bpf);
+    g_free(kernel);
+}
+
+const struct bpf_program *kernel_timer_program(const struct kernel *kernel)
+{
+    return kernel->bpf->progs.on_timer;
+}
+
+int kernel_fd(const struct kernel *kernel)
+{
+    return ring_buffer__epoll_fd(kernel->ring);
+}
+
+void kernel_drain(struct kernel *kernel)
+{
+    // CPUs finish their samples slightly out of order.
+    kernel->drain_until_ns = clock_now_ns() + 2 * NS_PER_MS;
+    ring_buffer__consume(kernel->ring);
+}
+
+struct counters kernel_counters(const struct kernel *kernel)
+{
+    const volatile struct counters *counters = &kernel->bpf->bss->counters;
+
+    return *counters;
+}
+
+bool kernel_register(struct kernel *kernel, pid_t pid, const struct registration *registration)
+{
+    return bpf_map__update_elem(kernel->bpf->maps.registrations, &pid, sizeof(pid), registration,
+                                sizeof(*registration), BPF_ANY) == 0;
+}
+
+void kernel_unregister(struct kernel *kernel, pid_t pid)
+{
+    bpf_map__delete_elem(kernel->bpf->maps.registrations, &pid, sizeof(pid), 0);
+}
+
+bool kernel_find_registration(const struct kernel *kernel, pid_t pid,
+                              struct registration *registration)
+{
+    return bpf_map__lookup_elem(kernel->bpf->maps.registrations, &pid, sizeof(pid), registration,
+                                sizeof(*registration), 0) == 0;
+}
+
+bool kernel_scope_add(struct kernel *kernel, pid_t pid)
+{
+    const uint32_t member = 1;
+
+    return bpf_map__update_elem(kernel->bpf->maps.scope, &pid, sizeof(pid), &member, sizeof(member),
+                                BPF_ANY) == 0;
+}
+
+void kernel_scope_remove(struct kernel *kernel, pid_t pid)
+{
+    bpf_map__delete_elem(kernel->bpf->maps.scope, &pid, sizeof(pid), 0);
+}
+
+bool kernel_scope_contains(const struct kernel *kernel, pid_t pid)
+{
+    uint32_t member;
+
+    return !kernel->bpf->rodata->settings.scoped ||
+           bpf_map__lookup_elem(kernel->bpf->maps.scope, &pid, sizeof(pid), &member, sizeof(member),
+                                0) == 0;
+}
+
+GArray *kernel_scope_list(const struct kernel *kernel)
+{
+    const struct bpf_map *scope = kernel->bpf->maps.scope;
+    GArray *pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    pid_t pid;
+
+    // A member that exits meanwhile restarts the listing, hence the bound.
+    while (pids->len < 2 * bpf_map__max_entries(scope) &&
+           bpf_map__get_next_key(scope, pids->len ? &pid : NULL, &pid, sizeof(pid)) == 0)
+        g_array_append_val(pids, pid);
+    return pids;
+}

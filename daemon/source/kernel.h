@@ -1,0 +1,39 @@
+// The BPF programs, loaded: their maps, and the ring that their samples come through.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include <glib.h>
+
+#include "bpf/records.h"
+
+struct kernel;
+struct bpf_program;
+
+// `sample` is valid during the call, as far as `frames[depth]`.
+typedef void (*raw_sample_fn)(const struct raw_sample *sample, void *data);
+
+// Loads the programs and attaches those that follow fork, exec and exit.
+struct kernel *kernel_load(bool scoped, raw_sample_fn receive, void *data, GError **error);
+void kernel_unload(struct kernel *kernel);
+
+const struct bpf_program *kernel_timer_program(const struct kernel *kernel);
+// Readable when samples should not wait.
+int kernel_fd(const struct kernel *kernel);
+// Hands over every sample taken before the call.
+void kernel_drain(struct kernel *kernel);
+struct counters kernel_counters(const struct kernel *kernel);
+
+bool kernel_register(struct kernel *kernel, pid_t pid, const struct registration *registration);
+void kernel_unregister(struct kernel *kernel, pid_t pid);
+bool kernel_find_registration(const struct kernel *kernel, pid_t pid,
+                              struct registration *registration);
+
+// The scope's members pass membership on to their children.
+bool kernel_scope_add(struct kernel *kernel, pid_t pid);
+void kernel_scope_remove(struct kernel *kernel, pid_t pid);
+bool kernel_scope_contains(const struct kernel *kernel, pid_t pid);
+// An array of pid_t.
+GArray *kernel_scope_list(const struct kernel *kernel);

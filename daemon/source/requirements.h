@@ -1,0 +1,13 @@
+// What sampling needs of the host, and what to do where it is missing.
+#pragma once
+
+#include <stdbool.h>
+
+#include <glib.h>
+
+bool requirements_check_privileges(GError **error);
+bool requirements_check_release(GError **error);
+bool requirements_check_btf(GError **error);
+
+// Sets the error for a failure to `action`: the first requirement not met, or else `errno_value`.
+void requirements_explain(GError **error, int errno_value, const char *action);

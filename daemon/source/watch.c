@@ -1,0 +1,131 @@
+#include "source/watch.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "source/requirements.h"
+
+#define BUFFER_BYTES_PER_CPU (128U << 10)
+
+struct watch {
+    const struct watch_listener *listener;
+    void *data;
+    int map_fd; // libbpf files the events in a map, which no program uses
+    struct perf_buffer *buffer;
+};
+
+struct task_record {
+    struct perf_event_header header;
+    uint32_t pid;
+    uint32_t parent_pid;
+    uint32_t tid;
+};
+
+struct mmap_record {
+    struct perf_event_header header;
+    uint32_t pid;
+    uint32_t tid;
+    uint64_t address;
+    uint64_t size;
+    uint64_t offset;
+    uint32_t device_major;
+    uint32_t device_minor;
+    uint64_t inode;
+    uint64_t inode_generation;
+    uint32_t protection;
+    uint32_t flags;
+    char path[];
+};
+
+static void on_mmap(const struct watch *watch, struct mmap_record *record)
+{
+    const struct mapping mapping = {
+        .start = record->address,
+        .end = record->address + record->size,
+        .offset = record->offset,
+        .device = makedev(record->device_major, record->device_minor),
+        .inode = record->inode,
+        .path = record->path,
+    };
+
+    if (mapping.inode)
+        watch->listener->mapped_code(watch->data, (pid_t)record->pid, &mapping);
+}
+
+static enum bpf_perf_event_ret on_record(void *data, int cpu G_GNUC_UNUSED,
+                                         struct perf_event_header *header)
+{
+    const struct watch *watch = data;
+    const struct task_record *task = (const struct task_record *)header;
+    const pid_t pid = (pid_t)task->pid; // not positive outside our namespace
+
+    if (header->type == PERF_RECORD_LOST)
+        watch->listener->missed_news(watch->data);
+    else if (pid <= 0)
+        return LIBBPF_PERF_EVENT_CONT;
+    else if (header->type == PERF_RECORD_MMAP2)
+        on_mmap(watch, (struct mmap_record *)header);
+    else if (header->type == PERF_RECORD_FORK && task->pid == task->tid)
+        watch->listener->forked(watch->data, (pid_t)task->parent_pid, pid);
+    else if (header->type == PERF_RECORD_EXIT ||
+             (header->type == PERF_RECORD_COMM && (header->misc & PERF_RECORD_MISC_COMM_EXEC)))
+        watch->listener->left_image(watch->data, pid);
+    return LIBBPF_PERF_EVENT_CONT;
+}
+
+struct watch *watch_start(const struct watch_listener *listener, void *data, GError **error)
+{
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof(attributes),
+        .config = PERF_COUNT_SW_DUMMY,
+        .mmap = 1,
+        .mmap2 = 1,
+        .comm = 1,
+        .comm_exec = 1,
+        .task = 1,
+        .watermark = 1,
+        .wakeup_watermark = 1,
+    };
+    const size_t pages = MAX(BUFFER_BYTES_PER_CPU / (size_t)getpagesize(), 1);
+    struct watch *watch = g_new0(struct watch, 1);
+
+    watch->listener = listener;
+    watch->data = data;
+    watch->map_fd = bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "watch", sizeof(uint32_t),
+                                   sizeof(uint32_t), (uint32_t)libbpf_num_possible_cpus(), NULL);
+    if (watch->map_fd >= 0)
+        watch->buffer =
+            perf_buffer__new_raw(watch->map_fd, pages, &attributes, on_record, watch, NULL);
+    if (!watch->buffer) {
+        requirements_explain(error, errno, "watch for new processes");
+        watch_stop(watch);
+        return NULL;
+    }
+    return watch;
+}
+
+void watch_stop(struct watch *watch)
+{
+    if (!watch)
+        return;
+    perf_buffer__free(watch->buffer);
+    if (watch->map_fd >= 0)
+        close(watch->map_fd);
+    g_free(watch);
+}
+
+int watch_fd(const struct watch *watch)
+{
+    return perf_buffer__epoll_fd(watch->buffer);
+}
+
+void watch_drain(struct watch *watch)
+{
+    perf_buffer__consume(watch->buffer);
+}
