@@ -51,10 +51,11 @@ class ChainGenerator
     "#{define("class", method_of(name, *body))}.allocate.#{name}"
   end
 
+  # All of its code is on one line, so that only one line is right for a sample in it.
   def leaf
     name = fresh("leaf")
-    spin = "$at_leaf&.call; i += 1 while i < $spins"
-    "#{define("class", method_of(name, "i = 0", spin))}.allocate.#{name}"
+    code = "i = 0; $at_leaf&.call; i += 1 while i < $spins; end"
+    "#{define("class", "def #{name}", [""] * @random.rand(4), code)}.allocate.#{name}"
   end
 
   def instance_call(call) = with_body(call)
