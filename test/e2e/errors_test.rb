@@ -128,6 +128,8 @@ class ErrorsTest < EndToEndTest
       assert_equal was.b, image[offset, was.bytesize], "#{symbol} is not at its address in the file"
       image[offset, was.bytesize] = now.b
     end
+    # Ruby will not start unless its built-in bytecode claims the same version.
+    image.gsub!("YARB#{numbers[ours]}".b, "YARB#{numbers[minor]}".b)
     File.binwrite(scratch(RbConfig::CONFIG["LIBRUBY_SONAME"]), image)
     scratch
   end

@@ -1,3 +1,5 @@
+# Rails is installed for one fixture, and its plugin would take over the reports.
+ENV["MT_NO_PLUGINS"] = "1"
 require "minitest/autorun"
 require_relative "support/binomial"
 require_relative "support/harness"
