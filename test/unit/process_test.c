@@ -21,7 +21,8 @@ static void a_chosen_title_stops_at_its_configuration(void **state G_GNUC_UNUSED
 {
     assert_title("puma: cluster worker 0: 12 [shop]", "puma: cluster worker 0: 12 [shop]\0\0\0",
                  "/usr/bin/puma", "/usr/bin/puma");
-    assert_title("puma 5.6.5", "puma 5.6.5 (tcp://u:pw@0.0.0.0:80) [shop]\0", "puma", "puma");
+    assert_title("puma 5.6.5", "puma 5.6.5 (tcp://u:pw@0.0.0.0:80) [shop]\0", "/usr/bin/puma",
+                 "/usr/bin/puma");
     assert_title("unicorn master", "unicorn master -c secret.rb\0", "unicorn", NULL);
     assert_title("worker", "worker TOKEN=abc\0", "worker.rb", NULL);
     assert_title("job.rb", "--password x\0", "job.rb", NULL);
