@@ -2,6 +2,7 @@
 #pragma once
 
 #if defined(__x86_64__)
+#define ARCH_IS_X86         1
 #define ARCH_THREAD_POINTER thread.fsbase
 #define ARCH_IP_WORD        16 // in the registers of a perf sample
 #define ARCH_ELF_MACHINE    EM_X86_64
@@ -9,6 +10,7 @@
 // The thread pointer addresses the pthread itself; thread-local storage lies below.
 #define ARCH_TLS_ABOVE_POINTER 0
 #elif defined(__aarch64__)
+#define ARCH_IS_X86            0
 #define ARCH_THREAD_POINTER    thread.uw.tp_value
 #define ARCH_IP_WORD           32
 #define ARCH_ELF_MACHINE       EM_AARCH64

@@ -7,7 +7,7 @@
 // overwritten one fails its check and costs only the reads.
 #pragma once
 
-#include "bpf/shared.h"
+#include "bpf/unwind.h"
 #include "bpf/walk/identity.h"
 
 struct memo_slot {
@@ -27,14 +27,6 @@ struct {
     __type(key, __u32);
     __type(value, __u64);
 } announced SEC(".maps");
-
-// What is fixed for one sample.
-struct memo_stamps {
-    __u64 process;
-    __u64 young;
-    __u64 old;
-    bool writable;
-};
 
 static __always_inline void memo_stamp(struct memo_stamps *stamps, __u32 pid,
                                        const struct registration *registration, __u32 gc_flags)

@@ -46,6 +46,3 @@ static __always_inline __u32 current_pid(void)
     const struct task_struct *task = current_task();
     return visible_id(BPF_CORE_READ(task, group_leader));
 }
-
-// Walks the current thread's Ruby stack and sends the sample to the daemon (unwind.bpf.c).
-int unwind_and_send(__u32 pid, __u64 user_ip);

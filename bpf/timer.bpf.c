@@ -1,6 +1,6 @@
 // CPU samples: runs on every tick of each CPU's timer.
 #include "bpf/arch.h"
-#include "bpf/shared.h"
+#include "bpf/unwind.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -13,10 +13,20 @@ int on_timer(const __u64 *registers)
     if (!bpf_map_lookup_elem(&registrations, &pid))
         return 0;
 
+    const __u32 cpu = bpf_get_smp_processor_id();
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+    if (!unwinder)
+        return 0;
+
     __u64 ip = registers[ARCH_IP_WORD];
     const bool in_kernel = (__s64)ip < 0;
-    if (in_kernel)
+    unwinder->interrupted.ip = 0;
+    if (in_kernel) {
         bpf_get_stack((void *)registers, &ip, sizeof(ip), BPF_F_USER_STACK);
-    unwind_and_send(pid, ip);
+    } else if (ARCH_IS_X86) {
+        unwinder->interrupted.ip = ip;
+        interrupted_save(&unwinder->interrupted, registers);
+    }
+    unwind_and_send(cpu, pid, ip);
     return 0;
 }

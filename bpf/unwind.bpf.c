@@ -3,25 +3,11 @@
 // Linux 5.10 has no bpf_loop(), and its verifier gives up on a thousand inlined frames. It checks
 // a global function once, whoever calls it; so a frame is a global function. Those take only
 // numbers there, which is why the state lives in a map.
+#include "bpf/unwind.h"
 #include "bpf/arch.h"
 #include "bpf/memo.h"
-#include "bpf/walk/stack.h"
-#include "bpf/walk/thread.h"
 
-struct unwinder {
-    struct memo_stamps stamps;
-    bool has_news; // a frame that the daemon should name before its code can go away
-    struct walk_thread thread;
-    struct walk walk;
-};
-
-// One for each CPU: a per-CPU map's values stop at 32 KB. The daemon sets the sizes of both maps.
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __type(key, __u32);
-    __type(value, struct unwinder);
-} unwinders SEC(".maps");
-
+// The daemon sets its size.
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } samples SEC(".maps");
@@ -61,6 +47,38 @@ __noinline int unwind_frame(__u32 cpu)
     return step != WALK_DONE;
 }
 
+// Returns an enum frame_access.
+__noinline int unwind_access_at(__u32 cpu, __u64 at)
+{
+    const struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    if (!unwinder || at >= CODE_BEHIND + CODE_AHEAD)
+        return ACCESS_NONE;
+    return access_at(&unwinder->interrupted, at, unwinder->walk.leaf,
+                     unwinder->thread.context_address + CONTEXT_FRAME * sizeof(__u64));
+}
+
+__noinline int unwind_leaf_is_half_built(__u32 cpu)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    if (!unwinder || !unwinder->interrupted.ip ||
+        !memory_read(NULL, unwinder->interrupted.ip - CODE_BEHIND, unwinder->interrupted.code,
+                     sizeof(unwinder->interrupted.code)))
+        return false;
+    if (unwind_access_at(cpu, 0) == ACCESS_SUBTRACTS_FROM_POINTER)
+        return true;
+    for (__u64 at = CODE_BEHIND; at < CODE_BEHIND + CODE_AHEAD; at++) {
+        if (!may_start_store(unwinder->interrupted.code[at]))
+            continue;
+        // Stores that follow a change of `ec->cfp` are to a frame that is still to come.
+        const enum frame_access access = unwind_access_at(cpu, at);
+        if (access != ACCESS_NONE)
+            return access == ACCESS_FILLS_FRAME;
+    }
+    return false;
+}
+
 // A process in exec or exit has no Ruby left to read.
 static __always_inline bool image_is_gone(const struct task_struct *task)
 {
@@ -90,6 +108,8 @@ __noinline int unwind_begin(__u32 cpu, __u32 pid)
     if (found != WALK_FOUND || !walk_begin(walk, unwinder->thread.context))
         return false;
 
+    if (layout->publishes_frames_early && unwind_leaf_is_half_built(cpu))
+        walk->next += layout->frame_size;
     if (layout->gc_flags)
         memory_read(NULL, layout->gc_flags, &gc_flags, sizeof(gc_flags));
     walk->sample.gc = walk_gc_phase(NULL, layout, &unwinder->thread, gc_flags);
@@ -118,9 +138,8 @@ __noinline int unwind_send(__u32 cpu)
     return 0;
 }
 
-__noinline int unwind_and_send(__u32 pid, __u64 user_ip)
+__noinline int unwind_and_send(__u32 cpu, __u32 pid, __u64 user_ip)
 {
-    const __u32 cpu = bpf_get_smp_processor_id();
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
     if (!unwinder)

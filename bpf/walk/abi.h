@@ -132,10 +132,10 @@ struct walk_layout {
     __u8 context_thread_word;
     __u8 thread_vm_word;
     __u8 thread_context_word;
-    __u8 padding;
-    __u16 thread_name;    // 0 if unknown
-    __u16 vm_gvl_owner;   // before Ractors: the thread that holds the GVL
-    __u16 vm_lock_owner;  // with them: the Ractor that holds the VM lock,
-    __u16 ractor_running; // and the context that holds each Ractor's GVL
-    __u16 more_padding;
+    __u8 publishes_frames_early; // see half_built.h
+    __u16 thread_name;           // 0 if unknown
+    __u16 vm_gvl_owner;          // before Ractors: the thread that holds the GVL
+    __u16 vm_lock_owner;         // with them: the Ractor that holds the VM lock,
+    __u16 ractor_running;        // and the context that holds each Ractor's GVL
+    __u16 padding;
 };

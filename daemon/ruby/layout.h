@@ -31,6 +31,7 @@ struct ruby_layout {
     uint8_t encoding_entry_size; // sizeof(struct rb_encoding_entry)
 
     uint8_t frame_size;        // sizeof(rb_control_frame_t)
+    bool fences_frame_push;    // vm_push_frame() fills a frame in before it publishes it
     uint8_t context_thread;    // rb_execution_context_t: thread_ptr
     bool has_ractors;          // else the running thread is under a pthread key, not in TLS
     uint8_t vm_main_thread;    // rb_vm_t: ractor.main_thread or main_thread, on x86-64
