@@ -44,21 +44,26 @@ static __always_inline bool may_start_store(__u8 byte)
 static __always_inline enum frame_access access_at(const struct interrupted *state, __u64 at,
                                                    __u64 frame, __u64 frame_pointer)
 {
-    const __u8 *code = &state->code[at];
-    const bool has_prefix = (code[0] & 0xf0) == 0x40;
-    const __u32 high_base = has_prefix ? (code[0] & 1) << 3 : 0;
-    const bool is_vector = code[has_prefix] == 0x0f && code[has_prefix + 1] == 0x11;
-    const bool is_subtraction = code[1] == 0x83 && (code[2] & 0x38) == 0x28;
+    __u64 code = *(const __u64 *)&state->code[at];
+    __u32 prefix = 0;
 
-    if (!is_vector &&
-        ((code[0] & 0xf8) != 0x48 || (code[1] != 0x89 && code[1] != 0xc7 && !is_subtraction)))
+    if ((code & 0xf0) == 0x40) {
+        prefix = code & 0xff;
+        code >>= 8;
+    }
+    const __u8 opcode = code & 0xff;
+    const bool is_vector = (code & 0xffff) == 0x110f;
+    code >>= is_vector ? 16 : 8;
+    const bool is_subtraction = opcode == 0x83 && (code & 0x38) == 0x28;
+    const bool is_store =
+        is_vector || ((prefix & 8) && (opcode == 0x89 || opcode == 0xc7 || is_subtraction));
+    if (!is_store || (code & 0xc0) != 0x40)
         return ACCESS_NONE;
-    const __u8 *operand = code + (is_vector && has_prefix ? 3 : 2);
-    if ((operand[0] & 0xc0) != 0x40)
-        return ACCESS_NONE;
-    const __u32 base = operand[0] & 7;
-    const __s8 displacement = (__s8)(base == 4 ? operand[2] : operand[1]);
-    const __u64 address = state->registers[(base | high_base) & 15] + displacement;
+
+    __u64 base = (code & 7) | (prefix & 1) << 3;
+    const __s8 displacement = (__s8)(code >> ((code & 7) == 4 ? 16 : 8));
+    WALK_OPAQUE(base);
+    const __u64 address = state->registers[base & 15] + displacement;
 
     if (address == frame_pointer)
         return is_subtraction ? ACCESS_SUBTRACTS_FROM_POINTER : ACCESS_SETS_POINTER;

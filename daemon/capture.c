@@ -55,10 +55,9 @@ struct profile *capture_finish(struct capture *capture)
     g_free(capture);
     profile_set_duration(profile, duration_ns);
     if (lost > 0)
-        profile_add_comment(profile,
-                            "%" PRIu64 " samples, of any process, were lost because rbloupe fell "
-                            "behind; a lower --rate helps",
-                            lost);
+        profile_add_comment(
+            profile, "samples lost, of any process: %" PRIu64 "; if that is many, lower --rate",
+            lost);
     if (profile_overflow_count(profile) > 0)
         profile_add_comment(profile,
                             "%" PRId64 " samples are counted under " FRAME_TRUNCATED

@@ -28,6 +28,7 @@ enum ruby_type {
 #define RUBY_IMEMO_ISEQ  0x701a
 
 #define RUBY_STRING_ON_HEAP      (1U << 13)
+#define RUBY_STRING_STATIC       (1U << 30)
 #define RUBY_STRING_LENGTH_SHIFT 14
 #define RUBY_STRING_LENGTH_MASK  0x1f
 #define RUBY_ENCODING_SHIFT      22

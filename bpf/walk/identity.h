@@ -31,6 +31,12 @@ WALK_INLINE bool identity_add_text(const struct memory *memory, const struct wal
 
     if (!walk_string(layout, string, &bytes))
         return false;
+    // Such as "<main>", in the interpreter's own file: a fork has yet to fault those pages in.
+    const __u64 is_static = RUBY_STRING_ON_HEAP | RUBY_STRING_STATIC;
+    if ((string->words[0] & is_static) == is_static) {
+        identity->hash = identity_mix(identity->hash, bytes.address);
+        return true;
+    }
     __u64 size = bytes.length;
     WALK_OPAQUE(size);
     if (size > sizeof(tail))

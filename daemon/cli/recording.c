@@ -13,6 +13,8 @@
 // A process that forks and exits, as Process.daemon does, can for a moment be listed beside its
 // child or not at all. So an answer counts only once it has held for this long.
 #define SETTLE_NS (100 * NS_PER_MS)
+// A start script may exit before the Ruby that it sent to the background has begun.
+#define FIRST_RUBY_WAIT_NS (2 * NS_PER_SECOND)
 
 struct recording {
     const struct recording_options *options;
@@ -34,7 +36,7 @@ static bool survey(struct recording *recording)
     g_auto(rubies_t) rubies = rubies_survey(session_sampler(recording->session));
     const bool has_ruby = rubies.profiling + rubies.starting > 0;
 
-    recording->saw_ruby |= has_ruby;
+    recording->saw_ruby |= has_ruby || capture_sample_count(recording->capture) > 0;
     if (!recording->refusal)
         recording->refusal = g_steal_pointer(&rubies.refusal);
     return has_ruby;
@@ -51,7 +53,8 @@ static bool should_follow_descendants(struct recording *recording)
         recording->has_descendants = has_descendants;
         recording->descendants_changed_ns = now_ns;
     }
-    if (now_ns - recording->descendants_changed_ns < SETTLE_NS)
+    if (now_ns - recording->descendants_changed_ns <
+        (recording->saw_ruby ? SETTLE_NS : FIRST_RUBY_WAIT_NS))
         return true;
 
     if (has_descendants && !recording->said_following && !recording->options->is_silent)

@@ -3,7 +3,7 @@
 #include "ruby/object.h"
 #include "ruby/symbols.h"
 
-#define MAX_VARIABLES 4096
+#define MAX_VARIABLES 65536
 #define MAX_METHODS   65536
 #define VM_HEAD_WORDS 128
 
@@ -89,9 +89,14 @@ static bool search_shapes(const struct ruby *ruby, const struct ruby_object *kla
 {
     struct shape shape = {.parent = klass->words[0] >> SHAPE_ID_SHIFT};
 
-    for (size_t i = 0; i < MAX_VARIABLES && shape.parent != UINT32_MAX; i++) {
-        if (!memory_read(&ruby->memory, ruby->vm->shapes + shape.parent * sizeof(shape), &shape,
-                         sizeof(shape)))
+    for (size_t i = 0; shape.parent != UINT32_MAX; i++) {
+        const uint32_t id = shape.parent;
+
+        // A shape is made after its parent, so anything else is no tree of shapes.
+        if (i == MAX_VARIABLES ||
+            !memory_read(&ruby->memory, ruby->vm->shapes + id * sizeof(shape), &shape,
+                         sizeof(shape)) ||
+            (shape.parent >= id && shape.parent != UINT32_MAX))
             return false;
         if (shape.type == SHAPE_VARIABLE && variable_matches(ruby, variable, shape.id))
             return memory_read(&ruby->memory, values + (shape.variable_count - 1) * sizeof(*value),

@@ -43,6 +43,7 @@ struct sampler {
     uint64_t orphans; // samples of processes that nothing was known of
     long online_cpus;
     int64_t hotplug_due_ns;
+    bool warned_of_lost_forks;
     bool stopping;
 };
 
@@ -103,12 +104,21 @@ static void follow_hotplug(struct sampler *sampler, int64_t now)
         log_line("new CPUs are not sampled: %s", error->message);
 }
 
+static void warn_of_lost_forks(struct sampler *sampler)
+{
+    if (sampler->warned_of_lost_forks || !kernel_counters(sampler->kernel).registrations_lost)
+        return;
+    sampler->warned_of_lost_forks = true;
+    log_line("warning: there are more processes than the kernel's maps hold; some are not sampled");
+}
+
 // Returns when there will be more to do.
 static int64_t catch_up(struct sampler *sampler)
 {
     const int64_t now = clock_now_ns();
 
     follow_hotplug(sampler, now);
+    warn_of_lost_forks(sampler);
     watch_drain(sampler->watch);
     kernel_drain(sampler->kernel);
 

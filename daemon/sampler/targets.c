@@ -220,22 +220,36 @@ static void attempt(struct targets *targets, struct target *target)
     target->next_attempt_ns = now + CLAMP((now - target->found_ns) / 8, MIN_RETRY_NS, most);
 }
 
-// Brings one pid up to date, whatever has become of it.
-static void examine(struct targets *targets, pid_t pid)
+// The kernel's registration of `pid`, if it has one that we can follow.
+static struct target *follow_registration(struct targets *targets, pid_t pid)
 {
     struct registration registration;
     const bool registered = kernel_find_registration(targets->kernel, pid, &registration);
     struct target *target = find(targets, pid);
 
-    if (target && target->instance) {
-        if (registered && registration.instance == target->instance)
-            return;
+    if (target && target->instance && !(registered && registration.instance == target->instance)) {
         kernel_drain(targets->kernel);
         target = find(targets, pid);
     }
-    if (registered && ((target && target->instance >= registration.instance) ||
-                       adopt(targets, pid, &registration)))
-        return;
+    if (!registered)
+        return NULL;
+    return target && target->instance >= registration.instance ? target
+                                                               : adopt(targets, pid, &registration);
+}
+
+// Brings one pid up to date, whatever has become of it.
+static void examine(struct targets *targets, pid_t pid)
+{
+    struct target *target = follow_registration(targets, pid);
+
+    if (target) {
+        if (ruby_vm_is_running(&target->ruby))
+            return;
+        // News of an exec comes a moment before the kernel removes the registration itself.
+        kernel_unregister(targets->kernel, pid);
+        kernel_drain(targets->kernel);
+    }
+    target = find(targets, pid);
     if (target && !target->instance) {
         g_clear_pointer(&target->image, ruby_image_free); // it may be another by now
     } else {

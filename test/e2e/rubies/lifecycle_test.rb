@@ -15,6 +15,27 @@ class LifecycleTest < EndToEndTest
     assert_equal [parent.pid], daemon.processes.map { |entry| entry["pid"] }
   end
 
+  # A fork has yet to fault in the interpreter's constants, where labels such as "<main>" lie.
+  def test_a_daemonised_process_keeps_its_root_frames
+    script = scratch("daemonise.rb")
+    File.write(script, "require #{fixture("spin.rb").dump}; Process.daemon(true, true); spin(0.3)")
+    samples = record("-r", 1999, "--", *RUBY, "--disable-gems", script).first.samples.through("Object#spin")
+
+    assert_operator samples.total, :>, 300
+    assert_equal ["<main>"], samples.map { |sample| sample.names.first }.uniq
+  end
+
+  def test_processes_that_exec_another_program_are_forgotten
+    script = '$stdin.gets; 40.times { fork { sleep 0.01; exec "sleep", "600" } }; puts 0; $stdout.flush; sleep'
+    parent = start(*RUBY, "--disable-gems", "-e", script)
+    daemon = serve(parent)
+    daemon.await(parent.pid)
+    parent.tell("go")
+    parent.next_report
+
+    assert Patience.wait_for("the children to be forgotten") { daemon.processes.one? }
+  end
+
   def test_one_pid_has_the_right_names_before_and_after_exec
     successor = ["sh", "-c", 'exec "$@"', "sh", *ruby_command("busy.rb", 0.3)]
     recorder = start(RBLOUPE, "record", "-r", 1999, "-o", "pprof", "-f", scratch("exec.pb.gz"),
