@@ -10,6 +10,7 @@
 // Programs choose their titles mostly as they start.
 #define MIN_TITLE_AGE_NS (5 * NS_PER_MS)
 #define MAX_TITLE_AGE_NS (500 * NS_PER_MS)
+#define MAX_BOOT_NS (5 * NS_PER_SECOND)
 
 static void release_labels(void *labels)
 {
@@ -90,7 +91,7 @@ void target_inherit(struct target *target, const struct target *parent)
 }
 
 // NULL once the process is gone.
-static char *read_title(const struct target *target)
+static char *read_title(const struct target *target, bool *is_provisional)
 {
     g_autoptr(GString) cmdline = procfs_read(target->ruby.memory.pid, "cmdline", MAX_CMDLINE_SIZE);
     g_autofree char *script = NULL;
@@ -103,6 +104,8 @@ static char *read_title(const struct target *target)
         if (!script && !ruby_vm_is_running(&target->ruby)) // this is the next image's title
             return NULL;
     }
+    // Until Ruby has read its options, it takes itself for the script.
+    *is_provisional = !script || g_str_equal(script, cmdline->str);
     return title_for_display(cmdline->str, cmdline->len, script, program);
 }
 
@@ -113,11 +116,14 @@ const struct labels *target_labels(struct target *target, bool fresh)
     if (target->labels && !fresh && now < target->labels_due_ns)
         return target->labels;
 
-    g_autofree char *title = read_title(target);
+    const int64_t age = now - target->found_ns;
+    bool is_provisional = false;
+    g_autofree char *title = read_title(target, &is_provisional);
     if (title || !target->labels)
         set_labels(target, title);
-    target->labels_due_ns =
-        now + CLAMP((now - target->found_ns) / 4, MIN_TITLE_AGE_NS, MAX_TITLE_AGE_NS);
+    target->labels_due_ns = now;
+    if (!is_provisional || age > MAX_BOOT_NS)
+        target->labels_due_ns += CLAMP(age / 4, MIN_TITLE_AGE_NS, MAX_TITLE_AGE_NS);
     return target->labels;
 }
 
