@@ -5,7 +5,7 @@ BUILD   ?= build
 PREFIX  ?= /usr/local
 
 CLANG      ?= clang
-BPFTOOL    ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+BPFTOOL    ?= $(or $(shell scripts/find-bpftool),bpftool)
 PROTOC_C   ?= protoc-c
 PKG_CONFIG ?= pkg-config
 

@@ -1,18 +1,22 @@
 // Runs the walk in the kernel and sends the sample.
 //
 // Linux 5.10 has no bpf_loop(), and its verifier gives up on a thousand inlined frames. It checks
-// a global function once, whoever calls it; so a frame is a global function. Those take only
-// numbers there, which is why the state lives in a map.
+// a global function once, whoever calls it; so the frames are taken in batches, a call each. A call
+// for every frame would double the cost where returns are hardened against speculation. Global
+// functions take only numbers on 5.10, which is why the state lives in a map.
 #include "bpf/unwind.h"
 #include "bpf/arch.h"
 #include "bpf/memo.h"
+
+#define WALK_BATCH   8
+#define RECALL_BATCH 32
 
 // The daemon sets its size.
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } samples SEC(".maps");
 
-__noinline int unwind_identify(__u32 cpu)
+__noinline int unwind_identify(__u32 cpu, __u64 index)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
     struct identity identity;
@@ -20,7 +24,7 @@ __noinline int unwind_identify(__u32 cpu)
     if (!unwinder)
         return 0;
     const struct walk_layout *layout = &unwinder->walk.layout;
-    struct raw_frame *frame = walk_last_frame(&unwinder->walk);
+    struct raw_frame *frame = walk_frame_at(&unwinder->walk, index);
 
     frame->kind = walk_unwrap_entry(NULL, layout, frame);
     if (frame->kind != RAW_FRAME_CODE || memo_recall(&unwinder->stamps, frame))
@@ -35,16 +39,32 @@ __noinline int unwind_identify(__u32 cpu)
 }
 
 // Returns whether there are more frames.
-__noinline int unwind_frame(__u32 cpu)
+__noinline int unwind_walk_batch(__u32 cpu)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
     if (!unwinder)
         return false;
-    const enum walk_step step = walk_next(NULL, &unwinder->walk);
-    if (step == WALK_IDENTIFY && !memo_recall(&unwinder->stamps, walk_last_frame(&unwinder->walk)))
-        unwind_identify(cpu);
-    return step != WALK_DONE;
+    for (__u32 i = 0; i < WALK_BATCH; i++) {
+        if (!walk_next(NULL, &unwinder->walk))
+            return false;
+    }
+    return true;
+}
+
+// Apart from the walk, so that the processor can wait for several of the memo's slots at once.
+__noinline int unwind_recall_batch(__u32 cpu, __u64 first)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    if (!unwinder)
+        return 0;
+    for (__u32 i = 0; i < RECALL_BATCH && first + i < unwinder->walk.sample.depth; i++) {
+        struct raw_frame *frame = walk_frame_at(&unwinder->walk, first + i);
+        if (frame->kind == RAW_FRAME_CODE && !memo_recall(&unwinder->stamps, frame))
+            unwind_identify(cpu, first + i);
+    }
+    return 0;
 }
 
 // Returns an enum frame_access.
@@ -156,8 +176,10 @@ __noinline int unwind_and_send(__u32 cpu, __u32 pid, __u64 user_ip)
     unwinder->has_news = false;
 
     if (unwind_begin(cpu, pid)) {
-        for (__u32 step = 0; step < WALK_MAX_STEPS && unwind_frame(cpu); step++)
+        for (__u32 step = 0; step < WALK_MAX_STEPS && unwind_walk_batch(cpu); step += WALK_BATCH)
             continue;
+        for (__u32 i = 0; i <= RAW_MAX_FRAMES && i < sample->depth; i += RECALL_BATCH)
+            unwind_recall_batch(cpu, i);
     }
     return unwind_send(cpu);
 }

@@ -2,7 +2,8 @@
 
 RUBY         ?= ruby
 RUBIES       ?= 2.7 3.1 3.2 3.3 3.4 4.0
-RUBIES_DIR   ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rbloupe/rubies
+CACHE        ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rbloupe
+RUBIES_DIR   ?= $(CACHE)/rubies
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY   ?= clang-tidy
 JOBS         ?= $(shell nproc)
@@ -31,7 +32,7 @@ define install_and_build
 @$(HAND_BACK)
 endef
 
-.PHONY: demo test test-unit test-rubies test-sanitizers unit-tests bench lint format \
+.PHONY: demo test test-unit test-rubies test-oldest-kernel test-sanitizers unit-tests bench lint format \
         format-check tidy $(TIDY_HOST) $(TIDY_BPF)
 
 demo:
@@ -54,6 +55,12 @@ test-rubies:
 	    $(TEST_ENV) TEST_RUBY=$(abspath $(RUBIES_DIR))/$$version/bin/ruby \
 	        $(RUBY) test/e2e/run.rb test/e2e/rubies || failed="$$failed $$version"; \
 	done; [ -z "$$failed" ] || { echo "Failed on Ruby$$failed"; exit 1; }
+
+# Debian 11's, which is Linux 5.10.
+test-oldest-kernel:
+	$(call install_and_build,demo test vm,all)
+	@test/vm/fetch-kernel bullseye $(CACHE)/kernels/bullseye
+	test/vm/run $(CACHE)/kernels/bullseye env $(TEST_ENV) $(RUBY) test/e2e/run.rb test/vm
 
 test-sanitizers:
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitizers CFLAGS='$(SANITIZE)' test

@@ -33,12 +33,6 @@ struct walk {
     struct raw_sample sample;
 };
 
-enum walk_step {
-    WALK_DONE,
-    WALK_CONTINUE,
-    WALK_IDENTIFY, // the last frame is new; its `entry` is still the environment's raw holder
-};
-
 // `context` is the head of an execution context. False if it has no stack.
 WALK_INLINE bool walk_begin(struct walk *walk, const __u64 context[CONTEXT_WORDS])
 {
@@ -110,10 +104,8 @@ WALK_INLINE bool walk_environment(const struct memory *memory, const struct walk
     return true;
 }
 
-WALK_INLINE struct raw_frame *walk_last_frame(struct walk *walk)
+WALK_INLINE struct raw_frame *walk_frame_at(struct walk *walk, __u64 index)
 {
-    __u64 index = walk->sample.depth - 1;
-
     WALK_OPAQUE(index);
     return &walk->sample.frames[index <= RAW_MAX_FRAMES ? index : RAW_MAX_FRAMES];
 }
@@ -122,7 +114,7 @@ WALK_INLINE struct raw_frame *walk_push(struct walk *walk, enum raw_frame_kind k
 {
     if (walk->sample.depth <= RAW_MAX_FRAMES)
         walk->sample.depth++;
-    struct raw_frame *frame = walk_last_frame(walk);
+    struct raw_frame *frame = walk_frame_at(walk, walk->sample.depth - 1);
     *frame = (struct raw_frame){.kind = kind};
     return frame;
 }
@@ -155,38 +147,37 @@ WALK_INLINE bool walk_is_coherent(__u64 type, __u64 iseq)
 }
 
 // A block's method is that of the nearest enclosing method or `define_method` body.
-WALK_INLINE enum walk_step walk_find_holder(const struct memory *memory, const struct walk *walk,
-                                            struct ruby_environment *environment,
-                                            struct raw_frame *frame)
+WALK_INLINE void walk_find_holder(const struct memory *memory, const struct walk *walk,
+                                  struct ruby_environment *environment, struct raw_frame *frame)
 {
     for (__u32 scopes = 0; scopes < WALK_MAX_SCOPES; scopes++) {
         if (environment->flags & (RUBY_ENV_LOCAL | RUBY_ENV_BMETHOD)) {
             frame->entry = environment->holder;
             frame->scopes = scopes;
-            return WALK_IDENTIFY;
+            return;
         }
         if (!walk_environment(memory, walk, environment->parent & ~3ULL, environment))
             break;
     }
     frame->kind = RAW_FRAME_UNREADABLE;
-    return WALK_CONTINUE;
 }
 
-WALK_INLINE enum walk_step walk_next(const struct memory *memory, struct walk *walk)
+// Returns whether to go on. A new frame's `entry` is still the raw holder in its environment.
+WALK_INLINE bool walk_next(const struct memory *memory, struct walk *walk)
 {
     struct ruby_environment environment;
 
     if (walk->next >= walk->root)
-        return WALK_DONE;
+        return false;
     walk->steps++;
     if (walk_skip_middle(walk)) {
         walk_push(walk, RAW_FRAME_GAP);
-        return WALK_CONTINUE;
+        return true;
     }
     const __u64 *control = walk_control_frame(memory, walk);
     if (!control) {
         walk_push(walk, RAW_FRAME_UNREADABLE);
-        return WALK_DONE;
+        return false;
     }
     walk->next += walk->layout.frame_size;
 
@@ -194,19 +185,20 @@ WALK_INLINE enum walk_step walk_next(const struct memory *memory, struct walk *w
     walk_slide_values(memory, walk, ep);
     if (!walk_environment(memory, walk, ep, &environment)) {
         walk_push(walk, walk_is_pointer(ep) ? RAW_FRAME_UNREADABLE : RAW_FRAME_TORN);
-        return WALK_CONTINUE;
+        return true;
     }
     const __u64 type = environment.flags & RUBY_FRAME_MASK;
     if (!walk_is_shown(type, control[FRAME_PC]))
-        return WALK_CONTINUE;
+        return true;
     if (!walk_is_coherent(type, control[FRAME_ISEQ])) {
         walk_push(walk, RAW_FRAME_TORN);
-        return WALK_CONTINUE;
+        return true;
     }
     struct raw_frame *frame = walk_push(walk, RAW_FRAME_CODE);
     frame->iseq = control[FRAME_ISEQ];
     frame->pc = (__u32)control[FRAME_PC];
-    return walk_find_holder(memory, walk, &environment, frame);
+    walk_find_holder(memory, walk, &environment, frame);
+    return true;
 }
 
 // Turns the frame's raw holder into its method entry, or 0 for code outside any method. An svar,

@@ -1,110 +1,35 @@
 #include "ruby/code_cache.h"
 
-#include <string.h>
+#include "ruby/code.h"
 
-#include "bpf/walk/identity.h"
-#include "clock.h"
-#include "ruby/class.h"
-#include "ruby/label.h"
-
+#define INITIAL_SLOTS   64
 #define MAX_CACHE_BYTES (8U << 20)
-// What an entry takes beyond itself and its text: table slots, a function and a frame or two.
-#define ENTRY_OVERHEAD 256
-// How often a class without a name is asked again.
-#define NAMING_INTERVAL_NS (50 * NS_PER_MS)
 
-struct code_line {
-    struct line_span span;
-    const struct frame *frame; // made on first use
-};
-
-struct code {
-    // A caller is nearly always seen at the call that it was last seen at.
-    const struct frame *last_frame;
+// Naming a sample is mostly waiting for memory. So the table is open-addressed, which lets a whole
+// stack's slots be prefetched, and a slot holds the answer for the call that it was last seen at.
+struct slot {
+    uint64_t identity;
+    struct code *code;              // NULL in a free slot
+    const struct frame *last_frame; // NULL unless that is all there is to know
     uint32_t last_pc;
     bool used; // since the last trim
-    bool replaces_caller;
-    uint64_t anonymous_owner;
-    int64_t named_ns;
-    const struct function *function; // NULL if torn
-    const struct frame *first_frame;
-    uint32_t start; // the low half of the first instruction's address
-    uint32_t size;  // in words
-    uint32_t bytes;
-    uint32_t line_count;
-    struct code_line lines[];
 };
 
 struct code_cache {
-    GHashTable *codes;
-    GPtrArray *replaced; // kept until the next trim, as the current sample may show them
+    struct slot *slots;
+    size_t capacity; // a power of two
+    size_t count;
     size_t bytes;
+    GPtrArray *replaced; // kept until the next trim, as the current sample may show them
 };
-
-static void code_free(void *item)
-{
-    struct code *code = item;
-
-    for (uint32_t i = 0; i < code->line_count; i++)
-        g_clear_pointer(&code->lines[i].frame, frame_unref);
-    g_clear_pointer(&code->first_frame, frame_unref);
-    g_clear_pointer(&code->function, function_unref);
-    g_free(code);
-}
-
-static struct code *code_new(const struct ruby_label *label, const GArray *spans)
-{
-    const uint32_t line_count = spans ? spans->len : 0;
-    const size_t size = sizeof(struct code) + line_count * sizeof(struct code_line);
-    struct code *code = g_malloc0(size);
-
-    code->bytes = size + ENTRY_OVERHEAD;
-    if (!label)
-        return code;
-    code->bytes += strlen(label->name) + strlen(label->file);
-    code->function = function_get(label->name, label->file, label->first_line);
-    code->replaces_caller = label->replaces_caller;
-    code->anonymous_owner = label->anonymous_owner;
-    code->start = (uint32_t)label->iseq.code;
-    code->size = label->iseq.size;
-    code->line_count = line_count;
-    for (uint32_t i = 0; i < line_count; i++)
-        code->lines[i].span = g_array_index(spans, struct line_span, i);
-    return code;
-}
-
-static bool is_unchanged(const struct ruby *ruby, const struct raw_frame *frame)
-{
-    struct identity identity;
-
-    return identity_of(&ruby->memory, &ruby->vm->walk, frame, &identity) == RAW_FRAME_CODE &&
-           identity.hash == frame->identity;
-}
-
-static struct code *code_read(const struct ruby *ruby, const struct raw_frame *frame)
-{
-    struct ruby_label label = {0};
-    enum label_result result = ruby_label_read(ruby, frame, &label);
-    g_autoptr(GArray) spans = NULL;
-    struct code *code = NULL;
-
-    if (result == LABEL_OK && label.has_lines) {
-        spans = ruby_iseq_lines(ruby, &label.iseq);
-        result = spans ? LABEL_OK : LABEL_UNREADABLE;
-    }
-    // Checked last, so that it vouches for all that was read before.
-    if (result != LABEL_UNREADABLE && is_unchanged(ruby, frame))
-        code = code_new(result == LABEL_OK ? &label : NULL, spans);
-    ruby_label_clear(&label);
-    return code;
-}
 
 struct code_cache *code_cache_new(void)
 {
     struct code_cache *cache = g_new0(struct code_cache, 1);
 
-    cache->codes = g_hash_table_new_full(NULL, NULL, NULL, code_free);
-    cache->replaced = g_ptr_array_new_with_free_func(code_free);
+    cache->capacity = INITIAL_SLOTS;
+    cache->slots = g_new0(struct slot, cache->capacity);
+    cache->replaced = g_ptr_array_new_with_free_func((GDestroyNotify)code_free);
     return cache;
 }
 
@@ -112,109 +37,103 @@ void code_cache_free(struct code_cache *cache)
 {
     if (!cache)
         return;
-    g_hash_table_unref(cache->codes);
+    for (size_t i = 0; i < cache->capacity; i++)
+        g_clear_pointer(&cache->slots[i].code, code_free);
+    g_free(cache->slots);
     g_ptr_array_unref(cache->replaced);
     g_free(cache);
 }
 
-static gboolean evict_unused(void *key G_GNUC_UNUSED, void *value, void *data)
+// The slot that holds the identity, or else the free one where it belongs.
+static struct slot *find_slot(const struct code_cache *cache, uint64_t identity)
 {
-    struct code_cache *cache = data;
-    struct code *code = value;
-    const bool evict = !code->used;
-
-    code->used = false;
-    cache->bytes -= evict ? code->bytes : 0;
-    return evict;
+    for (size_t at = identity;; at++) {
+        struct slot *slot = &cache->slots[at & (cache->capacity - 1)];
+        if (!slot->code || slot->identity == identity)
+            return slot;
+    }
 }
 
-void code_cache_trim(struct code_cache *cache)
+static void rebuild(struct code_cache *cache, size_t capacity)
+{
+    g_autofree struct slot *old = cache->slots;
+    const size_t old_capacity = cache->capacity;
+
+    cache->capacity = capacity;
+    cache->slots = g_new0(struct slot, capacity);
+    for (size_t i = 0; i < old_capacity; i++) {
+        if (old[i].code)
+            *find_slot(cache, old[i].identity) = old[i];
+    }
+}
+
+// Leaves holes in the runs of slots, so the table must be rebuilt afterwards.
+static void evict_unused(struct code_cache *cache)
+{
+    for (size_t i = 0; i < cache->capacity; i++) {
+        struct slot *slot = &cache->slots[i];
+        if (slot->code && !slot->used) {
+            cache->bytes -= slot->code->bytes;
+            cache->count--;
+            g_clear_pointer(&slot->code, code_free);
+        }
+        slot->used = false;
+    }
+}
+
+void code_cache_prepare(struct code_cache *cache, const struct raw_sample *sample)
 {
     if (cache->replaced->len)
         g_ptr_array_set_size(cache->replaced, 0);
-    if (cache->bytes <= MAX_CACHE_BYTES)
-        return;
-    while (cache->bytes > MAX_CACHE_BYTES / 2)
-        g_hash_table_foreach_remove(cache->codes, evict_unused, cache);
+    if (cache->bytes > MAX_CACHE_BYTES) {
+        while (cache->bytes > MAX_CACHE_BYTES / 2)
+            evict_unused(cache);
+        rebuild(cache, cache->capacity);
+    }
+    for (uint32_t i = 0; i < sample->depth; i++)
+        __builtin_prefetch(&cache->slots[sample->frames[i].identity & (cache->capacity - 1)]);
 }
 
-static bool has_gained_name(struct code *code, const struct ruby *ruby, int64_t time_ns)
+static struct slot *store(struct code_cache *cache, uint64_t identity, struct code *code)
 {
-    if (!code->anonymous_owner || time_ns - code->named_ns < NAMING_INTERVAL_NS)
-        return false;
+    if (2 * cache->count >= cache->capacity)
+        rebuild(cache, 2 * cache->capacity);
 
-    g_autofree char *prefix = NULL;
-    code->named_ns = time_ns;
-    return ruby_class_prefix(ruby, code->anonymous_owner, &prefix) == CLASS_NAMED;
-}
-
-struct code *code_cache_find(struct code_cache *cache, const struct ruby *ruby,
-                             const struct raw_frame *frame, int64_t time_ns)
-{
-    void *const key = GSIZE_TO_POINTER(frame->identity);
-    struct code *known = g_hash_table_lookup(cache->codes, key);
-
-    if (known) {
-        known->used = true;
-        if (!has_gained_name(known, ruby, time_ns))
-            return known;
+    struct slot *slot = find_slot(cache, identity);
+    if (slot->code) {
+        cache->bytes -= slot->code->bytes;
+        g_ptr_array_add(cache->replaced, slot->code);
+    } else {
+        cache->count++;
     }
-    struct code *code = code_read(ruby, frame);
-    if (!code)
-        return known;
-    if (known) {
-        cache->bytes -= known->bytes;
-        g_hash_table_steal(cache->codes, key);
-        g_ptr_array_add(cache->replaced, known);
-    }
-    code->named_ns = time_ns;
     cache->bytes += code->bytes;
-    g_hash_table_insert(cache->codes, key, code);
-    return code;
+    *slot = (struct slot){.identity = identity, .code = code};
+    return slot;
 }
 
-bool code_is_torn(const struct code *code)
+struct named_frame code_cache_name(struct code_cache *cache, const struct ruby *ruby,
+                                   const struct raw_frame *raw, int64_t time_ns, bool has_pc)
 {
-    return !code->function;
-}
+    struct slot *slot = find_slot(cache, raw->identity);
 
-bool code_replaces_caller(const struct code *code)
-{
-    return code->replaces_caller;
-}
-
-const struct frame *code_first_frame(struct code *code)
-{
-    if (!code->first_frame)
-        code->first_frame = frame_get(code->function, code->function->first_line);
-    return code->first_frame;
-}
-
-static const struct frame *search_lines(struct code *code, uint32_t pc)
-{
-    const uint32_t next = (pc - code->start) / sizeof(uint64_t);
-
-    if (!code->line_count || next > code->size)
-        return code_first_frame(code);
-
-    // The program counter is already past the instruction that runs.
-    const uint32_t position = next ? next - 1 : 0;
-    uint32_t low = 0;
-    for (uint32_t high = code->line_count; high - low > 1;) {
-        const uint32_t middle = low + (high - low) / 2;
-        *(code->lines[middle].span.position <= position ? &low : &high) = middle;
+    if (slot->code) {
+        slot->used = true;
+        if (slot->last_frame && slot->last_pc == raw->pc && has_pc)
+            return (struct named_frame){.frame = slot->last_frame};
     }
-    struct code_line *line = &code->lines[low];
-    if (!line->frame)
-        line->frame = frame_get(code->function, line->span.line);
-    return line->frame;
-}
-
-const struct frame *code_frame_at(struct code *code, uint32_t pc)
-{
-    if (!code->last_frame || code->last_pc != pc) {
-        code->last_frame = search_lines(code, pc);
-        code->last_pc = pc;
+    if (!slot->code || code_has_gained_name(slot->code, ruby, time_ns)) {
+        struct code *fresh = code_read(ruby, raw);
+        if (fresh)
+            slot = store(cache, raw->identity, fresh);
     }
-    return code->last_frame;
+    struct code *code = slot->code;
+    if (!code || !code->function)
+        return (struct named_frame){.is_torn = code != NULL};
+
+    const struct frame *frame = has_pc ? code_frame_at(code, raw->pc) : code_first_frame(code);
+    if (has_pc && !code->replaces_caller && !code->anonymous_owner) {
+        slot->last_frame = frame;
+        slot->last_pc = raw->pc;
+    }
+    return (struct named_frame){.frame = frame, .replaces_caller = code->replaces_caller};
 }

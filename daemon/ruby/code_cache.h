@@ -9,18 +9,17 @@
 #include "ruby/vm.h"
 
 struct code_cache;
-struct code;
+
+struct named_frame {
+    const struct frame *frame; // borrowed; NULL if it is torn or no longer there to be read
+    bool is_torn;
+    bool replaces_caller; // a rescue or ensure clause
+};
 
 struct code_cache *code_cache_new(void);
 void code_cache_free(struct code_cache *cache);
-// Keeps the cache within its size. It may free any code and its frames, so call it between samples.
-void code_cache_trim(struct code_cache *cache);
-// NULL if the code is no longer there to be read.
-struct code *code_cache_find(struct code_cache *cache, const struct ruby *ruby,
-                             const struct raw_frame *frame, int64_t time_ns);
-
-bool code_is_torn(const struct code *code);
-bool code_replaces_caller(const struct code *code);
-// These are borrowed from the cache. With a `pc` outside the code, the two are the same.
-const struct frame *code_frame_at(struct code *code, uint32_t pc);
-const struct frame *code_first_frame(struct code *code);
+// Comes before each sample. It keeps the cache within its size, so it may free any earlier frame.
+void code_cache_prepare(struct code_cache *cache, const struct raw_sample *sample);
+// Without `has_pc`, the frame has its code's first line.
+struct named_frame code_cache_name(struct code_cache *cache, const struct ruby *ruby,
+                                   const struct raw_frame *raw, int64_t time_ns, bool has_pc);

@@ -41,7 +41,7 @@ static bool stack_fits(const struct ruby *ruby, uint64_t thread, struct walk *wa
     if (walk_thread_of_context(&ruby->memory, &walk->layout, context, &found) != WALK_FOUND ||
         !walk_begin(walk, found.context))
         return false;
-    for (int step = 0; step < WALK_MAX_STEPS && walk_next(&ruby->memory, walk) != WALK_DONE; step++)
+    for (int step = 0; step < WALK_MAX_STEPS && walk_next(&ruby->memory, walk); step++)
         continue;
     for (uint32_t i = 0; i < walk->sample.depth; i++) {
         struct raw_frame *frame = &walk->sample.frames[i];

@@ -44,26 +44,23 @@ void ruby_stack_name(struct ruby_stack *stack, const struct ruby *ruby, struct c
     bool replaced = false;
 
     stack->depth = stack->marked = 0;
-    code_cache_trim(cache);
+    code_cache_prepare(cache, sample);
     add_collector(stack, sample->gc);
     for (uint32_t i = 0; i < sample->depth; i++) {
         const struct raw_frame *raw = &sample->frames[i];
         const bool is_leaf = i == 0;
-        struct code *code = raw->kind == RAW_FRAME_CODE
-                                ? code_cache_find(cache, ruby, raw, (int64_t)sample->time_ns)
-                                : NULL;
-        const bool torn = code ? code_is_torn(code) : raw->kind == RAW_FRAME_TORN;
+        struct named_frame named = {.is_torn = raw->kind == RAW_FRAME_TORN};
 
-        if (torn && is_leaf)
+        if (raw->kind == RAW_FRAME_CODE)
+            named = code_cache_name(cache, ruby, raw, (int64_t)sample->time_ns,
+                                    !(is_leaf && in_jit_code));
+        if (named.is_torn && is_leaf)
             continue; // still being pushed, so the time is its caller's
-        if (raw->kind == RAW_FRAME_GAP)
-            add_marker(stack, MARKER_TRUNCATED);
-        else if (!code || torn)
-            add_marker(stack, MARKER_UNKNOWN);
+        if (!named.frame)
+            add_marker(stack, raw->kind == RAW_FRAME_GAP ? MARKER_TRUNCATED : MARKER_UNKNOWN);
         else if (!replaced)
-            stack->frames[stack->depth++] =
-                is_leaf && in_jit_code ? code_first_frame(code) : code_frame_at(code, raw->pc);
-        replaced = code && code_replaces_caller(code);
+            stack->frames[stack->depth++] = named.frame;
+        replaced = named.replaces_caller;
     }
     if (stack->depth == 0)
         add_marker(stack, MARKER_NATIVE);

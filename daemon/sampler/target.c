@@ -10,7 +10,7 @@
 // Programs choose their titles mostly as they start.
 #define MIN_TITLE_AGE_NS (5 * NS_PER_MS)
 #define MAX_TITLE_AGE_NS (500 * NS_PER_MS)
-#define MAX_BOOT_NS (5 * NS_PER_SECOND)
+#define MAX_BOOT_NS      (5 * NS_PER_SECOND)
 
 static void release_labels(void *labels)
 {

@@ -1,0 +1,106 @@
+#include "ruby/code.h"
+
+#include <string.h>
+
+#include "bpf/walk/identity.h"
+#include "clock.h"
+#include "ruby/class.h"
+#include "ruby/label.h"
+
+// What an entry takes beyond itself and its text: table slots, a function and a frame or two.
+#define ENTRY_OVERHEAD 256
+// How often a class without a name is asked again.
+#define NAMING_INTERVAL_NS (50 * NS_PER_MS)
+
+void code_free(struct code *code)
+{
+    for (uint32_t i = 0; i < code->line_count; i++)
+        g_clear_pointer(&code->lines[i].frame, frame_unref);
+    g_clear_pointer(&code->first_frame, frame_unref);
+    g_clear_pointer(&code->function, function_unref);
+    g_free(code);
+}
+
+static struct code *code_new(const struct ruby_label *label, const GArray *spans)
+{
+    const uint32_t line_count = spans ? spans->len : 0;
+    const size_t size = sizeof(struct code) + line_count * sizeof(struct code_line);
+    struct code *code = g_malloc0(size);
+
+    code->bytes = size + ENTRY_OVERHEAD;
+    if (!label)
+        return code;
+    code->bytes += strlen(label->name) + strlen(label->file);
+    code->function = function_get(label->name, label->file, label->first_line);
+    code->replaces_caller = label->replaces_caller;
+    code->anonymous_owner = label->anonymous_owner;
+    code->start = (uint32_t)label->iseq.code;
+    code->size = label->iseq.size;
+    code->line_count = line_count;
+    for (uint32_t i = 0; i < line_count; i++)
+        code->lines[i].span = g_array_index(spans, struct line_span, i);
+    return code;
+}
+
+static bool is_unchanged(const struct ruby *ruby, const struct raw_frame *frame)
+{
+    struct identity identity;
+
+    return identity_of(&ruby->memory, &ruby->vm->walk, frame, &identity) == RAW_FRAME_CODE &&
+           identity.hash == frame->identity;
+}
+
+struct code *code_read(const struct ruby *ruby, const struct raw_frame *frame)
+{
+    struct ruby_label label = {0};
+    enum label_result result = ruby_label_read(ruby, frame, &label);
+    g_autoptr(GArray) spans = NULL;
+    struct code *code = NULL;
+
+    if (result == LABEL_OK && label.has_lines) {
+        spans = ruby_iseq_lines(ruby, &label.iseq);
+        result = spans ? LABEL_OK : LABEL_UNREADABLE;
+    }
+    // Checked last, so that it vouches for all that was read before.
+    if (result != LABEL_UNREADABLE && is_unchanged(ruby, frame))
+        code = code_new(result == LABEL_OK ? &label : NULL, spans);
+    ruby_label_clear(&label);
+    return code;
+}
+
+const struct frame *code_first_frame(struct code *code)
+{
+    if (!code->first_frame)
+        code->first_frame = frame_get(code->function, code->function->first_line);
+    return code->first_frame;
+}
+
+const struct frame *code_frame_at(struct code *code, uint32_t pc)
+{
+    const uint32_t next = (pc - code->start) / sizeof(uint64_t);
+
+    if (!code->line_count || next > code->size)
+        return code_first_frame(code);
+
+    // The program counter is already past the instruction that runs.
+    const uint32_t position = next ? next - 1 : 0;
+    uint32_t low = 0;
+    for (uint32_t high = code->line_count; high - low > 1;) {
+        const uint32_t middle = low + (high - low) / 2;
+        *(code->lines[middle].span.position <= position ? &low : &high) = middle;
+    }
+    struct code_line *line = &code->lines[low];
+    if (!line->frame)
+        line->frame = frame_get(code->function, line->span.line);
+    return line->frame;
+}
+
+bool code_has_gained_name(struct code *code, const struct ruby *ruby, int64_t time_ns)
+{
+    if (!code->anonymous_owner || time_ns - code->named_ns < NAMING_INTERVAL_NS)
+        return false;
+
+    g_autofree char *prefix = NULL;
+    code->named_ns = time_ns;
+    return ruby_class_prefix(ruby, code->anonymous_owner, &prefix) == CLASS_NAMED;
+}

@@ -1,0 +1,37 @@
+// The name and line table of one method, block or file, copied out of the target.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "bpf/records.h"
+#include "profile/frame.h"
+#include "ruby/iseq.h"
+
+struct code_line {
+    struct line_span span;
+    const struct frame *frame; // made on first use
+};
+
+struct code {
+    bool replaces_caller;
+    uint64_t anonymous_owner;
+    int64_t named_ns;
+    const struct function *function; // NULL if torn
+    const struct frame *first_frame;
+    uint32_t start; // the low half of the first instruction's address
+    uint32_t size;  // in words
+    uint32_t bytes;
+    uint32_t line_count;
+    struct code_line lines[];
+};
+
+// NULL if what is at the frame's addresses no longer has its identity.
+struct code *code_read(const struct ruby *ruby, const struct raw_frame *frame);
+void code_free(struct code *code);
+
+// Whether its class was anonymous and no longer is. It asks the target only now and then.
+bool code_has_gained_name(struct code *code, const struct ruby *ruby, int64_t time_ns);
+// These are borrowed from the code. With a `pc` outside it, the two are the same.
+const struct frame *code_frame_at(struct code *code, uint32_t pc);
+const struct frame *code_first_frame(struct code *code);

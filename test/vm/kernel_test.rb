@@ -1,0 +1,21 @@
+require_relative "../e2e/helper"
+
+# For a guest. Emulation is slow and uneven, so these check names and never rates.
+class KernelTest < EndToEndTest
+  def test_a_deep_stack_is_walked_and_named
+    target = start_target("mixed_stack.rb", 1000)
+    samples = record_at_least(50, pid: target.pid, rate: 49, window: 2).through("Layers#leaf")
+
+    note "Linux #{File.read("/proc/sys/kernel/osrelease").chomp}: #{samples.total} samples"
+    assert_equal [["<main>", 1000]], samples.map { |sample| [sample.names.first, sample.frames.size] }.uniq
+    assert_empty samples.through("(unknown)").to_a
+  end
+
+  def test_a_fork_is_followed_from_inside_a_pid_namespace
+    script = "def in_child; i = 0; i += 1 while i < 10_000_000; end; sleep 1; Process.wait(fork { in_child })"
+    finish!("unshare", "--pid", "--fork", "--mount-proc", RBLOUPE, "record", "--file", scratch("out.pprof"),
+            "--", *RUBY, "--disable-gems", "-e", script)
+
+    assert_busy_in "Object#in_child", Pprof.read(scratch("out.pprof")).samples
+  end
+end
