@@ -13,16 +13,16 @@
 // Read-only data of a program that may have Ruby linked in and no symbol to show for it.
 #define MIN_CONSTANTS_SIZE (200U << 10)
 #define MAX_CONSTANTS_SIZE (8U << 20)
-#define MAX_VERDICTS       4096
+#define MAX_JUDGEMENTS     4096
 
-struct verdict {
+struct judgement {
     bool is_ruby;
     struct timespec changed; // inode numbers are reused
     struct ruby_binary binary;
 };
 
 struct ruby_finder {
-    GHashTable *verdicts; // by file_key()
+    GHashTable *judgements; // by file_key()
 };
 
 static const char *const variable_names[VARIABLE_COUNT] = {
@@ -103,7 +103,7 @@ struct ruby_finder *ruby_finder_new(void)
 {
     struct ruby_finder *finder = g_new0(struct ruby_finder, 1);
 
-    finder->verdicts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    finder->judgements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return finder;
 }
 
@@ -111,7 +111,7 @@ void ruby_finder_free(struct ruby_finder *finder)
 {
     if (!finder)
         return;
-    g_hash_table_unref(finder->verdicts);
+    g_hash_table_unref(finder->judgements);
     g_free(finder);
 }
 
@@ -121,13 +121,13 @@ bool ruby_finder_suspects(const struct ruby_finder *finder, const struct mapping
         return false;
 
     g_autofree char *key = file_key(mapping);
-    const struct verdict *verdict = g_hash_table_lookup(finder->verdicts, key);
-    return !verdict || verdict->is_ruby;
+    const struct judgement *judgement = g_hash_table_lookup(finder->judgements, key);
+    return !judgement || judgement->is_ruby;
 }
 
 // NULL, with errno set, if the file cannot be opened.
-static const struct verdict *judge(struct ruby_finder *finder, pid_t pid,
-                                   const struct mapping *mapping)
+static const struct judgement *judge(struct ruby_finder *finder, pid_t pid,
+                                     const struct mapping *mapping)
 {
     const int fd = mapping_open(pid, mapping);
     struct stat info = {0};
@@ -137,17 +137,17 @@ static const struct verdict *judge(struct ruby_finder *finder, pid_t pid,
     fstat(fd, &info);
 
     g_autofree char *key = file_key(mapping);
-    struct verdict *verdict = g_hash_table_lookup(finder->verdicts, key);
-    if (!verdict || memcmp(&verdict->changed, &info.st_ctim, sizeof(info.st_ctim)) != 0) {
-        verdict = g_new0(struct verdict, 1);
-        verdict->changed = info.st_ctim;
-        verdict->is_ruby = inspect(fd, &verdict->binary);
-        if (g_hash_table_size(finder->verdicts) >= MAX_VERDICTS)
-            g_hash_table_remove_all(finder->verdicts);
-        g_hash_table_replace(finder->verdicts, g_steal_pointer(&key), verdict);
+    struct judgement *judgement = g_hash_table_lookup(finder->judgements, key);
+    if (!judgement || memcmp(&judgement->changed, &info.st_ctim, sizeof(info.st_ctim)) != 0) {
+        judgement = g_new0(struct judgement, 1);
+        judgement->changed = info.st_ctim;
+        judgement->is_ruby = inspect(fd, &judgement->binary);
+        if (g_hash_table_size(finder->judgements) >= MAX_JUDGEMENTS)
+            g_hash_table_remove_all(finder->judgements);
+        g_hash_table_replace(finder->judgements, g_steal_pointer(&key), judgement);
     }
     close(fd);
-    return verdict;
+    return judgement;
 }
 
 // Only for telling the user about a Ruby that we may not look at.
@@ -160,9 +160,9 @@ static bool is_named_like_ruby(const char *path)
 
 bool ruby_finder_recognises(struct ruby_finder *finder, pid_t pid, const struct mapping *mapping)
 {
-    const struct verdict *verdict = judge(finder, pid, mapping);
+    const struct judgement *judgement = judge(finder, pid, mapping);
 
-    return verdict ? verdict->is_ruby : is_named_like_ruby(mapping->path);
+    return judgement ? judgement->is_ruby : is_named_like_ruby(mapping->path);
 }
 
 static struct ruby_image *image_new(const struct ruby_binary *binary, const struct mapping *mapping)
@@ -194,11 +194,11 @@ struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GEr
         if (!ruby_finder_suspects(finder, mapping))
             continue;
 
-        const struct verdict *verdict = judge(finder, pid, mapping);
+        const struct judgement *judgement = judge(finder, pid, mapping);
         const int cause = errno;
-        if (verdict && verdict->is_ruby)
-            return image_new(&verdict->binary, mapping);
-        if (!verdict && !failure && is_named_like_ruby(mapping->path))
+        if (judgement && judgement->is_ruby)
+            return image_new(&judgement->binary, mapping);
+        if (!judgement && !failure && is_named_like_ruby(mapping->path))
             procfs_set_error(&failure, cause, pid, "Ruby binary");
     }
     if (failure && (mappings || failure->code != ERROR_DENIED || is_called_ruby(pid)))

@@ -6,11 +6,13 @@
 #include "bpf/arch.h"
 #include "ruby/object.h"
 
-#define WORD           sizeof(uint64_t)
-#define VM_WORDS       256
-#define RACTOR_WORDS   96
-#define OBJSPACE_WORDS 512
-#define NAME_REACH     48 // words either side of the table's offset
+#define WORD             sizeof(uint64_t)
+#define VM_WORDS         256
+#define RACTOR_WORDS     96
+#define OBJSPACE_WORDS   512
+#define RANGE_TO_PROFILE 16 // words, at most
+#define PROFILE_WORDS    12
+#define NAME_REACH       48 // words either side of the table's offset
 // After the Ractor list and its counts, the main Ractor, the main thread and a mutex.
 #define VM_LOCK_OWNER (48 + ARCH_MUTEX_SIZE)
 #define VM_GVL_OWNER  8
@@ -45,7 +47,8 @@ void calibrate_thread_name(const struct ruby *ruby, uint64_t thread)
     }
 }
 
-// The Ractor points at its running context and then at its main thread.
+// The Ractor points at its running context, if it has one, then at its main thread, and then at
+// its default thread group.
 static bool find_lock_holders(const struct ruby *ruby, uint64_t thread)
 {
     struct walk_layout *walk = &ruby->vm->walk;
@@ -57,12 +60,13 @@ static bool find_lock_holders(const struct ruby *ruby, uint64_t thread)
     }
     const uint64_t ractor = memory_word(&ruby->memory, thread + THREAD_RACTOR * WORD);
     const size_t count = memory_read_words(&ruby->memory, ractor, words, RACTOR_WORDS);
-    for (size_t i = 1; i < count; i++) {
+    for (size_t i = 1; i + 1 < count; i++) {
         if (words[i] != thread)
             continue;
         const uint64_t runner =
             memory_word(&ruby->memory, words[i - 1] + ruby->vm->layout->context_thread);
-        if (memory_word(&ruby->memory, runner + THREAD_RACTOR * WORD) == ractor) {
+        if (memory_word(&ruby->memory, runner + THREAD_RACTOR * WORD) == ractor ||
+            (!words[i - 1] && ruby_is(ruby, words[i + 1], RUBY_T_DATA))) {
             walk->ractor_running = (i - 1) * WORD;
             walk->vm_lock_owner = VM_LOCK_OWNER;
             return true;
@@ -79,18 +83,40 @@ static bool is_cpu_seconds(uint64_t word)
     return seconds > 1e-6 && seconds < 1e9;
 }
 
-// The object space holds the bounds of the heap; a little further on, the CPU time at which it
-// was made, which is its first floating-point number, and then the minor and major counts.
+static bool is_count(uint64_t word)
+{
+    return word <= UINT32_MAX;
+}
+
+// Between two counts of pages.
+static bool is_heap_range(const uint64_t *words, uint64_t heap_object)
+{
+    return is_count(words[-1]) && walk_is_pointer(words[0]) && words[0] <= heap_object &&
+           walk_is_pointer(words[1]) && words[1] > heap_object && is_count(words[2]);
+}
+
+// The CPU time at which it was made, the minor and major counts, and a little later their sum,
+// which is one ahead as a collection starts.
+static bool is_profile(const uint64_t *words)
+{
+    if (!is_cpu_seconds(words[0]) || !is_count(words[1]) || !is_count(words[2]))
+        return false;
+    for (size_t i = 3; i < PROFILE_WORDS; i++) {
+        if (words[i] - (words[1] + words[2]) <= 1)
+            return true;
+    }
+    return false;
+}
+
+// The index of the minor count, if these words are the object space's; else 0.
 static size_t find_counts(const uint64_t *words, size_t count, uint64_t heap_object)
 {
-    for (size_t i = 0; i + 1 < count; i++) {
-        if (!walk_is_pointer(words[i]) || words[i] > heap_object || words[i + 1] <= heap_object ||
-            !walk_is_pointer(words[i + 1]))
+    for (size_t i = 1; i + RANGE_TO_PROFILE + PROFILE_WORDS < count; i++) {
+        if (!is_heap_range(&words[i], heap_object))
             continue;
-        for (size_t time = i + 6; time < i + 16 && time + 2 < count; time++) {
-            if (is_cpu_seconds(words[time]) && words[time + 1] <= UINT32_MAX &&
-                words[time + 2] <= UINT32_MAX)
-                return time + 1;
+        for (size_t at = i + 3; at < i + RANGE_TO_PROFILE; at++) {
+            if (is_profile(&words[at]))
+                return at + 1;
         }
     }
     return 0;
@@ -123,11 +149,10 @@ void calibrate_collector(const struct ruby *ruby, uint64_t thread)
             continue;
         const size_t count = memory_read_words(&ruby->memory, vm[i], words, OBJSPACE_WORDS);
         const size_t counts = find_counts(words, count, vm[0]);
-        if (!counts || counts >= nearest)
+        if (!counts || counts >= nearest || !has_flags(ruby->vm, words))
             continue;
         nearest = counts;
-        const bool proven = has_flags(ruby->vm, words);
-        walk->gc_flags = proven ? vm[i] + ruby->vm->layout->gc_flags : 0;
-        walk->gc_counts = proven ? vm[i] + counts * WORD : 0;
+        walk->gc_flags = vm[i] + ruby->vm->layout->gc_flags;
+        walk->gc_counts = vm[i] + counts * WORD;
     }
 }

@@ -13,21 +13,22 @@ class RailsBench < Bench
     app.workers.each { |pid| daemon.await(pid) }
     app.start_load(WINDOW + 5)
     with_bpf_stats do
-      before = cost_of(daemon).sum
+      before = cost_of(daemon)
       samples = daemon.profile("seconds=#{WINDOW}").samples
-      print_figures(daemon.child.pid, samples, cost_of(daemon).sum - before)
+      print_figures(daemon.child.pid, samples, *cost_of(daemon).zip(before).map { |now, earlier| now - earlier })
     end
   end
 
   private
 
-  def print_figures(pid, samples, spent)
+  def print_figures(pid, samples, bpf, own)
     depth = samples.sum { |sample| sample.count * sample.frames.size } / samples.total
     puts "Rails under Puma, two workers, #{WINDOW} s: #{samples.total} samples, #{depth} frames on average"
     { "peak resident (goal: 40)" => [Procfs.peak_rss_bytes(pid) / MB, "MB"],
       "BPF maps" => [Procfs.bpf_total(pid, "map", "memlock") / MB, "MB"],
-      "CPU per sample" => [1e6 * spent / samples.total, "us"],
-      "our CPU over the app's" => [100 * spent / samples.seconds, "%"],
+      "CPU per sample, BPF" => [1e6 * bpf / samples.total, "us"],
+      "CPU per sample, daemon" => [1e6 * own / samples.total, "us"],
+      "our CPU over the app's" => [100 * (bpf + own) / samples.seconds, "%"],
       "samples with an (unknown)" => [100.0 * samples.through("(unknown)").total / samples.total, "%"] }
       .each { |title, (value, unit)| puts format("  %-28s %9.2f %s", title, value, unit) }
   end

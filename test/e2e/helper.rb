@@ -6,6 +6,9 @@ require_relative "support/harness"
 
 abort "The end-to-end tests load BPF programs: run them as root." unless Process.euid.zero?
 
+# A background job ignores SIGINT, and so would every process that the tests start.
+trap("INT") { raise Interrupt }
+
 class EndToEndTest < Minitest::Test
   include Harness
 
