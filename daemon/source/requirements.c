@@ -54,6 +54,17 @@ bool requirements_check_privileges(GError **error)
     return true;
 }
 
+bool requirements_check_reading(GError **error)
+{
+    if (has_capability(CAP_SYS_PTRACE) &&
+        (has_capability(CAP_DAC_READ_SEARCH) || has_capability(CAP_DAC_OVERRIDE)))
+        return true;
+    g_set_error(error, RBLOUPE_ERROR, ERROR_DENIED,
+                "other users' processes cannot be read: run rbloupe with sudo, or grant it "
+                "CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH");
+    return false;
+}
+
 bool requirements_check_release(GError **error)
 {
     struct utsname system;

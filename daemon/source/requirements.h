@@ -6,6 +6,8 @@
 #include <glib.h>
 
 bool requirements_check_privileges(GError **error);
+// Whether we may read the memory of other users' processes.
+bool requirements_check_reading(GError **error);
 bool requirements_check_release(GError **error);
 bool requirements_check_btf(GError **error);
 
