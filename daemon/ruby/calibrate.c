@@ -7,12 +7,13 @@
 #include "ruby/object.h"
 
 #define WORD             sizeof(uint64_t)
-#define VM_WORDS         256
 #define RACTOR_WORDS     96
 #define OBJSPACE_WORDS   512
 #define RANGE_TO_PROFILE 16 // words, at most
 #define PROFILE_WORDS    12
-#define NAME_REACH       48 // words either side of the table's offset
+// Words either side of the table's offset. Further, and the search could leave the VM.
+#define NAME_REACH     48
+#define OBJSPACE_REACH 16
 // After the Ractor list and its counts, the main Ractor, the main thread and a mutex.
 #define VM_LOCK_OWNER (48 + ARCH_MUTEX_SIZE)
 #define VM_GVL_OWNER  8
@@ -136,19 +137,21 @@ static bool has_flags(const struct ruby_vm *vm, const uint64_t *words)
 void calibrate_collector(const struct ruby *ruby, uint64_t thread)
 {
     struct walk_layout *walk = &ruby->vm->walk;
-    uint64_t vm[VM_WORDS];
+    const uint64_t vm_object = memory_word(&ruby->memory, walk->vm);
+    const uint64_t first = walk->vm + ruby->vm->layout->vm_heap_near - OBJSPACE_REACH * WORD;
+    uint64_t vm[2 * OBJSPACE_REACH];
     uint64_t words[OBJSPACE_WORDS];
-    const size_t vm_count = memory_read_words(&ruby->memory, walk->vm, vm, VM_WORDS);
+    const size_t vm_count = memory_read_words(&ruby->memory, first, vm, G_N_ELEMENTS(vm));
 
     if (!find_lock_holders(ruby, thread))
         return;
     // Other allocations may lie just before it; its own pointer is the nearest to the counts.
     size_t nearest = SIZE_MAX;
-    for (size_t i = 1; i < vm_count; i++) {
+    for (size_t i = 0; i < vm_count; i++) {
         if (!walk_is_pointer(vm[i]))
             continue;
         const size_t count = memory_read_words(&ruby->memory, vm[i], words, OBJSPACE_WORDS);
-        const size_t counts = find_counts(words, count, vm[0]);
+        const size_t counts = find_counts(words, count, vm_object);
         if (!counts || counts >= nearest || !has_flags(ruby->vm, words))
             continue;
         nearest = counts;

@@ -40,6 +40,7 @@ struct ruby_layout {
     uint8_t thread_native;     // rb_thread_t: nt; 0 if the thread holds the pthread_t itself
     uint8_t native_pthread;    // thread_id, in whichever holds it
     uint16_t thread_name_near; // rb_thread_t: name, where the search starts
+    uint16_t vm_heap_near;     // rb_vm_t: objspace, likewise
     uint8_t gc_flags;          // rb_objspace_t: flags
 
     bool first_line_is_fixnum; // rb_iseq_location_t: first_lineno is a VALUE
