@@ -150,16 +150,19 @@ WALK_INLINE bool walk_is_coherent(__u64 type, __u64 iseq)
 WALK_INLINE void walk_find_holder(const struct memory *memory, const struct walk *walk,
                                   struct ruby_environment *environment, struct raw_frame *frame)
 {
+    __u64 parent = 0;
+
     for (__u32 scopes = 0; scopes < WALK_MAX_SCOPES; scopes++) {
         if (environment->flags & (RUBY_ENV_LOCAL | RUBY_ENV_BMETHOD)) {
             frame->entry = environment->holder;
             frame->scopes = scopes;
             return;
         }
-        if (!walk_environment(memory, walk, environment->parent & ~3ULL, environment))
+        parent = environment->parent & ~3ULL;
+        if (!walk_environment(memory, walk, parent, environment))
             break;
     }
-    frame->kind = RAW_FRAME_UNREADABLE;
+    frame->kind = walk_is_pointer(parent) ? RAW_FRAME_UNREADABLE : RAW_FRAME_TORN;
 }
 
 // Returns whether to go on. A new frame's `entry` is still the raw holder in its environment.

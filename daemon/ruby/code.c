@@ -9,8 +9,6 @@
 
 // What an entry takes beyond itself and its text: table slots, a function and a frame or two.
 #define ENTRY_OVERHEAD 256
-// How often a class without a name is asked again.
-#define NAMING_INTERVAL_NS (50 * NS_PER_MS)
 
 void code_free(struct code *code)
 {
@@ -97,10 +95,10 @@ const struct frame *code_frame_at(struct code *code, uint32_t pc)
 
 bool code_has_gained_name(struct code *code, const struct ruby *ruby, int64_t time_ns)
 {
-    if (!code->anonymous_owner || time_ns - code->named_ns < NAMING_INTERVAL_NS)
+    if (!code->anonymous_owner || time_ns < code->asked_ns)
         return false;
 
     g_autofree char *prefix = NULL;
-    code->named_ns = time_ns;
+    code->asked_ns = clock_now_ns();
     return ruby_class_prefix(ruby, code->anonymous_owner, &prefix) == CLASS_NAMED;
 }

@@ -16,7 +16,7 @@ struct code_line {
 struct code {
     bool replaces_caller;
     uint64_t anonymous_owner;
-    int64_t named_ns;
+    int64_t asked_ns;                // when that class last had no name
     const struct function *function; // NULL if torn
     const struct frame *first_frame;
     uint32_t start; // the low half of the first instruction's address
@@ -30,7 +30,7 @@ struct code {
 struct code *code_read(const struct ruby *ruby, const struct raw_frame *frame);
 void code_free(struct code *code);
 
-// Whether its class was anonymous and no longer is. It asks the target only now and then.
+// Whether its class was anonymous and no longer is. One look answers for all earlier samples.
 bool code_has_gained_name(struct code *code, const struct ruby *ruby, int64_t time_ns);
 // These are borrowed from the code. With a `pc` outside it, the two are the same.
 const struct frame *code_frame_at(struct code *code, uint32_t pc);

@@ -119,7 +119,9 @@ GArray *ruby_iseq_lines(const struct ruby *ruby, const struct ruby_iseq *iseq)
         if (through != started + 1)
             return NULL;
         memcpy(&line, entries + started++ * entry_size, sizeof(line));
-        add_span(spans, position, line);
+        // Instructions that the compiler adds by itself have no line.
+        if (line || !spans->len)
+            add_span(spans, position, line ? line : iseq->first_line);
     }
     return started == iseq->line_count ? g_steal_pointer(&spans) : NULL;
 }
