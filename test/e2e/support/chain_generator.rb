@@ -6,7 +6,8 @@ class ChainGenerator
   LINKS = %i[instance_call singleton_call included_call extended_call module_function_call
              prepended_call inherited_call top_level_call anonymous_call operator_call constructor
              nested_blocks captured_block class_body_block yielded_block instance_exec_block
-             regexp_match regexp_in_block c_method long_method].freeze
+             regexp_match regexp_in_block c_method long_method rescue_clause ensure_clause aliased_call
+             defined_method missing_method evaluated_call refined_call].freeze
   C_CALLS = ["[1].each", "[1].map", "[1].each_with_index", "[1].sort_by", "[1, 2].inject",
              "{ a: 1 }.each_pair", "{}.fetch(:a)", "1.times", "1.upto(1)", "(1..1).each", "1.tap",
              "1.then", "'a'.each_char", "'a'.gsub(/a/)", "catch", "Array.new(1)",
@@ -136,6 +137,36 @@ class ChainGenerator
   def regexp_in_block(call) = with_body("[1].each do", "'abc'.match(/(c)/)", call, "end")
 
   def c_method(call) = with_body("#{pick(C_CALLS)} { #{call} }")
+
+  def rescue_clause(call)
+    clause = ["begin", "raise IOError", "rescue IOError", *filler(@random.rand(3)), call, "end"]
+    with_body(*pick([clause, ["#{pick(C_CALLS)} do", *clause, "end"]]))
+  end
+
+  # Only on its way out by a jump does an ensure clause get a frame of its own.
+  def ensure_clause(call) = with_body("catch do |tag|", "throw tag", "ensure", call, "end")
+
+  def aliased_call(call)
+    "#{define("class", method_of("run", call), "alias other run")}.allocate.other"
+  end
+
+  # The trace knows these by their name.
+  def defined_method(call)
+    definer, receiver = pick([["define_method", ".allocate"], ["define_singleton_method", ""]])
+    "#{define("class", "#{definer}(:defined) do", call, "end")}#{receiver}.defined"
+  end
+
+  def missing_method(call) = "#{define("class", method_of("method_missing(*)", call))}.allocate.absent"
+
+  def evaluated_call(call)
+    with_body("eval(#{"\n#{call}".dump}, binding, #{"#{fresh("snippet")}.rb".dump}, #{@random.rand(1..99)})")
+  end
+
+  def refined_call(call)
+    target = define("class")
+    refinement = define("module", "refine #{target} do", method_of("shine", call), "end")
+    "#{define("class", "using #{refinement}", method_of("run", "#{target}.allocate.shine"))}.allocate.run"
+  end
 
   # Up to thousands of instructions, to reach every level of the succinct line index.
   def long_method(call)
