@@ -19,6 +19,7 @@ class RailsTest < EndToEndTest
                 100.0 * unknown.total / samples.total, 100.0 * rootless.total / samples.total)
 
     app.workers.each { |pid| assert_worker samples.labelled("pid", pid) }
+    assert_one_template_name(app.workers.map { |pid| samples.labelled("pid", pid) })
     assert_operator unknown.total, :<, 0.005 * samples.total, unknown.to_s
     assert_operator rootless.total, :<=, 0.001 * samples.total, rootless.to_s
   end
@@ -38,7 +39,35 @@ class RailsTest < EndToEndTest
     end
   end
 
+  def test_reloaded_code_has_the_lines_of_its_own_edition
+    RailsApp.obstacle(self)&.then { |reason| skip reason }
+    profile, recorder = record("--rate", 1999, "--", RbConfig.ruby, fixture("rails/reloading.rb"))
+    editions = recorder.next_report
+    working = profile.samples.through("Object#work")
+    seconds = editions.values.sum { |edition| edition["seconds"] }
+    by_edition = editions.keys.map { |n| working.through("Object#request_#{n}") }
+
+    editions.values.zip(by_edition) do |edition, samples|
+      assert_share edition["seconds"] / seconds, samples, working
+      rubys = edition["backtrace"].last.drop(1)
+      callers = samples.map { |sample| sample.frames[sample.names.index("Object#work") - 1].to_a }
+      assert_equal [["Report#total", *rubys]], callers.uniq
+    end
+    labels = editions.values.flat_map { |edition| edition["backtrace"].map(&:first).grep(/_html_erb/) }
+    assert_equal editions.size, labels.uniq.size, "Rails should name the template anew each time"
+    assert_one_template_name by_edition
+  end
+
   private
+
+  def assert_one_template_name(groups)
+    names = groups.map do |samples|
+      frames = samples.flat_map(&:frames).select { |frame| frame.file.end_with?("index.html.erb") }
+      frames.map { |frame| frame.name.sub(/\Ablock .*?in /, "") }.uniq
+    end
+    assert_equal 1, names.uniq.size, names.to_s
+    assert_match(/\A\w+_index_html_erb\z/, names.first.join(" "))
+  end
 
   def loaded_app
     RailsApp.obstacle(self)&.then { |reason| skip reason }
