@@ -48,6 +48,14 @@ static __always_inline void memo_stamp(struct memo_stamps *stamps, __u32 pid,
     stamps->writable = !(gc_flags & RUBY_GC_RUNNING);
 }
 
+static __always_inline __u64 memo_era(const struct memo_stamps *stamps,
+                                      const struct identity *identity)
+{
+    return identity->is_vouched
+               ? 0
+               : (identity->old ? stamps->old : stamps->young) & ~IDENTITY_HASH_MASK;
+}
+
 static __always_inline struct memo_slot *memo_slot_of(const struct memo_stamps *stamps,
                                                       const struct raw_frame *frame, __u64 *key)
 {

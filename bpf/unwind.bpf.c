@@ -32,9 +32,9 @@ __noinline int unwind_identify(__u32 cpu, __u64 index)
     frame->kind = identity_of(NULL, layout, frame, &identity);
     if (frame->kind != RAW_FRAME_CODE)
         return 0;
-    frame->identity = identity.hash;
+    frame->identity = (identity.hash & IDENTITY_HASH_MASK) | memo_era(&unwinder->stamps, &identity);
     memo_remember(&unwinder->stamps, frame, identity.old);
-    unwinder->has_news |= memo_announce(&unwinder->stamps, identity.hash);
+    unwinder->has_news |= memo_announce(&unwinder->stamps, frame->identity);
     return 0;
 }
 

@@ -56,11 +56,20 @@ enum {
 enum {
     DEFINITION_TYPE = 0,
     DEFINITION_ISEQ = 1,
+    DEFINITION_REFINED_ENTRY = 1,
     DEFINITION_CREF = 2,
     DEFINITION_ORIGINAL_ID = 4,
     DEFINITION_SERIAL = 5,
     DEFINITION_WORDS
 };
+#define RUBY_METHOD_TYPE_MASK 0x0f
+enum ruby_method_type {
+    METHOD_RUBY = 0,
+    METHOD_C = 1,
+    METHOD_BLOCK = 4, // made by define_method
+    METHOD_REFINED = 11,
+};
+
 enum {
     ISEQ_BODY = 2
 };
@@ -138,5 +147,6 @@ struct walk_layout {
     __u16 vm_gvl_owner;          // before Ractors: the thread that holds the GVL
     __u16 vm_lock_owner;         // with them: the Ractor that holds the VM lock,
     __u16 ractor_running;        // and the context that holds each Ractor's GVL
-    __u16 padding;
+    __u16 padding[3];
+    __u32 shared_mask; // any is set in a method definition that several entries may share
 };

@@ -5,15 +5,23 @@
 // proof. The walk therefore hashes the method's serial number, its owner, and the text of its
 // label and path while the frame is on the stack, where nothing can free it. The daemon caches
 // names under that hash, and on a miss believes what it reads only if it hashes to the same value.
-// A stale name is then impossible, and no cache ever needs to be told that it is stale.
+//
+// A serial number does not vouch for everything. Code outside any method has none, an `eval` has
+// that of the method around it, and a definition may be shared by classes that come and go. Such a
+// frame's identity also carries its era, which changes whenever the collector may have freed it.
 #pragma once
 
 #include "bpf/records.h"
 #include "bpf/walk/object.h"
 
+// The hash is the lower bits of a raw frame's identity, and the era the rest.
+#define IDENTITY_HASH_MASK 0x0000ffffffffffffULL
+
 struct identity {
     __u64 hash;
-    bool old; // only a major collection can free its objects
+    __u64 method_iseq; // of a method that is written with `def`
+    bool old;          // only a major collection can free its objects
+    bool is_vouched;   // by a serial number
 };
 
 WALK_INLINE __u64 identity_mix(__u64 hash, __u64 word)
@@ -69,10 +77,23 @@ WALK_INLINE enum raw_frame_kind identity_add_entry(const struct memory *memory,
     if (!memory_read(memory, entry.words[ENTRY_DEFINITION], definition, sizeof(definition)))
         return RAW_FRAME_UNREADABLE;
     identity_add_age(layout, &entry, identity);
+    identity->is_vouched = !(definition[DEFINITION_TYPE] & layout->shared_mask);
+    if ((definition[DEFINITION_TYPE] & RUBY_METHOD_TYPE_MASK) == METHOD_RUBY)
+        identity->method_iseq = definition[DEFINITION_ISEQ];
     identity->hash = identity_mix(identity->hash, entry.words[ENTRY_CALLED_ID]);
     identity->hash = identity_mix(identity->hash, entry.words[ENTRY_OWNER]);
     identity->hash = identity_mix(identity->hash, definition[DEFINITION_SERIAL]);
     return RAW_FRAME_CODE;
+}
+
+// What is written inside a method shares its path; what it evaluates has another.
+WALK_INLINE bool identity_has_path(const struct memory *memory, __u64 iseq, __u64 path)
+{
+    __u64 word;
+
+    return memory_read(memory, iseq + ISEQ_BODY * sizeof(word), &word, sizeof(word)) &&
+           memory_read(memory, word + BODY_PATH * sizeof(word), &word, sizeof(word)) &&
+           word == path;
 }
 
 WALK_INLINE enum raw_frame_kind identity_add_iseq(const struct memory *memory,
@@ -91,6 +112,8 @@ WALK_INLINE enum raw_frame_kind identity_add_iseq(const struct memory *memory,
     if (!memory_read(memory, object.words[ISEQ_BODY], body, sizeof(body)))
         return RAW_FRAME_UNREADABLE;
     identity_add_age(layout, &object, identity);
+    if (identity->method_iseq && identity->method_iseq != value)
+        identity->is_vouched &= identity_has_path(memory, identity->method_iseq, body[BODY_PATH]);
     identity->hash = identity_mix(identity->hash, body[BODY_TYPE_AND_SIZE]);
     identity->hash = identity_mix(identity->hash, body[BODY_CODE]);
     identity->hash = identity_mix(identity->hash, body[BODY_FIRST_LINE]);
@@ -110,8 +133,7 @@ WALK_INLINE enum raw_frame_kind identity_of(const struct memory *memory,
 {
     enum raw_frame_kind kind = RAW_FRAME_TORN;
 
-    identity->hash = 1;
-    identity->old = true;
+    *identity = (struct identity){.hash = 1, .old = true};
     if (frame->entry) {
         kind = identity_add_entry(memory, layout, frame->entry, identity);
         if (kind != RAW_FRAME_CODE)

@@ -146,23 +146,23 @@ WALK_INLINE bool walk_is_coherent(__u64 type, __u64 iseq)
     return iseq != 0 && (type & 1) && type >= RUBY_FRAME_METHOD && type <= RUBY_FRAME_DUMMY;
 }
 
-// A block's method is that of the nearest enclosing method or `define_method` body.
+// A block's method is that of the nearest enclosing method or `define_method` body. If that is too
+// far out, as in a binding that has gained many variables, the frame goes without its class.
 WALK_INLINE void walk_find_holder(const struct memory *memory, const struct walk *walk,
                                   struct ruby_environment *environment, struct raw_frame *frame)
 {
-    __u64 parent = 0;
-
     for (__u32 scopes = 0; scopes < WALK_MAX_SCOPES; scopes++) {
         if (environment->flags & (RUBY_ENV_LOCAL | RUBY_ENV_BMETHOD)) {
             frame->entry = environment->holder;
             frame->scopes = scopes;
             return;
         }
-        parent = environment->parent & ~3ULL;
-        if (!walk_environment(memory, walk, parent, environment))
-            break;
+        const __u64 parent = environment->parent & ~3ULL;
+        if (!walk_environment(memory, walk, parent, environment)) {
+            frame->kind = walk_is_pointer(parent) ? RAW_FRAME_UNREADABLE : RAW_FRAME_TORN;
+            return;
+        }
     }
-    frame->kind = walk_is_pointer(parent) ? RAW_FRAME_UNREADABLE : RAW_FRAME_TORN;
 }
 
 // Returns whether to go on. A new frame's `entry` is still the raw holder in its environment.

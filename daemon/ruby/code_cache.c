@@ -1,5 +1,6 @@
 #include "ruby/code_cache.h"
 
+#include "bpf/walk/identity.h"
 #include "ruby/code.h"
 
 #define INITIAL_SLOTS   64
@@ -44,12 +45,12 @@ void code_cache_free(struct code_cache *cache)
     g_free(cache);
 }
 
-// The slot that holds the identity, or else the free one where it belongs.
+// The slot that holds the identity, of whatever era, or else the free one where it belongs.
 static struct slot *find_slot(const struct code_cache *cache, uint64_t identity)
 {
     for (size_t at = identity;; at++) {
         struct slot *slot = &cache->slots[at & (cache->capacity - 1)];
-        if (!slot->code || slot->identity == identity)
+        if (!slot->code || ((slot->identity ^ identity) & IDENTITY_HASH_MASK) == 0)
             return slot;
     }
 }
@@ -115,20 +116,23 @@ struct named_frame code_cache_name(struct code_cache *cache, const struct ruby *
                                    const struct raw_frame *raw, int64_t time_ns, bool has_pc)
 {
     struct slot *slot = find_slot(cache, raw->identity);
+    const bool is_known = slot->code && slot->identity == raw->identity;
 
-    if (slot->code) {
+    if (is_known) {
         slot->used = true;
         if (slot->last_frame && slot->last_pc == raw->pc && has_pc)
             return (struct named_frame){.frame = slot->last_frame};
     }
-    if (!slot->code || code_has_gained_name(slot->code, ruby, time_ns)) {
+    if (!is_known || code_has_gained_name(slot->code, ruby, time_ns)) {
         struct code *fresh = code_read(ruby, raw);
         if (fresh)
             slot = store(cache, raw->identity, fresh);
+        else if (!is_known)
+            return (struct named_frame){0};
     }
     struct code *code = slot->code;
-    if (!code || !code->function)
-        return (struct named_frame){.is_torn = code != NULL};
+    if (!code->function)
+        return (struct named_frame){.is_torn = true};
 
     const struct frame *frame = has_pc ? code_frame_at(code, raw->pc) : code_first_frame(code);
     if (has_pc && !code->replaces_caller && !code->anonymous_owner) {

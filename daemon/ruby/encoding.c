@@ -4,6 +4,9 @@
 
 #include "ruby/object.h"
 
+#define ENCODING_NAME_SIZE 32
+#define MAX_CHARACTER_SIZE 4
+
 // The first three are fixed; the others' indexes differ between builds and are looked up.
 enum {
     ENCODING_BINARY,
@@ -42,39 +45,56 @@ static void search_table(const struct ruby *ruby)
     }
 }
 
-static char *convert(const struct ruby *ruby, const char *bytes, size_t size, uint32_t encoding)
+static bool read_name(const struct ruby *ruby, uint32_t encoding, char name[ENCODING_NAME_SIZE])
 {
     const struct ruby_vm *vm = ruby->vm;
-    char name[32] = {0};
 
     if (!vm->encodings_searched)
         search_table(ruby);
     if (!vm->encodings)
-        return NULL;
+        return false;
     const uint64_t table =
         vm->encodings_indirect ? memory_word(&ruby->memory, vm->encodings) : vm->encodings;
     const uint64_t address = memory_word(&ruby->memory, table + encoding * entry_size(vm));
-    if (!memory_read(&ruby->memory, address, name, sizeof(name) - 1) ||
-        name[strspn(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-_")] != '\0')
-        return NULL;
-    // iconv's Shift_JIS turns the backslash into a yen sign; Ruby's, like this superset, does not.
-    const char *source = strcmp(name, "Shift_JIS") == 0 ? "CP932" : name;
-    return g_convert(bytes, (gssize)size, "UTF-8", source, NULL, NULL, NULL);
+    name[ENCODING_NAME_SIZE - 1] = '\0';
+    return memory_read(&ruby->memory, address, name, ENCODING_NAME_SIZE - 1) &&
+           name[strspn(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-_")] == '\0';
 }
 
-static char *escape_invalid(const char *bytes, size_t size)
+static const char *iconv_name(const char *name)
 {
-    GString *text = g_string_sized_new(size);
-    const char *const end = bytes + size;
-    const char *invalid;
+    static const char *const others[][2] = {
+        {"Shift_JIS", "CP932"}, // iconv's own turns the backslash into a yen sign
+        {"CP51932", "EUC-JP-MS"},
+        {"macRoman", "MACINTOSH"},
+    };
 
-    while (!g_utf8_validate_len(bytes, end - bytes, &invalid)) {
-        g_string_append_len(text, bytes, invalid - bytes);
-        g_string_append_printf(text, "\\x%02X", (unsigned char)*invalid);
-        bytes = invalid + 1;
+    for (size_t i = 0; i < G_N_ELEMENTS(others); i++) {
+        if (g_str_equal(name, others[i][0]))
+            return others[i][1];
     }
-    g_string_append_len(text, bytes, end - bytes);
-    return g_string_free(text, FALSE);
+    return name;
+}
+
+// Appends the longest start of `bytes` that converts, and returns its size.
+static size_t append_converted(GString *text, const char *bytes, size_t size, const char *source)
+{
+    const char *invalid;
+    gsize used = 0;
+
+    if (!source) {
+        g_utf8_validate_len(bytes, size, &invalid);
+        g_string_append_len(text, bytes, invalid - bytes);
+        return (size_t)(invalid - bytes);
+    }
+    g_autofree char *converted =
+        g_convert(bytes, (gssize)strnlen(bytes, size), "UTF-8", source, &used, NULL, NULL);
+    if (!converted && used > 0)
+        converted = g_convert(bytes, (gssize)used, "UTF-8", source, NULL, NULL, NULL);
+    if (!converted)
+        return 0;
+    g_string_append(text, converted);
+    return used;
 }
 
 static bool is_ascii(const char *bytes, size_t size)
@@ -86,11 +106,22 @@ static bool is_ascii(const char *bytes, size_t size)
     return true;
 }
 
-char *ruby_text_to_utf8(const struct ruby *ruby, const char *bytes, size_t size, uint32_t encoding)
+char *ruby_text_to_utf8(const struct ruby *ruby, const char *bytes, size_t size, uint32_t encoding,
+                        bool is_cut)
 {
-    if (encoding <= ENCODING_US_ASCII || is_ascii(bytes, size))
-        return escape_invalid(bytes, size);
+    GString *text = g_string_sized_new(size);
+    char name[ENCODING_NAME_SIZE];
+    const bool is_foreign =
+        encoding > ENCODING_US_ASCII && !is_ascii(bytes, size) && read_name(ruby, encoding, name);
 
-    g_autofree char *converted = convert(ruby, bytes, size, encoding);
-    return converted ? escape_invalid(converted, strlen(converted)) : escape_invalid(bytes, size);
+    for (size_t at = 0; at < size; at++) {
+        at += append_converted(text, bytes + at, size - at, is_foreign ? iconv_name(name) : NULL);
+        if (at == size || (is_cut && size - at < MAX_CHARACTER_SIZE))
+            break;
+        if (g_ascii_isprint(bytes[at])) // iconv does not know the encoding
+            g_string_append_c(text, bytes[at]);
+        else
+            g_string_append_printf(text, "\\x%02X", (unsigned char)bytes[at]);
+    }
+    return g_string_free(text, FALSE);
 }

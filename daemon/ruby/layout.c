@@ -8,7 +8,7 @@ static const struct ruby_layout layouts[] = {
     {
         .major = 2, .minor = 7,
         .nil = 8, .old_flags = 0x60, .moved_destination = 8, .string_embedded = 16,
-        .array_length_mask = 0x18000, .encoding_entry_size = 24,
+        .array_length_mask = 0x18000, .encoding_entry_size = 24, .shared_mask = 0xfffffff0,
         .frame_size = 56, .context_thread = 56, .has_ractors = false, .vm_main_thread = 192,
         .thread_vm = 24, .thread_context = 32, .thread_native = 0, .native_pthread = 72,
         .thread_name_near = 360, .vm_heap_near = 1152, .gc_flags = 16,
@@ -19,7 +19,7 @@ static const struct ruby_layout layouts[] = {
     {
         .major = 3, .minor = 0,
         .nil = 8, .old_flags = 0x60, .moved_destination = 16, .string_embedded = 16,
-        .array_length_mask = 0x18000, .encoding_entry_size = 24,
+        .array_length_mask = 0x18000, .encoding_entry_size = 24, .shared_mask = 0xfffffff0,
         .frame_size = 56, .context_thread = 56, .has_ractors = true, .vm_main_thread = 40,
         .thread_vm = 32, .thread_context = 40, .thread_native = 0, .native_pthread = 80,
         .thread_name_near = 384, .vm_heap_near = 1088, .gc_flags = 16,
@@ -30,7 +30,7 @@ static const struct ruby_layout layouts[] = {
     {
         .major = 3, .minor = 1,
         .nil = 8, .old_flags = 0x60, .moved_destination = 16, .string_embedded = 16,
-        .array_length_mask = 0x18000, .encoding_entry_size = 24,
+        .array_length_mask = 0x18000, .encoding_entry_size = 24, .shared_mask = 0xffffffe0,
         .frame_size = 64, .context_thread = 48, .has_ractors = true, .vm_main_thread = 40,
         .thread_vm = 32, .thread_context = 40, .thread_native = 0, .native_pthread = 80,
         .thread_name_near = 352, .vm_heap_near = 1104, .gc_flags = 16,
@@ -41,7 +41,7 @@ static const struct ruby_layout layouts[] = {
     {
         .major = 3, .minor = 2,
         .nil = 4, .old_flags = 0x60, .moved_destination = 16, .string_embedded = 24,
-        .array_length_mask = 0x3f8000, .encoding_entry_size = 24,
+        .array_length_mask = 0x3f8000, .encoding_entry_size = 24, .shared_mask = 0xffffffe0,
         .frame_size = 64, .context_thread = 48, .has_ractors = true, .vm_main_thread = 40,
         .thread_vm = 32, .thread_context = 48, .thread_native = 40, .native_pthread = 8,
         .thread_name_near = 304, .vm_heap_near = 1128, .gc_flags = 16,
@@ -52,7 +52,7 @@ static const struct ruby_layout layouts[] = {
     {
         .major = 3, .minor = 3,
         .nil = 4, .old_flags = 0x20, .moved_destination = 16, .string_embedded = 24,
-        .array_length_mask = 0x3f8000, .encoding_entry_size = 24,
+        .array_length_mask = 0x3f8000, .encoding_entry_size = 24, .shared_mask = 0x60,
         .frame_size = 56, .context_thread = 48, .has_ractors = true, .vm_main_thread = 40,
         .thread_vm = 32, .thread_context = 48, .thread_native = 40, .native_pthread = 16,
         .thread_name_near = 432, .vm_heap_near = 1304, .gc_flags = 16,
@@ -64,7 +64,7 @@ static const struct ruby_layout layouts[] = {
     {
         .major = 3, .minor = 4,
         .nil = 4, .old_flags = 0x20, .moved_destination = 16, .string_embedded = 24,
-        .array_length_mask = 0x3f8000, .encoding_entry_size = 24,
+        .array_length_mask = 0x3f8000, .encoding_entry_size = 24, .shared_mask = 0x60,
         .frame_size = 56, .context_thread = 48, .has_ractors = true, .vm_main_thread = 40,
         .thread_vm = 32, .thread_context = 48, .thread_native = 40, .native_pthread = 16,
         .fences_frame_push = true, .thread_name_near = 448, .vm_heap_near = 1296, .gc_flags = 20,
@@ -76,7 +76,7 @@ static const struct ruby_layout layouts[] = {
     {
         .major = 4, .minor = 0,
         .nil = 4, .old_flags = 0x20, .moved_destination = 16, .string_embedded = 24,
-        .array_length_mask = 0x3f8000, .encoding_entry_size = 32,
+        .array_length_mask = 0x3f8000, .encoding_entry_size = 32, .shared_mask = 0x60,
         .frame_size = 56, .context_thread = 48, .has_ractors = true, .vm_main_thread = 40,
         .thread_vm = 32, .thread_context = 48, .thread_native = 40, .native_pthread = 16,
         .fences_frame_push = true, .thread_name_near = 448, .vm_heap_near = 1248, .gc_flags = 28,

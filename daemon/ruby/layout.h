@@ -29,6 +29,7 @@ struct ruby_layout {
     uint8_t string_embedded;     // struct RString: as.embed.ary
     uint32_t array_length_mask;  // RARRAY_EMBED_LEN_MASK
     uint8_t encoding_entry_size; // sizeof(struct rb_encoding_entry)
+    uint32_t shared_mask;        // rb_method_definition_t: the bits of alias_count or aliased
 
     uint8_t frame_size;        // sizeof(rb_control_frame_t)
     bool fences_frame_push;    // vm_push_frame() fills a frame in before it publishes it

@@ -3,16 +3,16 @@
 #include "ruby/class.h"
 #include "ruby/object.h"
 
-#define METHOD_TYPE_MASK 0x0f
-#define CREF_CLASS       2
-#define OBJECT_CLASS     1
-#define MAX_ANCESTORS    256
+#define CREF_CLASS    2
+#define OBJECT_CLASS  1
+#define MAX_ANCESTORS 256
 
 // The first of `klass` and its ancestors to have the definition under its original name, or 0.
-// `name_holder` is set to the first that has the name at all.
+// `has_name` is set if `klass` itself has some method of that name.
 static uint64_t find_definer(const struct ruby *ruby, uint64_t klass, uint64_t definition,
-                             uint64_t id, uint64_t *name_holder)
+                             uint64_t id, bool *has_name)
 {
+    const uint64_t start = klass;
     struct ruby_object entry;
 
     for (int i = 0; klass && i < MAX_ANCESTORS; i++, klass = ruby_class_super(ruby, klass)) {
@@ -20,8 +20,8 @@ static uint64_t find_definer(const struct ruby *ruby, uint64_t klass, uint64_t d
             continue;
         if (entry.words[ENTRY_DEFINITION] == definition)
             return entry.words[ENTRY_OWNER];
-        if (name_holder && !*name_holder)
-            *name_holder = entry.words[ENTRY_OWNER];
+        if (has_name && entry.words[ENTRY_OWNER] == start)
+            *has_name = true;
     }
     return 0;
 }
@@ -33,14 +33,14 @@ static void trace_alias(const struct ruby *ruby, const struct ruby_object *entry
 {
     const uint64_t address = entry->words[ENTRY_DEFINITION];
     struct ruby_object cref;
-    uint64_t name_holder = 0;
+    bool has_name = false;
     uint64_t lexical = 0;
 
     if (method->type == METHOD_RUBY &&
         ruby_read_imemo(ruby, definition[DEFINITION_CREF], RUBY_IMEMO_CREF, &cref))
         lexical = cref.words[CREF_CLASS];
 
-    uint64_t definer = find_definer(ruby, method->owner, address, method->id, &name_holder);
+    uint64_t definer = find_definer(ruby, method->owner, address, method->id, &has_name);
     if (!definer && lexical)
         definer = find_definer(ruby, lexical, address, method->id, NULL);
     if (!definer && lexical) // `def self.name`
@@ -49,10 +49,18 @@ static void trace_alias(const struct ruby *ruby, const struct ruby_object *entry
             method->id, NULL);
     if (definer) {
         method->owner = definer;
-    } else if (name_holder != method->owner) { // else it was redefined in place, as alias chains do
+    } else if (!has_name) { // else it was redefined in place, as alias chains do
         method->id = entry->words[ENTRY_CALLED_ID];
         method->is_original = false;
     }
+}
+
+static bool read_entry(const struct ruby *ruby, uint64_t entry, struct ruby_object *object,
+                       __u64 definition[DEFINITION_WORDS])
+{
+    return ruby_read_imemo(ruby, entry, RUBY_IMEMO_ENTRY, object) &&
+           memory_read(&ruby->memory, object->words[ENTRY_DEFINITION], definition,
+                       DEFINITION_WORDS * sizeof(*definition));
 }
 
 bool ruby_method_read(const struct ruby *ruby, uint64_t entry, struct ruby_method *method)
@@ -60,11 +68,14 @@ bool ruby_method_read(const struct ruby *ruby, uint64_t entry, struct ruby_metho
     struct ruby_object object;
     __u64 definition[DEFINITION_WORDS];
 
-    if (!ruby_read_imemo(ruby, entry, RUBY_IMEMO_ENTRY, &object) ||
-        !memory_read(&ruby->memory, object.words[ENTRY_DEFINITION], definition, sizeof(definition)))
+    if (!read_entry(ruby, entry, &object, definition))
+        return false;
+    // Refining a method changes its entry in place, under the frames and closures that hold it.
+    if ((definition[DEFINITION_TYPE] & RUBY_METHOD_TYPE_MASK) == METHOD_REFINED &&
+        !read_entry(ruby, definition[DEFINITION_REFINED_ENTRY], &object, definition))
         return false;
     *method = (struct ruby_method){
-        .type = definition[DEFINITION_TYPE] & METHOD_TYPE_MASK,
+        .type = definition[DEFINITION_TYPE] & RUBY_METHOD_TYPE_MASK,
         .iseq = definition[DEFINITION_ISEQ],
         .owner = object.words[ENTRY_OWNER],
         .id = definition[DEFINITION_ORIGINAL_ID],

@@ -6,12 +6,6 @@
 
 #include "ruby/vm.h"
 
-enum ruby_method_type {
-    METHOD_RUBY = 0,
-    METHOD_C = 1,
-    METHOD_BLOCK = 4, // made by define_method
-};
-
 struct ruby_method {
     enum ruby_method_type type; // or another that we have no name for
     uint64_t iseq;              // of a METHOD_RUBY

@@ -73,7 +73,7 @@ char *ruby_string(const struct ruby *ruby, uint64_t value)
 
     if (!read_bytes(ruby, value, bytes, &size, &encoding))
         return NULL;
-    return ruby_text_to_utf8(ruby, bytes, size, encoding);
+    return ruby_text_to_utf8(ruby, bytes, size, encoding, size == sizeof(bytes));
 }
 
 bool ruby_string_equals(const struct ruby *ruby, uint64_t value, const char *text)

@@ -29,6 +29,7 @@ static struct ruby_vm *vm_new(const struct ruby_image *image, const struct ruby_
     vm->walk = (struct walk_layout){
         .frame_size = layout->frame_size,
         .publishes_frames_early = !layout->fences_frame_push,
+        .shared_mask = layout->shared_mask,
         .old_flags = layout->old_flags,
         .moved_word = layout->moved_destination / WORD,
         .string_embedded = layout->string_embedded,

@@ -135,8 +135,9 @@ static const struct labels *labels_of_thread(struct target *target, const struct
     const char *text = "main";
 
     if (name->length)
-        text = converted = ruby_text_to_utf8(
-            &target->ruby, name->bytes, MIN(name->length, sizeof(name->bytes)), name->encoding);
+        text = converted =
+            ruby_text_to_utf8(&target->ruby, name->bytes, MIN(name->length, sizeof(name->bytes)),
+                              name->encoding, name->length >= sizeof(name->bytes));
     else if (raw->tid != raw->pid)
         return base;
 
