@@ -4,6 +4,8 @@ RUBY         ?= ruby
 RUBIES       ?= 2.7 3.1 3.2 3.3 3.4 4.0
 CACHE        ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rbloupe
 RUBIES_DIR   ?= $(CACHE)/rubies
+BUILDS       ?= stripped-3.2 stripped-3.3 stripped-3.4 stripped-4.0 debian-11 debian-13 musl musl-stripped \
+                embed-linked embed-dlopen embed-thread embed-static newer-fits newer-differs
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY   ?= clang-tidy
 JOBS         ?= $(shell nproc)
@@ -15,7 +17,7 @@ SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-san
 UNIT_SOURCES := $(wildcard test/unit/*_test.c)
 UNIT_TESTS   := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 C_FILES       = $(shell find bpf daemon test -name '*.[ch]')
-TIDY_HOST    := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c))
+TIDY_HOST    := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c) test/fixtures/embed.c)
 TIDY_BPF     := $(addprefix tidy/,$(BPF_SOURCES))
 
 # A second make, since this one may have started before the packages were there.
@@ -32,8 +34,8 @@ define install_and_build
 @$(HAND_BACK)
 endef
 
-.PHONY: demo test test-unit test-rubies test-oldest-kernel test-sanitizers unit-tests bench lint format \
-        format-check tidy $(TIDY_HOST) $(TIDY_BPF)
+.PHONY: demo test test-unit test-rubies test-builds test-oldest-kernel test-sanitizers unit-tests bench \
+        lint format format-check tidy $(TIDY_HOST) $(TIDY_BPF)
 
 demo:
 	$(call install_and_build,demo,all)
@@ -53,8 +55,12 @@ test-rubies:
 	@failed=; for version in $(RUBIES); do \
 	    echo "== Ruby $$version"; \
 	    $(TEST_ENV) TEST_RUBY=$(abspath $(RUBIES_DIR))/$$version/bin/ruby \
-	        $(RUBY) test/e2e/run.rb test/e2e/rubies || failed="$$failed $$version"; \
+	        $(RUBY) test/e2e/run.rb test/e2e/rubies test/e2e/doctor_process_test.rb || failed="$$failed $$version"; \
 	done; [ -z "$$failed" ] || { echo "Failed on Ruby$$failed"; exit 1; }
+
+test-builds:
+	$(call install_and_build,demo test builds,all)
+	@$(TEST_ENV) RUBY=$(RUBY) test/builds/run $(CACHE)/builds $(RUBIES_DIR) $(BUILDS) $(abspath $(EXTRA_RUBIES))
 
 # Debian 11's, which is Linux 5.10.
 test-oldest-kernel:

@@ -1,0 +1,35 @@
+require_relative "helper"
+require_relative "../builds/support/doctor"
+
+# In a supported Ruby, `rbloupe doctor` finds everything. Repeated for each Ruby and build.
+class DoctorProcessTest < EndToEndTest
+  include Doctor
+
+  TOPICS = ["Ruby", "layout", "VM", "method names", "class names", "threads", "thread names",
+            "collector", "samples", "profile types"].freeze
+
+  def test_idle = assert_match(/idle/, examine(start_target("idle.rb").pid)["samples"].text)
+  def test_busy = assert_match(/\A[1-9]/, examine(start_target("busy.rb").pid)["samples"].text)
+  def test_threads = examine(start_target("threads.rb").pid)
+
+  def test_forked
+    parent = start_target("forker.rb")
+    parent.tell("fork")
+    examine(parent.next_report)
+  end
+
+  private
+
+  def examine(pid)
+    _, process = doctor("--pid", pid, status: 0)
+    version = ruby_version
+
+    assert_empty process.reject { |_, finding| finding.verdict == "ok" }
+    assert_empty TOPICS - process.keys
+    assert_match(/\A#{version}, /, process["Ruby"].text)
+    assert_match(/\A#{version[/\d+\.\d+/]}, proven/, process["layout"].text)
+    assert_match(/found by (symbol|search)/, process["VM"].text)
+    assert_match(/\bcpu\b/, process["profile types"].text)
+    process
+  end
+end
