@@ -1,0 +1,80 @@
+require_relative "case_helper"
+
+# Code that is freed or moved. slot_<n> stays, and says which job a sample must be in.
+class MemoryTest < CaseTest
+  def test_freed_code_never_lends_its_name
+    samples, account = run_reuse(stopped: false)
+    named = assert_never_stale(samples).through(WORK)
+    note format("%.1f%% of the time in short-lived code is named", 100 * named.seconds / account["seconds"])
+
+    # How soon the daemon reads a name depends on the machine's load, so only most can be asked for.
+    assert_operator named.seconds, :>, 0.5 * account["seconds"]
+  end
+
+  def test_code_freed_while_the_daemon_was_stopped_is_unknown_and_not_its_successor
+    samples, account = run_reuse(stopped: true)
+
+    assert_never_stale samples
+    assert samples.through("(unknown)").any?, "no code was freed in time"
+    assert_operator samples.through(/#slot_/).through(WORK).seconds, :>, 0.9 * account["seconds"]
+  end
+
+  def test_gc_compact
+    assert_names_survive "manual"
+  end
+
+  def test_auto_compact
+    skip "GC.auto_compact came with Ruby 3.0" unless ruby_since?("3.0")
+    assert_names_survive "auto"
+  end
+
+  private
+
+  # The target waits for the daemon to catch up, so that what it did not free can still be read.
+  def run_reuse(stopped:)
+    path = scratch("reuse.pb.gz")
+    recorder = start(RBLOUPE, "record", "-r", 1999, "-o", "pprof", "-f", path, "--", *case_command("code_reuse"))
+    recorder.next_report
+    recorder.signal("STOP") if stopped
+    recorder.tell("go")
+    account = recorder.next_report
+    recorder.signal("CONT")
+    recorder.wait_for("a drained ring") { asleep?(recorder.pid) }
+    recorder.tell("end")
+    assert_exit 0, recorder
+    assert_operator account["reused"], :>=, 10, "the program failed to reuse addresses"
+    [Pprof.read(path).samples, account]
+  end
+
+  def asleep?(pid) = Dir["/proc/#{pid}/task/*/status"].all? { |path| File.read(path).match?(/^State:\sS/) }
+
+  def assert_names_survive(mode)
+    samples, account = run_case("compaction", mode)
+    assert_operator account["moved"], :>, 0, "the program failed to move objects"
+    named = assert_never_stale(samples).through(WORK)
+    working = samples.through(WORK)
+    note format("%s compaction: %d of %d samples outside it are named", mode, named.total, working.total)
+
+    assert_operator named.total, :>=, 0.9 * working.total, working.through("(unknown)").to_s
+    assert_ledger(account["ledger"], samples) { |n, sample| sample.has?("Object#slot_#{n}") }
+  end
+
+  # Returns the samples in which a job's frames all have their names.
+  def assert_never_stale(samples)
+    in_jobs = samples.through(/#slot_/)
+    stale = in_jobs.where do |sample|
+      job_frames(sample).any? { |actual, right| actual != right && actual.name != "(unknown)" }
+    end
+    assert stale.none?, -> { "stale: #{stale.heaviest(5).map { |s| s.frames.join(" > ") }.join("\n")}" }
+    in_jobs.where { |sample| job_frames(sample).all? { |actual, right| actual == right } }
+  end
+
+  # Pairs of a frame below the slot and what it must be.
+  def job_frames(sample)
+    slot, *below = sample.frames.drop_while { |frame| !frame.name.match?(/#slot_/) }
+    n = slot.name[/\d+/].to_i
+    job = Frame.new("Job#{n}#run_#{n}", "job_#{n}.rb", n + 1)
+    below.take_while { |frame| frame.name != "(garbage collection)" }.first(3)
+         .zip([job, Frame.new("Array#each", "<cfunc>", 0), Frame.new("block in #{job.name}", job.file, job.line)])
+  end
+end

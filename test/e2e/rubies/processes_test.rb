@@ -1,0 +1,108 @@
+require_relative "case_helper"
+
+class ProcessesTest < CaseTest
+  def test_forks_from_anywhere_and_daemons_under_their_own_titles
+    profile, recorder = record("--rate", RATE, "--", *case_command("forks"))
+    accounts = Array.new(5) { recorder.next_report }
+    samples = profile.samples
+
+    assert_ledger(ledger_of(accounts), samples) { |role, sample| sample.has?("Object##{role}") }
+    assert_none samples.through(WORK).through("(unknown)"), "unnamed"
+    accounts.each do |account|
+      own = samples.through("Object##{account["role"]}").through(WORK)
+      assert_equal [account["pid"]], own.pids
+      assert_equal ["main"], own.label_values("thread"), account["role"]
+      assert_equal [account["ledger"].values.first["backtrace"].size], own.map { |s| callers(s).size }.uniq
+    end
+  end
+
+  def test_a_changed_title_shows
+    target = start_target("cases/retitle.rb")
+    daemon = serve(target)
+    assert_equal "retitle.rb", daemon.await(target.pid)["process"]
+
+    ["web) 0 (worker [shop]", "jobs: idle"].each do |title|
+      target.tell(title)
+      target.next_report
+      samples = Patience.wait_for("the title #{title}") do
+        daemon.profile("seconds=0.2").samples.then { |all| all if all.label_values("process") == [title] }
+      end
+      assert_busy_in WORK, samples
+      assert_equal title, daemon.process(target.pid)["process"]
+    end
+  end
+
+  def test_shell_shims
+    File.write(scratch("inner"), "#!/bin/sh\nexec #{RUBY.shelljoin} --disable-gems \"$@\"\n", perm: 0o755)
+    File.write(scratch("outer"), "#!/bin/sh\n#{scratch("inner").shellescape} \"$@\"\nexit $?\n", perm: 0o755)
+    assert_launched scratch("outer"), fixture("cases/launched.rb"), "secret"
+  end
+
+  # Bundler replaces itself with a command...
+  def test_bundle_exec_of_ruby
+    assert_launched(*bundle_exec, *case_command("launched", "secret"))
+  end
+
+  # ...but loads a Ruby script into itself, and makes the whole command line its title.
+  def test_bundle_exec_of_a_script
+    script = scratch("launched.rb")
+    File.write(script, "#!/usr/bin/env ruby\nload #{fixture("cases/launched.rb").dump}\n", perm: 0o755)
+    assert_launched(*bundle_exec, script, "secret")
+  end
+
+  def test_a_reused_pid_has_the_names_of_its_owner
+    path = scratch("lives.pb.gz")
+    world = finish!("unshare", "--pid", "--fork", "--mount-proc", RBLOUPE, "record", "-r", RATE, "-o", "pprof",
+                    "-f", path, "--", *case_command("pid_reuse", *RUBY, "--disable-gems"))
+    accounts = Array.new(6) { world.next_report }
+    samples = Pprof.read(path).samples
+    pids = accounts.map { |account| account["pid"] }
+
+    assert_operator pids.uniq.size, :<=, 2, "the program failed to reuse a pid"
+    assert_equal pids.uniq.sort, samples.through(WORK).pids
+    assert_ledger(ledger_of(accounts), samples) do |life, sample|
+      callers(sample).last.then { |frame| frame.name == "Object##{life}" && frame.file.end_with?("#{life}.rb") }
+    end
+    assert_equal ["life_2.rb"], samples.through("Object#life_2").label_values("process")
+    assert_equal ["pid_reuse.rb"], samples.through("Object#life_3").label_values("process")
+  end
+
+  def test_children_of_50_ms_are_named
+    samples, accounts = run_case("short_forks", rate: 1999)
+    by_child = accounts.map { |account| samples.labelled("pid", account["pid"]) }
+    by_child.each_with_index do |own, n|
+      assert_empty own.flat_map(&:names).grep(/perform/).uniq - ["Job#{n}#perform"]
+    end
+    # A child may also spend time in the parent's code, collecting, before it reaches its own.
+    named = by_child.reduce(:+).where { |sample| sample.names.first == "<main>" && !sample.has?("(unknown)") }
+    share = named.seconds / accounts.sum { |account| account["seconds"] }
+    note format("Ruby %s: %.1f%% of short children's CPU time is named", ruby_version, 100 * share)
+
+    assert_operator share, :>=, 0.9, samples.through("(unknown)").to_s
+    assert_busy_in(/\AJob\d+#perform\z/, named)
+  end
+
+  private
+
+  def ledger_of(accounts) = accounts.map { |account| account["ledger"] }.reduce(:merge)
+
+  def bundle_exec
+    find = 'print Dir[File.join(RbConfig::CONFIG["bindir"], "bundle{,#{RUBY_VERSION[/\d+\.\d+/]}}")].first'
+    bundle = finish!(*RUBY, "--disable-gems", "-rrbconfig", "-e", find).stdout
+    skip "this Ruby has no bundle program" if bundle.empty?
+    File.write(scratch("Gemfile"), "")
+    [*RUBY, bundle, "exec"]
+  end
+
+  def assert_launched(*command)
+    profile, recorder = record("--rate", RATE, "--", *command)
+    account = recorder.next_report
+    working = profile.samples.through(WORK)
+
+    assert_ledger(account["ledger"], working) { |key, sample| sample.has?("Object##{key}") }
+    assert_none working.through("(unknown)"), "unnamed"
+    assert_equal [account["pid"]], working.pids
+    assert_empty profile.strings.grep(/secret/), "arguments may hold secrets"
+    assert_equal ["launched.rb"], working.label_values("process").map { |label| File.basename(label) }.uniq
+  end
+end
