@@ -35,12 +35,16 @@ static bool is_thread_name(const struct ruby *ruby, uint64_t address)
            (is_nil_or_object(ruby, words[0]) && (uint32_t)words[1] <= 2);
 }
 
+// The offsets around a table's, nearest first: 0, 1, -1, 2, -2 words and so on.
+static int32_t offset_near(int32_t near, int32_t step)
+{
+    return near + (step % 2 ? (step + 1) / 2 : -step / 2) * (int32_t)WORD;
+}
+
 void calibrate_thread_name(const struct ruby *ruby, uint64_t thread)
 {
-    const int32_t near = ruby->vm->layout->thread_name_near;
-
-    for (int32_t i = 0; i < 2 * NAME_REACH; i++) {
-        const int32_t offset = near + (i % 2 ? (i + 1) / 2 : -i / 2) * (int32_t)WORD;
+    for (int32_t step = 0; step < 2 * NAME_REACH; step++) {
+        const int32_t offset = offset_near(ruby->vm->layout->thread_name_near, step);
         if (offset > 0 && is_thread_name(ruby, thread + offset)) {
             ruby->vm->walk.thread_name = offset;
             return;
@@ -138,24 +142,22 @@ void calibrate_collector(const struct ruby *ruby, uint64_t thread)
 {
     struct walk_layout *walk = &ruby->vm->walk;
     const uint64_t vm_object = memory_word(&ruby->memory, walk->vm);
-    const uint64_t first = walk->vm + ruby->vm->layout->vm_heap_near - OBJSPACE_REACH * WORD;
-    uint64_t vm[2 * OBJSPACE_REACH];
+    const int32_t near = ruby->vm->layout->vm_heap_near;
     uint64_t words[OBJSPACE_WORDS];
-    const size_t vm_count = memory_read_words(&ruby->memory, first, vm, G_N_ELEMENTS(vm));
 
     if (!find_lock_holders(ruby, thread))
         return;
-    // Other allocations may lie just before it; its own pointer is the nearest to the counts.
-    size_t nearest = SIZE_MAX;
-    for (size_t i = 0; i < vm_count; i++) {
-        if (!walk_is_pointer(vm[i]))
+    for (int32_t step = 0; step < 2 * OBJSPACE_REACH; step++) {
+        const uint64_t address = memory_word(&ruby->memory, walk->vm + offset_near(near, step));
+        // The VM's empty lists point into the VM, which the object space may follow closely.
+        if (!walk_is_pointer(address) || address - walk->vm < (uint64_t)near)
             continue;
-        const size_t count = memory_read_words(&ruby->memory, vm[i], words, OBJSPACE_WORDS);
+        const size_t count = memory_read_words(&ruby->memory, address, words, OBJSPACE_WORDS);
         const size_t counts = find_counts(words, count, vm_object);
-        if (!counts || counts >= nearest || !has_flags(ruby->vm, words))
-            continue;
-        nearest = counts;
-        walk->gc_flags = vm[i] + ruby->vm->layout->gc_flags;
-        walk->gc_counts = vm[i] + counts * WORD;
+        if (counts && has_flags(ruby->vm, words)) {
+            walk->gc_flags = address + ruby->vm->layout->gc_flags;
+            walk->gc_counts = address + counts * WORD;
+            return;
+        }
     }
 }

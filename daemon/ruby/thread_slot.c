@@ -9,10 +9,12 @@
 
 #define WORD ((int32_t)sizeof(uint64_t))
 // The dynamic thread vector leads to each module's thread-local storage.
-#define VECTOR_WORDS    256
-#define MAX_TLS_WORDS   8192
-#define PTHREAD_WORDS   288 // glibc's struct pthread, the larger by far
-#define KEY_BLOCK_WORDS 128
+#define VECTOR_WORDS      256
+#define GLIBC_MIN_MODULES 14
+#define TLS_PADDING_WORDS 16
+#define MAX_TLS_WORDS     8192
+#define PTHREAD_WORDS     288 // glibc's struct pthread, the larger by far
+#define KEY_BLOCK_WORDS   128
 
 struct search {
     const struct memory *memory;
@@ -44,12 +46,24 @@ static void set_path(const struct search *search, const int32_t *path, uint8_t h
     search->layout->slot_hops = hops;
 }
 
+// glibc keeps the number of its two-word entries before the vector, musl that of its one-word
+// entries at the start. What lies beyond might lead to the same value today, and not tomorrow.
+static size_t vector_words(const struct memory *memory, uint64_t address)
+{
+    const uint64_t glibc_count = memory_word(memory, address - (uint64_t)2 * WORD);
+    const bool is_glibc = glibc_count >= GLIBC_MIN_MODULES && glibc_count < VECTOR_WORDS;
+    const uint64_t words = is_glibc ? 2 * (glibc_count + 1) : memory_word(memory, address) + 1;
+
+    return MIN(words, VECTOR_WORDS);
+}
+
 // Blocks may lie side by side; the module's own is the one that starts nearest to the slot.
 static bool search_vector(const struct search *search, int32_t vector_offset, size_t tls_words)
 {
     const uint64_t address = memory_word(search->memory, search->thread_pointer + vector_offset);
     uint64_t vector[VECTOR_WORDS];
-    const size_t count = memory_read_words(search->memory, address, vector, VECTOR_WORDS);
+    const size_t count =
+        memory_read_words(search->memory, address, vector, vector_words(search->memory, address));
     int32_t nearest = INT32_MAX;
 
     for (size_t i = 1; i < count; i++) {
@@ -71,10 +85,15 @@ static bool search_directly(const struct search *search, uint64_t start, size_t 
     return offset >= 0;
 }
 
-static bool search_tls(const struct search *search, uint64_t tls_size)
+static bool search_tls(const struct search *search, const struct elf_segments *segments)
 {
-    const size_t tls_words = MIN(tls_size / WORD + 1, MAX_TLS_WORDS);
+    const size_t tls_words = MIN(segments->tls_size / WORD + 1, MAX_TLS_WORDS);
 
+    if (segments->is_program) { // its own storage is always next to the thread pointer
+        const size_t count = tls_words + TLS_PADDING_WORDS;
+        return search_directly(
+            search, search->thread_pointer - (ARCH_TLS_ABOVE_POINTER ? 0 : count * WORD), count);
+    }
     if (!ARCH_TLS_ABOVE_POINTER)
         return search_vector(search, WORD, tls_words);
     // glibc's vector, then musl's. TLS descriptors may also place a dlopen'ed library beside the
@@ -129,7 +148,8 @@ static uint64_t thread_pointer_of(const struct memory *memory, uint64_t pthread)
     return 0;
 }
 
-bool calibrate_thread_slot(const struct ruby *ruby, uint64_t thread, uint64_t tls_size)
+bool calibrate_thread_slot(const struct ruby *ruby, uint64_t thread,
+                           const struct elf_segments *segments)
 {
     const struct ruby_layout *layout = ruby->vm->layout;
     const struct memory *memory = &ruby->memory;
@@ -152,7 +172,7 @@ bool calibrate_thread_slot(const struct ruby *ruby, uint64_t thread, uint64_t tl
     // The main thread may switch fibers while we look.
     for (int attempt = 0; attempt < 16; attempt++) {
         search.wanted = memory_word(memory, thread + layout->thread_context);
-        if (search.wanted && search_tls(&search, tls_size))
+        if (search.wanted && search_tls(&search, segments))
             return true;
     }
     return false;

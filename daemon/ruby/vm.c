@@ -101,7 +101,7 @@ static const char *calibrate(const struct ruby *ruby, const struct ruby_image *i
         return "symbol table";
     if (!ruby_class_calibrate(ruby, object.words[1], "RubyVM"))
         return "class names";
-    if (!calibrate_thread_slot(ruby, thread, image->binary.segments.tls_size))
+    if (!calibrate_thread_slot(ruby, thread, &image->binary.segments))
         return "current thread";
     calibrate_thread_name(ruby, thread);
     calibrate_collector(ruby, thread);
