@@ -13,7 +13,7 @@ module Interpreter
   # A path for a copy. A relocatable Ruby looks for its standard library beside libruby.
   def place_for_interpreter(name)
     directory = FileUtils.mkdir_p(scratch("#{name}/lib")).first
-    File.symlink("#{File.dirname(interpreter)}/ruby", "#{directory}/ruby")
+    File.symlink("#{File.dirname(interpreter)}/ruby", "#{directory}/ruby") if libruby?
     "#{directory}/#{File.basename(interpreter)}"
   end
 
