@@ -10,10 +10,19 @@ class CaseTest < EndToEndTest
   def case_command(name, *args) = ruby_command("cases/#{name}.rb", *args)
   def ruby_since?(version) = Gem::Version.new(ruby_version) >= Gem::Version.new(version)
 
-  # Returns the samples of a whole run, and its first report.
-  def run_case(name, *args, rate: RATE, **options)
-    profile, recorder = record("--rate", rate, "--", *case_command(name, *args), **options)
-    [profile.samples, recorder.next_report]
+  # Returns the samples of a whole run, and its last report. The block may talk to it before that.
+  # It lingers until the daemon has caught up, since nothing can be read from a process that is gone.
+  def run_case(name, *args, rate: RATE, env: {})
+    path = scratch("case.pb.gz")
+    recorder = start(RBLOUPE, "record", "--rate", rate, "--format", "pprof", "--file", path,
+                     "--", *case_command(name, *args), env: { "LINGER" => "1", **env })
+    yield recorder if block_given?
+    account = recorder.next_report
+    recorder.signal("CONT")
+    recorder.wait_for("a drained ring") { asleep?(recorder.pid) }
+    recorder.tell("end")
+    assert_exit 0, recorder
+    [Pprof.read(path).samples, account]
   end
 
   def callers(sample) = sample.frames.take_while { |frame| frame.name != WORK }
@@ -40,6 +49,8 @@ class CaseTest < EndToEndTest
   end
 
   private
+
+  def asleep?(pid) = Dir["/proc/#{pid}/task/*/status"].all? { |path| File.read(path).match?(/^State:\sS/) }
 
   # A name in an array is a C method's.
   def frames_of(names, backtrace)

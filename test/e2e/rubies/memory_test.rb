@@ -30,23 +30,15 @@ class MemoryTest < CaseTest
 
   private
 
-  # The target waits for the daemon to catch up, so that what it did not free can still be read.
   def run_reuse(stopped:)
-    path = scratch("reuse.pb.gz")
-    recorder = start(RBLOUPE, "record", "-r", 1999, "-o", "pprof", "-f", path, "--", *case_command("code_reuse"))
-    recorder.next_report
-    recorder.signal("STOP") if stopped
-    recorder.tell("go")
-    account = recorder.next_report
-    recorder.signal("CONT")
-    recorder.wait_for("a drained ring") { asleep?(recorder.pid) }
-    recorder.tell("end")
-    assert_exit 0, recorder
+    samples, account = run_case("code_reuse", rate: 1999) do |recorder|
+      recorder.next_report
+      recorder.signal("STOP") if stopped
+      recorder.tell("go")
+    end
     assert_operator account["reused"], :>=, 10, "the program failed to reuse addresses"
-    [Pprof.read(path).samples, account]
+    [samples, account]
   end
-
-  def asleep?(pid) = Dir["/proc/#{pid}/task/*/status"].all? { |path| File.read(path).match?(/^State:\sS/) }
 
   def assert_names_survive(mode)
     samples, account = run_case("compaction", mode)
@@ -56,7 +48,9 @@ class MemoryTest < CaseTest
     note format("%s compaction: %d of %d samples outside it are named", mode, named.total, working.total)
 
     assert_operator named.total, :>=, 0.9 * working.total, working.through("(unknown)").to_s
-    assert_ledger(account["ledger"], samples) { |n, sample| sample.has?("Object#slot_#{n}") }
+    even, odd = account["ledger"].values_at("0", "1").map { |entry| entry["seconds"] }
+    assert_share even / (even + odd), named.through(/#run_\d*[02468]\z/), named
+    assert_operator working.seconds, :>, 0.9 * (even + odd), "samples were dropped"
   end
 
   # Returns the samples in which a job's frames all have their names.

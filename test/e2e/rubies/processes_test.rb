@@ -7,7 +7,7 @@ class ProcessesTest < CaseTest
     samples = profile.samples
 
     assert_ledger(ledger_of(accounts), samples) { |role, sample| sample.has?("Object##{role}") }
-    assert_none samples.through(WORK).through("(unknown)"), "unnamed"
+    assert_callers_named samples.through(WORK)
     accounts.each do |account|
       own = samples.through("Object##{account["role"]}").through(WORK)
       assert_equal [account["pid"]], own.pids
@@ -86,6 +86,11 @@ class ProcessesTest < CaseTest
 
   def ledger_of(accounts) = accounts.map { |account| account["ledger"] }.reduce(:merge)
 
+  # Only callers, since a rare leaf may be seen for the first time just before its process ends.
+  def assert_callers_named(working)
+    assert_none working.where { |sample| callers(sample).map(&:name).include?("(unknown)") }, "unnamed"
+  end
+
   def bundle_exec
     find = 'print Dir[File.join(RbConfig::CONFIG["bindir"], "bundle{,#{RUBY_VERSION[/\d+\.\d+/]}}")].first'
     bundle = finish!(*RUBY, "--disable-gems", "-rrbconfig", "-e", find).stdout
@@ -100,7 +105,7 @@ class ProcessesTest < CaseTest
     working = profile.samples.through(WORK)
 
     assert_ledger(account["ledger"], working) { |key, sample| sample.has?("Object##{key}") }
-    assert_none working.through("(unknown)"), "unnamed"
+    assert_callers_named working
     assert_equal [account["pid"]], working.pids
     assert_empty profile.strings.grep(/secret/), "arguments may hold secrets"
     assert_equal ["launched.rb"], working.label_values("process").map { |label| File.basename(label) }.uniq
