@@ -8,6 +8,7 @@
 #include <glib.h>
 
 #include "profile/sample.h"
+#include "ruby/vitals.h"
 
 #define SAMPLER_DEFAULT_RATE 99
 #define SAMPLER_MAX_RATE     10000
@@ -39,6 +40,20 @@ struct subscription *sampler_subscribe(struct sampler *sampler, int64_t from_ns,
 // Returns how many samples, of any process, were lost while the subscription lasted.
 uint64_t sampler_unsubscribe(struct sampler *sampler, struct subscription *subscription);
 
+// Samples since the start. One with several unnamed frames counts under each of their reasons.
+struct sampler_totals {
+    uint64_t taken; // and handed out; the lost ones come on top
+    uint64_t lost_ring_full;
+    uint64_t lost_process_gone;
+    uint64_t truncated;          // deeper than the walk goes
+    uint64_t unnamed_unreadable; // the kernel could not read a frame
+    uint64_t unnamed_torn;       // a frame was changing
+    uint64_t unnamed_code_gone;  // its code was freed, or its process exited, before it was named
+};
+
+// It waits for the sampler's thread, so an answer also shows that the thread is alive.
+struct sampler_totals sampler_totals(struct sampler *sampler);
+
 enum process_status {
     PROCESS_PROFILING,
     PROCESS_STARTING,    // maps Ruby, but its VM does not run yet
@@ -51,6 +66,7 @@ struct process_report {
     enum process_status status;
     char *reason; // why it is not profiled, or a caveat if it is; NULL if there is nothing to say
     const struct labels *labels;
+    struct ruby_vitals vitals;
 };
 
 const char *process_status_name(enum process_status status);
