@@ -17,6 +17,21 @@ enum class_storage {
     CLASS_IN_FIELDS, // in fields of its own
 };
 
+// The counters in rb_objspace_t. An offset is 0 where the version has no such field.
+struct heap_layout {
+    uint8_t allocations; // total_allocated_objects
+    uint8_t pools;       // heaps or size_pools; before those, eden_heap and tomb_heap as one pool
+    uint8_t pool_count;
+    uint8_t pool_size;
+    // Within a pool:
+    uint8_t slots;            // total_slots, of eden_heap if there is one
+    uint8_t tomb_slots;       // total_slots of tomb_heap
+    uint8_t pool_allocations; // total_allocated_objects
+    // From profile.minor_gc_count:
+    uint8_t time;       // total_time_ns or marking_time_ns
+    uint8_t sweep_time; // sweeping_time_ns
+};
+
 // Offsets are in bytes. Those deep in rb_vm_t, rb_thread_t and the Ractor move with patch releases
 // and the C library, so they are searched for in the live process instead.
 struct ruby_layout {
@@ -43,6 +58,7 @@ struct ruby_layout {
     uint16_t thread_name_near; // rb_thread_t: name, where the search starts
     uint16_t vm_heap_near;     // rb_vm_t: objspace, likewise
     uint8_t gc_flags;          // rb_objspace_t: flags
+    struct heap_layout heap;
 
     bool first_line_is_fixnum; // rb_iseq_location_t: first_lineno is a VALUE
     uint8_t body_lines;        // rb_iseq_constant_body: insns_info

@@ -26,8 +26,18 @@ void ruby_stack_free(struct ruby_stack *stack)
 
 static void add_marker(struct ruby_stack *stack, enum stack_marker marker)
 {
-    stack->marked |= 1U << marker;
     stack->frames[stack->depth++] = stack->markers[marker];
+}
+
+static void add_flaw(struct ruby_stack *stack, enum raw_frame_kind kind, bool is_torn)
+{
+    if (kind == RAW_FRAME_GAP)
+        stack->flaws |= FLAW_TRUNCATED;
+    else if (is_torn)
+        stack->flaws |= FLAW_TORN;
+    else
+        stack->flaws |= kind == RAW_FRAME_CODE ? FLAW_CODE_GONE : FLAW_UNREADABLE;
+    add_marker(stack, kind == RAW_FRAME_GAP ? MARKER_TRUNCATED : MARKER_UNKNOWN);
 }
 
 static void add_collector(struct ruby_stack *stack, enum raw_gc gc)
@@ -43,7 +53,7 @@ void ruby_stack_name(struct ruby_stack *stack, const struct ruby *ruby, struct c
 {
     bool replaced = false;
 
-    stack->depth = stack->marked = 0;
+    stack->depth = stack->flaws = 0;
     code_cache_prepare(cache, sample);
     add_collector(stack, sample->gc);
     for (uint32_t i = 0; i < sample->depth; i++) {
@@ -57,7 +67,7 @@ void ruby_stack_name(struct ruby_stack *stack, const struct ruby *ruby, struct c
         if (named.is_torn && is_leaf)
             continue; // still being pushed, so the time is its caller's
         if (!named.frame)
-            add_marker(stack, raw->kind == RAW_FRAME_GAP ? MARKER_TRUNCATED : MARKER_UNKNOWN);
+            add_flaw(stack, raw->kind, named.is_torn);
         else if (!replaced)
             stack->frames[stack->depth++] = named.frame;
         replaced = named.replaces_caller;

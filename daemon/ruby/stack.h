@@ -18,10 +18,18 @@ enum stack_marker {
     MARKER_COUNT,
 };
 
+// What a stack lacks.
+enum stack_flaw {
+    FLAW_TRUNCATED = 1 << 0,
+    FLAW_UNREADABLE = 1 << 1,
+    FLAW_TORN = 1 << 2,
+    FLAW_CODE_GONE = 1 << 3,
+};
+
 // Reused from sample to sample. Its frames are borrowed from the code cache.
 struct ruby_stack {
     const struct frame *markers[MARKER_COUNT];
-    uint32_t marked; // a bit for each marker that it holds
+    uint32_t flaws;
     uint32_t depth;
     const struct frame *frames[RAW_MAX_FRAMES + 3]; // leaf first; room for a gap and the collector
 };

@@ -175,10 +175,15 @@ void ruby_vm_unref(struct ruby_vm *vm)
         g_rc_box_release(vm);
 }
 
+uint64_t ruby_vm_main_thread(const struct ruby *ruby)
+{
+    return main_thread_of(ruby, ruby->vm->walk.vm);
+}
+
 bool ruby_vm_is_running(const struct ruby *ruby)
 {
     return memory_word(&ruby->memory, ruby->vm->vm_variable) == ruby->vm->walk.vm &&
-           main_thread_of(ruby, ruby->vm->walk.vm);
+           ruby_vm_main_thread(ruby);
 }
 
 // They are the only two strings side by side in the VM, and are set once it has read its options.

@@ -42,6 +42,8 @@ struct ruby_vm *ruby_vm_attach(pid_t pid, const struct ruby_image *image, GError
 struct ruby_vm *ruby_vm_ref(struct ruby_vm *vm);
 void ruby_vm_unref(struct ruby_vm *vm);
 
+// 0 if it cannot be read.
+uint64_t ruby_vm_main_thread(const struct ruby *ruby);
 // False after an exit or an exec.
 bool ruby_vm_is_running(const struct ruby *ruby);
 // The script that Ruby started with, and $0. Each is NULL if unknown.

@@ -40,7 +40,7 @@ struct sampler {
     struct targets *targets;
     struct ruby_stack *stack;
     GPtrArray *subscriptions;
-    uint64_t orphans; // samples of processes that nothing was known of
+    struct sampler_totals totals; // but for what the kernel counts
     long online_cpus;
     int64_t hotplug_due_ns;
     bool warned_of_lost_forks;
@@ -53,7 +53,17 @@ struct request {
     struct subscription *subscription;
     uint64_t lost;
     GPtrArray *reports;
+    struct sampler_totals totals;
 };
+
+static void count_sample(struct sampler_totals *totals, uint32_t flaws)
+{
+    totals->taken++;
+    totals->truncated += (flaws & FLAW_TRUNCATED) != 0;
+    totals->unnamed_unreadable += (flaws & FLAW_UNREADABLE) != 0;
+    totals->unnamed_torn += (flaws & FLAW_TORN) != 0;
+    totals->unnamed_code_gone += (flaws & FLAW_CODE_GONE) != 0;
+}
 
 static void on_raw_sample(const struct raw_sample *raw, void *data)
 {
@@ -62,10 +72,11 @@ static void on_raw_sample(const struct raw_sample *raw, void *data)
     struct sample sample = {.count = 1, .weight = sampler->period_ns};
 
     if (!target) {
-        sampler->orphans++;
+        sampler->totals.lost_process_gone++;
         return;
     }
     target_name_sample(target, raw, sampler->stack, &sample);
+    count_sample(&sampler->totals, sampler->stack->flaws);
     for (guint i = 0; i < sampler->subscriptions->len; i++) {
         const struct subscription *subscription = sampler->subscriptions->pdata[i];
         if (sample.time_ns >= subscription->from_ns && sample.time_ns < subscription->to_ns)
@@ -236,7 +247,7 @@ int64_t sampler_period_ns(const struct sampler *sampler)
 
 static uint64_t samples_lost(const struct sampler *sampler)
 {
-    return kernel_counters(sampler->kernel).samples_lost + sampler->orphans;
+    return kernel_counters(sampler->kernel).samples_lost + sampler->totals.lost_process_gone;
 }
 
 static void subscribe(void *data)
@@ -273,6 +284,23 @@ uint64_t sampler_unsubscribe(struct sampler *sampler, struct subscription *subsc
 
     mailbox_call(sampler->mailbox, unsubscribe, &request);
     return request.lost;
+}
+
+static void read_totals(void *data)
+{
+    struct request *request = data;
+
+    catch_up(request->sampler);
+    request->totals = request->sampler->totals;
+    request->totals.lost_ring_full = kernel_counters(request->sampler->kernel).samples_lost;
+}
+
+struct sampler_totals sampler_totals(struct sampler *sampler)
+{
+    struct request request = {.sampler = sampler};
+
+    mailbox_call(sampler->mailbox, read_totals, &request);
+    return request.totals;
 }
 
 const char *process_status_name(enum process_status status)

@@ -385,6 +385,7 @@ GPtrArray *targets_report(struct targets *targets)
             .status = target->status,
             .reason = g_strdup(target->reason),
             .labels = labels_ref(target_labels(target, true)),
+            .vitals = ruby_vitals_read(&target->ruby),
         };
         g_ptr_array_add(reports, report);
     }
