@@ -76,4 +76,5 @@ clean:
 	rm -rf $(BUILD)
 
 -include test/checks.mk
+-include $(wildcard deploy/*.mk)
 -include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)
