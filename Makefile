@@ -2,7 +2,6 @@
 
 VERSION := 0.1.0
 BUILD   ?= build
-PREFIX  ?= /usr/local
 
 CLANG      ?= clang
 BPFTOOL    ?= $(or $(shell scripts/find-bpftool),bpftool)
@@ -32,7 +31,7 @@ BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 OBJECTS     := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTO_C:.c=.o)
 MAIN        := $(BUILD)/daemon/cli/main.o
 
-.PHONY: all install uninstall clean
+.PHONY: all clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -65,12 +64,6 @@ $(BUILD)/gen/rbloupe.skel.h: $(BPF_OBJECTS)
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen object $(BUILD)/bpf/rbloupe.o $^
 	$(BPFTOOL) gen skeleton $(BUILD)/bpf/rbloupe.o name rbloupe_bpf > $@
-
-install: $(BUILD)/rbloupe
-	install -D -m 755 $< $(DESTDIR)$(PREFIX)/bin/rbloupe
-
-uninstall:
-	rm -f $(DESTDIR)$(PREFIX)/bin/rbloupe
 
 clean:
 	rm -rf $(BUILD)
