@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/notifier.h"
 #include "cli/options.h"
 #include "cli/session.h"
 #include "http/listener.h"
@@ -20,8 +21,17 @@ static void warn_of_no_ruby(const struct session *session)
         log_line("warning: %s", warning->message);
 }
 
+// A command decides for itself what a signal means, and we end when it does.
+static bool is_over(const struct session *session)
+{
+    return session_has_command(session) ? !session_command_is_running(session)
+                                        : session_was_asked_to_stop(session);
+}
+
 static int serve(struct session *session, int listener, GError **error)
 {
+    g_autoptr(notifier_t) notifier = notifier_new();
+
     if (!session_start(session, error))
         return EXIT_FAILURE;
 
@@ -35,9 +45,10 @@ static int serve(struct session *session, int listener, GError **error)
     if (!session_release_command(session, error))
         return EXIT_FAILURE;
 
-    // A command decides for itself what a signal means, and we end when it does.
-    while (!session_has_command(session) && !session_was_asked_to_stop(session))
-        session_wait(session, -1);
+    notifier_send(notifier, "READY=1");
+    while (!is_over(session))
+        session_wait(session, notifier_feed_watchdog(notifier, session_sampler(session)));
+    notifier_send(notifier, "STOPPING=1");
     return session_wait_for_command(session);
 }
 

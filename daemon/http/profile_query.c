@@ -66,6 +66,13 @@ static const struct reader {
     {.name = "process", .read = read_label, .may_repeat = true},
     {.name = "thread", .read = read_label, .may_repeat = true},
     {.name = "ruby", .read = read_label, .may_repeat = true},
+    {.name = "service", .read = read_label, .may_repeat = true},
+    {.name = "endpoint", .read = read_label, .may_repeat = true},
+    {.name = "unit", .read = read_label, .may_repeat = true},
+    {.name = "container_id", .read = read_label, .may_repeat = true},
+    {.name = "container", .read = read_label, .may_repeat = true},
+    {.name = "pod", .read = read_label, .may_repeat = true},
+    {.name = "namespace", .read = read_label, .may_repeat = true},
 };
 
 static const struct reader *find_reader(const char *name, GError **error)
