@@ -6,6 +6,7 @@
 #define ARCH_THREAD_POINTER thread.fsbase
 #define ARCH_IP_WORD        16 // in the registers of a perf sample
 #define ARCH_ELF_MACHINE    EM_X86_64
+#define ARCH_ELF_IMPORT     R_X86_64_GLOB_DAT
 #define ARCH_MUTEX_SIZE     40
 // The thread pointer addresses the pthread itself; thread-local storage lies below.
 #define ARCH_TLS_ABOVE_POINTER 0
@@ -14,6 +15,7 @@
 #define ARCH_THREAD_POINTER    thread.uw.tp_value
 #define ARCH_IP_WORD           32
 #define ARCH_ELF_MACHINE       EM_AARCH64
+#define ARCH_ELF_IMPORT        R_AARCH64_GLOB_DAT
 #define ARCH_MUTEX_SIZE        48
 // The thread pointer addresses the end of the pthread; thread-local storage lies above.
 #define ARCH_TLS_ABOVE_POINTER 1

@@ -48,12 +48,10 @@ static __always_inline void memo_stamp(struct memo_stamps *stamps, __u32 pid,
     stamps->writable = !(gc_flags & RUBY_GC_RUNNING);
 }
 
-static __always_inline __u64 memo_era(const struct memo_stamps *stamps,
-                                      const struct identity *identity)
+// Changes whenever the collector may have freed an object of that age.
+static __always_inline __u64 memo_era(const struct memo_stamps *stamps, bool old)
 {
-    return identity->is_vouched
-               ? 0
-               : (identity->old ? stamps->old : stamps->young) & ~IDENTITY_HASH_MASK;
+    return (old ? stamps->old : stamps->young) & IDENTITY_ERA_MASK;
 }
 
 static __always_inline struct memo_slot *memo_slot_of(const struct memo_stamps *stamps,

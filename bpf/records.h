@@ -3,7 +3,8 @@
 
 #include "bpf/walk/abi.h"
 
-#define RAW_MAX_FRAMES 1024
+#define RAW_MAX_FRAMES       1024
+#define RAW_MAX_ENTRY_POINTS 4
 
 // A process that is sampled. Keyed by its pid in the daemon's namespace; a fork copies it.
 struct registration {
@@ -35,7 +36,22 @@ enum raw_gc {
     RAW_GC_SWEEPING,
 };
 
-struct raw_thread_name {
+// What a frame's method is to its framework; see walk/entry_point.h.
+enum raw_role {
+    RAW_ROLE_NONE,
+    RAW_ROLE_ACTION,
+    RAW_ROLE_ACTIVE_JOB,
+    RAW_ROLE_SIDEKIQ_JOB,
+    RAW_ROLE_PERFORM,
+};
+
+struct raw_entry_point {
+    __u64 klass; // of the controller or job
+    __u64 key;   // stands for that class until the collector may have freed it
+    __u64 role;  // enum raw_role
+};
+
+struct raw_text {
     __u8 length;
     __u8 encoding;
     char bytes[126];
@@ -51,8 +67,10 @@ struct raw_sample {
     __u32 tid;
     __u16 depth; // 0 on a thread that runs no Ruby
     __u16 gc;    // enum raw_gc
-    __u32 padding;
-    struct raw_thread_name thread_name;
+    __u32 entry_point_count;
+    struct raw_entry_point entry_points[RAW_MAX_ENTRY_POINTS]; // outermost first
+    struct raw_text action;                                    // of the entry point that is one
+    struct raw_text thread_name;
     struct raw_frame frames[RAW_MAX_FRAMES + 1]; // leaf first; one more for the gap
 };
 

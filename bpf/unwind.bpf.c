@@ -16,24 +16,35 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } samples SEC(".maps");
 
+// Returns an enum raw_role.
+__noinline int unwind_role(__u32 cpu)
+{
+    const struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    return unwinder ? entry_role_of(NULL, &unwinder->identity.label, &unwinder->identity.path)
+                    : RAW_ROLE_NONE;
+}
+
 __noinline int unwind_identify(__u32 cpu, __u64 index)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-    struct identity identity;
 
     if (!unwinder)
         return 0;
     const struct walk_layout *layout = &unwinder->walk.layout;
+    struct identity *identity = &unwinder->identity;
     struct raw_frame *frame = walk_frame_at(&unwinder->walk, index);
 
     frame->kind = walk_unwrap_entry(NULL, layout, frame);
     if (frame->kind != RAW_FRAME_CODE || memo_recall(&unwinder->stamps, frame))
         return 0;
-    frame->kind = identity_of(NULL, layout, frame, &identity);
+    frame->kind = identity_of(NULL, layout, frame, identity);
     if (frame->kind != RAW_FRAME_CODE)
         return 0;
-    frame->identity = (identity.hash & IDENTITY_HASH_MASK) | memo_era(&unwinder->stamps, &identity);
-    memo_remember(&unwinder->stamps, frame, identity.old);
+    frame->identity = (identity->hash & IDENTITY_HASH_MASK) |
+                      (__u64)(unwind_role(cpu) & IDENTITY_ROLE_MASK) << IDENTITY_ROLE_SHIFT |
+                      (identity->is_vouched ? 0 : memo_era(&unwinder->stamps, identity->old));
+    memo_remember(&unwinder->stamps, frame, identity->old);
     unwinder->has_news |= memo_announce(&unwinder->stamps, frame->identity);
     return 0;
 }
@@ -52,6 +63,46 @@ __noinline int unwind_walk_batch(__u32 cpu)
     return true;
 }
 
+__noinline int unwind_note_entry(__u32 cpu, __u64 index)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    if (!unwinder)
+        return 0;
+    // An `eval` in the method has its label too.
+    const struct raw_frame *frame = walk_frame_at(&unwinder->walk, index);
+    if (frame->kind == RAW_FRAME_CODE && frame->scopes == 0)
+        unwinder->entry_frames = unwinder->entry_frames << 16 | (index + 1);
+    return 0;
+}
+
+// Adds the next entry point, from the outermost on. Returns whether a further one could matter.
+__noinline int unwind_entry_point(__u32 cpu)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+    struct ruby_object klass;
+
+    if (!unwinder || !unwinder->entry_frames)
+        return false;
+    struct walk *walk = &unwinder->walk;
+    const __u64 index = walk_index((unwinder->entry_frames & 0xffff) - 1);
+    const enum raw_role role =
+        walk->sample.frames[index].identity >> IDENTITY_ROLE_SHIFT & IDENTITY_ROLE_MASK;
+
+    unwinder->entry_frames >>= 16;
+    if (!entry_read(NULL, &walk->layout, walk->leaf + walk->distances[index], role, &klass,
+                    &walk->sample.action))
+        return true;
+    const __u64 key =
+        klass.address ^ memo_era(&unwinder->stamps, walk_is_old(&walk->layout, &klass));
+    __u64 slot = walk->sample.entry_point_count++;
+    WALK_OPAQUE(slot);
+    walk->sample.entry_points[slot % RAW_MAX_ENTRY_POINTS] =
+        (struct raw_entry_point){.klass = klass.address, .key = key, .role = role};
+    unwinder->has_news |= memo_announce(&unwinder->stamps, key);
+    return role != RAW_ROLE_ACTION && role != RAW_ROLE_ACTIVE_JOB;
+}
+
 // Apart from the walk, so that the processor can wait for several of the memo's slots at once.
 __noinline int unwind_recall_batch(__u32 cpu, __u64 first)
 {
@@ -63,6 +114,8 @@ __noinline int unwind_recall_batch(__u32 cpu, __u64 first)
         struct raw_frame *frame = walk_frame_at(&unwinder->walk, first + i);
         if (frame->kind == RAW_FRAME_CODE && !memo_recall(&unwinder->stamps, frame))
             unwind_identify(cpu, first + i);
+        if (frame->identity & (__u64)IDENTITY_ROLE_MASK << IDENTITY_ROLE_SHIFT)
+            unwind_note_entry(cpu, first + i);
     }
     return 0;
 }
@@ -173,6 +226,8 @@ __noinline int unwind_and_send(__u32 cpu, __u32 pid, __u64 user_ip)
     sample->depth = 0;
     sample->gc = RAW_GC_NONE;
     sample->thread_name.length = 0;
+    sample->entry_point_count = 0;
+    unwinder->entry_frames = 0;
     unwinder->has_news = false;
 
     if (unwind_begin(cpu, pid)) {
@@ -180,6 +235,8 @@ __noinline int unwind_and_send(__u32 cpu, __u32 pid, __u64 user_ip)
             continue;
         for (__u32 i = 0; i <= RAW_MAX_FRAMES && i < sample->depth; i += RECALL_BATCH)
             unwind_recall_batch(cpu, i);
+        for (__u32 i = 0; i < RAW_MAX_ENTRY_POINTS && unwind_entry_point(cpu); i++)
+            continue;
     }
     return unwind_send(cpu);
 }

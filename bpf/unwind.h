@@ -3,6 +3,7 @@
 
 #include "bpf/half_built.h"
 #include "bpf/shared.h"
+#include "bpf/walk/identity.h"
 #include "bpf/walk/stack.h"
 #include "bpf/walk/thread.h"
 
@@ -17,7 +18,9 @@ struct memo_stamps {
 struct unwinder {
     struct interrupted interrupted; // set by the source
     struct memo_stamps stamps;
-    bool has_news; // a frame that the daemon should name before its code can go away
+    bool has_news;            // a frame that the daemon should name before its code can go away
+    struct identity identity; // of the frame in hand
+    __u64 entry_frames;       // the outermost with a role: 16 bits each, an index plus one
     struct walk_thread thread;
     struct walk walk;
 };

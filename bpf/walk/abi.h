@@ -37,6 +37,9 @@ enum ruby_type {
 
 // Word indexes into the structures that the walk reads.
 enum {
+    OBJECT_CLASS = 1
+};
+enum {
     STRING_LENGTH = 2,
     STRING_POINTER = 3
 };
@@ -94,6 +97,7 @@ enum {
 enum {
     FRAME_PC = 0,
     FRAME_ISEQ = 2,
+    FRAME_SELF = 3,
     FRAME_ENVIRONMENT = 4
 };
 

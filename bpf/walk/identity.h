@@ -12,16 +12,21 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "bpf/walk/object.h"
+#include "bpf/walk/entry_point.h"
 
-// The hash is the lower bits of a raw frame's identity, and the era the rest.
-#define IDENTITY_HASH_MASK 0x0000ffffffffffffULL
+// A raw frame's identity is, from the lowest bit, the hash, the role and the era.
+#define IDENTITY_ROLE_SHIFT 48
+#define IDENTITY_ROLE_MASK  7
+#define IDENTITY_HASH_MASK  ((1ULL << IDENTITY_ROLE_SHIFT) - 1)
+#define IDENTITY_ERA_MASK   (~0ULL << (IDENTITY_ROLE_SHIFT + 3))
 
 struct identity {
     __u64 hash;
     __u64 method_iseq; // of a method that is written with `def`
-    bool old;          // only a major collection can free its objects
-    bool is_vouched;   // by a serial number
+    struct ruby_bytes label;
+    struct ruby_bytes path;
+    bool old;        // only a major collection can free its objects
+    bool is_vouched; // by a serial number
 };
 
 WALK_INLINE __u64 identity_mix(__u64 hash, __u64 word)
@@ -32,35 +37,29 @@ WALK_INLINE __u64 identity_mix(__u64 hash, __u64 word)
 
 // Names and paths differ most at their ends.
 WALK_INLINE bool identity_add_text(const struct memory *memory, const struct walk_layout *layout,
-                                   const struct ruby_object *string, struct identity *identity)
+                                   const struct ruby_object *string, struct ruby_bytes *bytes,
+                                   struct identity *identity)
 {
-    struct ruby_bytes bytes;
     __u64 tail[6] = {0};
 
-    if (!walk_string(layout, string, &bytes))
+    if (!walk_string(layout, string, bytes))
         return false;
     // Such as "<main>", in the interpreter's own file: a fork has yet to fault those pages in.
     const __u64 is_static = RUBY_STRING_ON_HEAP | RUBY_STRING_STATIC;
     if ((string->words[0] & is_static) == is_static) {
-        identity->hash = identity_mix(identity->hash, bytes.address);
+        identity->hash = identity_mix(identity->hash, bytes->address);
         return true;
     }
-    __u64 size = bytes.length;
+    __u64 size = bytes->length;
     WALK_OPAQUE(size);
     if (size > sizeof(tail))
         size = sizeof(tail);
-    if (!memory_read(memory, bytes.address + bytes.length - size, tail, size))
+    if (!memory_read(memory, bytes->address + bytes->length - size, tail, size))
         return false;
-    identity->hash = identity_mix(identity->hash, bytes.length);
+    identity->hash = identity_mix(identity->hash, bytes->length);
     for (__u32 i = 0; i < sizeof(tail) / sizeof(tail[0]); i++)
         identity->hash = identity_mix(identity->hash, tail[i]);
     return true;
-}
-
-WALK_INLINE void identity_add_age(const struct walk_layout *layout,
-                                  const struct ruby_object *object, struct identity *identity)
-{
-    identity->old &= (object->words[0] & layout->old_flags) == layout->old_flags;
 }
 
 WALK_INLINE enum raw_frame_kind identity_add_entry(const struct memory *memory,
@@ -76,7 +75,7 @@ WALK_INLINE enum raw_frame_kind identity_add_entry(const struct memory *memory,
         return RAW_FRAME_TORN;
     if (!memory_read(memory, entry.words[ENTRY_DEFINITION], definition, sizeof(definition)))
         return RAW_FRAME_UNREADABLE;
-    identity_add_age(layout, &entry, identity);
+    identity->old &= walk_is_old(layout, &entry);
     identity->is_vouched = !(definition[DEFINITION_TYPE] & layout->shared_mask);
     if ((definition[DEFINITION_TYPE] & RUBY_METHOD_TYPE_MASK) == METHOD_RUBY)
         identity->method_iseq = definition[DEFINITION_ISEQ];
@@ -111,16 +110,16 @@ WALK_INLINE enum raw_frame_kind identity_add_iseq(const struct memory *memory,
         return RAW_FRAME_TORN;
     if (!memory_read(memory, object.words[ISEQ_BODY], body, sizeof(body)))
         return RAW_FRAME_UNREADABLE;
-    identity_add_age(layout, &object, identity);
+    identity->old &= walk_is_old(layout, &object);
     if (identity->method_iseq && identity->method_iseq != value)
         identity->is_vouched &= identity_has_path(memory, identity->method_iseq, body[BODY_PATH]);
     identity->hash = identity_mix(identity->hash, body[BODY_TYPE_AND_SIZE]);
     identity->hash = identity_mix(identity->hash, body[BODY_CODE]);
     identity->hash = identity_mix(identity->hash, body[BODY_FIRST_LINE]);
     if (!walk_object(memory, layout, body[BODY_LABEL], &object) ||
-        !identity_add_text(memory, layout, &object, identity) ||
+        !identity_add_text(memory, layout, &object, &identity->label, identity) ||
         !walk_path(memory, layout, body[BODY_PATH], &object) ||
-        !identity_add_text(memory, layout, &object, identity))
+        !identity_add_text(memory, layout, &object, &identity->path, identity))
         return RAW_FRAME_UNREADABLE;
     return RAW_FRAME_CODE;
 }

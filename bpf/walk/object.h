@@ -1,7 +1,7 @@
 // Reading Ruby objects, in the kernel and in the daemon alike.
 #pragma once
 
-#include "bpf/walk/abi.h"
+#include "bpf/records.h"
 
 #define WALK_INLINE static inline __attribute__((always_inline, unused))
 
@@ -53,6 +53,12 @@ WALK_INLINE __u64 walk_imemo(const struct ruby_object *object)
     return object->words[0] & RUBY_IMEMO_MASK;
 }
 
+// Whether only a major collection can free it.
+WALK_INLINE bool walk_is_old(const struct walk_layout *layout, const struct ruby_object *object)
+{
+    return (object->words[0] & layout->old_flags) == layout->old_flags;
+}
+
 // Follows the forwarding address that compaction leaves until it has updated every reference.
 WALK_INLINE bool walk_object(const struct memory *memory, const struct walk_layout *layout,
                              __u64 value, struct ruby_object *object)
@@ -80,6 +86,26 @@ WALK_INLINE bool walk_string(const struct walk_layout *layout, const struct ruby
             bytes->length = (flags >> RUBY_STRING_LENGTH_SHIFT) & RUBY_STRING_LENGTH_MASK;
     }
     return walk_type(string) == RUBY_T_STRING;
+}
+
+// Copies as much of a string as fits; of anything else, nothing.
+WALK_INLINE void walk_text(const struct memory *memory, const struct walk_layout *layout,
+                           __u64 value, struct raw_text *text)
+{
+    struct ruby_object string;
+    struct ruby_bytes bytes;
+
+    text->length = 0;
+    if (!walk_object(memory, layout, value, &string) || !walk_string(layout, &string, &bytes))
+        return;
+    __u64 size = bytes.length;
+    WALK_OPAQUE(size);
+    if (size > sizeof(text->bytes))
+        size = sizeof(text->bytes);
+    if (!memory_read(memory, bytes.address, text->bytes, size))
+        return;
+    text->length = size;
+    text->encoding = (string.words[0] >> RUBY_ENCODING_SHIFT) & RUBY_ENCODING_MASK;
 }
 
 // An iseq's path is a string, or an array of that and the real path.

@@ -30,6 +30,7 @@ struct walk {
     __u64 steps;
     struct walk_window frame_window;
     struct walk_window value_window;
+    __u32 distances[RAW_MAX_FRAMES + 1]; // from the leaf to each raw frame's control frame
     struct raw_sample sample;
 };
 
@@ -104,10 +105,15 @@ WALK_INLINE bool walk_environment(const struct memory *memory, const struct walk
     return true;
 }
 
-WALK_INLINE struct raw_frame *walk_frame_at(struct walk *walk, __u64 index)
+WALK_INLINE __u64 walk_index(__u64 index)
 {
     WALK_OPAQUE(index);
-    return &walk->sample.frames[index <= RAW_MAX_FRAMES ? index : RAW_MAX_FRAMES];
+    return index <= RAW_MAX_FRAMES ? index : RAW_MAX_FRAMES;
+}
+
+WALK_INLINE struct raw_frame *walk_frame_at(struct walk *walk, __u64 index)
+{
+    return &walk->sample.frames[walk_index(index)];
 }
 
 WALK_INLINE struct raw_frame *walk_push(struct walk *walk, enum raw_frame_kind kind)
@@ -198,6 +204,8 @@ WALK_INLINE bool walk_next(const struct memory *memory, struct walk *walk)
         return true;
     }
     struct raw_frame *frame = walk_push(walk, RAW_FRAME_CODE);
+    walk->distances[walk_index(walk->sample.depth - 1)] =
+        walk->next - walk->layout.frame_size - walk->leaf;
     frame->iseq = control[FRAME_ISEQ];
     frame->pc = (__u32)control[FRAME_PC];
     walk_find_holder(memory, walk, &environment, frame);

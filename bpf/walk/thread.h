@@ -69,25 +69,13 @@ WALK_INLINE enum walk_found walk_find_thread(const struct memory *memory,
 }
 
 WALK_INLINE void walk_thread_name(const struct memory *memory, const struct walk_layout *layout,
-                                  const struct walk_thread *thread, struct raw_thread_name *name)
+                                  const struct walk_thread *thread, struct raw_text *name)
 {
-    struct ruby_object string;
-    struct ruby_bytes bytes;
-    __u64 value;
+    __u64 value = 0;
 
-    name->length = 0;
-    if (!layout->thread_name ||
-        !memory_read(memory, thread->address + layout->thread_name, &value, sizeof(value)) ||
-        !walk_object(memory, layout, value, &string) || !walk_string(layout, &string, &bytes))
-        return;
-    __u64 size = bytes.length;
-    WALK_OPAQUE(size);
-    if (size > sizeof(name->bytes))
-        size = sizeof(name->bytes);
-    if (!memory_read(memory, bytes.address, name->bytes, size))
-        return;
-    name->length = size;
-    name->encoding = (string.words[0] >> RUBY_ENCODING_SHIFT) & RUBY_ENCODING_MASK;
+    if (layout->thread_name)
+        memory_read(memory, thread->address + layout->thread_name, &value, sizeof(value));
+    walk_text(memory, layout, value, name);
 }
 
 // The collector's flag is process-wide. It runs on the thread that holds the GVL and, among

@@ -139,6 +139,39 @@ void elf_file_find_symbols(const struct elf_file *file, bool private, const char
     }
 }
 
+static uint64_t search_relocations(const struct elf_file *file, Elf_Scn *section, Elf_Scn *table,
+                                   const char *name)
+{
+    GElf_Shdr header;
+    GElf_Rela relocation;
+    GElf_Sym symbol;
+
+    if (!is_modest(section) || !is_modest(table) || !gelf_getshdr(table, &header) ||
+        !is_modest(elf_getscn(file->elf, header.sh_link)))
+        return 0;
+    Elf_Data *relocations = elf_getdata(section, NULL);
+    Elf_Data *symbols = elf_getdata(table, NULL);
+    for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
+        if (GELF_R_TYPE(relocation.r_info) == ARCH_ELF_IMPORT &&
+            gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol) &&
+            g_strcmp0(elf_strptr(file->elf, header.sh_link, symbol.st_name), name) == 0)
+            return relocation.r_offset;
+    }
+    return 0;
+}
+
+uint64_t elf_file_find_import(const struct elf_file *file, const char *name)
+{
+    GElf_Shdr header;
+
+    // Variables are in the first table of relocations; a second has only functions.
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA)
+            return search_relocations(file, section, elf_getscn(file->elf, header.sh_link), name);
+    }
+    return 0;
+}
+
 struct elf_range elf_file_section(const struct elf_file *file, const char *name)
 {
     GElf_Shdr header;

@@ -31,6 +31,8 @@ const struct elf_segments *elf_file_segments(const struct elf_file *file);
 // Sets each address that is still 0 from the exported symbols or, with `private`, from .symtab.
 void elf_file_find_symbols(const struct elf_file *file, bool private, const char *const *names,
                            uint64_t *addresses, size_t count);
+// Where the loader stores the address of a variable that the file imports; 0 if nowhere.
+uint64_t elf_file_find_import(const struct elf_file *file, const char *name);
 // Of size 0 if there is no such section.
 struct elf_range elf_file_section(const struct elf_file *file, const char *name);
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *to, size_t size);

@@ -30,13 +30,14 @@ static bool is_command_line(const char *title, const char *program)
     return program && *program && g_str_has_prefix(title, program) && title[strlen(program)] == ' ';
 }
 
-static char *cut_title(const char *title)
+// Without $0 to compare with, any title may be a command line.
+static char *cut_title(const char *title, bool is_chosen)
 {
     g_auto(GStrv) words = g_strsplit(title, " ", -1);
 
     if (!words[0] || is_configuration(words[0]))
         return NULL;
-    if (strchr(words[0], '/') || g_str_has_suffix(words[0], ".rb"))
+    if (!is_chosen || strchr(words[0], '/') || g_str_has_suffix(words[0], ".rb"))
         return g_path_get_basename(words[0]);
 
     GString *kept = g_string_new(words[0]);
@@ -50,8 +51,8 @@ static char *choose(const char *cmdline, size_t size, const char *script, const 
     char *title = NULL;
 
     if (!has_arguments(cmdline, size))
-        title =
-            is_command_line(cmdline, program) ? g_path_get_basename(program) : cut_title(cmdline);
+        title = is_command_line(cmdline, program) ? g_path_get_basename(program)
+                                                  : cut_title(cmdline, program != NULL);
     else if (!script || !*script || script[0] == '-') // ruby -e, or a script on standard input
         title = g_path_get_basename(cmdline);
     if (title)
@@ -67,4 +68,24 @@ char *title_for_display(const char *cmdline, size_t size, const char *script, co
     if (g_utf8_strlen(valid, -1) > MAX_TITLE_CHARACTERS)
         *g_utf8_offset_to_pointer(valid, MAX_TITLE_CHARACTERS) = '\0';
     return valid;
+}
+
+// Debian adds Ruby's version to the name.
+static bool is_bundler(const char *name)
+{
+    return g_str_has_prefix(name, "bundle") &&
+           !name[strlen("bundle") + strspn(name + strlen("bundle"), "r0123456789.")];
+}
+
+char *title_of_script(const char *title, const char *script, const char *program)
+{
+    if (!script || !*script || script[0] == '-')
+        return g_strndup(title, strcspn(title, " :"));
+
+    g_autofree char *name = g_path_get_basename(script);
+    if (!is_bundler(name) || !program || !*program)
+        return g_steal_pointer(&name);
+    // Bundler sets $0 to the command's path, and the command may then make a title of it.
+    g_autofree char *word = g_strndup(program, strcspn(program, " :"));
+    return is_configuration(word) ? g_steal_pointer(&name) : g_path_get_basename(word);
 }

@@ -29,6 +29,7 @@ static const char *const variable_names[VARIABLE_COUNT] = {
     [VARIABLE_VERSION] = "ruby_version",
     [VARIABLE_OBJECT_CLASS] = "rb_cObject",
     [VARIABLE_VM] = "ruby_current_vm_ptr",
+    [VARIABLE_ENVIRON] = "__environ",
 };
 
 static bool parse_version(const char *text, struct ruby_version *version)
@@ -90,6 +91,8 @@ static bool inspect(int fd, struct ruby_binary *binary)
         (binary->segments.is_program && search_constants(file, &binary->version));
     if (is_ruby && !variables[VARIABLE_VM])
         elf_file_find_symbols(file, true, variable_names, variables, VARIABLE_COUNT);
+    if (is_ruby)
+        binary->environ_import = elf_file_find_import(file, "environ");
     return is_ruby;
 }
 

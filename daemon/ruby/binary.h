@@ -15,6 +15,7 @@ enum ruby_variable {
     VARIABLE_VERSION,
     VARIABLE_OBJECT_CLASS,
     VARIABLE_VM,
+    VARIABLE_ENVIRON,
     VARIABLE_COUNT,
 };
 
@@ -23,6 +24,7 @@ struct ruby_binary {
     struct ruby_version version;
     struct elf_segments segments;
     uint64_t variables[VARIABLE_COUNT]; // 0 if there is no symbol
+    uint64_t environ_import; // where the loader puts the address of `environ`, if it does
 };
 
 // A binary as one process has it loaded.

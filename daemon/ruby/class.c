@@ -194,7 +194,7 @@ static bool has_prefix(const struct ruby *ruby, uint64_t klass, const char *name
 
 static bool proves(const struct ruby *ruby, uint64_t klass, const char *name)
 {
-    const uint64_t metaclass = memory_word(&ruby->memory, klass + sizeof(uint64_t));
+    const uint64_t metaclass = memory_word(&ruby->memory, klass + OBJECT_CLASS * sizeof(uint64_t));
 
     return has_prefix(ruby, klass, name, "#") && has_prefix(ruby, metaclass, name, ".");
 }

@@ -125,3 +125,10 @@ char *ruby_text_to_utf8(const struct ruby *ruby, const char *bytes, size_t size,
     }
     return g_string_free(text, FALSE);
 }
+
+char *ruby_raw_text_to_utf8(const struct ruby *ruby, const struct raw_text *text)
+{
+    const size_t size = MIN(text->length, sizeof(text->bytes));
+
+    return ruby_text_to_utf8(ruby, text->bytes, size, text->encoding, size == sizeof(text->bytes));
+}

@@ -4,9 +4,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "bpf/records.h"
 #include "ruby/vm.h"
 
 // `encoding` is Ruby's index for it. Bytes that cannot be converted, and NUL, become `\xNN`.
 // With `is_cut`, a partial character at the end is dropped.
 char *ruby_text_to_utf8(const struct ruby *ruby, const char *bytes, size_t size, uint32_t encoding,
                         bool is_cut);
+char *ruby_raw_text_to_utf8(const struct ruby *ruby, const struct raw_text *text);

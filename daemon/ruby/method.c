@@ -4,7 +4,6 @@
 #include "ruby/object.h"
 
 #define CREF_CLASS    2
-#define OBJECT_CLASS  1
 #define MAX_ANCESTORS 256
 
 // The first of `klass` and its ancestors to have the definition under its original name, or 0.

@@ -15,6 +15,12 @@
 // Before Ractors the main thread comes after the GVL, whose size is the C library's choice.
 #define MAIN_THREAD_SLACK 4
 
+// 0 stays 0.
+static uint64_t loaded(const struct ruby_image *image, uint64_t address)
+{
+    return address ? image->bias + address : 0;
+}
+
 static struct ruby_vm *vm_new(const struct ruby_image *image, const struct ruby_layout *layout)
 {
     const struct elf_segments *segments = &image->binary.segments;
@@ -26,6 +32,8 @@ static struct ruby_vm *vm_new(const struct ruby_image *image, const struct ruby_
     vm->code = (struct elf_range){image->bias + segments->code.start, segments->code.size};
     vm->data =
         (struct elf_range){image->bias + segments->data.start + misalignment, segments->data.size};
+    vm->environ_variable = loaded(image, image->binary.variables[VARIABLE_ENVIRON]);
+    vm->environ_import = loaded(image, image->binary.environ_import);
     vm->walk = (struct walk_layout){
         .frame_size = layout->frame_size,
         .publishes_frames_early = !layout->fences_frame_push,
@@ -85,11 +93,11 @@ static uint64_t find_vm(const struct ruby *ruby, uint64_t symbol, const uint64_t
 // What could not be found or proven, or NULL.
 static const char *calibrate(const struct ruby *ruby, const struct ruby_image *image)
 {
-    const uint64_t symbol = image->binary.variables[VARIABLE_VM];
+    const uint64_t symbol = loaded(image, image->binary.variables[VARIABLE_VM]);
     size_t count;
     g_autofree uint64_t *variables = ruby_read_variables(ruby, &count);
 
-    const uint64_t thread = find_vm(ruby, symbol ? image->bias + symbol : 0, variables, count);
+    const uint64_t thread = find_vm(ruby, symbol, variables, count);
     if (!thread)
         return "VM";
     // The VM's own object is among the last things that booting makes.
@@ -99,7 +107,7 @@ static const char *calibrate(const struct ruby *ruby, const struct ruby_image *i
         return "VM's object";
     if (!ruby_symbols_search(ruby, variables, count))
         return "symbol table";
-    if (!ruby_class_calibrate(ruby, object.words[1], "RubyVM"))
+    if (!ruby_class_calibrate(ruby, object.words[OBJECT_CLASS], "RubyVM"))
         return "class names";
     if (!calibrate_thread_slot(ruby, thread, &image->binary.segments))
         return "current thread";

@@ -18,6 +18,8 @@ struct ruby_vm {
     struct elf_range code; // the interpreter's, as loaded
     struct elf_range data;
     uint64_t vm_variable;
+    uint64_t environ_variable; // each is 0 if the binary has none
+    uint64_t environ_import;
     uint64_t symbol_names; // address of the variable that holds every ID's name
     // Before 3.3, what leads to a class's hidden instance variables:
     uint64_t class_path_id;

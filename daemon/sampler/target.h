@@ -7,13 +7,13 @@
 #include "bpf/records.h"
 #include "process/code_map.h"
 #include "ruby/stack.h"
+#include "sampler/labeller.h"
 #include "sampler/sampler.h"
 
 struct target {
     struct ruby ruby; // with a VM while it is profiled
     enum process_status status;
     char *reason;
-    struct ruby_version version; // all 0 if unknown
     int64_t found_ns;
 
     // Until it is profiled:
@@ -27,9 +27,7 @@ struct target {
     struct code_cache *code;
     struct code_map code_map;
 
-    const struct labels *labels; // NULL until first needed
-    int64_t labels_due_ns;
-    GHashTable *thread_labels; // by thread name
+    struct labeller *labeller;
 };
 
 struct target *target_new(pid_t pid);
@@ -39,8 +37,6 @@ void target_set_profiled(struct target *target, struct ruby_vm *vm,
 // Takes on what its parent knew, in case it is gone before it can be asked.
 void target_inherit(struct target *target, const struct target *parent);
 
-// Borrowed. `fresh` reads the title now, however recently that was done.
-const struct labels *target_labels(struct target *target, bool fresh);
 // Names the stack and fills in `sample`, which borrows from both.
 void target_name_sample(struct target *target, const struct raw_sample *raw,
                         struct ruby_stack *stack, struct sample *sample);

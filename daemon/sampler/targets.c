@@ -160,7 +160,7 @@ static bool start_profiling(struct targets *targets, struct target *target, GErr
         target->image = ruby_finder_search(targets->finder, pid, error);
     if (!target->image)
         return false;
-    target->version = target->image->binary.version;
+    labeller_set_version(target->labeller, &target->image->binary.version);
 
     const struct ruby ruby = {{pid}, ruby_vm_attach(pid, target->image, error)};
     if (!ruby.vm)
@@ -190,7 +190,7 @@ static enum process_status status_after(struct target *target, const GError *err
         return PROCESS_STARTING;
     if (error->code != ERROR_UNSUPPORTED)
         return PROCESS_UNREADABLE;
-    if (!ruby_layout_nearest(&target->version))
+    if (!ruby_layout_nearest(&target->image->binary.version))
         return PROCESS_UNSUPPORTED;
     if (!target->unproven_since_ns)
         target->unproven_since_ns = now;
@@ -384,7 +384,7 @@ GPtrArray *targets_report(struct targets *targets)
             .pid = target->ruby.memory.pid,
             .status = target->status,
             .reason = g_strdup(target->reason),
-            .labels = labels_ref(target_labels(target, true)),
+            .labels = labels_ref(labeller_of_process(target->labeller, &target->ruby)),
             .vitals = ruby_vitals_read(&target->ruby),
         };
         g_ptr_array_add(reports, report);

@@ -23,8 +23,9 @@ static void a_chosen_title_stops_at_its_configuration(void **state G_GNUC_UNUSED
                  "/usr/bin/puma", "/usr/bin/puma");
     assert_title("puma 5.6.5", "puma 5.6.5 (tcp://u:pw@0.0.0.0:80) [shop]\0", "/usr/bin/puma",
                  "/usr/bin/puma");
-    assert_title("unicorn master", "unicorn master -c secret.rb\0", "unicorn", NULL);
-    assert_title("worker", "worker TOKEN=abc\0", "worker.rb", NULL);
+    assert_title("unicorn master", "unicorn master -c secret.rb\0", "unicorn",
+                 "unicorn master -c secret.rb");
+    assert_title("worker", "worker TOKEN=abc\0", "worker.rb", "worker.rb");
     assert_title("job.rb", "--password x\0", "job.rb", NULL);
 }
 
@@ -34,6 +35,7 @@ static void bundlers_title_counts_as_arguments(void **state G_GNUC_UNUSED)
     assert_title("job", "job hunter2\0\0", "/usr/bin/bundle", "job");
     assert_title("my job", "/my app/my job hunter2\0", "/usr/bin/bundle", "/my app/my job");
     assert_title("rake", "bin/rake hunter2\0", NULL, NULL);
+    assert_title("job", "job hunter2\0", NULL, NULL);
 }
 
 static void maps_keeps_only_code_from_files(void **state G_GNUC_UNUSED)

@@ -1,0 +1,214 @@
+#include "sampler/labeller.h"
+
+#include <string.h>
+
+#include "clock.h"
+#include "process/cgroup.h"
+#include "process/container.h"
+#include "process/procfs.h"
+#include "process/title.h"
+#include "ruby/encoding.h"
+#include "ruby/endpoint.h"
+#include "ruby/environment.h"
+
+#define MAX_CMDLINE_SIZE 4096
+#define MAX_CGROUP_SIZE  16384
+#define MAX_SAMPLE_SETS  1024
+// A process settles its title, its environment and its place mostly as it starts, so each is read
+// again after a quarter of the process's age, within these bounds.
+#define MIN_TITLE_AGE_NS (5 * NS_PER_MS)
+#define MAX_TITLE_AGE_NS (500 * NS_PER_MS)
+#define MIN_PLACE_AGE_NS (100 * NS_PER_MS)
+#define MAX_PLACE_AGE_NS (5 * NS_PER_SECOND)
+#define MAX_BOOT_NS      (5 * NS_PER_SECOND)
+
+struct labeller {
+    int64_t born_ns;
+    int64_t title_due_ns;
+    int64_t place_due_ns;
+    char *chosen_service; // by the environment
+    char *script;
+    const struct labels *labels;
+    GHashTable *sample_labels; // by thread and endpoint
+    struct endpoints *endpoints;
+};
+
+static void set(struct labeller *labeller, const char *key, const char *value)
+{
+    if (g_strcmp0(labels_find(labeller->labels, key), value) == 0)
+        return;
+
+    const struct labels *labels = labels_with(labeller->labels, key, value);
+    if (labels != labeller->labels)
+        g_hash_table_remove_all(labeller->sample_labels);
+    labels_unref(labeller->labels);
+    labeller->labels = labels;
+}
+
+static void release_labels(void *labels)
+{
+    labels_unref(labels);
+}
+
+struct labeller *labeller_new(pid_t pid)
+{
+    struct labeller *labeller = g_new0(struct labeller, 1);
+    g_autofree char *text = g_strdup_printf("%d", pid);
+
+    labeller->born_ns = clock_now_ns();
+    labeller->labels = labels_get(&(struct label){"pid", text}, 1);
+    labeller->sample_labels =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, release_labels);
+    labeller->endpoints = endpoints_new();
+    return labeller;
+}
+
+void labeller_free(struct labeller *labeller)
+{
+    endpoints_free(labeller->endpoints);
+    g_hash_table_unref(labeller->sample_labels);
+    labels_unref(labeller->labels);
+    g_free(labeller->script);
+    g_free(labeller->chosen_service);
+    g_free(labeller);
+}
+
+void labeller_set_version(struct labeller *labeller, const struct ruby_version *version)
+{
+    g_autofree char *text =
+        g_strdup_printf("%u.%u.%u", version->major, version->minor, version->patch);
+
+    set(labeller, "ruby", text);
+    labeller->title_due_ns = labeller->place_due_ns = 0;
+}
+
+void labeller_inherit(struct labeller *labeller, const struct labeller *parent)
+{
+    const struct labels *labels =
+        labels_with(parent->labels, "pid", labels_find(labeller->labels, "pid"));
+
+    labels_unref(labeller->labels);
+    labeller->labels = labels;
+    labeller->chosen_service = g_strdup(parent->chosen_service);
+    labeller->script = g_strdup(parent->script);
+}
+
+static int64_t next_due(const struct labeller *labeller, int64_t now, int64_t least, int64_t most)
+{
+    return now + CLAMP((now - labeller->born_ns) / 4, least, most);
+}
+
+static void read_title(struct labeller *labeller, const struct ruby *ruby, int64_t now)
+{
+    g_autoptr(GString) cmdline = procfs_read(ruby->memory.pid, "cmdline", MAX_CMDLINE_SIZE);
+    g_autofree char *script = NULL;
+    g_autofree char *program = NULL;
+
+    labeller->title_due_ns = next_due(labeller, now, MIN_TITLE_AGE_NS, MAX_TITLE_AGE_NS);
+    if (!cmdline || !cmdline->len)
+        return;
+    if (ruby->vm) {
+        ruby_vm_program_names(ruby, &script, &program);
+        if (!script && !ruby_vm_is_running(ruby)) // this is the next image's title
+            return;
+    }
+    // Until Ruby has read its options, it takes itself for the script.
+    if ((!script || g_str_equal(script, cmdline->str)) && now - labeller->born_ns < MAX_BOOT_NS)
+        labeller->title_due_ns = now;
+
+    g_autofree char *title = title_for_display(cmdline->str, cmdline->len, script, program);
+    set(labeller, "process", title);
+    g_free(labeller->script);
+    labeller->script = title_of_script(title, script, program);
+}
+
+static void name_container(struct labeller *labeller, const char *id)
+{
+    struct container container = {0};
+
+    // In a container that shares the host's PID namespace, the host's files are process 1's.
+    if (id && !container_look_up("", id, &container))
+        container_look_up("/proc/1/root", id, &container);
+    set(labeller, "container_id", id);
+    set(labeller, "container", container.name);
+    set(labeller, "pod", container.pod);
+    set(labeller, "namespace", container.namespace);
+    container_clear(&container);
+}
+
+static void read_place(struct labeller *labeller, const struct ruby *ruby, int64_t now)
+{
+    g_autofree char *service = ruby_environment_service(ruby);
+    g_autoptr(GString) text = procfs_read(ruby->memory.pid, "cgroup", MAX_CGROUP_SIZE);
+
+    labeller->place_due_ns = next_due(labeller, now, MIN_PLACE_AGE_NS, MAX_PLACE_AGE_NS);
+    if (!text || (ruby->vm && !ruby_vm_is_running(ruby)))
+        return;
+    g_free(labeller->chosen_service);
+    labeller->chosen_service = g_steal_pointer(&service);
+
+    struct cgroup cgroup = cgroup_parse(text->str);
+    set(labeller, "unit", cgroup.unit);
+    if (g_strcmp0(cgroup.container_id, labels_find(labeller->labels, "container_id")) != 0 ||
+        !labels_find(labeller->labels, "container"))
+        name_container(labeller, cgroup.container_id);
+    cgroup_clear(&cgroup);
+}
+
+static char *choose_service(const struct labeller *labeller)
+{
+    static const char suffix[] = ".service";
+    const char *container = labels_find(labeller->labels, "container");
+    const char *unit = labels_find(labeller->labels, "unit");
+
+    if (labeller->chosen_service || container)
+        return g_strdup(labeller->chosen_service ? labeller->chosen_service : container);
+    if (unit && g_str_has_suffix(unit, suffix))
+        return g_strndup(unit, strlen(unit) - strlen(suffix));
+    return g_strdup(labeller->script);
+}
+
+static void refresh(struct labeller *labeller, const struct ruby *ruby)
+{
+    const int64_t now = clock_now_ns();
+
+    if (now < labeller->title_due_ns && now < labeller->place_due_ns)
+        return;
+    if (now >= labeller->title_due_ns)
+        read_title(labeller, ruby, now);
+    if (now >= labeller->place_due_ns)
+        read_place(labeller, ruby, now);
+
+    g_autofree char *service = choose_service(labeller);
+    set(labeller, "service", service);
+}
+
+const struct labels *labeller_of_process(struct labeller *labeller, const struct ruby *ruby)
+{
+    labeller->title_due_ns = labeller->place_due_ns = 0;
+    refresh(labeller, ruby);
+    return labeller->labels;
+}
+
+const struct labels *labeller_of_sample(struct labeller *labeller, const struct ruby *ruby,
+                                        const struct raw_sample *sample)
+{
+    refresh(labeller, ruby);
+
+    g_autofree char *name = ruby_raw_text_to_utf8(ruby, &sample->thread_name);
+    g_autofree char *endpoint = endpoints_name(labeller->endpoints, ruby, sample);
+    const char *thread = !*name && sample->tid == sample->pid ? "main" : name;
+    // Both are valid UTF-8, which this byte is never part of.
+    g_autofree char *key = g_strconcat(thread, "\xff", endpoint, NULL);
+    const struct labels *labels = g_hash_table_lookup(labeller->sample_labels, key);
+
+    if (labels)
+        return labels;
+    if (g_hash_table_size(labeller->sample_labels) >= MAX_SAMPLE_SETS)
+        g_hash_table_remove_all(labeller->sample_labels);
+
+    g_autoptr(const_labels) with_thread = labels_with(labeller->labels, "thread", thread);
+    labels = labels_with(with_thread, "endpoint", endpoint);
+    g_hash_table_insert(labeller->sample_labels, g_steal_pointer(&key), (void *)labels);
+    return labels;
+}

@@ -1,0 +1,21 @@
+// The labels of one process and of its samples. The sampler's thread only.
+#pragma once
+
+#include <stdbool.h>
+
+#include "bpf/records.h"
+#include "profile/labels.h"
+#include "ruby/vm.h"
+
+struct labeller;
+
+struct labeller *labeller_new(pid_t pid);
+void labeller_free(struct labeller *labeller);
+void labeller_set_version(struct labeller *labeller, const struct ruby_version *version);
+// A fork starts with its parent's labels, and may be gone before it can be asked for its own.
+void labeller_inherit(struct labeller *labeller, const struct labeller *parent);
+
+// Both are borrowed, until the next call. The first reads the process afresh.
+const struct labels *labeller_of_process(struct labeller *labeller, const struct ruby *ruby);
+const struct labels *labeller_of_sample(struct labeller *labeller, const struct ruby *ruby,
+                                        const struct raw_sample *sample);

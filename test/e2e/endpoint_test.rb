@@ -1,0 +1,37 @@
+require_relative "helper"
+require_relative "support/rails_app"
+
+class EndpointTest < EndToEndTest
+  def test_each_action_and_job_gets_its_own_cpu
+    need_gems "railties", "activejob", "sidekiq"
+    profile, recorder = record("--rate", 1999, "--", RbConfig.ruby, fixture("rails/endpoints.rb"))
+    seconds = recorder.next_report
+    working = profile.samples.through("Object#work")
+
+    seconds.each_with_index do |(endpoint, share), n|
+      samples = working.through("Object#step#{n}")
+      assert_equal [endpoint], samples.label_values("endpoint").map(&:to_s)
+      assert_share share / seconds.values.sum, samples, working
+    end
+  end
+
+  def test_the_filter_finds_an_action_under_puma_with_its_template
+    RailsApp.obstacle(self)&.then { |reason| skip reason }
+    app = RailsApp.new(self)
+    daemon = serve(app.master, rate: 999)
+    app.workers.each { |pid| daemon.await(pid) }
+    app.start_load(Patience::LIMIT)
+    samples = daemon.profile("seconds=2&endpoint=PostsController%23index").samples
+
+    assert_equal ["PostsController#index"], samples.label_values("endpoint")
+    assert_equal ["puma"], samples.label_values("service")
+    assert samples.through(/_index_html_erb\z/).any?, "no template in #{samples}"
+  end
+
+  private
+
+  def need_gems(*names)
+    missing = names.select { |name| Gem::Specification.find_all_by_name(name).empty? }
+    skip "this needs the gems #{missing.join(", ")}" if missing.any?
+  end
+end
