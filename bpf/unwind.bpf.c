@@ -90,6 +90,9 @@ __noinline int unwind_entry_point(__u32 cpu)
         walk->sample.frames[index].identity >> IDENTITY_ROLE_SHIFT & IDENTITY_ROLE_MASK;
 
     unwinder->entry_frames >>= 16;
+    // A JIT may hold the leaf's variables in registers, and leave older values on the stack.
+    if (index == 0 && role != RAW_ROLE_PERFORM)
+        return false;
     if (!entry_read(NULL, &walk->layout, walk->leaf + walk->distances[index], role, &klass,
                     &walk->sample.action))
         return true;
