@@ -1,9 +1,15 @@
 #include "process/container.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <glib.h>
 #include <jansson.h>
+
+#define MAX_CONFIG_SIZE (1 << 20)
+#define MAX_LINKS       65536
 
 // The kubelet links each container's log as POD_NAMESPACE_CONTAINER-ID.log, whatever the runtime.
 static bool look_up_pod(const char *root, const char *id, struct container *container)
@@ -13,7 +19,7 @@ static bool look_up_pod(const char *root, const char *id, struct container *cont
     g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
     const char *link;
 
-    while (directory && (link = g_dir_read_name(directory))) {
+    for (int i = 0; directory && i < MAX_LINKS && (link = g_dir_read_name(directory)); i++) {
         if (!g_str_has_suffix(link, suffix))
             continue;
         g_autofree char *names = g_strndup(link, strlen(link) - strlen(suffix));
@@ -28,11 +34,28 @@ static bool look_up_pod(const char *root, const char *id, struct container *cont
     return false;
 }
 
+// Beside a container, process 1's root is the target's, where this could be a pipe or a device.
+static json_t *read_config(const char *path)
+{
+    struct stat info;
+
+    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode) || info.st_size > MAX_CONFIG_SIZE)
+        return NULL;
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return NULL;
+
+    g_autofree char *text = g_malloc(info.st_size + 1);
+    const ssize_t size = read(fd, text, info.st_size);
+    close(fd);
+    return size > 0 ? json_loadb(text, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL) : NULL;
+}
+
 static bool look_up_docker(const char *root, const char *id, struct container *container)
 {
     g_autofree char *path =
         g_strdup_printf("%s/var/lib/docker/containers/%s/config.v2.json", root, id);
-    json_t *config = json_load_file(path, 0, NULL);
+    json_t *config = read_config(path);
     const char *name = json_string_value(json_object_get(config, "Name"));
 
     if (name)
