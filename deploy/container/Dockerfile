@@ -1,0 +1,19 @@
+# Build from the top of the source tree: make image
+ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM ${BASE_IMAGE} AS build
+WORKDIR /src
+# A layer of their own, so that a change to the source does not fetch the packages again.
+COPY scripts/install-packages scripts/find-bpftool scripts/packages.txt scripts/
+RUN scripts/install-packages build
+COPY . .
+RUN make -j"$(nproc)" && strip build/rbloupe \
+ && deploy/container/copy-program build/rbloupe /image \
+ && deploy/container/copy-encodings /image \
+ && install -D -m 644 LICENSE /image/usr/share/doc/rbloupe/LICENSE
+
+FROM scratch
+COPY --from=build /image /
+EXPOSE 9090
+ENTRYPOINT ["/usr/bin/rbloupe"]
+CMD ["serve", "--listen", ":9090"]
