@@ -1,5 +1,6 @@
 #include "http/routes.h"
 
+#include "http/metrics_route.h"
 #include "http/processes_route.h"
 #include "http/profile_route.h"
 
@@ -16,6 +17,7 @@ static const struct route {
     {"/profile", profile_route, true},
     {"/debug/pprof/profile", profile_route_for_scrapers, true},
     {"/processes", processes_route, false},
+    {"/metrics", metrics_route, false},
     {"/healthz", health_route, false},
 };
 

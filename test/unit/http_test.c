@@ -42,6 +42,11 @@ uint64_t sampler_unsubscribe(G_GNUC_UNUSED struct sampler *sampler,
     return 0;
 }
 
+struct sampler_totals sampler_totals(G_GNUC_UNUSED struct sampler *sampler)
+{
+    return (struct sampler_totals){0};
+}
+
 const char *process_status_name(enum process_status status)
 {
     return status == PROCESS_PROFILING ? "profiling" : "unsupported";

@@ -26,6 +26,11 @@ class Daemon
   def processes = JSON.parse(body_of("/processes"))
   def process(pid) = processes.find { |entry| entry["pid"] == pid }
 
+  # By series, such as `rbloupe_processes{status="starting"}`.
+  def metrics
+    body_of("/metrics").lines.grep_v(/\A#/).to_h { |line| line.rpartition(" ").then { |key, _, n| [key, n.to_r] } }
+  end
+
   # Returns the entry in /processes once it has this status.
   def await(pid, status = "profiling")
     Patience.wait_for(-> { "#{pid} to be #{status} in #{processes}" }) do

@@ -1,0 +1,169 @@
+#include "http/metrics_route.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "process/procfs.h"
+#include "text.h"
+
+#define MAX_SERIES 3 // of one family, for the daemon or for one process
+
+// Its figures are 64-bit fields of a struct; a negative one is unknown and left out.
+struct family {
+    const char *name;
+    const char *type;
+    const char *help;
+    struct series {
+        const char *label; // "" if it has none
+        size_t offset;
+    } series[MAX_SERIES];
+};
+
+struct usage {
+    int64_t cpu_ns;
+    int64_t resident_bytes;
+};
+
+#define TOTAL(field) offsetof(struct sampler_totals, field)
+#define VITAL(field) offsetof(struct ruby_vitals, field)
+
+// clang-format off
+static const struct family sample_families[] = {
+    {"rbloupe_samples_total", "counter", "Samples taken.", {{"", TOTAL(taken)}}},
+    {"rbloupe_samples_lost_total", "counter", "Samples that reached no profile.",
+     {{"reason=\"ring_full\"", TOTAL(lost_ring_full)},
+      {"reason=\"process_gone\"", TOTAL(lost_process_gone)}}},
+    {"rbloupe_samples_truncated_total", "counter", "Samples with frames left out.",
+     {{"reason=\"too_deep\"", TOTAL(truncated)}}},
+    {"rbloupe_samples_unnamed_total", "counter", "Samples with a frame that could not be named.",
+     {{"reason=\"unreadable\"", TOTAL(unnamed_unreadable)},
+      {"reason=\"torn\"", TOTAL(unnamed_torn)},
+      {"reason=\"code_gone\"", TOTAL(unnamed_code_gone)}}},
+};
+
+static const struct family usage_families[] = {
+    {"process_cpu_seconds_total", "counter", "CPU time of the daemon.",
+     {{"", offsetof(struct usage, cpu_ns)}}},
+    {"process_resident_memory_bytes", "gauge", "Resident memory of the daemon.",
+     {{"", offsetof(struct usage, resident_bytes)}}},
+};
+
+static const struct family ruby_families[] = {
+    {"rbloupe_ruby_threads", "gauge", "Ruby threads, of all Ractors.", {{"", VITAL(threads)}}},
+    {"rbloupe_ruby_heap_slots", "gauge", "Object slots in the heap, used or free.",
+     {{"", VITAL(heap_slots)}}},
+    {"rbloupe_ruby_allocations_total", "counter", "Objects allocated.", {{"", VITAL(allocations)}}},
+    {"rbloupe_ruby_gc_runs_total", "counter", "Garbage collections.",
+     {{"kind=\"minor\"", VITAL(minor_collections)}, {"kind=\"major\"", VITAL(major_collections)}}},
+    {"rbloupe_ruby_gc_seconds_total", "counter", "CPU time of the garbage collector.",
+     {{"", VITAL(gc_time_ns)}}},
+};
+// clang-format on
+
+static void append_header(GString *body, const struct family *family)
+{
+    g_string_append_printf(body, "# HELP %s %s\n# TYPE %s %s\n", family->name, family->help,
+                           family->name, family->type);
+}
+
+static void append_series(GString *body, const struct family *family, const char *labels,
+                          const void *figures)
+{
+    for (size_t i = 0; i < MAX_SERIES && family->series[i].label; i++) {
+        const char *label = family->series[i].label;
+        const int64_t value = *(const int64_t *)((const char *)figures + family->series[i].offset);
+
+        if (value < 0)
+            continue;
+        g_string_append(body, family->name);
+        if (*labels || *label)
+            g_string_append_printf(body, "{%s%s%s}", labels, *labels && *label ? "," : "", label);
+        if (g_str_has_suffix(family->name, "_seconds_total"))
+            g_string_append_printf(body, " %" PRId64 ".%09" PRId64 "\n", value / NS_PER_SECOND,
+                                   value % NS_PER_SECOND);
+        else
+            g_string_append_printf(body, " %" PRId64 "\n", value);
+    }
+}
+
+static void append_families(GString *body, const struct family *families, size_t count,
+                            const void *figures)
+{
+    for (size_t i = 0; i < count; i++) {
+        append_header(body, &families[i]);
+        append_series(body, &families[i], "", figures);
+    }
+}
+
+// Without `process`: a title that changes with each job would start a new series each time.
+static char *describe_labels(const struct labels *labels)
+{
+    GString *text = g_string_new(NULL);
+
+    for (size_t i = 0; i < labels->count; i++) {
+        if (g_str_equal(labels->items[i].key, "process"))
+            continue;
+        g_autofree char *value = text_printable(labels->items[i].value);
+
+        g_string_append_printf(text, "%s%s=\"", text->len ? "," : "", labels->items[i].key);
+        for (const char *c = value; *c; c++) {
+            if (*c == '"' || *c == '\\')
+                g_string_append_c(text, '\\');
+            g_string_append_c(text, *c);
+        }
+        g_string_append_c(text, '"');
+    }
+    return g_string_free(text, FALSE);
+}
+
+static void append_statuses(GString *body, const GPtrArray *reports)
+{
+    static const struct family family = {
+        .name = "rbloupe_processes", .type = "gauge", .help = "Ruby processes in scope."};
+
+    append_header(body, &family);
+    for (enum process_status status = PROCESS_PROFILING; status <= PROCESS_UNREADABLE; status++) {
+        unsigned count = 0;
+        for (guint i = 0; i < reports->len; i++)
+            count += ((const struct process_report *)reports->pdata[i])->status == status;
+        g_string_append_printf(body, "%s{status=\"%s\"} %u\n", family.name,
+                               process_status_name(status), count);
+    }
+}
+
+static void append_rubies(GString *body, const GPtrArray *reports)
+{
+    g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
+
+    for (guint i = 0; i < reports->len; i++)
+        g_ptr_array_add(
+            labels, describe_labels(((const struct process_report *)reports->pdata[i])->labels));
+    for (size_t f = 0; f < G_N_ELEMENTS(ruby_families); f++) {
+        append_header(body, &ruby_families[f]);
+        for (guint i = 0; i < reports->len; i++)
+            append_series(body, &ruby_families[f], labels->pdata[i],
+                          &((const struct process_report *)reports->pdata[i])->vitals);
+    }
+}
+
+struct reply metrics_route(const struct request *request)
+{
+    g_autoptr(GPtrArray) reports = sampler_list_processes(request->context->sampler);
+    const struct sampler_totals totals = sampler_totals(request->context->sampler);
+    const struct usage usage = {
+        .cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID),
+        .resident_bytes = procfs_status_number(getpid(), "VmRSS") * 1024,
+    };
+    GString *body = g_string_new(NULL);
+
+    append_families(body, sample_families, G_N_ELEMENTS(sample_families), &totals);
+    append_families(body, usage_families, G_N_ELEMENTS(usage_families), &usage);
+    append_statuses(body, reports);
+    append_rubies(body, reports);
+    return (struct reply){
+        .status = HTTP_OK,
+        .content_type = "text/plain; version=0.0.4; charset=utf-8",
+        .body = g_string_free_to_bytes(body),
+    };
+}
