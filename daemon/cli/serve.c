@@ -28,18 +28,19 @@ static bool is_over(const struct session *session)
                                         : session_was_asked_to_stop(session);
 }
 
-static int serve(struct session *session, int listener, GError **error)
+static int serve(struct session *session, int listener, const struct access *access, GError **error)
 {
     g_autoptr(notifier_t) notifier = notifier_new();
 
     if (!session_start(session, error))
         return EXIT_FAILURE;
 
-    g_autoptr(http_server_t) server = http_server_start(listener, session_sampler(session), error);
+    g_autoptr(http_server_t) server =
+        http_server_start(listener, access, session_sampler(session), error);
     if (!server)
         return EXIT_FAILURE;
 
-    g_autofree char *url = listener_url(listener);
+    g_autofree char *url = listener_url(listener, access_tls(access) ? "https" : "http");
     warn_of_no_ruby(session);
     log_line("listening on %s", url);
     if (!session_release_command(session, error))
@@ -57,10 +58,21 @@ int serve_command(char **arguments, GError **error)
     g_autofree char *address_text = NULL;
     g_auto(GStrv) pids = NULL;
     g_autofree char *rate = NULL;
+    g_auto(access_settings_t) settings = {0};
     char **command = NULL;
     const GOptionEntry flags[] = {
         {"listen", 0, 0, G_OPTION_ARG_FILENAME, &address_text,
          "Where to listen (default " DEFAULT_ADDRESS "); :PORT is every address", "ADDR:PORT"},
+        {"allow", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &settings.networks,
+         "Answer only these addresses (default loopback,private); may be repeated", "CIDR"},
+        {"allow-host", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &settings.host_names,
+         "On loopback, also answer to this host name; may be repeated", "NAME"},
+        {"token-file", 0, 0, G_OPTION_ARG_FILENAME, &settings.token_path,
+         "Require this file's token, as a bearer token or a Basic password", "FILE"},
+        {"tls-cert", 0, 0, G_OPTION_ARG_FILENAME, &settings.certificate_path,
+         "Serve HTTPS with this PEM certificate chain", "FILE"},
+        {"tls-key", 0, 0, G_OPTION_ARG_FILENAME, &settings.key_path,
+         "The certificate's PEM private key", "FILE"},
         {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &pids,
          "Sample only this process and its descendants; may be repeated", "PID"},
         {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &rate, SESSION_RATE_HELP, "HZ"},
@@ -83,6 +95,10 @@ int serve_command(char **arguments, GError **error)
         return EXIT_USAGE;
     }
 
+    g_autoptr(access_t) access = access_new(&settings, address.host, error);
+    if (!access)
+        return EXIT_USAGE;
+
     g_autoptr(session_t) session = session_new(pids, rate, command, error);
     if (!session)
         return EXIT_USAGE;
@@ -91,7 +107,7 @@ int serve_command(char **arguments, GError **error)
     if (listener < 0)
         return EXIT_FAILURE;
 
-    const int status = serve(session, listener, error);
+    const int status = serve(session, listener, access, error);
     close(listener);
     return status;
 }

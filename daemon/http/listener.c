@@ -127,7 +127,7 @@ int listener_open(const struct listen_address *address, GError **error)
     return result;
 }
 
-char *listener_url(int listener)
+char *listener_url(int listener, const char *scheme)
 {
     struct sockaddr_storage address;
     socklen_t size = sizeof(address);
@@ -139,5 +139,5 @@ char *listener_url(int listener)
                     NI_NUMERICHOST | NI_NUMERICSERV);
 
     g_autofree char *authority = join_host_port(host, port);
-    return g_strconcat("http://", authority, NULL);
+    return g_strconcat(scheme, "://", authority, NULL);
 }

@@ -16,5 +16,5 @@ bool listen_address_parse(const char *text, struct listen_address *address, GErr
 
 // A listening socket, or -1.
 int listener_open(const struct listen_address *address, GError **error);
-// A new string, http://ADDR:PORT, for what the socket is really bound to.
-char *listener_url(int listener);
+// A new string, SCHEME://ADDR:PORT, for what the socket is really bound to.
+char *listener_url(int listener, const char *scheme);

@@ -9,15 +9,20 @@
 #include <microhttpd.h>
 
 #include "error.h"
+#include "http/gate.h"
 #include "http/routes.h"
 
-#define MAX_CONNECTIONS      256U
 #define IDLE_TIMEOUT_SECONDS 30U
+// Well above the limit on headers, so that most requests past it get our reply, not the library's.
+#define CONNECTION_MEMORY ((size_t)128 * 1024)
+#define TLS_PRIORITIES    "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 // How long a stop waits for clients to take their replies.
 #define STOP_GRACE_US (2 * G_TIME_SPAN_SECOND)
 
 struct http_server {
     struct MHD_Daemon *daemon;
+    const struct access *access;
+    struct seats *seats;
     struct http_context context;
     atomic_bool is_stopping;
     GMutex lock;
@@ -71,10 +76,15 @@ static void add_headers(struct MHD_Response *response, const struct reply *reply
     MHD_add_response_header(response, "Content-Type", reply->content_type);
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     MHD_add_response_header(response, "Cache-Control", "no-store");
+    MHD_add_response_header(response, "Cross-Origin-Resource-Policy", "same-origin");
     if (reply->status != HTTP_OK) // without this, pprof hides the text of an error
         MHD_add_response_header(response, "X-Go-Pprof", "1");
     if (reply->status == HTTP_METHOD_NOT_ALLOWED)
         MHD_add_response_header(response, "Allow", "GET, HEAD");
+    if (reply->status == HTTP_UNAUTHORIZED) {
+        MHD_add_response_header(response, "WWW-Authenticate", "Basic realm=\"rbloupe\"");
+        MHD_add_response_header(response, "WWW-Authenticate", "Bearer realm=\"rbloupe\"");
+    }
     if (reply->extension) {
         g_autofree char *disposition =
             g_strdup_printf("attachment; filename=\"profile%s\"", reply->extension);
@@ -94,6 +104,8 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct repl
         return MHD_NO;
     }
     add_headers(response, &reply);
+    if (!gate_has_seated(connection))
+        MHD_add_response_header(response, "Connection", "close");
 
     const enum MHD_Result result = MHD_queue_response(connection, reply.status, response);
     MHD_destroy_response(response);
@@ -101,14 +113,17 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct repl
 }
 
 // Called once for the headers, once for each piece of a body, and once more at the end. A reply
-// before that last call would cost the client its connection.
+// before that last call costs the client its connection, so only a refusal is sent then.
 static enum MHD_Result on_request(void *data, struct MHD_Connection *connection, const char *path,
                                   const char *method, G_GNUC_UNUSED const char *version,
                                   G_GNUC_UNUSED const char *upload, size_t *upload_size,
                                   void **request_state)
 {
     struct http_server *server = data;
+    struct reply refusal;
 
+    if (!*request_state && !gate_admits(server->access, connection, path, &refusal))
+        return send_reply(connection, refusal);
     if (*upload_size > 0 || !*request_state) {
         *upload_size = 0; // no route reads a body
         *request_state = connection;
@@ -138,23 +153,40 @@ static void on_request_end(void *data, G_GNUC_UNUSED struct MHD_Connection *conn
 
 static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
 {
+    const struct tls_identity *tls = access_tls(server->access);
     const int owned_listener = fcntl(listener, F_DUPFD_CLOEXEC, 0);
+    const unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
+                           MHD_USE_ITC | (tls ? MHD_USE_TLS : 0);
+    const struct MHD_OptionItem options[] = {
+        {MHD_OPTION_LISTEN_SOCKET, owned_listener, NULL},
+        // Only a backstop: the seats set the limits.
+        {MHD_OPTION_CONNECTION_LIMIT, HTTP_MAX_CONNECTIONS + 2 * HTTP_MAX_STANDING, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS, NULL},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL},
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)gate_on_connection, server->seats},
+        {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_request_end, server},
+        // Without TLS, the list ends here.
+        {tls ? MHD_OPTION_HTTPS_PRIORITIES : MHD_OPTION_END, 0, TLS_PRIORITIES},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, tls ? tls->certificates : NULL},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, tls ? tls->key : NULL},
+        {MHD_OPTION_END, 0, NULL},
+    };
 
     if (owned_listener < 0)
         return NULL;
-    return MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
-        on_request, server, MHD_OPTION_LISTEN_SOCKET, owned_listener, MHD_OPTION_CONNECTION_LIMIT,
-        MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS,
-        MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server, MHD_OPTION_END);
+    return MHD_start_daemon(flags, 0, gate_on_accept, server->seats, on_request, server,
+                            MHD_OPTION_ARRAY, options, MHD_OPTION_END);
 }
 
-struct http_server *http_server_start(int listener, struct sampler *sampler, GError **error)
+struct http_server *http_server_start(int listener, const struct access *access,
+                                      struct sampler *sampler, GError **error)
 {
     g_autoptr(http_server_t) server = g_new0(struct http_server, 1);
 
     g_mutex_init(&server->lock);
     g_cond_init(&server->request_ended);
+    server->access = access;
+    server->seats = seats_new(access);
     server->context.sampler = sampler;
     server->context.shutdown_fd = eventfd(0, EFD_CLOEXEC);
     if (server->context.shutdown_fd >= 0)
@@ -192,6 +224,7 @@ void http_server_stop(struct http_server *server)
     }
     if (server->context.shutdown_fd >= 0)
         close(server->context.shutdown_fd);
+    seats_free(server->seats);
     g_cond_clear(&server->request_ended);
     g_mutex_clear(&server->lock);
     g_free(server);

@@ -1,14 +1,16 @@
-// The HTTP server: a thread for each connection. This is the only user of libmicrohttpd.
+// The HTTP server: a thread for each connection.
 #pragma once
 
 #include <glib.h>
 
+#include "http/access.h"
 #include "sampler/sampler.h"
 
 struct http_server;
 
-// Serves on a duplicate of `listener`. The sampler must outlive the server.
-struct http_server *http_server_start(int listener, struct sampler *sampler, GError **error);
+// Serves on a duplicate of `listener`. `access` and the sampler must outlive the server.
+struct http_server *http_server_start(int listener, const struct access *access,
+                                      struct sampler *sampler, GError **error);
 // Profiles under way are cut short and sent. NULL-safe.
 void http_server_stop(struct http_server *server);
 

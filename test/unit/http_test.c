@@ -11,6 +11,7 @@
 #include "unit.h"
 
 static atomic_int subscriptions;
+static struct access *default_access;
 static struct http_server *server;
 static struct sockaddr_in server_address;
 
@@ -73,7 +74,8 @@ static int start_server(G_GNUC_UNUSED void **state)
     socklen_t size = sizeof(server_address);
 
     getsockname(listener, (struct sockaddr *)&server_address, &size);
-    server = http_server_start(listener, NULL, NULL);
+    default_access = access_new(&(struct access_settings){0}, "", NULL);
+    server = http_server_start(listener, default_access, NULL, NULL);
     close(listener);
     return server ? 0 : -1;
 }
@@ -81,6 +83,7 @@ static int start_server(G_GNUC_UNUSED void **state)
 static int stop_server(G_GNUC_UNUSED void **state)
 {
     g_clear_pointer(&server, http_server_stop);
+    access_free(default_access);
     return subscriptions;
 }
 
