@@ -54,13 +54,22 @@ static const char *prefix_of(struct endpoints *endpoints, const struct ruby *rub
     return prefix;
 }
 
+// A queue's own class, which is named like a job but runs the real one.
+static bool is_runner(const char *prefix)
+{
+    static const char *const runners[] = {"Sidekiq::ActiveJob::Wrapper#", "Resque::Worker#",
+                                          "Resque::Job#", "GoodJob::Job#", NULL};
+
+    return g_str_has_suffix(prefix, "::JobWrapper#") || g_strv_contains(runners, prefix);
+}
+
 static bool is_job(enum raw_role role, const char *prefix)
 {
-    if (role == RAW_ROLE_PERFORM) // any class may have such a method
-        return g_str_has_suffix(prefix, "Job#") || g_str_has_suffix(prefix, "Worker#");
-    // Active Job hands Sidekiq a wrapper, which then runs the real job.
-    return *prefix && !g_str_has_suffix(prefix, "::JobWrapper#") &&
-           !g_str_equal(prefix, "Sidekiq::ActiveJob::Wrapper#");
+    if (!*prefix || is_runner(prefix))
+        return false;
+    // Any class may have a method `perform`.
+    return role != RAW_ROLE_PERFORM || g_str_has_suffix(prefix, "Job#") ||
+           g_str_has_suffix(prefix, "Worker#");
 }
 
 // The outermost decides: a job that an action performs on the spot is that action's time.

@@ -15,6 +15,32 @@ class EndpointTest < EndToEndTest
     end
   end
 
+  # The stand-ins have the same `perform` methods on the stack as Resque and GoodJob.
+  def test_a_queues_own_classes_do_not_hide_an_active_job
+    need_gems "activejob"
+    File.write(scratch("queues.rb"), <<~RUBY)
+      require "logger"
+      require "active_job"
+      ActiveJob::Base.logger = Logger.new(File::NULL)
+      def work = 2_000_000.times {}
+      class MailJob < ActiveJob::Base; def perform = work; end
+      class JobWrapper; def self.perform = MailJob.new.perform_now; end
+      module Resque
+        class Job; def perform = JobWrapper.perform; end
+        class Worker; def perform = Job.new.perform; end
+      end
+      module GoodJob
+        class Job; def perform = MailJob.new.perform_now; end
+      end
+      [Resque::Worker, GoodJob::Job].each { |runner| runner.new.perform }
+    RUBY
+    profile, = record("--rate", 999, "--", RbConfig.ruby, scratch("queues.rb"))
+
+    %w[Resque::Worker#perform GoodJob::Job#perform].each do |runner|
+      assert_equal ["MailJob#perform"], profile.samples.through(runner).through("Object#work").label_values("endpoint")
+    end
+  end
+
   def test_the_filter_finds_an_action_under_puma_with_its_template
     RailsApp.obstacle(self)&.then { |reason| skip reason }
     app = RailsApp.new(self)
