@@ -20,8 +20,11 @@ static bool has_arguments(const char *cmdline, size_t size)
 // An option, a URL, a setting or an address: where a title turns into configuration.
 static bool is_configuration(const char *word)
 {
-    word += strspn(word, "([{<\"'");
-    return (word[0] == '-' && word[1]) || strstr(word, "://") || strpbrk(word, "=@");
+    for (const char *c = word; *c; c++) {
+        if (c[0] == '-' && c[1] && (c == word || strchr("([{<\"'", c[-1])))
+            return true;
+    }
+    return strstr(word, "://") || strpbrk(word, "=@");
 }
 
 // Bundler's title is $0 followed by the arguments.
@@ -33,7 +36,7 @@ static bool is_command_line(const char *title, const char *program)
 // Without $0 to compare with, any title may be a command line.
 static char *cut_title(const char *title, bool is_chosen)
 {
-    g_auto(GStrv) words = g_strsplit(title, " ", -1);
+    g_auto(GStrv) words = g_strsplit_set(title, " \t\n", -1);
 
     if (!words[0] || is_configuration(words[0]))
         return NULL;
@@ -86,6 +89,6 @@ char *title_of_script(const char *title, const char *script, const char *program
     if (!is_bundler(name) || !program || !*program)
         return g_steal_pointer(&name);
     // Bundler sets $0 to the command's path, and the command may then make a title of it.
-    g_autofree char *word = g_strndup(program, strcspn(program, " :"));
+    g_autofree char *word = g_strndup(program, strcspn(program, " \t\n:"));
     return is_configuration(word) ? g_steal_pointer(&name) : g_path_get_basename(word);
 }

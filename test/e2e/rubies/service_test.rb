@@ -30,11 +30,13 @@ class ServiceTest < EndToEndTest
       start_script('Process.setproctitle("#{$0} #{ARGV.join(" ")}")', SECRET),
       start_script('$0 = "web master -k #{ARGV[0]}"', SECRET),
       start_script('$0 = "web (tcp://app:#{ARGV[0]}@db)"', SECRET),
+      start_script('$0 = "web\t-k\t#{ARGV[0]}"', SECRET),
+      start_script('$0 = "web worker[--token #{ARGV[0]}]"', SECRET),
       start(*RUBY, "--disable-gems", "-I#{SECRET}", "-e", "key = '#{SECRET}'; puts 1; $stdout.flush; loop {}",
             env: ENVIRONMENT).tap(&:next_report)
     ]
 
-    assert_equal ["job.rb", "job.rb", "web master", "web"], assert_no_secret(*targets).first(4)
+    assert_equal ["job.rb", "job.rb", "web master", "web", "web", "web"], assert_no_secret(*targets).first(6)
   end
 
   def test_no_secret_reaches_a_reply_under_bundler
