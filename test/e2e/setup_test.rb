@@ -2,10 +2,73 @@ require_relative "helper"
 
 # Installing rbloupe and what it needs, and the demo.
 class SetupTest < EndToEndTest
+  # Nothing of the make that runs the tests may steer the ones that they run.
+  OWN_MAKE = %w[MAKEFLAGS BUILD CFLAGS PREFIX DESTDIR].to_h { |name| [name, nil] }
+
   def test_install_honours_prefix_and_destdir
-    finish!("make", "-C", ROOT, "install", "BUILD=#{File.dirname(RBLOUPE)}", "--old-file=#{RBLOUPE}",
-            "PREFIX=/opt/loupe", "DESTDIR=#{scratch}", env: { "MAKEFLAGS" => nil })
-    assert_match(/\Arbloupe \d/, finish!(scratch("opt/loupe/bin/rbloupe"), "--version").stdout)
+    make "install", "PREFIX=/opt/loupe"
+    assert_match(/\Arbloupe \d/, finish!(staged("opt/loupe/bin/rbloupe"), "--version").stdout)
+    unit = File.read(staged("opt/loupe/lib/systemd/system/rbloupe.service"))
+    assert_includes unit, "\nExecStart=/opt/loupe/bin/rbloupe serve\n"
+    assert_includes unit, "\nEnvironmentFile=-/opt/loupe/etc/default/rbloupe\n"
+    assert_path_exists staged("opt/loupe/etc/default/rbloupe")
+
+    make "uninstall", "PREFIX=/opt/loupe"
+    assert_empty Dir[staged("**/*")].reject { |path| File.directory?(path) }
+  end
+
+  def test_edited_settings_outlive_install_and_uninstall
+    make "install"
+    File.write(staged("etc/default/rbloupe"), "RBLOUPE_RATE=19\n")
+    %w[install uninstall].each do |target|
+      make target
+      assert_equal "RBLOUPE_RATE=19\n", File.read(staged("etc/default/rbloupe"))
+    end
+  end
+
+  def test_an_install_from_a_fresh_clone_profiles_once_the_clone_is_gone
+    skip "this is not a git checkout" unless File.exist?("#{ROOT}/.git") && which("git")
+    # By SUDO_UID git knows that the checkout is the caller's.
+    finish!("git", "clone", ROOT, "clone", env: ENV.slice("SUDO_UID"))
+    finish!("make", "-C", "clone", "-j4", "CFLAGS=-O0", "install", "PREFIX=#{scratch("prefix")}", env: OWN_MAKE)
+    FileUtils.rm_r(scratch("clone"))
+
+    target = start_target("busy.rb")
+    daemon = Daemon.new(start(scratch("prefix/bin/rbloupe"), "serve", "--listen", "127.0.0.1:0", "--pid", target.pid))
+    daemons << daemon
+    daemon.await(target.pid)
+    assert_busy_in "Acme::Billing::Invoice#total", daemon.profile("seconds=2").samples
+  end
+
+  def test_the_manual_has_every_command_and_flag
+    make "install"
+    manual = File.read(staged("usr/local/share/man/man1/rbloupe.1")).gsub("\\-", "-")
+    refute_match(/@[A-Z]+@/, manual)
+    assert_empty flags - manual[/^\.SH OPTIONS$.*?^\.SH/m].scan(/--[a-z-]+/)
+    commands.each do |command|
+      section = manual[/^\.SS #{command}$.*?^\.S[SH]/m]
+      refute_nil section, "deploy/man has no section for #{command}"
+      assert_equal (flags(command) - ["--help"]).sort, section.scan(/^\.T[PQ]\n.*?(--[a-z-]+)/).flatten.sort
+    end
+  end
+
+  def test_bash_completes_every_command_and_flag
+    make "install"
+    assert_completes do |*words|
+      finish!("bash", "-c", <<~'BASH', staged("usr/local/share/bash-completion/completions/rbloupe"), *words).stdout
+        . "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        _rbloupe "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}"
+      BASH
+    end
+  end
+
+  def test_zsh_completes_every_command_and_flag
+    skip "completing needs zsh" unless which("zsh")
+    make "install"
+    assert_completes do |*words|
+      finish("zsh", "-f", "#{ROOT}/test/deploy/systemd/complete.zsh",
+             staged("usr/local/share/zsh/site-functions"), words.join(" "), env: { "TERM" => "linux" }).stdout
+    end
   end
 
   def test_the_demo_shows_the_examples_hot_spot
@@ -32,6 +95,25 @@ class SetupTest < EndToEndTest
   end
 
   private
+
+  def staged(path) = scratch("stage/#{path}")
+  def help(*command) = finish!(RBLOUPE, *command, "--help").stdout
+  def commands = help[/^Commands:$.*?^$/m].scan(/^  (\w+)/).flatten.tap { |names| assert_includes names, "serve" }
+  def flags(*command) = help(*command).scan(/^ +(?:-\w, )?(--[a-z-]+)/).flatten.tap { |names| refute_empty names }
+
+  def make(*arguments)
+    finish!("make", "-C", ROOT, "BUILD=#{File.dirname(RBLOUPE)}", "--old-file=#{RBLOUPE}",
+            "DESTDIR=#{staged("")}", *arguments, env: OWN_MAKE)
+  end
+
+  # The block returns what its shell offers for the last of the words.
+  def assert_completes
+    expected = { [""] => commands, ["-"] => flags, ["record", "--format", ""] => %w[pprof collapsed] }
+    commands.each { |command| expected[[command, "-"]] = flags(command) }
+    expected.each do |words, offers|
+      assert_empty offers - yield(RBLOUPE, *words).gsub(/\e\[[\d;?]*\w/, " ").split, "after #{words}"
+    end
+  end
 
   def stub_apt(missing:)
     { "apt-get" => 'echo "apt-get $*"',
