@@ -1,3 +1,4 @@
+require "socket"
 require_relative "helper"
 require_relative "support/network_namespace"
 
@@ -129,6 +130,9 @@ class AccessTest < EndToEndTest
     finish!(*%w[openssl x509 -in a.crt -outform der -out a.der])
     File.write(scratch("empty"), "\n")
     File.write(scratch("cut.crt"), File.readlines(scratch("a.crt")).values_at(0, 1, -1).join)
+    # GnuTLS 3.7 leaks a certificate that it cannot parse.
+    File.write(scratch("leaks"), "leak:libgnutls\n")
+    env = { "LSAN_OPTIONS" => "suppressions=#{scratch("leaks")}:print_suppressions=0" }
     { %w[--allow 10.0.0.0/33] => /--allow: .*0 to 32/,
       ["--allow", ""] => /--allow: '' is not an address/,
       %w[--allow-host http://a.example] => /--allow-host: .*no scheme/,
@@ -142,7 +146,7 @@ class AccessTest < EndToEndTest
       %w[--tls-cert cut.crt --tls-key a.key] => /'cut.crt'.*certificate/,
       %w[--tls-cert a.crt --tls-key locked.key] => /passphrase/,
       %w[--tls-cert a.crt --tls-key b.key] => /do not match/ }.each do |flags, cause|
-      daemon = finish(*@host.prefix, RBLOUPE, "serve", *flags, "--", "touch", "ran")
+      daemon = finish(*@host.prefix, RBLOUPE, "serve", *flags, "--", "touch", "ran", env: env)
       assert_exit 2, daemon
       assert_match(/\Arbloupe: .*#{cause}.*\n\z/, daemon.stderr)
     end
