@@ -69,7 +69,8 @@ struct raw_sample {
     __u16 gc;    // enum raw_gc
     __u32 entry_point_count;
     struct raw_entry_point entry_points[RAW_MAX_ENTRY_POINTS]; // outermost first
-    struct raw_text action;                                    // of the entry point that is one
+    __u64 action_name;      // as a Ruby value, which lasts if it is a symbol
+    struct raw_text action; // of the entry point that is one
     struct raw_text thread_name;
     struct raw_frame frames[RAW_MAX_FRAMES + 1]; // leaf first; one more for the gap
 };

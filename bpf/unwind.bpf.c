@@ -94,7 +94,7 @@ __noinline int unwind_entry_point(__u32 cpu)
     if (index == 0 && role != RAW_ROLE_PERFORM)
         return false;
     if (!entry_read(NULL, &walk->layout, walk->leaf + walk->distances[index], role, &klass,
-                    &walk->sample.action))
+                    &walk->sample))
         return true;
     const __u64 key =
         klass.address ^ memo_era(&unwinder->stamps, walk_is_old(&walk->layout, &klass));

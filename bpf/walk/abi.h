@@ -15,6 +15,7 @@ enum ruby_type {
     RUBY_T_STRING = 0x05,
     RUBY_T_ARRAY = 0x07,
     RUBY_T_DATA = 0x0c,
+    RUBY_T_SYMBOL = 0x14,
     RUBY_T_IMEMO = 0x1a,
     RUBY_T_ICLASS = 0x1c,
     RUBY_T_MOVED = 0x1e,

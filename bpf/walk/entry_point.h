@@ -62,7 +62,7 @@ WALK_INLINE __u64 entry_first_variable(const struct memory *memory, __u64 ep, __
 // its name. False if there is none.
 WALK_INLINE bool entry_read(const struct memory *memory, const struct walk_layout *layout,
                             __u64 address, enum raw_role role, struct ruby_object *klass,
-                            struct raw_text *action)
+                            struct raw_sample *sample)
 {
     __u64 control[FRAME_ENVIRONMENT + 1];
 
@@ -74,8 +74,10 @@ WALK_INLINE bool entry_read(const struct memory *memory, const struct walk_layou
                               : control[FRAME_SELF];
     if (!walk_object(memory, layout, subject, klass))
         return false;
-    if (role == RAW_ROLE_ACTION)
-        walk_text(memory, layout, entry_first_variable(memory, ep, DISPATCH_VARIABLES), action);
+    if (role == RAW_ROLE_ACTION) {
+        sample->action_name = entry_first_variable(memory, ep, DISPATCH_VARIABLES);
+        walk_text(memory, layout, sample->action_name, &sample->action);
+    }
     if (walk_type(klass) == RUBY_T_CLASS) // a controller's class dispatches too
         return role == RAW_ROLE_ACTION;
     return walk_object(memory, layout, klass->words[OBJECT_CLASS], klass);

@@ -1,14 +1,14 @@
 #include "process/title.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 #include <glib.h>
 
 #define MAX_TITLE_CHARACTERS 100
+// Shorter ones, like a count of workers, turn up in titles by chance.
+#define MIN_SECRET_SIZE 4
 
-// A title replaces all the arguments with one string.
-static bool has_arguments(const char *cmdline, size_t size)
+bool title_is_unset(const char *cmdline, size_t size)
 {
     for (size_t i = strlen(cmdline); i < size; i++) {
         if (cmdline[i])
@@ -53,7 +53,7 @@ static char *choose(const char *cmdline, size_t size, const char *script, const 
 {
     char *title = NULL;
 
-    if (!has_arguments(cmdline, size))
+    if (!title_is_unset(cmdline, size))
         title = is_command_line(cmdline, program) ? g_path_get_basename(program)
                                                   : cut_title(cmdline, program != NULL);
     else if (!script || !*script || script[0] == '-') // ruby -e, or a script on standard input
@@ -71,6 +71,18 @@ char *title_for_display(const char *cmdline, size_t size, const char *script, co
     if (g_utf8_strlen(valid, -1) > MAX_TITLE_CHARACTERS)
         *g_utf8_offset_to_pointer(valid, MAX_TITLE_CHARACTERS) = '\0';
     return valid;
+}
+
+void title_cut_arguments(char *title, const char *cmdline, size_t size)
+{
+    char *rest = title + strcspn(title, " ");
+
+    for (size_t at = strlen(cmdline) + 1; at < size; at += strlen(cmdline + at) + 1) {
+        char *found = strlen(cmdline + at) >= MIN_SECRET_SIZE ? strstr(rest, cmdline + at) : NULL;
+        if (found)
+            *found = '\0';
+    }
+    g_strchomp(title);
 }
 
 // Debian adds Ruby's version to the name.

@@ -3,6 +3,7 @@
 #include "ruby/class.h"
 #include "ruby/encoding.h"
 #include "ruby/object.h"
+#include "ruby/symbols.h"
 
 #define MAX_CLASSES 1024
 // An object that was extended has a singleton class, and then its modules, before its class.
@@ -81,8 +82,10 @@ char *endpoints_name(struct endpoints *endpoints, const struct ruby *ruby,
         const char *prefix = prefix_of(endpoints, ruby, entry);
 
         if (entry->role == RAW_ROLE_ACTION) {
-            g_autofree char *action = ruby_raw_text_to_utf8(ruby, &sample->action);
-            return *prefix && *action ? g_strconcat(prefix, action, NULL) : NULL;
+            g_autofree char *action = sample->action.length
+                                          ? ruby_raw_text_to_utf8(ruby, &sample->action)
+                                          : ruby_symbol_name(ruby, sample->action_name);
+            return *prefix && action ? g_strconcat(prefix, action, NULL) : NULL;
         }
         if (is_job(entry->role, prefix))
             return g_strconcat(prefix, "perform", NULL);

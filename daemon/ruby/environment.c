@@ -4,7 +4,7 @@
 
 #include "process/procfs.h"
 
-#define MAX_VARIABLES   4096
+#define MAX_VARIABLES   16384
 #define MAX_ENTRY_WORDS 32
 #define MAX_BLOCK_SIZE  (1U << 20)
 

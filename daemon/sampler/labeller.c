@@ -28,6 +28,7 @@ struct labeller {
     int64_t place_due_ns;
     char *chosen_service; // by the environment
     char *script;
+    GString *arguments; // the command line, from before any title
     const struct labels *labels;
     GHashTable *sample_labels; // by thread and endpoint
     struct endpoints *endpoints;
@@ -59,6 +60,7 @@ struct labeller *labeller_new(pid_t pid)
     labeller->labels = labels_get(&(struct label){"pid", text}, 1);
     labeller->sample_labels =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, release_labels);
+    labeller->arguments = g_string_new(NULL);
     labeller->endpoints = endpoints_new();
     return labeller;
 }
@@ -68,6 +70,7 @@ void labeller_free(struct labeller *labeller)
     endpoints_free(labeller->endpoints);
     g_hash_table_unref(labeller->sample_labels);
     labels_unref(labeller->labels);
+    g_string_free(labeller->arguments, TRUE);
     g_free(labeller->script);
     g_free(labeller->chosen_service);
     g_free(labeller);
@@ -91,6 +94,8 @@ void labeller_inherit(struct labeller *labeller, const struct labeller *parent)
     labeller->labels = labels;
     labeller->chosen_service = g_strdup(parent->chosen_service);
     labeller->script = g_strdup(parent->script);
+    g_string_append_len(labeller->arguments, parent->arguments->str,
+                        (gssize)parent->arguments->len);
 }
 
 static int64_t next_due(const struct labeller *labeller, int64_t now, int64_t least, int64_t most)
@@ -117,6 +122,11 @@ static void read_title(struct labeller *labeller, const struct ruby *ruby, int64
         labeller->title_due_ns = now;
 
     g_autofree char *title = title_for_display(cmdline->str, cmdline->len, script, program);
+    if (title_is_unset(cmdline->str, cmdline->len))
+        g_string_append_len(g_string_truncate(labeller->arguments, 0), cmdline->str,
+                            (gssize)cmdline->len);
+    else
+        title_cut_arguments(title, labeller->arguments->str, labeller->arguments->len);
     set(labeller, "process", title);
     g_free(labeller->script);
     labeller->script = title_of_script(title, script, program);

@@ -39,6 +39,15 @@ class ServiceTest < EndToEndTest
     assert_equal ["job.rb", "job.rb", "web master", "web", "web", "web"], assert_no_secret(*targets).first(6)
   end
 
+  def test_a_later_title_is_cut_before_an_argument
+    target = start_script('puts 0; $stdout.flush; $stdin.gets; $0 = ["web", "master", *ARGV].join(" ")', SECRET)
+    daemon = serve(target).tap { |server| server.await(target.pid) }
+    target.tell("retitle")
+    target.next_report
+
+    assert_equal "web master", daemon.process(target.pid)["process"]
+  end
+
   def test_no_secret_reaches_a_reply_under_bundler
     bundler = finish(*RUBY, "-e", 'print Gem.bin_path("bundler", "bundle")').stdout
     skip "this Ruby has no Bundler" unless File.file?(bundler)
