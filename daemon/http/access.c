@@ -149,7 +149,7 @@ bool access_admits(const struct access *access, const struct visitor *visitor,
                               visitor->headers.host);
     } else if (origin_is_foreign(&visitor->headers)) {
         *refusal = reply_text(HTTP_FORBIDDEN, "a page from another origin may not ask rbloupe");
-    } else if (needs_token && !visitor->authorization) {
+    } else if (needs_token && !token_is_offered(visitor->authorization)) {
         *refusal = reply_text(HTTP_UNAUTHORIZED,
                               "a token is required, as a bearer token or a Basic password");
     } else if (needs_token && !token_is_in(access->token, visitor->authorization)) {

@@ -74,6 +74,13 @@ static bool matches_password(const struct token *token, const char *base64)
     return colon && matches(token, colon + 1, size - (size_t)(colon + 1 - pair));
 }
 
+bool token_is_offered(const char *authorization)
+{
+    return authorization &&
+           (g_ascii_strncasecmp(authorization, "Bearer ", strlen("Bearer ")) == 0 ||
+            g_ascii_strncasecmp(authorization, "Basic ", strlen("Basic ")) == 0);
+}
+
 bool token_is_in(const struct token *token, const char *authorization)
 {
     g_auto(GStrv) words = g_strsplit(authorization, " ", 2);

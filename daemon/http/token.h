@@ -15,3 +15,6 @@ struct token {
 bool token_read(const char *path, struct token *token, GError **error);
 // Whether an Authorization header gives it: as a bearer token, or as any user's Basic password.
 bool token_is_in(const struct token *token, const char *authorization);
+
+// Whether an Authorization header, which may be NULL, has a scheme that can carry the token.
+bool token_is_offered(const char *authorization);

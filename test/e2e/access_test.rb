@@ -74,6 +74,9 @@ class AccessTest < EndToEndTest
       assert_equal 200, ask("10.9.0.1", "/processes", flag, secret).status
       assert_refused 401, /not the one/, ask("10.9.0.1", "/processes", flag, secret.chop)
     end
+    [TOKEN, "Token #{TOKEN}"].each do |value|
+      assert_refused 401, /as a bearer token/, ask("10.9.0.1", "/processes", "-H", "Authorization: #{value}")
+    end
     assert_refused 403, /--allow/, ask("198.51.100.1", "/processes", "--oauth2-bearer", TOKEN)
     refute_includes daemon.stderr, TOKEN
   end
