@@ -1,5 +1,7 @@
+require "yaml"
 require_relative "../../e2e/helper"
 require_relative "control_plane"
+require_relative "overlay"
 
 # What a real API server makes of deploy/kubernetes. It is one test because starting it is slow.
 class ManifestsTest < EndToEndTest
@@ -10,7 +12,7 @@ class ManifestsTest < EndToEndTest
 
   def test_the_pod_is_admitted_and_scheduled_with_few_privileges
     @cluster = ControlPlane.new(self)
-    @cluster.kubectl!("apply", "--validate=strict", "--warnings-as-errors", "--kustomize", "#{ROOT}/deploy/kubernetes")
+    apply "#{ROOT}/deploy/kubernetes"
     @cluster.kubectl!("create", "--filename", json_file(NODE))
     spec = scheduled_pod["spec"]
     assert_equal 1, spec["containers"].size
@@ -19,10 +21,13 @@ class ManifestsTest < EndToEndTest
     assert_confined spec["containers"].first
     assert_operable spec["containers"].first
     assert_needs_its_security_level spec
+    assert_scrapers_find_the_pod
+    assert_the_documented_overlay_applies
   end
 
   private
 
+  def apply(path) = @cluster.kubectl!("apply", "--validate=strict", "--warnings-as-errors", "--kustomize", path)
   def json_file(object) = scratch("#{object[:kind]}.json").tap { |path| File.write(path, JSON.generate(object)) }
 
   def scheduled_pod
@@ -68,5 +73,22 @@ class ManifestsTest < EndToEndTest
     @cluster.kubectl!("wait", "--for=create", "--namespace=strict", "serviceaccount/default")
     pod = json_file(apiVersion: "v1", kind: "Pod", metadata: { name: "copy", namespace: "strict" }, spec: spec)
     assert_match(/violates PodSecurity.*hostPID/, @cluster.kubectl("create", "--filename", pod).stderr)
+  end
+
+  def assert_scrapers_find_the_pod
+    parca = YAML.load_file("#{ROOT}/deploy/scrape/parca-kubernetes.yaml").dig("scrape_configs", 0, "kubernetes_sd_configs", 0)
+    alloy = File.read("#{ROOT}/deploy/scrape/alloy-kubernetes.alloy")
+    [[parca.dig("namespaces", "names", 0), parca.dig("selectors", 0, "label")],
+     [alloy[/\bnames *= \["(.+)"\]/, 1], alloy[/\blabel *= "(.+)"/, 1]]].each do |namespace, selector|
+      assert_equal 1, @cluster.get("pods", "--namespace", namespace, "--selector", selector)["items"].size
+    end
+  end
+
+  def assert_the_documented_overlay_applies
+    apply Overlay.new(self).path
+    spec = @cluster.get("daemonset/rbloupe", "--namespace=rbloupe").dig("spec", "template", "spec")
+    assert_equal %w[RBLOUPE_LISTEN RBLOUPE_TOKEN_FILE], spec.dig("containers", 0, "env").map { |pair| pair["name"] }.sort
+    secret = spec["volumes"].filter_map { |volume| volume.dig("secret", "secretName") }.first
+    assert_equal ["token"], @cluster.get("secret/#{secret}", "--namespace=rbloupe")["data"].keys
   end
 end
