@@ -14,6 +14,7 @@ RUN make -j"$(nproc)" && strip build/rbloupe \
 
 FROM scratch
 COPY --from=build /image /
+ENV RBLOUPE_LISTEN=:9090
 EXPOSE 9090
 ENTRYPOINT ["/usr/bin/rbloupe"]
-CMD ["serve", "--listen", ":9090"]
+CMD ["serve"]
