@@ -9,7 +9,6 @@
 struct capture {
     struct sampler *sampler;
     struct subscription *subscription;
-    const struct label_filter *filter;
     struct profile *profile; // the sampler's thread owns it while the subscription lasts
     _Atomic int64_t sample_count;
     int64_t from_ns;
@@ -20,8 +19,6 @@ static void add_sample(const struct sample *sample, void *data)
 {
     struct capture *capture = data;
 
-    if (capture->filter && !label_filter_matches(capture->filter, sample->labels))
-        return;
     profile_add(capture->profile, sample);
     atomic_fetch_add_explicit(&capture->sample_count, sample->count, memory_order_relaxed);
 }
@@ -37,22 +34,23 @@ struct capture *capture_start(struct sampler *sampler, const struct profile_type
     };
 
     capture->sampler = sampler;
-    capture->filter = filter;
     capture->profile = profile_new(&header);
-    capture->from_ns = clock_now_ns();
+    capture->subscription = sampler_subscribe(
+        sampler, &(struct interest){type->kind, filter, duration_ns, add_sample, capture},
+        &capture->from_ns);
     capture->to_ns = capture->from_ns + MIN(duration_ns, INT64_MAX - capture->from_ns);
-    capture->subscription =
-        sampler_subscribe(sampler, capture->from_ns, capture->to_ns, add_sample, capture);
     return capture;
 }
 
 struct profile *capture_finish(struct capture *capture)
 {
     const int64_t duration_ns = capture_elapsed_ns(capture);
-    const uint64_t lost = sampler_unsubscribe(capture->sampler, capture->subscription);
+    struct outcome outcome = sampler_unsubscribe(capture->sampler, capture->subscription);
+    const uint64_t lost = outcome.lost;
     struct profile *profile = capture->profile;
 
     g_free(capture);
+    outcome_clear(&outcome);
     profile_set_duration(profile, duration_ns);
     if (lost > 0)
         profile_add_comment(

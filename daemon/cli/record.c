@@ -114,7 +114,8 @@ static bool read_settings(const struct record_flags *flags, struct record_settin
         g_prefix_error(error, "--duration: ");
         return false;
     }
-    recording->type = flags->type ? profile_type_find(flags->type, error) : &profile_type_cpu;
+    recording->type =
+        flags->type ? profile_type_find(flags->type, error) : &profile_types[PROFILE_CPU];
     if (!recording->type)
         return false;
     settings->format = choose_format(flags, error);

@@ -30,9 +30,9 @@ static json_t *describe_process(const struct process_report *report)
         json_object_set_new(process, "reason", json_text(report->reason));
 
     if (report->status == PROCESS_PROFILING)
-        json_array_append_new(types, json_string(profile_type_cpu.name));
+        json_array_append_new(types, json_string(profile_types[PROFILE_CPU].name));
     else
-        json_object_set_new(unavailable, profile_type_cpu.name,
+        json_object_set_new(unavailable, profile_types[PROFILE_CPU].name,
                             json_text(report->reason ? report->reason : status));
     json_object_set_new(process, "types", types);
     json_object_set_new(process, "unavailable", unavailable);

@@ -93,11 +93,11 @@ struct profile_query *profile_query_parse(const struct parameter *parameters, si
                                           GError **error)
 {
     g_autoptr(profile_query_t) query = g_new(struct profile_query, 1);
-    bool was_given[G_N_ELEMENTS(readers)] = {false};
+    const char *earlier[G_N_ELEMENTS(readers)] = {NULL};
 
     *query = (struct profile_query){
         .duration_ns = DEFAULT_SECONDS * NS_PER_SECOND,
-        .type = &profile_type_cpu,
+        .type = &profile_types[PROFILE_CPU],
         .format = format_default(),
         .filter = label_filter_new(),
         .pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
@@ -106,12 +106,14 @@ struct profile_query *profile_query_parse(const struct parameter *parameters, si
         const struct reader *reader = find_reader(parameters[i].name, error);
         if (!reader)
             return NULL;
-        if (was_given[reader - readers] && !reader->may_repeat) {
+        // Scrapers may repeat `seconds`, with the same value.
+        if (earlier[reader - readers] && !reader->may_repeat &&
+            !g_str_equal(earlier[reader - readers], parameters[i].value)) {
             g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "%s is given more than once",
                         reader->name);
             return NULL;
         }
-        was_given[reader - readers] = true;
+        earlier[reader - readers] = parameters[i].value;
 
         const struct parameter given = {.name = reader->name, .value = parameters[i].value};
         if (!reader->read(query, &given, error)) {

@@ -55,13 +55,28 @@ void label_filter_add(struct label_filter *filter, const char *key, const char *
     g_hash_table_add(values_of(filter, key), g_strdup(value));
 }
 
-bool label_filter_matches(const struct label_filter *filter, const struct labels *labels)
+static bool matches(const struct label_filter *filter, const struct labels *labels,
+                    const char *const *ignored)
 {
     for (guint i = 0; i < filter->conditions->len; i++) {
         const struct condition *condition = &g_array_index(filter->conditions, struct condition, i);
         const char *value = labels_find(labels, condition->key);
-        if (!value || !g_hash_table_contains(condition->values, value))
+        if (value ? !g_hash_table_contains(condition->values, value)
+                  : !ignored || !g_strv_contains(ignored, condition->key))
             return false;
     }
     return true;
+}
+
+bool label_filter_matches(const struct label_filter *filter, const struct labels *labels)
+{
+    return matches(filter, labels, NULL);
+}
+
+bool label_filter_admits(const struct label_filter *filter, const struct labels *process)
+{
+    static const char *const of_samples[] = {"thread", "endpoint", "phase",
+                                             "class",  "feature",  NULL};
+
+    return matches(filter, process, of_samples);
 }

@@ -16,6 +16,8 @@ void label_filter_free(struct label_filter *filter);
 
 void label_filter_add(struct label_filter *filter, const char *key, const char *value);
 bool label_filter_matches(const struct label_filter *filter, const struct labels *labels);
+// Whether a process with these labels can have samples that match.
+bool label_filter_admits(const struct label_filter *filter, const struct labels *process);
 
 typedef struct label_filter label_filter_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(label_filter_t, label_filter_free)

@@ -1,10 +1,19 @@
 // One named sample, as the sampler hands it out. It is borrowed: valid during the call only.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "profile/frame.h"
 #include "profile/labels.h"
+
+// A step of PROFILE_FLOW. The sample's one frame is the method; a C method's has the file and line
+// of its call. A return's weight is the time since its entry, or -1 if that was not seen.
+struct call_step {
+    bool is_return;
+    uint32_t level; // how many calls that it is inside of were seen to begin, on this fiber
+    uint64_t fiber; // tells one thread's fibers apart
+};
 
 struct sample {
     int64_t time_ns; // monotonic
@@ -15,4 +24,5 @@ struct sample {
     const struct labels *labels;
     uint32_t depth;                    // at least 1
     const struct frame *const *frames; // leaf first
+    const struct call_step *step;      // NULL but in PROFILE_FLOW
 };

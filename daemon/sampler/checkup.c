@@ -97,10 +97,12 @@ static bool try_sampling(pid_t pid, GPtrArray *findings)
         findings_add(findings, VERDICT_FAILED, "samples", "%s", error->message);
         return false;
     }
-    struct subscription *subscription =
-        sampler_subscribe(sampler, clock_now_ns(), INT64_MAX, count_sample, &trial);
+    int64_t from_ns;
+    struct subscription *subscription = sampler_subscribe(
+        sampler, &(struct interest){PROFILE_CPU, NULL, INT64_MAX, count_sample, &trial}, &from_ns);
     g_usleep(TRIAL_US);
-    sampler_unsubscribe(sampler, subscription);
+    struct outcome outcome = sampler_unsubscribe(sampler, subscription);
+    outcome_clear(&outcome);
     if (trial.samples == 0)
         findings_add(findings, VERDICT_OK, "samples",
                      "none in a short trial: the process was idle");

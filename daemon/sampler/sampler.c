@@ -8,6 +8,7 @@
 #include "log.h"
 #include "sampler/mailbox.h"
 #include "sampler/scope.h"
+#include "sampler/subscriptions.h"
 #include "sampler/targets.h"
 #include "source/timers.h"
 
@@ -18,14 +19,6 @@
 #define HOST_NEWS_REST_NS   (20 * NS_PER_MS)
 #define SCOPED_NEWS_REST_NS (3 * NS_PER_MS)
 #define HOTPLUG_INTERVAL_NS (10 * NS_PER_SECOND)
-
-struct subscription {
-    int64_t from_ns;
-    int64_t to_ns;
-    sample_fn deliver;
-    void *data;
-    uint64_t lost_before;
-};
 
 struct sampler {
     int64_t period_ns;
@@ -51,7 +44,7 @@ struct sampler {
 struct request {
     struct sampler *sampler;
     struct subscription *subscription;
-    uint64_t lost;
+    char *refusal;
     GPtrArray *reports;
     struct sampler_totals totals;
 };
@@ -77,11 +70,7 @@ static void on_raw_sample(const struct raw_sample *raw, void *data)
     }
     target_name_sample(target, raw, sampler->stack, &sample);
     count_sample(&sampler->totals, sampler->stack->flaws);
-    for (guint i = 0; i < sampler->subscriptions->len; i++) {
-        const struct subscription *subscription = sampler->subscriptions->pdata[i];
-        if (sample.time_ns >= subscription->from_ns && sample.time_ns < subscription->to_ns)
-            subscription->deliver(&sample, subscription->data);
-    }
+    subscriptions_deliver(sampler->subscriptions, PROFILE_CPU, &sample);
 }
 
 // Opens what exists once for each online CPU, and only then replaces what was open before.
@@ -200,7 +189,7 @@ struct sampler *sampler_start(const struct sampler_options *options, GError **er
 
     sampler->period_ns = NS_PER_SECOND / options->rate_hz;
     sampler->scoped = options->root_count > 0;
-    sampler->subscriptions = g_ptr_array_new_with_free_func(g_free);
+    sampler->subscriptions = g_ptr_array_new();
     sampler->stack = ruby_stack_new();
     sampler->mailbox = mailbox_new(error);
     if (!sampler->mailbox)
@@ -253,37 +242,66 @@ static uint64_t samples_lost(const struct sampler *sampler)
 static void subscribe(void *data)
 {
     const struct request *request = data;
+    struct subscription *subscription = request->subscription;
 
-    request->subscription->lost_before = samples_lost(request->sampler);
-    g_ptr_array_add(request->sampler->subscriptions, request->subscription);
+    subscription->lost_before = samples_lost(request->sampler);
+    subscription->from_ns = clock_now_ns();
+    subscription->to_ns = subscription->from_ns + MIN(subscription->interest.duration_ns,
+                                                      INT64_MAX - subscription->from_ns);
+    g_ptr_array_add(request->sampler->subscriptions, subscription);
 }
 
-struct subscription *sampler_subscribe(struct sampler *sampler, int64_t from_ns, int64_t to_ns,
-                                       sample_fn deliver, void *data)
+struct subscription *sampler_subscribe(struct sampler *sampler, const struct interest *interest,
+                                       int64_t *from_ns)
 {
     struct request request = {.sampler = sampler, .subscription = g_new(struct subscription, 1)};
 
-    *request.subscription =
-        (struct subscription){.from_ns = from_ns, .to_ns = to_ns, .deliver = deliver, .data = data};
+    *request.subscription = (struct subscription){
+        .interest = *interest,
+        .from_ns = INT64_MAX,
+        .outcome.notes = g_ptr_array_new_with_free_func(g_free),
+    };
     mailbox_call(sampler->mailbox, subscribe, &request);
+    *from_ns = request.subscription->from_ns;
     return request.subscription;
 }
 
 static void unsubscribe(void *data)
 {
-    struct request *request = data;
+    const struct request *request = data;
+    struct subscription *subscription = request->subscription;
 
     catch_up(request->sampler);
-    request->lost = samples_lost(request->sampler) - request->subscription->lost_before;
-    g_ptr_array_remove_fast(request->sampler->subscriptions, request->subscription);
+    subscription->outcome.lost = samples_lost(request->sampler) - subscription->lost_before;
+    g_ptr_array_remove_fast(request->sampler->subscriptions, subscription);
 }
 
-uint64_t sampler_unsubscribe(struct sampler *sampler, struct subscription *subscription)
+struct outcome sampler_unsubscribe(struct sampler *sampler, struct subscription *subscription)
+{
+    mailbox_call(sampler->mailbox, unsubscribe,
+                 &(struct request){.sampler = sampler, .subscription = subscription});
+
+    struct outcome outcome = subscription->outcome;
+    if (subscription->was_covered)
+        g_clear_pointer(&outcome.refusal, g_free);
+    g_free(subscription);
+    return outcome;
+}
+
+static void copy_refusal(void *data)
+{
+    struct request *request = data;
+
+    if (!request->subscription->was_covered)
+        request->refusal = g_strdup(request->subscription->outcome.refusal);
+}
+
+char *sampler_refusal(struct sampler *sampler, struct subscription *subscription)
 {
     struct request request = {.sampler = sampler, .subscription = subscription};
 
-    mailbox_call(sampler->mailbox, unsubscribe, &request);
-    return request.lost;
+    mailbox_call(sampler->mailbox, copy_refusal, &request);
+    return request.refusal;
 }
 
 static void read_totals(void *data)

@@ -7,11 +7,14 @@
 
 #include <glib.h>
 
+#include "profile/label_filter.h"
+#include "profile/profile_type.h"
 #include "profile/sample.h"
 #include "ruby/vitals.h"
 
-#define SAMPLER_DEFAULT_RATE 99
-#define SAMPLER_MAX_RATE     10000
+#define SAMPLER_DEFAULT_RATE     99
+#define SAMPLER_MAX_RATE         10000
+#define SAMPLER_DEFAULT_OVERHEAD 0.02
 
 struct sampler;
 struct subscription;
@@ -21,6 +24,12 @@ struct sampler_options {
     // These processes and their descendants are sampled; with none, every Ruby process in sight.
     const pid_t *roots;
     size_t root_count;
+    // The share of a process's CPU that probes may cost it, but for those on calls. 0 is no limit.
+    double max_overhead;
+    // Called on the sampler's thread once all that is wanted of a process is attached or has
+    // failed; again after an exec. May be NULL.
+    void (*on_probed)(pid_t pid, void *data);
+    void *data;
 };
 
 // Loads the BPF programs, attaches to the Rubies that already run, and starts the sampler's thread.
@@ -33,12 +42,34 @@ int64_t sampler_period_ns(const struct sampler *sampler);
 // Called on the sampler's thread, so it must be quick and must not call back into the sampler.
 typedef void (*sample_fn)(const struct sample *sample, void *data);
 
-// Delivers every sample taken in [from_ns, to_ns), on the monotonic clock.
-struct subscription *sampler_subscribe(struct sampler *sampler, int64_t from_ns, int64_t to_ns,
-                                       sample_fn deliver, void *data);
+struct interest {
+    enum profile_kind kind;
+    const struct label_filter *filter; // may be NULL; else it must outlive the subscription
+    int64_t duration_ns;               // or INT64_MAX
+    sample_fn deliver;
+    void *data;
+};
+
+struct outcome {
+    uint64_t lost;    // samples of any process, while the subscription lasted
+    GPtrArray *notes; // lines for the reader: what was estimated, what was left out
+    char *refusal;    // set if Rubies matched, but not one could deliver this kind
+};
+
+// Attaches the probes that the matching processes need, which takes a moment, and then opens the
+// window. Processes that appear later are probed as they do. `*from_ns` is on the monotonic clock.
+struct subscription *sampler_subscribe(struct sampler *sampler, const struct interest *interest,
+                                       int64_t *from_ns);
 // Delivers what the kernel still holds; after that `deliver` is never called again.
-// Returns how many samples, of any process, were lost while the subscription lasted.
-uint64_t sampler_unsubscribe(struct sampler *sampler, struct subscription *subscription);
+struct outcome sampler_unsubscribe(struct sampler *sampler, struct subscription *subscription);
+// What its outcome's `refusal` would be now, as a new string, or NULL.
+char *sampler_refusal(struct sampler *sampler, struct subscription *subscription);
+
+static inline void outcome_clear(struct outcome *outcome)
+{
+    g_clear_pointer(&outcome->notes, g_ptr_array_unref);
+    g_clear_pointer(&outcome->refusal, g_free);
+}
 
 // Samples since the start. One with several unnamed frames counts under each of their reasons.
 struct sampler_totals {
@@ -61,12 +92,19 @@ enum process_status {
     PROCESS_UNREADABLE,  // we may not read its memory
 };
 
+// Static text. Exactly one is set if the process is profiled, else neither.
+struct type_offer {
+    const char *source;   // "timer", "usdt", "uprobe" or "sampling"
+    const char *obstacle; // why it has none
+};
+
 struct process_report {
     pid_t pid;
     enum process_status status;
     char *reason; // why it is not profiled, or a caveat if it is; NULL if there is nothing to say
     const struct labels *labels;
     struct ruby_vitals vitals;
+    struct type_offer offers[PROFILE_TYPE_COUNT];
 };
 
 const char *process_status_name(enum process_status status);

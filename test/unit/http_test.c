@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "http/listener.h"
 #include "http/profile_route.h"
 #include "http/server.h"
@@ -22,25 +23,28 @@ int64_t sampler_period_ns(G_GNUC_UNUSED const struct sampler *sampler)
 
 // Delivers one sample of `work` from each of pids 1 and 2.
 struct subscription *sampler_subscribe(G_GNUC_UNUSED struct sampler *sampler,
-                                       G_GNUC_UNUSED int64_t from_ns, G_GNUC_UNUSED int64_t to_ns,
-                                       sample_fn deliver, void *data)
+                                       const struct interest *interest, int64_t *from_ns)
 {
     const struct frame *frame = new_frame("work", 1);
 
     for (int i = 0; i < 2; i++) {
         g_autoptr(const_labels) labels = labels_get(&(struct label){"pid", i ? "2" : "1"}, 1);
-        deliver(&(struct sample){.count = 1, .labels = labels, .depth = 1, .frames = &frame}, data);
+        if (!interest->filter || label_filter_matches(interest->filter, labels))
+            interest->deliver(
+                &(struct sample){.count = 1, .labels = labels, .depth = 1, .frames = &frame},
+                interest->data);
     }
     frame_unref(frame);
+    *from_ns = clock_now_ns();
     subscriptions++;
     return NULL;
 }
 
-uint64_t sampler_unsubscribe(G_GNUC_UNUSED struct sampler *sampler,
-                             G_GNUC_UNUSED struct subscription *subscription)
+struct outcome sampler_unsubscribe(G_GNUC_UNUSED struct sampler *sampler,
+                                   G_GNUC_UNUSED struct subscription *subscription)
 {
     subscriptions--;
-    return 0;
+    return (struct outcome){.notes = g_ptr_array_new()};
 }
 
 struct sampler_totals sampler_totals(G_GNUC_UNUSED struct sampler *sampler)

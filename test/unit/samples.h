@@ -8,7 +8,7 @@
 static inline struct profile *new_profile(void)
 {
     return profile_new(&(struct profile_header){
-        .type = &profile_type_cpu,
+        .type = &profile_types[PROFILE_CPU],
         .period = TEST_PERIOD,
         .time_ns = 1700000000000000000,
         .duration_ns = 5000,

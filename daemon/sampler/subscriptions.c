@@ -1,0 +1,74 @@
+#include "sampler/subscriptions.h"
+
+#define MAX_NOTES 20
+
+void subscriptions_deliver(const GPtrArray *all, enum profile_kind kind,
+                           const struct sample *sample)
+{
+    for (guint i = 0; i < all->len; i++) {
+        const struct subscription *subscription = all->pdata[i];
+        const struct interest *interest = &subscription->interest;
+
+        if (interest->kind == kind && sample->time_ns >= subscription->from_ns &&
+            sample->time_ns < subscription->to_ns &&
+            (!interest->filter || label_filter_matches(interest->filter, sample->labels)))
+            interest->deliver(sample, interest->data);
+    }
+}
+
+static bool concerns(const struct subscription *subscription, enum profile_kind kind,
+                     const struct labels *process)
+{
+    const struct interest *interest = &subscription->interest;
+
+    return interest->kind == kind &&
+           (!process || !interest->filter || label_filter_admits(interest->filter, process));
+}
+
+bool subscriptions_want(const GPtrArray *all, enum profile_kind kind, const struct labels *process)
+{
+    for (guint i = 0; i < all->len; i++) {
+        if (concerns(all->pdata[i], kind, process))
+            return true;
+    }
+    return false;
+}
+
+static void add_note(GPtrArray *notes, const struct labels *process, const char *text)
+{
+    if (notes->len > MAX_NOTES)
+        return;
+    g_autofree char *note = g_strdup_printf("pid %s: %s", labels_find(process, "pid"), text);
+
+    if (!g_ptr_array_find_with_equal_func(notes, note, g_str_equal, NULL))
+        g_ptr_array_add(notes, notes->len < MAX_NOTES ? g_steal_pointer(&note)
+                                                      : g_strdup("further notes are left out"));
+}
+
+void subscriptions_note(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
+                        const char *text)
+{
+    for (guint i = 0; i < all->len; i++) {
+        const struct subscription *subscription = all->pdata[i];
+        if (concerns(subscription, kind, process))
+            add_note(subscription->outcome.notes, process, text);
+    }
+}
+
+void subscriptions_cover(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
+                         const char *obstacle)
+{
+    for (guint i = 0; i < all->len; i++) {
+        struct subscription *subscription = all->pdata[i];
+        if (!concerns(subscription, kind, process))
+            continue;
+        subscription->was_covered |= !obstacle;
+        if (obstacle && !subscription->outcome.refusal)
+            subscription->outcome.refusal =
+                g_strdup_printf("pid %s: %s", labels_find(process, "pid"), obstacle);
+    }
+    if (obstacle) {
+        g_autofree char *text = g_strconcat("left out, because ", obstacle, NULL);
+        subscriptions_note(all, kind, process, text);
+    }
+}

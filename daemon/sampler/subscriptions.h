@@ -1,0 +1,27 @@
+// Who wants which samples, and what they should be told besides. The sampler's thread only.
+#pragma once
+
+#include <stdbool.h>
+
+#include "sampler/sampler.h"
+
+struct subscription {
+    struct interest interest;
+    int64_t from_ns; // INT64_MAX until its window opens
+    int64_t to_ns;
+    uint64_t lost_before;
+    bool was_covered;
+    struct outcome outcome;
+};
+
+// These work on an array of `struct subscription`. `process` is a process's own labels.
+void subscriptions_deliver(const GPtrArray *all, enum profile_kind kind,
+                           const struct sample *sample);
+// With a NULL `process`: of any.
+bool subscriptions_want(const GPtrArray *all, enum profile_kind kind, const struct labels *process);
+// Says that the process delivers this kind or, with an `obstacle`, why it cannot.
+void subscriptions_cover(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
+                         const char *obstacle);
+// Adds "pid N: TEXT" to the notes, once.
+void subscriptions_note(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
+                        const char *text);
