@@ -22,6 +22,7 @@ class Pprof
   def duration_nanos = @message.int(10)
   def period_type = @message.messages(11).map { |type| value_type(type) }.last
   def period = @message.int(12)
+  def comments = @message.ints(13).map { |index| strings.fetch(index) }
 
   def mappings
     @message.messages(3).map { |m| Mapping.new(m.int(1), *[7, 8, 9].map { |n| m.int(n) == 1 }) }

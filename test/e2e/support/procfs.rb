@@ -3,6 +3,12 @@ module Procfs
   # Ended threads included. The clock's id is what clock_getcpuclockid(3) would return.
   def self.cpu_seconds(pid) = Process.clock_gettime((~pid << 3) | 2)
 
+  def self.asleep?(pid)
+    Dir["/proc/#{pid}/task/*/status"].all? { |path| File.read(path).match?(/^State:\sS/) }
+  rescue Errno::ENOENT, Errno::ESRCH
+    false
+  end
+
   def self.descriptors(pid)
     Dir["/proc/#{pid}/fd/*"].filter_map do |path|
       File.readlink(path)
