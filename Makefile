@@ -8,7 +8,7 @@ BPFTOOL    ?= $(or $(shell scripts/find-bpftool),bpftool)
 PROTOC_C   ?= protoc-c
 PKG_CONFIG ?= pkg-config
 
-LIBRARIES := glib-2.0 libbpf libelf zlib libprotobuf-c libmicrohttpd jansson
+LIBRARIES := glib-2.0 libbpf libelf libdw zlib libprotobuf-c libmicrohttpd jansson
 ARCH      ?= $(shell $(CC) -dumpmachine | cut -d- -f1)
 
 CFLAGS   ?= -O2 -g
@@ -22,7 +22,7 @@ BPF_COMPILE = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -D__$
               -idirafter /usr/include/$(shell $(CC) -print-multiarch) \
               $(shell $(PKG_CONFIG) --cflags libbpf)
 
-SOURCES     := $(wildcard daemon/*.c daemon/*/*.c)
+SOURCES     := $(wildcard daemon/*.c daemon/*/*.c daemon/*/*/*.c)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 PROTOS      := $(wildcard proto/*.proto)
 PROTO_C     := $(PROTOS:proto/%.proto=$(BUILD)/gen/%.pb-c.c)

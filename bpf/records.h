@@ -1,6 +1,7 @@
 // The records that the BPF programs and the daemon share.
 #pragma once
 
+#include "bpf/events.h"
 #include "bpf/walk/abi.h"
 
 #define RAW_MAX_FRAMES       1024
@@ -81,6 +82,7 @@ struct settings {
     __u32 scoped;        // whether only the processes in the `scope` map may be sampled
     __u32 wake_bytes;    // unread bytes in the ring at which the daemon is woken
     __u32 memo_mask;     // slots in the `memo` map, less one
+    __u32 for_probes;    // whether each sample is sent with its raw_event
 };
 
 struct counters {

@@ -27,6 +27,7 @@ int on_timer(const __u64 *registers)
         unwinder->interrupted.ip = ip;
         interrupted_save(&unwinder->interrupted, registers);
     }
-    unwind_and_send(cpu, pid, ip);
+    unwind_take(cpu, pid, ip, WALK_MAX_STEPS);
+    unwind_send(cpu);
     return 0;
 }

@@ -8,7 +8,6 @@
 #include "bpf/arch.h"
 #include "bpf/memo.h"
 
-#define WALK_BATCH   8
 #define RECALL_BATCH 32
 
 // The daemon sets its size.
@@ -76,6 +75,16 @@ __noinline int unwind_note_entry(__u32 cpu, __u64 index)
     return 0;
 }
 
+// Stands for the class until the collector may have freed it.
+static __always_inline __u64 class_key(struct unwinder *unwinder, const struct ruby_object *klass)
+{
+    const bool is_old = walk_is_old(&unwinder->walk.layout, klass);
+    const __u64 key = klass->address ^ memo_era(&unwinder->stamps, is_old);
+
+    unwinder->has_news |= memo_announce(&unwinder->stamps, key);
+    return key;
+}
+
 // Adds the next entry point, from the outermost on. Returns whether a further one could matter.
 __noinline int unwind_entry_point(__u32 cpu)
 {
@@ -96,13 +105,11 @@ __noinline int unwind_entry_point(__u32 cpu)
     if (!entry_read(NULL, &walk->layout, walk->leaf + walk->distances[index], role, &klass,
                     &walk->sample))
         return true;
-    const __u64 key =
-        klass.address ^ memo_era(&unwinder->stamps, walk_is_old(&walk->layout, &klass));
+    const __u64 key = class_key(unwinder, &klass);
     __u64 slot = walk->sample.entry_point_count++;
     WALK_OPAQUE(slot);
     walk->sample.entry_points[slot % RAW_MAX_ENTRY_POINTS] =
         (struct raw_entry_point){.klass = klass.address, .key = key, .role = role};
-    unwinder->has_news |= memo_announce(&unwinder->stamps, key);
     return role != RAW_ROLE_ACTION && role != RAW_ROLE_ACTIVE_JOB;
 }
 
@@ -201,25 +208,29 @@ __noinline int unwind_send(__u32 cpu)
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
     if (!unwinder || !unwinder->walk.sample.instance)
-        return 0;
-    struct raw_sample *sample = &unwinder->walk.sample;
-    __u64 size = offsetof(struct raw_sample, frames) + sample->depth * sizeof(struct raw_frame);
+        return false;
+    struct walk *walk = &unwinder->walk;
+    const __u64 lead = settings.for_probes ? sizeof(walk->event) : 0;
+    __u64 size =
+        offsetof(struct raw_sample, frames) + walk->sample.depth * sizeof(struct raw_frame);
     const bool wake =
         unwinder->has_news || bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > settings.wake_bytes;
 
     WALK_OPAQUE(size);
-    if (size > sizeof(*sample) ||
-        bpf_ringbuf_output(&samples, sample, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
-        __sync_fetch_and_add(&counters.samples_lost, 1);
-    return 0;
+    if (size <= sizeof(walk->sample) &&
+        bpf_ringbuf_output(&samples, lead ? (void *)&walk->event : &walk->sample, lead + size,
+                           wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
+        return true;
+    __sync_fetch_and_add(&counters.samples_lost, 1);
+    return false;
 }
 
-__noinline int unwind_and_send(__u32 cpu, __u32 pid, __u64 user_ip)
+__noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
     if (!unwinder)
-        return 0;
+        return false;
     struct raw_sample *sample = &unwinder->walk.sample;
     sample->time_ns = bpf_ktime_get_ns();
     sample->instance = 0;
@@ -233,13 +244,26 @@ __noinline int unwind_and_send(__u32 cpu, __u32 pid, __u64 user_ip)
     unwinder->entry_frames = 0;
     unwinder->has_news = false;
 
-    if (unwind_begin(cpu, pid)) {
-        for (__u32 step = 0; step < WALK_MAX_STEPS && unwind_walk_batch(cpu); step += WALK_BATCH)
-            continue;
-        for (__u32 i = 0; i <= RAW_MAX_FRAMES && i < sample->depth; i += RECALL_BATCH)
-            unwind_recall_batch(cpu, i);
-        for (__u32 i = 0; i < RAW_MAX_ENTRY_POINTS && unwind_entry_point(cpu); i++)
-            continue;
-    }
-    return unwind_send(cpu);
+    if (!unwind_begin(cpu, pid))
+        return false;
+    for (__u32 step = 0; step < WALK_MAX_STEPS && step < steps && unwind_walk_batch(cpu);
+         step += WALK_BATCH)
+        continue;
+    for (__u32 i = 0; i <= RAW_MAX_FRAMES && i < sample->depth; i += RECALL_BATCH)
+        unwind_recall_batch(cpu, i);
+    for (__u32 i = 0; i < RAW_MAX_ENTRY_POINTS && unwind_entry_point(cpu); i++)
+        continue;
+    return true;
+}
+
+__noinline int unwind_note_class(__u32 cpu, __u64 value)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+    struct ruby_object klass;
+
+    if (!unwinder || !walk_object(NULL, &unwinder->walk.layout, value, &klass))
+        return 0;
+    unwinder->walk.event.value = klass.address;
+    unwinder->walk.event.key = class_key(unwinder, &klass);
+    return 0;
 }

@@ -7,6 +7,9 @@
 #include "bpf/walk/stack.h"
 #include "bpf/walk/thread.h"
 
+#define WALK_BATCH       8
+#define PROBE_CANDIDATES 40
+
 // The collector's counts as memo.h stamps them, fixed for one sample.
 struct memo_stamps {
     __u64 process;
@@ -16,7 +19,9 @@ struct memo_stamps {
 };
 
 struct unwinder {
-    struct interrupted interrupted; // set by the source
+    struct interrupted interrupted;     // set by the source
+    __u32 users;                        // of a probe's, which may be preempted by another
+    __u64 candidates[PROBE_CANDIDATES]; // see callee.h
     struct memo_stamps stamps;
     bool has_news;            // a frame that the daemon should name before its code can go away
     struct identity identity; // of the frame in hand
@@ -25,12 +30,18 @@ struct unwinder {
     struct walk walk;
 };
 
-// One for each CPU, as a per-CPU map's values stop at 32 KB. The daemon sets the size.
+// One for each CPU, or two for probes, as a per-CPU map's values stop at 32 KB. The daemon sets the
+// size.
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __type(key, __u32);
     __type(value, struct unwinder);
 } unwinders __weak SEC(".maps");
 
-// Walks the current thread's Ruby stack and sends the sample to the daemon.
-int unwind_and_send(__u32 cpu, __u32 pid, __u64 user_ip);
+// Fills in the sample of the current thread, with up to `steps` control frames, rounded up to a
+// batch. Returns whether the thread runs Ruby.
+int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps);
+// Makes the class the event's value.
+int unwind_note_class(__u32 cpu, __u64 value);
+// Returns whether the ring had room.
+int unwind_send(__u32 cpu);

@@ -9,7 +9,7 @@
 
 static inline int64_t clock_read_ns(clockid_t clock)
 {
-    struct timespec now;
+    struct timespec now = {0};
 
     clock_gettime(clock, &now);
     return now.tv_sec * NS_PER_SECOND + now.tv_nsec;

@@ -128,6 +128,18 @@ enum ruby_frame_type {
 #define RUBY_GC_MARKING   0x01
 #define RUBY_GC_RUNNING   0x20
 
+// IDs' names are kept in an array of arrays, each with a string and a symbol for this many.
+#define RUBY_IDS_PER_CHUNK 512
+#define RUBY_SLOTS_PER_ID  2
+// An operator's ID is its serial number. Any other has four bits of scope below that, which puts
+// it well above this.
+#define RUBY_MAX_OPERATOR_ID 1023
+#define RUBY_ID_SCOPE_BITS   4
+
+// A heap page starts with the address of its description, which starts with the size of its slots.
+#define RUBY_PAGE_SIZE     65536
+#define RUBY_SMALLEST_SLOT 40
+
 #define WALK_MAX_SLOT_HOPS 3
 
 // Where one process keeps what the walk needs. The daemon finds it and proves it; forks share it.

@@ -31,6 +31,7 @@ struct walk {
     struct walk_window frame_window;
     struct walk_window value_window;
     __u32 distances[RAW_MAX_FRAMES + 1]; // from the leaf to each raw frame's control frame
+    struct raw_event event;              // a probe sends it and the sample in one piece
     struct raw_sample sample;
 };
 

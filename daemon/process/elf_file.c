@@ -106,37 +106,57 @@ static bool is_modest(Elf_Scn *section)
            !(header.sh_flags & SHF_COMPRESSED);
 }
 
-static void search_table(const struct elf_file *file, Elf_Scn *table, size_t strings,
-                         const char *const *names, uint64_t *addresses, size_t count)
+static void each_symbol(const struct elf_file *file, uint32_t table_type, int symbol_type,
+                        void (*visit)(const char *name, struct elf_range range, void *data),
+                        void *data)
 {
-    if (!is_modest(table) || !is_modest(elf_getscn(file->elf, strings)))
-        return;
-    Elf_Data *data = elf_getdata(table, NULL);
+    Elf_Scn *table = NULL;
+    GElf_Shdr header = {0};
     GElf_Sym symbol;
 
-    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        if (symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) != STT_OBJECT)
+    while ((table = elf_nextscn(file->elf, table)) &&
+           !(gelf_getshdr(table, &header) && header.sh_type == table_type))
+        continue;
+    if (!is_modest(table) || !is_modest(elf_getscn(file->elf, header.sh_link)))
+        return;
+    Elf_Data *symbols = elf_getdata(table, NULL);
+    for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
+        if (symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) != symbol_type)
             continue;
-        const char *name = elf_strptr(file->elf, strings, symbol.st_name);
-        for (size_t wanted = 0; name && wanted < count; wanted++) {
-            if (!addresses[wanted] && strcmp(name, names[wanted]) == 0)
-                addresses[wanted] = symbol.st_value;
-        }
+        const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
+        if (name)
+            visit(name, (struct elf_range){symbol.st_value, symbol.st_size}, data);
+    }
+}
+
+struct wanted_symbols {
+    const char *const *names;
+    uint64_t *addresses;
+    size_t count;
+};
+
+static void keep_if_wanted(const char *name, struct elf_range range, void *data)
+{
+    const struct wanted_symbols *wanted = data;
+
+    for (size_t i = 0; i < wanted->count; i++) {
+        if (!wanted->addresses[i] && strcmp(name, wanted->names[i]) == 0)
+            wanted->addresses[i] = range.start;
     }
 }
 
 void elf_file_find_symbols(const struct elf_file *file, bool private, const char *const *names,
                            uint64_t *addresses, size_t count)
 {
-    GElf_Shdr header;
+    each_symbol(file, private ? SHT_SYMTAB : SHT_DYNSYM, STT_OBJECT, keep_if_wanted,
+                &(struct wanted_symbols){names, addresses, count});
+}
 
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        if (gelf_getshdr(section, &header) &&
-            header.sh_type == (private ? SHT_SYMTAB : SHT_DYNSYM)) {
-            search_table(file, section, header.sh_link, names, addresses, count);
-            return;
-        }
-    }
+void elf_file_each_function(const struct elf_file *file,
+                            void (*visit)(const char *name, struct elf_range range, void *data),
+                            void *data)
+{
+    each_symbol(file, SHT_SYMTAB, STT_FUNC, visit, data);
 }
 
 static uint64_t search_relocations(const struct elf_file *file, Elf_Scn *section, Elf_Scn *table,
@@ -172,29 +192,46 @@ uint64_t elf_file_find_import(const struct elf_file *file, const char *name)
     return 0;
 }
 
-struct elf_range elf_file_section(const struct elf_file *file, const char *name)
+Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name)
 {
     GElf_Shdr header;
     size_t names;
 
     if (elf_getshdrstrndx(file->elf, &names) != 0 || !is_modest(elf_getscn(file->elf, names)))
-        return (struct elf_range){0};
+        return NULL;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         if (gelf_getshdr(section, &header) &&
             g_strcmp0(elf_strptr(file->elf, names, header.sh_name), name) == 0)
-            return (struct elf_range){header.sh_addr, header.sh_size};
+            return is_modest(section) ? section : NULL;
     }
-    return (struct elf_range){0};
+    return NULL;
+}
+
+struct elf_range elf_file_section(const struct elf_file *file, const char *name)
+{
+    GElf_Shdr header;
+
+    if (!gelf_getshdr(elf_file_find_section(file, name), &header))
+        return (struct elf_range){0};
+    return (struct elf_range){header.sh_addr, header.sh_size};
+}
+
+Elf *elf_file_handle(const struct elf_file *file)
+{
+    return file->elf;
+}
+
+uint64_t elf_file_offset(const struct elf_file *file, uint64_t address)
+{
+    for (size_t i = 0; i < file->load_count; i++) {
+        const GElf_Phdr *load = &file->loads[i];
+        if (address - load->p_vaddr < load->p_filesz)
+            return load->p_offset + (address - load->p_vaddr);
+    }
+    return UINT64_MAX;
 }
 
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *to, size_t size)
 {
-    for (size_t i = 0; i < file->load_count; i++) {
-        const GElf_Phdr *load = &file->loads[i];
-        const uint64_t offset = address - load->p_vaddr;
-
-        if (offset < load->p_filesz)
-            return pread(file->fd, to, size, (off_t)(load->p_offset + offset)) == (ssize_t)size;
-    }
-    return false;
+    return pread(file->fd, to, size, (off_t)elf_file_offset(file, address)) == (ssize_t)size;
 }

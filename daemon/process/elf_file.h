@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include <glib.h>
+#include <libelf.h>
 
 struct elf_file;
 
@@ -31,10 +32,19 @@ const struct elf_segments *elf_file_segments(const struct elf_file *file);
 // Sets each address that is still 0 from the exported symbols or, with `private`, from .symtab.
 void elf_file_find_symbols(const struct elf_file *file, bool private, const char *const *names,
                            uint64_t *addresses, size_t count);
+// Those in .symtab. `name` lasts as long as the file is open.
+void elf_file_each_function(const struct elf_file *file,
+                            void (*visit)(const char *name, struct elf_range range, void *data),
+                            void *data);
 // Where the loader stores the address of a variable that the file imports; 0 if nowhere.
 uint64_t elf_file_find_import(const struct elf_file *file, const char *name);
 // Of size 0 if there is no such section.
 struct elf_range elf_file_section(const struct elf_file *file, const char *name);
+// NULL if there is none, or it is too big to be read.
+Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name);
+Elf *elf_file_handle(const struct elf_file *file);
+// UINT64_MAX if the address has no bytes in the file.
+uint64_t elf_file_offset(const struct elf_file *file, uint64_t address);
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *to, size_t size);
 
 typedef struct elf_file elf_file_t;

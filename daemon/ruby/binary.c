@@ -17,8 +17,8 @@
 
 struct judgement {
     bool is_ruby;
-    struct timespec changed; // inode numbers are reused
-    struct ruby_binary binary;
+    struct timespec changed;     // inode numbers are reused
+    struct ruby_binary binary[]; // one if it is Ruby
 };
 
 struct ruby_finder {
@@ -89,11 +89,13 @@ static bool inspect(int fd, struct ruby_binary *binary)
          elf_file_read(file, variables[VARIABLE_VERSION], version, sizeof(version) - 1) &&
          parse_version(version, &binary->version)) ||
         (binary->segments.is_program && search_constants(file, &binary->version));
-    if (is_ruby && !variables[VARIABLE_VM])
+    if (!is_ruby)
+        return false;
+    if (!variables[VARIABLE_VM])
         elf_file_find_symbols(file, true, variable_names, variables, VARIABLE_COUNT);
-    if (is_ruby)
-        binary->environ_import = elf_file_find_import(file, "environ");
-    return is_ruby;
+    binary->environ_import = elf_file_find_import(file, "environ");
+    ruby_sites_find(file, &binary->version, &binary->sites);
+    return true;
 }
 
 static char *file_key(const struct mapping *mapping)
@@ -142,9 +144,14 @@ static const struct judgement *judge(struct ruby_finder *finder, pid_t pid,
     g_autofree char *key = file_key(mapping);
     struct judgement *judgement = g_hash_table_lookup(finder->judgements, key);
     if (!judgement || memcmp(&judgement->changed, &info.st_ctim, sizeof(info.st_ctim)) != 0) {
-        judgement = g_new0(struct judgement, 1);
+        struct ruby_binary binary = {0};
+        const bool is_ruby = inspect(fd, &binary);
+
+        judgement = g_malloc(sizeof(*judgement) + (is_ruby ? sizeof(binary) : 0));
         judgement->changed = info.st_ctim;
-        judgement->is_ruby = inspect(fd, &judgement->binary);
+        judgement->is_ruby = is_ruby;
+        if (is_ruby)
+            judgement->binary[0] = binary;
         if (g_hash_table_size(finder->judgements) >= MAX_JUDGEMENTS)
             g_hash_table_remove_all(finder->judgements);
         g_hash_table_replace(finder->judgements, g_steal_pointer(&key), judgement);
@@ -170,11 +177,12 @@ bool ruby_finder_recognises(struct ruby_finder *finder, pid_t pid, const struct 
 
 static struct ruby_image *image_new(const struct ruby_binary *binary, const struct mapping *mapping)
 {
-    struct ruby_image *image = g_new0(struct ruby_image, 1);
+    struct ruby_image *image = g_rc_box_new0(struct ruby_image);
 
     image->binary = *binary;
     image->bias = mapping->start - mapping->offset - binary->segments.code_skew;
-    image->path = g_utf8_make_valid(mapping->path, -1);
+    image->mapping = *mapping;
+    image->mapping.path = g_strdup(mapping->path);
     return image;
 }
 
@@ -200,7 +208,7 @@ struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GEr
         const struct judgement *judgement = judge(finder, pid, mapping);
         const int cause = errno;
         if (judgement && judgement->is_ruby)
-            return image_new(&judgement->binary, mapping);
+            return image_new(judgement->binary, mapping);
         if (!judgement && !failure && is_named_like_ruby(mapping->path))
             procfs_set_error(&failure, cause, pid, "Ruby binary");
     }
@@ -216,10 +224,18 @@ struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GEr
     return NULL;
 }
 
-void ruby_image_free(struct ruby_image *image)
+struct ruby_image *ruby_image_ref(struct ruby_image *image)
 {
-    if (!image)
-        return;
-    g_free(image->path);
-    g_free(image);
+    return g_rc_box_acquire(image);
+}
+
+static void clear_image(void *image)
+{
+    g_free(((struct ruby_image *)image)->mapping.path);
+}
+
+void ruby_image_unref(struct ruby_image *image)
+{
+    if (image)
+        g_rc_box_release_full(image, clear_image);
 }

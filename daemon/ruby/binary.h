@@ -9,6 +9,7 @@
 #include "process/elf_file.h"
 #include "process/maps.h"
 #include "ruby/layout.h"
+#include "ruby/sites.h"
 
 // Variables that shorten the search for the VM. Any of them may be stripped.
 enum ruby_variable {
@@ -25,13 +26,14 @@ struct ruby_binary {
     struct elf_segments segments;
     uint64_t variables[VARIABLE_COUNT]; // 0 if there is no symbol
     uint64_t environ_import; // where the loader puts the address of `environ`, if it does
+    struct ruby_sites sites;
 };
 
-// A binary as one process has it loaded.
+// A binary as one process has it loaded. Reference-counted, for its forks.
 struct ruby_image {
     struct ruby_binary binary;
-    uint64_t bias; // added to the file's addresses
-    char *path;
+    uint64_t bias;          // added to the file's addresses
+    struct mapping mapping; // of its code
 };
 
 // Remembers the files that it has looked into.
@@ -47,4 +49,5 @@ bool ruby_finder_recognises(struct ruby_finder *finder, pid_t pid, const struct 
 // Fails with ERROR_NOT_RUBY if the process has none mapped.
 struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GError **error);
 
-void ruby_image_free(struct ruby_image *image);
+struct ruby_image *ruby_image_ref(struct ruby_image *image);
+void ruby_image_unref(struct ruby_image *image);

@@ -79,7 +79,7 @@ bool ruby_describe(pid_t pid, GPtrArray *findings)
     const struct ruby_binary *binary = &image->binary;
     findings_add(findings, VERDICT_OK, "Ruby", "%u.%u.%u, %s %s", binary->version.major,
                  binary->version.minor, binary->version.patch,
-                 binary->segments.is_program ? "linked into" : "in", image->path);
+                 binary->segments.is_program ? "linked into" : "in", image->mapping.path);
 
     struct ruby_vm *vm = attach_patiently(pid, image, &error);
     if (vm)
@@ -87,6 +87,6 @@ bool ruby_describe(pid_t pid, GPtrArray *findings)
     else
         findings_add(findings, VERDICT_FAILED, "VM", "%s", error->message);
     ruby_vm_unref(vm);
-    ruby_image_free(image);
+    ruby_image_unref(image);
     return error == NULL;
 }

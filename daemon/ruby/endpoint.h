@@ -1,14 +1,9 @@
-// The `endpoint` label: the Rails action or the job that a sample's stack serves.
+// Names the request or job that a sample serves.
 #pragma once
 
 #include "bpf/records.h"
-#include "ruby/vm.h"
+#include "ruby/class_cache.h"
 
-// One process's controller and job classes, by address and era.
-struct endpoints;
-
-struct endpoints *endpoints_new(void);
-void endpoints_free(struct endpoints *endpoints);
-// "PostsController#index" or "MailJob#perform", which the caller frees; NULL if there is none.
-char *endpoints_name(struct endpoints *endpoints, const struct ruby *ruby,
-                     const struct raw_sample *sample);
+// A new string, or NULL if there is none.
+char *endpoint_name(struct class_cache *classes, const struct ruby *ruby,
+                    const struct raw_sample *sample);

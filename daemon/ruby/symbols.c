@@ -2,13 +2,6 @@
 
 #include "ruby/object.h"
 
-// Names are kept in an array of arrays, each with a string and a symbol for this many IDs.
-#define IDS_PER_CHUNK 512
-#define SLOTS_PER_ID  2
-// An operator's ID is its serial number. Any other has four bits of scope below that, which puts
-// it well above this.
-#define MAX_OPERATOR_ID 1023
-#define ID_SCOPE_BITS   4
 // A symbol is its ID with a tag, or an object that holds its name.
 #define SYMBOL_TAG       0x0c
 #define SYMBOL_TAG_BITS  8
@@ -19,15 +12,15 @@
 
 uint64_t ruby_id_serial(uint64_t id)
 {
-    return id <= MAX_OPERATOR_ID ? id : id >> ID_SCOPE_BITS;
+    return id <= RUBY_MAX_OPERATOR_ID ? id : id >> RUBY_ID_SCOPE_BITS;
 }
 
 static uint64_t look_up(const struct ruby *ruby, uint64_t chunks, uint64_t id)
 {
     const uint64_t serial = ruby_id_serial(id);
-    const uint64_t chunk = ruby_array_at(ruby, chunks, serial / IDS_PER_CHUNK);
+    const uint64_t chunk = ruby_array_at(ruby, chunks, serial / RUBY_IDS_PER_CHUNK);
 
-    return ruby_array_at(ruby, chunk, serial % IDS_PER_CHUNK * SLOTS_PER_ID);
+    return ruby_array_at(ruby, chunk, serial % RUBY_IDS_PER_CHUNK * RUBY_SLOTS_PER_ID);
 }
 
 // rb_symbols_t holds the count of IDs, a table, and the array.

@@ -9,7 +9,6 @@
 #define VM_RACTORS     8
 #define VM_MAIN_RACTOR 32
 #define OBJSPACE_WORDS 256
-#define SMALLEST_SLOT  40
 // From the minor count on, in the object space's profile.
 enum {
     MINOR_COUNT,
@@ -75,7 +74,7 @@ static void read_pools(const struct ruby *ruby, struct ruby_vitals *vitals)
         const uint64_t *pool = &words[(heap->pools + i * heap->pool_size) / WORD];
 
         // Each pool starts with the size of its slots, which proves the table.
-        if (heap->pool_count > 1 && (uint16_t)pool[0] != SMALLEST_SLOT << i)
+        if (heap->pool_count > 1 && (uint16_t)pool[0] != RUBY_SMALLEST_SLOT << i)
             return;
         slots += pool[heap->slots / WORD] + (heap->tomb_slots ? pool[heap->tomb_slots / WORD] : 0);
         allocations += heap->pool_allocations ? pool[heap->pool_allocations / WORD] : 0;
@@ -98,16 +97,45 @@ static void read_collections(const struct ruby *ruby, struct ruby_vitals *vitals
                                        (heap->sweep_time ? words[heap->sweep_time / WORD] : 0));
 }
 
-struct ruby_vitals ruby_vitals_read(const struct ruby *ruby)
+static struct ruby_vitals read_heap(const struct ruby *ruby)
 {
+    const struct ruby_vm *vm = ruby->vm;
     struct ruby_vitals vitals = {-1, -1, -1, -1, -1, -1};
 
-    if (!ruby->vm)
-        return vitals;
-    vitals.threads = count_threads(ruby);
-    if (ruby->vm->walk.gc_counts && ruby_layout_is_exact(ruby->vm->layout, &ruby->vm->version)) {
+    if (vm && vm->walk.gc_counts && ruby_layout_is_exact(vm->layout, &vm->version)) {
         read_pools(ruby, &vitals);
         read_collections(ruby, &vitals);
     }
     return vitals;
+}
+
+struct ruby_vitals ruby_vitals_read(const struct ruby *ruby)
+{
+    struct ruby_vitals vitals = read_heap(ruby);
+
+    if (ruby->vm)
+        vitals.threads = count_threads(ruby);
+    return vitals;
+}
+
+struct counter_layout ruby_vitals_locate(const struct ruby *ruby)
+{
+    const struct walk_layout *walk = &ruby->vm->walk;
+    const struct heap_layout *heap = &ruby->vm->layout->heap;
+    const uint64_t object_space = walk->gc_flags - ruby->vm->layout->gc_flags;
+    struct counter_layout counters = {.gc_counts = walk->gc_counts, .gc_flags = walk->gc_flags};
+    const struct ruby_vitals vitals = read_heap(ruby);
+
+    if (vitals.allocations >= 0) {
+        counters.allocations =
+            object_space +
+            (heap->allocations ? heap->allocations : heap->pools + heap->pool_allocations);
+        counters.pool_count = heap->allocations ? 1 : heap->pool_count;
+        counters.pool_size = heap->pool_size;
+    }
+    if (vitals.gc_time_ns >= 0) {
+        counters.gc_ns[0] = walk->gc_counts + heap->time;
+        counters.gc_ns[1] = heap->sweep_time ? walk->gc_counts + heap->sweep_time : 0;
+    }
+    return counters;
 }

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "bpf/events.h"
+
 struct ruby;
 
 // Each is -1 if it is not known.
@@ -17,3 +19,5 @@ struct ruby_vitals {
 
 // All unknown unless `ruby` has a VM.
 struct ruby_vitals ruby_vitals_read(const struct ruby *ruby);
+// Where those that are known lie.
+struct counter_layout ruby_vitals_locate(const struct ruby *ruby);

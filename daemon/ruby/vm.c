@@ -9,6 +9,7 @@
 #include "ruby/object.h"
 #include "ruby/proof.h"
 #include "ruby/symbols.h"
+#include "ruby/vitals.h"
 
 #define WORD     sizeof(uint64_t)
 #define VM_WORDS 256
@@ -113,6 +114,7 @@ static const char *calibrate(const struct ruby *ruby, const struct ruby_image *i
         return "current thread";
     calibrate_thread_name(ruby, thread);
     calibrate_collector(ruby, thread);
+    ruby->vm->counters = ruby_vitals_locate(ruby);
     if (!ruby_layout_is_exact(ruby->vm->layout, &ruby->vm->version) &&
         !ruby_prove_stack(ruby, thread))
         return "stack frames";

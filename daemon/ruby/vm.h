@@ -15,6 +15,7 @@ struct ruby_vm {
     const struct ruby_layout *layout;
     struct ruby_version version;
     struct walk_layout walk;
+    struct counter_layout counters;
     struct elf_range code; // the interpreter's, as loaded
     struct elf_range data;
     uint64_t vm_variable;

@@ -31,7 +31,7 @@ struct labeller {
     GString *arguments; // the command line, from before any title
     const struct labels *labels;
     GHashTable *sample_labels; // by thread and endpoint
-    struct endpoints *endpoints;
+    struct class_cache *classes;
 };
 
 static void set(struct labeller *labeller, const char *key, const char *value)
@@ -61,13 +61,13 @@ struct labeller *labeller_new(pid_t pid)
     labeller->sample_labels =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, release_labels);
     labeller->arguments = g_string_new(NULL);
-    labeller->endpoints = endpoints_new();
+    labeller->classes = class_cache_new();
     return labeller;
 }
 
 void labeller_free(struct labeller *labeller)
 {
-    endpoints_free(labeller->endpoints);
+    class_cache_free(labeller->classes);
     g_hash_table_unref(labeller->sample_labels);
     labels_unref(labeller->labels);
     g_string_free(labeller->arguments, TRUE);
@@ -200,13 +200,30 @@ const struct labels *labeller_of_process(struct labeller *labeller, const struct
     return labeller->labels;
 }
 
+const struct labels *labeller_of_late(struct labeller *labeller, const struct ruby *ruby)
+{
+    refresh(labeller, ruby);
+    return labeller->labels;
+}
+
+char *labeller_class_name(struct labeller *labeller, const struct ruby *ruby, uint64_t klass,
+                          uint64_t key)
+{
+    const char *prefix = class_cache_prefix(labeller->classes, ruby, klass, key);
+
+    if (!prefix || !*prefix)
+        return g_strdup(prefix);
+    return g_str_has_suffix(prefix, ".") ? g_strdup("Class")
+                                         : g_strndup(prefix, strlen(prefix) - 1);
+}
+
 const struct labels *labeller_of_sample(struct labeller *labeller, const struct ruby *ruby,
                                         const struct raw_sample *sample)
 {
     refresh(labeller, ruby);
 
     g_autofree char *name = ruby_raw_text_to_utf8(ruby, &sample->thread_name);
-    g_autofree char *endpoint = endpoints_name(labeller->endpoints, ruby, sample);
+    g_autofree char *endpoint = endpoint_name(labeller->classes, ruby, sample);
     const char *thread = !*name && sample->tid == sample->pid ? "main" : name;
     // Both are valid UTF-8, which this byte is never part of.
     g_autofree char *key = g_strconcat(thread, "\xff", endpoint, NULL);

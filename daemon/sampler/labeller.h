@@ -15,7 +15,11 @@ void labeller_set_version(struct labeller *labeller, const struct ruby_version *
 // A fork starts with its parent's labels, and may be gone before it can be asked for its own.
 void labeller_inherit(struct labeller *labeller, const struct labeller *parent);
 
-// Both are borrowed, until the next call. The first reads the process afresh.
+// These are borrowed, until the next call. The first reads the process afresh.
 const struct labels *labeller_of_process(struct labeller *labeller, const struct ruby *ruby);
+const struct labels *labeller_of_late(struct labeller *labeller, const struct ruby *ruby);
 const struct labels *labeller_of_sample(struct labeller *labeller, const struct ruby *ruby,
                                         const struct raw_sample *sample);
+// A new string: "" for a class without a name. NULL if it cannot be read.
+char *labeller_class_name(struct labeller *labeller, const struct ruby *ruby, uint64_t klass,
+                          uint64_t key);

@@ -7,6 +7,8 @@
 #include "clock.h"
 #include "log.h"
 #include "sampler/mailbox.h"
+#include "sampler/probing.h"
+#include "sampler/reports.h"
 #include "sampler/scope.h"
 #include "sampler/subscriptions.h"
 #include "sampler/targets.h"
@@ -15,9 +17,11 @@
 // The kernel wakes us sooner for a frame that it has not seen before.
 #define DRAIN_INTERVAL_NS (200 * NS_PER_MS)
 // News of processes is let pile up for this long, so that a busy host cannot keep us awake.
-// A launched command's boot must show, hence less of it with roots.
+// A launched command's boot must show, and a fork must be probed soon, hence less of it then.
 #define HOST_NEWS_REST_NS   (20 * NS_PER_MS)
 #define SCOPED_NEWS_REST_NS (3 * NS_PER_MS)
+// A window opens even if some probes take longer than this to go in.
+#define MAX_ATTACH_NS       (10 * NS_PER_SECOND)
 #define HOTPLUG_INTERVAL_NS (10 * NS_PER_SECOND)
 
 struct sampler {
@@ -31,6 +35,7 @@ struct sampler {
     struct timers *timers;
     struct watch *watch;
     struct targets *targets;
+    struct probing *probing;
     struct ruby_stack *stack;
     GPtrArray *subscriptions;
     struct sampler_totals totals; // but for what the kernel counts
@@ -44,6 +49,7 @@ struct sampler {
 struct request {
     struct sampler *sampler;
     struct subscription *subscription;
+    int64_t deadline_ns;
     char *refusal;
     GPtrArray *reports;
     struct sampler_totals totals;
@@ -71,6 +77,8 @@ static void on_raw_sample(const struct raw_sample *raw, void *data)
     target_name_sample(target, raw, sampler->stack, &sample);
     count_sample(&sampler->totals, sampler->stack->flaws);
     subscriptions_deliver(sampler->subscriptions, PROFILE_CPU, &sample);
+    if (raw->gc != RAW_GC_NONE)
+        probing_take_gc_sample(sampler->probing, target, raw);
 }
 
 // Opens what exists once for each online CPU, and only then replaces what was open before.
@@ -112,18 +120,34 @@ static void warn_of_lost_forks(struct sampler *sampler)
     log_line("warning: there are more processes than the kernel's maps hold; some are not sampled");
 }
 
-// Returns when there will be more to do.
-static int64_t catch_up(struct sampler *sampler)
+// Returns when there will be more to do. With `edge_ns`, nothing from before the time that it is
+// set to is kept back.
+static int64_t catch_up_to(struct sampler *sampler, int64_t *edge_ns)
 {
-    const int64_t now = clock_now_ns();
+    int64_t now = clock_now_ns();
 
     follow_hotplug(sampler, now);
     warn_of_lost_forks(sampler);
     watch_drain(sampler->watch);
     kernel_drain(sampler->kernel);
 
-    const int64_t due = MIN(targets_update(sampler->targets), sampler->hotplug_due_ns);
+    int64_t due = targets_update(sampler->targets);
+    const int64_t probes_due =
+        probing_update(sampler->probing, edge_ns != NULL, edge_ns ? edge_ns : &now);
+
+    due = MIN(due, MIN(probes_due, sampler->hotplug_due_ns));
     return targets_any(sampler->targets) ? MIN(due, now + DRAIN_INTERVAL_NS) : due;
+}
+
+static int64_t catch_up(struct sampler *sampler)
+{
+    return catch_up_to(sampler, NULL);
+}
+
+static int64_t news_rest_ns(const struct sampler *sampler)
+{
+    return sampler->scoped || probing_is_active(sampler->probing) ? SCOPED_NEWS_REST_NS
+                                                                  : HOST_NEWS_REST_NS;
 }
 
 static void *run(void *data)
@@ -132,6 +156,7 @@ static void *run(void *data)
         MAILBOX,
         SAMPLES,
         NEWS,
+        PROBES,
         SOURCES
     };
     struct sampler *sampler = data;
@@ -147,12 +172,12 @@ static void *run(void *data)
             [MAILBOX] = {.fd = mailbox_fd(sampler->mailbox), .events = POLLIN},
             [SAMPLES] = {.fd = kernel_fd(sampler->kernel), .events = POLLIN},
             [NEWS] = {.fd = resting ? -1 : watch_fd(sampler->watch), .events = POLLIN},
+            [PROBES] = {.fd = probing_fd(sampler->probing), .events = POLLIN},
         };
 
         ppoll(sources, SOURCES, &timeout, NULL);
         if (sources[NEWS].revents)
-            rest_until =
-                clock_now_ns() + (sampler->scoped ? SCOPED_NEWS_REST_NS : HOST_NEWS_REST_NS);
+            rest_until = clock_now_ns() + news_rest_ns(sampler);
         if (sources[MAILBOX].revents)
             mailbox_serve(sampler->mailbox);
     }
@@ -198,6 +223,8 @@ struct sampler *sampler_start(const struct sampler_options *options, GError **er
     if (!sampler->kernel)
         return NULL;
     sampler->targets = targets_new(sampler->kernel);
+    sampler->probing =
+        probing_new(sampler->kernel, sampler->targets, sampler->subscriptions, options);
     scope_seed(sampler->kernel, options->roots, options->root_count);
     if (!cover_cpus(sampler, error))
         return NULL;
@@ -221,6 +248,7 @@ void sampler_stop(struct sampler *sampler)
     }
     timers_stop(sampler->timers);
     watch_stop(sampler->watch);
+    probing_free(sampler->probing);
     targets_free(sampler->targets);
     kernel_unload(sampler->kernel);
     mailbox_free(sampler->mailbox);
@@ -236,19 +264,32 @@ int64_t sampler_period_ns(const struct sampler *sampler)
 
 static uint64_t samples_lost(const struct sampler *sampler)
 {
-    return kernel_counters(sampler->kernel).samples_lost + sampler->totals.lost_process_gone;
+    return kernel_counters(sampler->kernel).samples_lost + sampler->totals.lost_process_gone +
+           probing_lost(sampler->probing);
 }
 
 static void subscribe(void *data)
 {
     const struct request *request = data;
-    struct subscription *subscription = request->subscription;
+    int64_t now_ns;
 
+    g_ptr_array_add(request->sampler->subscriptions, request->subscription);
+    catch_up_to(request->sampler, &now_ns);
+}
+
+static void open_window_if_ready(void *data)
+{
+    const struct request *request = data;
+    struct subscription *subscription = request->subscription;
+    int64_t now_ns;
+
+    if (!probing_is_ready(request->sampler->probing) && clock_now_ns() < request->deadline_ns)
+        return;
+    catch_up_to(request->sampler, &now_ns);
     subscription->lost_before = samples_lost(request->sampler);
-    subscription->from_ns = clock_now_ns();
+    subscription->from_ns = now_ns;
     subscription->to_ns = subscription->from_ns + MIN(subscription->interest.duration_ns,
                                                       INT64_MAX - subscription->from_ns);
-    g_ptr_array_add(request->sampler->subscriptions, subscription);
 }
 
 struct subscription *sampler_subscribe(struct sampler *sampler, const struct interest *interest,
@@ -261,7 +302,14 @@ struct subscription *sampler_subscribe(struct sampler *sampler, const struct int
         .from_ns = INT64_MAX,
         .outcome.notes = g_ptr_array_new_with_free_func(g_free),
     };
+    if (interest->kind != PROFILE_CPU) {
+        probing_load(sampler->probing, interest->kind);
+        request.deadline_ns = clock_now_ns() + MAX_ATTACH_NS;
+    }
     mailbox_call(sampler->mailbox, subscribe, &request);
+    while (mailbox_call(sampler->mailbox, open_window_if_ready, &request),
+           request.subscription->from_ns == INT64_MAX)
+        g_usleep(2 * G_TIME_SPAN_MILLISECOND);
     *from_ns = request.subscription->from_ns;
     return request.subscription;
 }
@@ -270,10 +318,13 @@ static void unsubscribe(void *data)
 {
     const struct request *request = data;
     struct subscription *subscription = request->subscription;
+    int64_t now_ns;
 
-    catch_up(request->sampler);
+    catch_up_to(request->sampler, &now_ns);
     subscription->outcome.lost = samples_lost(request->sampler) - subscription->lost_before;
     g_ptr_array_remove_fast(request->sampler->subscriptions, subscription);
+    if (subscription->interest.kind != PROFILE_CPU)
+        catch_up_to(request->sampler, &now_ns); // takes its probes out
 }
 
 struct outcome sampler_unsubscribe(struct sampler *sampler, struct subscription *subscription)
@@ -338,7 +389,7 @@ static void list_processes(void *data)
     struct request *request = data;
 
     catch_up(request->sampler);
-    request->reports = targets_report(request->sampler->targets);
+    request->reports = reports_make(request->sampler->targets);
 }
 
 GPtrArray *sampler_list_processes(struct sampler *sampler)

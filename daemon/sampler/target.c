@@ -18,7 +18,7 @@ void target_free(struct target *target)
     labeller_free(target->labeller);
     code_map_clear(&target->code_map);
     code_cache_free(target->code);
-    ruby_image_free(target->image);
+    ruby_image_unref(target->image);
     ruby_vm_unref(target->ruby.vm);
     g_free(target->reason);
     g_free(target);
@@ -37,7 +37,6 @@ static char *caveat_of(const struct ruby_vm *vm)
 void target_set_profiled(struct target *target, struct ruby_vm *vm,
                          const struct registration *registration)
 {
-    g_clear_pointer(&target->image, ruby_image_free);
     g_free(target->reason);
     target->reason = caveat_of(vm);
     target->status = PROCESS_PROFILING;
@@ -50,6 +49,7 @@ void target_set_profiled(struct target *target, struct ruby_vm *vm,
 
 void target_inherit(struct target *target, const struct target *parent)
 {
+    target->image = ruby_image_ref(parent->image);
     code_map_inherit(&target->code_map, &parent->code_map);
     labeller_inherit(target->labeller, parent->labeller);
 }

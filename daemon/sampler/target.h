@@ -15,9 +15,9 @@ struct target {
     enum process_status status;
     char *reason;
     int64_t found_ns;
+    struct ruby_image *image; // NULL until it is found
 
     // Until it is profiled:
-    struct ruby_image *image;
     int64_t next_attempt_ns;
     int64_t unproven_since_ns;
 

@@ -20,6 +20,7 @@ struct targets {
     GHashTable *parents;  // of the forks since the last update, by child
     bool rescan;
     uint64_t last_vm_id;
+    uint64_t version;
 };
 
 static void *key_of(pid_t pid)
@@ -35,7 +36,7 @@ static struct target *find(const struct targets *targets, pid_t pid)
 static void forget(struct targets *targets, pid_t pid)
 {
     g_hash_table_remove(targets->waiting, key_of(pid));
-    g_hash_table_remove(targets->by_pid, key_of(pid));
+    targets->version += g_hash_table_remove(targets->by_pid, key_of(pid));
 }
 
 static void on_mapped_code(void *data, pid_t pid, const struct mapping *mapping)
@@ -134,6 +135,7 @@ static struct target *adopt(struct targets *targets, pid_t pid,
     struct target *target = target_new(pid);
     target_set_profiled(target, relative->ruby.vm, registration);
     target_inherit(target, relative);
+    targets->version++;
     forget(targets, pid);
     g_hash_table_insert(targets->by_pid, key_of(pid), target);
     return target;
@@ -156,10 +158,12 @@ static bool start_profiling(struct targets *targets, struct target *target, GErr
 {
     const pid_t pid = target->ruby.memory.pid;
 
-    if (!target->image)
+    if (!target->image) {
         target->image = ruby_finder_search(targets->finder, pid, error);
-    if (!target->image)
-        return false;
+        if (!target->image)
+            return false;
+        targets->version++;
+    }
     labeller_set_version(target->labeller, &target->image->binary.version);
 
     const struct ruby ruby = {{pid}, ruby_vm_attach(pid, target->image, error)};
@@ -179,6 +183,7 @@ static bool start_profiling(struct targets *targets, struct target *target, GErr
         g_set_error(error, RBLOUPE_ERROR, ERROR_NO_PROCESS, "process %d has exited", pid);
     } else {
         target_set_profiled(target, ruby.vm, &registration);
+        targets->version++;
     }
     ruby_vm_unref(ruby.vm);
     return target->status == PROCESS_PROFILING;
@@ -251,7 +256,7 @@ static void examine(struct targets *targets, pid_t pid)
     }
     target = find(targets, pid);
     if (target && !target->instance) {
-        g_clear_pointer(&target->image, ruby_image_free); // it may be another by now
+        g_clear_pointer(&target->image, ruby_image_unref); // it may be another by now
     } else {
         forget(targets, pid);
         if (!kernel_scope_contains(targets->kernel, pid))
@@ -354,41 +359,23 @@ bool targets_any(const struct targets *targets)
     return g_hash_table_size(targets->by_pid) > 0;
 }
 
-static void report_free(void *item)
+uint64_t targets_version(const struct targets *targets)
 {
-    struct process_report *report = item;
-
-    labels_unref(report->labels);
-    g_free(report->reason);
-    g_free(report);
+    return targets->version;
 }
 
-static int compare_reports(const void *left, const void *right)
+struct target *targets_by_pid(const struct targets *targets, pid_t pid)
 {
-    return (*(struct process_report *const *)left)->pid -
-           (*(struct process_report *const *)right)->pid;
+    return find(targets, pid);
 }
 
-GPtrArray *targets_report(struct targets *targets)
+void targets_each(const struct targets *targets, void (*visit)(struct target *target, void *data),
+                  void *data)
 {
-    GPtrArray *reports = g_ptr_array_new_with_free_func(report_free);
     GHashTableIter all;
-    void *item;
+    void *target;
 
     g_hash_table_iter_init(&all, targets->by_pid);
-    while (g_hash_table_iter_next(&all, NULL, &item)) {
-        struct target *target = item;
-        struct process_report *report = g_new(struct process_report, 1);
-
-        *report = (struct process_report){
-            .pid = target->ruby.memory.pid,
-            .status = target->status,
-            .reason = g_strdup(target->reason),
-            .labels = labels_ref(labeller_of_process(target->labeller, &target->ruby)),
-            .vitals = ruby_vitals_read(&target->ruby),
-        };
-        g_ptr_array_add(reports, report);
-    }
-    g_ptr_array_sort(reports, compare_reports);
-    return reports;
+    while (g_hash_table_iter_next(&all, NULL, &target))
+        visit(target, data);
 }

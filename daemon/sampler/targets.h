@@ -27,5 +27,9 @@ bool targets_any(const struct targets *targets);
 
 // The process that the sample came from, or NULL if nothing is known of it any more.
 struct target *targets_find(struct targets *targets, const struct raw_sample *sample);
-// See sampler_list_processes().
-GPtrArray *targets_report(struct targets *targets);
+struct target *targets_by_pid(const struct targets *targets, pid_t pid);
+// `visit` must not drain or update.
+void targets_each(const struct targets *targets, void (*visit)(struct target *target, void *data),
+                  void *data);
+// Changes whenever a process comes, goes, or gains its interpreter or its VM.
+uint64_t targets_version(const struct targets *targets);

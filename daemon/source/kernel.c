@@ -26,6 +26,8 @@ struct kernel {
     struct ring_buffer *ring;
     raw_sample_fn receive;
     void *data;
+    raw_event_fn receive_event;
+    void *event_data;
     int64_t drain_until_ns;
 };
 
@@ -62,19 +64,46 @@ static void configure(struct rbloupe_bpf *bpf, bool scoped, uint32_t pid_namespa
     bpf_map__set_max_entries(bpf->maps.announced, slots);
     if (!scoped)
         bpf_map__set_max_entries(bpf->maps.scope, 1);
+    // Probes have an instance of their own, loaded when they are first wanted.
+    bpf_program__set_autoload(bpf->progs.on_probe, false);
+    bpf_map__set_max_entries(bpf->maps.slot_by_pid, 1);
+    bpf_map__set_max_entries(bpf->maps.slots, 1);
+    bpf_map__set_max_entries(bpf->maps.tallies, 1);
+}
+
+static bool is_whole(const struct raw_sample *sample, size_t size)
+{
+    const size_t head = offsetof(struct raw_sample, frames);
+
+    return size >= head && size == head + sample->depth * sizeof(struct raw_frame);
+}
+
+// Stops the drain, which samples that come faster than we name them would keep going.
+static int go_on_after(const struct kernel *kernel, const struct raw_sample *sample)
+{
+    return (int64_t)sample->time_ns > kernel->drain_until_ns ? -EAGAIN : 0;
 }
 
 static int on_record(void *data, void *record, size_t size)
 {
     const struct kernel *kernel = data;
-    const struct raw_sample *sample = record;
-    const size_t head = offsetof(struct raw_sample, frames);
 
-    if (size < head || size != head + sample->depth * sizeof(struct raw_frame))
+    if (!is_whole(record, size))
         return 0;
-    kernel->receive(sample, kernel->data);
-    // Stops the drain, which samples that come faster than we name them would keep going.
-    return (int64_t)sample->time_ns > kernel->drain_until_ns ? -EAGAIN : 0;
+    kernel->receive(record, kernel->data);
+    return go_on_after(kernel, record);
+}
+
+static int on_event(void *data, void *record, size_t size)
+{
+    const struct kernel *kernel = data;
+    const struct raw_event *event = record;
+    const struct raw_sample *sample = (const struct raw_sample *)(event + 1);
+
+    if (size < sizeof(*event) || !is_whole(sample, size - sizeof(*event)))
+        return 0;
+    kernel->receive_event(event, sample, kernel->event_data);
+    return go_on_after(kernel, sample);
 }
 
 static bool start(struct kernel *kernel, bool scoped, uint32_t pid_namespace)
@@ -122,6 +151,18 @@ void kernel_unload(struct kernel *kernel)
 const struct bpf_program *kernel_timer_program(const struct kernel *kernel)
 {
     return kernel->bpf->progs.on_timer;
+}
+
+const struct rbloupe_bpf *kernel_skeleton(const struct kernel *kernel)
+{
+    return kernel->bpf;
+}
+
+bool kernel_add_events(struct kernel *kernel, int ring_fd, raw_event_fn receive, void *data)
+{
+    kernel->receive_event = receive;
+    kernel->event_data = data;
+    return ring_buffer__add(kernel->ring, ring_fd, on_event, kernel) == 0;
 }
 
 int kernel_fd(const struct kernel *kernel)

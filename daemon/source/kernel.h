@@ -11,15 +11,21 @@
 
 struct kernel;
 struct bpf_program;
+struct rbloupe_bpf;
 
 // `sample` is valid during the call, as far as `frames[depth]`.
 typedef void (*raw_sample_fn)(const struct raw_sample *sample, void *data);
+typedef void (*raw_event_fn)(const struct raw_event *event, const struct raw_sample *sample,
+                             void *data);
 
 // Loads the programs and attaches those that follow fork, exec and exit.
 struct kernel *kernel_load(bool scoped, raw_sample_fn receive, void *data, GError **error);
 void kernel_unload(struct kernel *kernel);
 
 const struct bpf_program *kernel_timer_program(const struct kernel *kernel);
+const struct rbloupe_bpf *kernel_skeleton(const struct kernel *kernel);
+// From now on the probes' ring is watched and drained along with the timers'.
+bool kernel_add_events(struct kernel *kernel, int ring_fd, raw_event_fn receive, void *data);
 // Readable when samples should not wait.
 int kernel_fd(const struct kernel *kernel);
 // Hands over every sample taken before the call.

@@ -1,0 +1,153 @@
+// The records that the probes' BPF program and the daemon share.
+#pragma once
+
+#include <linux/types.h>
+
+#define PROBE_MAX_PROCESSES     1024
+#define PROBE_MAX_PLACES        48
+#define PROBE_UNWINDERS_PER_CPU 2
+#define PROBE_OPERANDS          2
+#define PROBE_TALLIES           (1U << 16)
+
+// What is attached, and rationed, as one.
+enum probe_kind {
+    PROBE_GC,
+    PROBE_ALLOC,
+    PROBE_EXCEPTIONS,
+    PROBE_REQUIRE,
+    PROBE_CALLS,
+    PROBE_RETURNS, // while these are on, calls are sent one by one instead of tallied
+    PROBE_KINDS,
+};
+
+#define PROBE_KIND_SHIFT 4
+
+// What a hit means, and what its operands are.
+enum probe_site {
+    SITE_MARK_BEGIN = PROBE_GC << PROBE_KIND_SHIFT,
+    SITE_MARK_END,
+    SITE_SWEEP_BEGIN,
+    SITE_SWEEP_END,
+    SITE_GC_START,
+    SITE_GC_STEP,
+    SITE_GC_SWEEP,
+    SITE_GC_RETURN,
+
+    SITE_NEW_OBJECT = PROBE_ALLOC << PROBE_KIND_SHIFT, // the class's name
+    SITE_NEW_STRING,
+    SITE_NEW_ARRAY,
+    SITE_NEW_HASH,
+    SITE_REFILLED,    // the first slot of a fresh page
+    SITE_SLOT_IN_USE, // by now that slot holds its object, and is not yet swept
+
+    SITE_RAISE_NAMED = PROBE_EXCEPTIONS << PROBE_KIND_SHIFT, // the class's name
+    SITE_RAISE,                                              // the exception
+
+    SITE_REQUIRE_NAMED = PROBE_REQUIRE << PROBE_KIND_SHIFT, // the feature, as a C string
+    SITE_REQUIRE,                                           // as a Ruby string
+    SITE_REQUIRE_END,
+    SITE_REQUIRE_RESULT, // 1 if it loaded something
+
+    SITE_METHOD_ENTRY = PROBE_CALLS << PROBE_KIND_SHIFT,
+    SITE_C_ENTRY, // the names of the class and the method
+
+    SITE_METHOD_RETURN = PROBE_RETURNS << PROBE_KIND_SHIFT,
+    SITE_C_RETURN, // likewise
+};
+
+enum operand_form {
+    OPERAND_NONE,
+    OPERAND_REGISTER,
+    OPERAND_MEMORY, // at the register plus `offset`
+};
+
+struct probe_operand {
+    __u8 form;
+    __u8 word; // the register's, among those that the kernel saved
+    __s16 offset;
+};
+
+// Linux 5.10 has no attach cookies, so a hit is told by its address.
+struct probe_place {
+    __u32 address; // the low half
+    __u32 site;
+    struct probe_operand operands[PROBE_OPERANDS];
+};
+
+#define COUNTER_POOLS 5
+
+// Where the VM counts objects and the collector's time. Addresses; each is 0 if unknown.
+struct counter_layout {
+    __u64 allocations; // of the first size pool, or of all
+    __u64 gc_ns[2];    // marking and sweeping, or only their sum
+    __u64 gc_counts;
+    __u64 gc_flags;
+    __u32 pool_count;
+    __u32 pool_size;
+};
+
+struct raw_counters {
+    __u64 allocations[COUNTER_POOLS];
+    __u64 gc_ns[2];
+    __u64 collections[2]; // minor, major
+    __u32 gc_flags;
+    __u32 padding;
+};
+
+// The daemon sets the first four, and the kernel the rest.
+struct probe_gate {
+    __u32 is_open;
+    __u32 interval;   // one hit in this many, on average, has its stack walked
+    __u64 allowed_ns; // once more is spent, the daemon is woken
+    __u64 opened_ns;
+    __u64 spent_ns; // of the target's CPU, walks included
+    __u64 walk_ns;
+    __u64 walks;
+    __u64 hits; // while it was open
+    __u64 due;  // the hit, or the allocation, to walk next; 0 if none is chosen yet
+};
+
+// One probed process. The daemon has these mapped, and steers the probes through them.
+struct probe_slot {
+    __u64 instance; // of the registration that it describes
+    struct counter_layout counters;
+    __u64 loaded_features; // address of the VM's variable; 0 if unknown
+    __u64 symbol_names;
+    __u32 singleton_flag;
+    __u32 place_count;
+    struct probe_place places[PROBE_MAX_PLACES];
+    struct probe_gate gates[PROBE_KINDS];
+    __u64 last_hit_ns;
+    __u32 last_tid;
+    __u32 shortest_gap_ns; // between two hits on one thread, which bounds the cost of a trap
+    __u64 fresh_slot;      // from SITE_REFILLED
+};
+
+// Calls with one stack, after the first, which is sent.
+struct probe_tally {
+    __u64 key; // 0 if free
+    __u64 count;
+};
+
+enum event_flag {
+    EVENT_HAS_STACK = 1 << 0,
+    EVENT_OVER_BUDGET = 1 << 1,
+    EVENT_IS_UNSEEN = 1 << 2,    // the chosen object was one that fires no probe
+    EVENT_IS_SINGLETON = 1 << 3, // the C method
+    EVENT_IS_INTERNAL = 1 << 4,  // the object has no class
+};
+
+// Comes before a raw_sample.
+struct raw_event {
+    __u32 site;
+    __u32 flags;
+    __u64 hits;
+    __u64 context; // the fiber's execution context
+    __u64 frame;   // its innermost control frame; deeper calls lie lower
+    __u64 object;
+    __u64 value; // a class, a size pool, a result or a count of features, by site
+    __u64 key;   // of the class, as in a raw_entry_point, or of the tally
+    struct raw_counters counters;
+    char name[256]; // of a class or feature
+    char method[128];
+};

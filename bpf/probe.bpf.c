@@ -1,0 +1,365 @@
+// Runs at every probe in a Ruby: USDT sites and the interpreter's own functions alike.
+//
+// A hit is counted, and most end there. Those that the gate lets through are sent, with the stack
+// if it is of use. Nothing hooks a return by rewriting the return address: fibers and longjmp would
+// lose it, and the target with it. The `ret` instructions are probed instead.
+#include "bpf/callee.h"
+#include "bpf/tally.h"
+#include "bpf/walk/counters.h"
+
+// What a trap is taken to cost, outside this program, until hits come close enough to show it.
+#define MAX_TRAP_NS 3000
+#define MIN_TRAP_NS 300
+// Over the allowance, until the daemon has decided.
+#define STOPGAP_INTERVAL 32
+
+enum verdict {
+    VERDICT_SKIP,
+    VERDICT_BARE, // sent without a stack
+    VERDICT_LEAF,
+    VERDICT_WALK,
+    VERDICT_WALK_UNSEEN,
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, PROBE_MAX_PROCESSES);
+    __type(key, __u32);
+    __type(value, __u32);
+} slot_by_pid SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, PROBE_MAX_PROCESSES);
+    __type(key, __u32);
+    __type(value, struct probe_slot);
+} slots SEC(".maps");
+
+static __always_inline struct probe_gate *gate_of(struct probe_slot *slot, __u32 site)
+{
+    __u64 kind = site >> PROBE_KIND_SHIFT;
+
+    WALK_OPAQUE(kind);
+    return &slot->gates[kind < PROBE_KINDS ? kind : 0];
+}
+
+// Random, so that no loop in the target can keep step with it.
+static __always_inline __u64 next_interval(const struct probe_gate *gate)
+{
+    const bool is_overdrawn =
+        gate->spent_ns > gate->allowed_ns && gate->interval < STOPGAP_INTERVAL;
+    const __u32 mean = is_overdrawn ? STOPGAP_INTERVAL : gate->interval;
+
+    return mean > 1 ? 1 + bpf_get_prandom_u32() % (2 * mean - 1) : 1;
+}
+
+static __always_inline bool is_due(struct probe_gate *gate)
+{
+    if (gate->hits < gate->due && (gate->interval > 1 || gate->spent_ns > gate->allowed_ns))
+        return false;
+    gate->due = gate->hits + next_interval(gate);
+    return true;
+}
+
+// Chooses among all objects, by the VM's count, and not among hits: some objects fire two probes,
+// and some none. The probe comes just before its object is counted.
+static __always_inline enum verdict choose_object(const struct probe_slot *slot,
+                                                  struct probe_gate *gate)
+{
+    __u64 count;
+
+    if (!memory_read(NULL, slot->counters.allocations, &count, sizeof(count)))
+        return VERDICT_SKIP;
+    if (!gate->due)
+        gate->due = count + next_interval(gate);
+    if (gate->due > count + 1)
+        return VERDICT_SKIP;
+    const bool is_seen = gate->due == count + 1;
+    gate->due = count + is_seen + next_interval(gate);
+    return is_seen ? VERDICT_WALK : VERDICT_WALK_UNSEEN;
+}
+
+// Returns an enum verdict.
+__noinline int probe_judge(__u32 index, __u32 site)
+{
+    struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
+
+    if (!slot)
+        return VERDICT_SKIP;
+    struct probe_gate *gate = gate_of(slot, site);
+
+    switch (site) {
+    case SITE_MARK_END:
+    case SITE_SWEEP_END:
+    case SITE_GC_SWEEP:
+    case SITE_GC_RETURN:
+    case SITE_REQUIRE_END:
+    case SITE_REQUIRE_RESULT:
+        return VERDICT_BARE;
+    case SITE_SWEEP_BEGIN:
+    case SITE_GC_STEP:
+        return is_due(gate) ? VERDICT_WALK : VERDICT_BARE;
+    case SITE_NEW_OBJECT:
+    case SITE_NEW_STRING:
+    case SITE_NEW_ARRAY:
+    case SITE_NEW_HASH:
+        return choose_object(slot, gate);
+    case SITE_SLOT_IN_USE:
+        return slot->fresh_slot ? VERDICT_BARE : VERDICT_SKIP;
+    case SITE_REFILLED:
+    case SITE_RAISE_NAMED:
+    case SITE_RAISE:
+        return is_due(gate) ? VERDICT_WALK : VERDICT_SKIP;
+    case SITE_METHOD_ENTRY:
+    case SITE_C_ENTRY:
+    case SITE_METHOD_RETURN:
+    case SITE_C_RETURN:
+        return slot->gates[PROBE_RETURNS].is_open ? VERDICT_LEAF : VERDICT_WALK;
+    default:
+        return VERDICT_WALK;
+    }
+}
+
+static __always_inline void note_object(__u32 cpu, struct walk *walk, __u64 value)
+{
+    struct ruby_object object;
+
+    walk->event.object = value;
+    if (!walk_object(NULL, &walk->layout, value, &object) || !object.words[0])
+        return;
+    if (walk_type(&object) == RUBY_T_IMEMO || !object.words[OBJECT_CLASS])
+        walk->event.flags |= EVENT_IS_INTERNAL;
+    else
+        unwind_note_class(cpu, object.words[OBJECT_CLASS]);
+}
+
+static __always_inline void note_slot_size(struct raw_event *event, __u64 address)
+{
+    __u64 page;
+    __u16 size;
+
+    event->object = address;
+    if (memory_read(NULL, address & -(__u64)RUBY_PAGE_SIZE, &page, sizeof(page)) &&
+        memory_read(NULL, page, &size, sizeof(size)))
+        event->value = size;
+}
+
+static __always_inline void note_string(struct walk *walk, __u64 value)
+{
+    struct ruby_object string;
+    struct ruby_bytes bytes;
+
+    if (!walk_object(NULL, &walk->layout, value, &string) ||
+        !walk_string(&walk->layout, &string, &bytes))
+        return;
+    __u64 size = bytes.length;
+    WALK_OPAQUE(size);
+    if (size > sizeof(walk->event.name) - 1)
+        size = sizeof(walk->event.name) - 1;
+    memory_read(NULL, bytes.address, walk->event.name, size);
+}
+
+static __always_inline void note_feature_count(const struct probe_slot *slot, struct walk *walk)
+{
+    struct ruby_object features;
+    __u64 value;
+
+    if (memory_read(NULL, slot->loaded_features, &value, sizeof(value)) &&
+        walk_object(NULL, &walk->layout, value, &features) &&
+        !(features.words[0] & RUBY_ARRAY_EMBEDDED))
+        walk->event.value = features.words[ARRAY_LENGTH];
+}
+
+// Fills in what the site has to say.
+__noinline int probe_describe(__u32 cpu, __u32 index, __u64 first, __u64 second)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+    struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
+
+    if (!unwinder || !slot)
+        return 0;
+    struct raw_event *event = &unwinder->walk.event;
+    const __u32 site = event->site;
+
+    if (site == SITE_NEW_OBJECT || site == SITE_RAISE_NAMED || site == SITE_REQUIRE_NAMED ||
+        site == SITE_C_ENTRY || site == SITE_C_RETURN)
+        bpf_probe_read_user_str(event->name, sizeof(event->name), (const void *)first);
+    if (site == SITE_C_ENTRY || site == SITE_C_RETURN) {
+        bpf_probe_read_user_str(event->method, sizeof(event->method), (const void *)second);
+        callee_find(cpu, slot->symbol_names, second, slot->singleton_flag);
+    } else if (site == SITE_REFILLED) {
+        note_slot_size(event, first);
+        slot->fresh_slot = first;
+    } else if (site == SITE_SLOT_IN_USE || site == SITE_RAISE) {
+        note_object(cpu, &unwinder->walk, site == SITE_RAISE ? first : slot->fresh_slot);
+        if (site == SITE_SLOT_IN_USE)
+            slot->fresh_slot = 0;
+    } else if (site == SITE_REQUIRE) {
+        note_string(&unwinder->walk, first);
+    } else if (site == SITE_REQUIRE_NAMED || site == SITE_REQUIRE_END) {
+        note_feature_count(slot, &unwinder->walk);
+    } else if (site == SITE_REQUIRE_RESULT) {
+        event->value = (__u32)first;
+    }
+    return 0;
+}
+
+// Starts the event and takes the sample. Returns whether they are worth sending.
+__noinline int probe_begin(__u32 cpu, __u32 index, __u32 site, __u32 verdict, __u64 ip)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+    struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
+
+    if (!unwinder || !slot)
+        return false;
+    const struct probe_gate *gate = gate_of(slot, site);
+    struct raw_event *event = &unwinder->walk.event;
+    const __u32 steps = verdict == VERDICT_BARE   ? 0
+                        : verdict == VERDICT_LEAF ? WALK_BATCH
+                                                  : WALK_MAX_STEPS;
+
+    __builtin_memset(event, 0, sizeof(*event));
+    event->site = site;
+    event->hits = gate->hits;
+    event->key = gate->opened_ns; // keeps a tally apart from those of an earlier window
+    event->flags =
+        (steps ? EVENT_HAS_STACK : 0) | (verdict == VERDICT_WALK_UNSEEN ? EVENT_IS_UNSEEN : 0);
+    if (unwind_take(cpu, current_pid(), ip, steps)) {
+        event->context = unwinder->thread.context_address;
+        event->frame = unwinder->walk.leaf;
+    }
+    unwinder->walk.sample.gc = RAW_GC_NONE;
+    if (gate->spent_ns > gate->allowed_ns) {
+        event->flags |= EVENT_OVER_BUDGET;
+        unwinder->has_news = true;
+    }
+    return unwinder->walk.sample.instance == slot->instance &&
+           (site >= SITE_METHOD_ENTRY || walk_counters(NULL, &slot->counters, &event->counters));
+}
+
+// Returns the place's index, or -1.
+__noinline int probe_find_place(__u32 index, __u32 address)
+{
+    const struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
+
+    for (int i = 0; slot && i < PROBE_MAX_PLACES && i < (int)slot->place_count; i++) {
+        if (slot->places[i].address == address)
+            return i;
+    }
+    return -1;
+}
+
+// This program stays on its CPU but may be preempted by itself, so each CPU has a spare unwinder.
+// Returns the index of one that the caller must release, or -1.
+__noinline int probe_claim_unwinder(__u32 cpu)
+{
+    for (__u32 spare = 0; spare < PROBE_UNWINDERS_PER_CPU; spare++) {
+        const __u32 index = cpu * PROBE_UNWINDERS_PER_CPU + spare;
+        struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &index);
+
+        if (!unwinder)
+            break;
+        __sync_fetch_and_add(&unwinder->users, 1);
+        if (*(volatile __u32 *)&unwinder->users == 1)
+            return (int)index;
+        __sync_fetch_and_add(&unwinder->users, -1);
+    }
+    __sync_fetch_and_add(&counters.samples_lost, 1);
+    return -1;
+}
+
+static __always_inline __u64 read_operand(const __u64 *registers,
+                                          const struct probe_operand *operand)
+{
+    __u64 value = 0;
+
+    if (operand->form != OPERAND_NONE)
+        bpf_probe_read_kernel(&value, sizeof(value), registers + operand->word);
+    if (operand->form == OPERAND_MEMORY)
+        memory_read(NULL, value + operand->offset, &value, sizeof(value));
+    return value;
+}
+
+static __always_inline void send(const __u64 *registers, __u32 index,
+                                 const struct probe_place *place, enum verdict verdict)
+{
+    const __u32 cpu = probe_claim_unwinder(bpf_get_smp_processor_id());
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+    const __u32 site = place->site;
+
+    if (!unwinder)
+        return;
+    if (probe_begin(cpu, index, site, verdict, registers[ARCH_IP_WORD])) {
+        if (site == SITE_C_ENTRY || site == SITE_C_RETURN)
+            callee_gather(unwinder, registers);
+        probe_describe(cpu, index, read_operand(registers, &place->operands[0]),
+                       read_operand(registers, &place->operands[1]));
+        if (site >= SITE_METHOD_ENTRY && verdict == VERDICT_WALK)
+            tally_call(cpu);
+        else
+            unwind_send(cpu);
+    }
+    __sync_fetch_and_add(&unwinder->users, -1);
+}
+
+// A trap's cost differs fivefold between machines. It matters only when hits come thick and fast,
+// and then the shortest gap between two is a trap at its quickest.
+__noinline int probe_charge(__u32 index, __u32 site, __u64 start_ns, __u32 has_walked)
+{
+    struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
+    const __u32 tid = bpf_get_current_pid_tgid();
+
+    if (!slot)
+        return 0;
+    struct probe_gate *gate = gate_of(slot, site);
+    const __u64 gap = start_ns - slot->last_hit_ns;
+
+    if (!slot->shortest_gap_ns)
+        slot->shortest_gap_ns = MAX_TRAP_NS;
+    if (tid == slot->last_tid && gap < slot->shortest_gap_ns && gap >= MIN_TRAP_NS)
+        slot->shortest_gap_ns = gap;
+    slot->last_tid = tid;
+    slot->last_hit_ns = bpf_ktime_get_ns();
+
+    // Beyond this, the thread was preempted.
+    const __u64 most = 1000000;
+    const __u64 spent = slot->last_hit_ns - start_ns < most ? slot->last_hit_ns - start_ns : most;
+    gate->spent_ns += spent + slot->shortest_gap_ns * 3 / 2;
+    if (has_walked) {
+        gate->walk_ns += spent;
+        gate->walks++;
+    }
+    return 0;
+}
+
+// The context is the target's registers.
+SEC("uprobe")
+int on_probe(const __u64 *registers)
+{
+    const __u64 start_ns = bpf_ktime_get_ns();
+    const __u32 pid = current_pid();
+    const __u32 *found = bpf_map_lookup_elem(&slot_by_pid, &pid);
+
+    if (!found)
+        return 0;
+    const __u32 index = *found;
+    struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
+    __u64 at = (__u32)probe_find_place(index, registers[ARCH_IP_WORD]);
+
+    WALK_OPAQUE(at);
+    if (!slot || at >= PROBE_MAX_PLACES)
+        return 0;
+    const struct probe_place *place = &slot->places[at];
+    struct probe_gate *gate = gate_of(slot, place->site);
+    __u32 verdict = VERDICT_SKIP;
+
+    if (gate->is_open) {
+        __sync_fetch_and_add(&gate->hits, 1);
+        verdict = probe_judge(index, place->site);
+    }
+    if (verdict != VERDICT_SKIP)
+        send(registers, index, place, verdict);
+    probe_charge(index, place->site, start_ns, verdict >= VERDICT_WALK);
+    return 0;
+}

@@ -1,0 +1,252 @@
+#include "ruby/sites.h"
+
+#include <string.h>
+
+#include "bpf/arch.h"
+#include "process/elf_sites.h"
+
+#define MAX_POINTS 6
+
+enum point_flag {
+    AT_RETURNS = 1 << 0, // with the result as its operand
+    OPTIONAL = 1 << 1,
+};
+
+struct point {
+    const char *name;
+    enum probe_site site;
+    uint8_t operands; // of a USDT probe, how many; of a function, which argument, from 1
+    uint8_t flags;
+};
+
+struct recipe {
+    enum site_source source;
+    bool (*fits)(const struct ruby_layout *layout); // NULL if it fits all
+    struct point points[MAX_POINTS];
+};
+
+static bool times_phases_apart(const struct ruby_layout *layout)
+{
+    return layout->heap.sweep_time;
+}
+
+static bool times_phases_together(const struct ruby_layout *layout)
+{
+    return layout->heap.time && !layout->heap.sweep_time;
+}
+
+static bool counts_by_pool(const struct ruby_layout *layout)
+{
+    return layout->heap.pool_allocations;
+}
+
+static bool counts_in_one_place(const struct ruby_layout *layout)
+{
+    return layout->heap.allocations;
+}
+
+// For each kind, the first whose points the file has is used. Allocations come first because their
+// probes are hit most, and the kernel looks a hit up in this order.
+// clang-format off
+static const struct recipe recipes[] = {
+    {SOURCE_UPROBE, counts_by_pool, {
+        {"newobj_cache_miss", SITE_REFILLED, 0, AT_RETURNS},
+        {"newobj_cache_miss", SITE_SLOT_IN_USE, 0, 0},
+        {"gc_sweep", SITE_SLOT_IN_USE, 0, OPTIONAL}}},
+    {SOURCE_USDT, counts_in_one_place, {
+        {"string__create", SITE_NEW_STRING, 0, 0},
+        {"array__create", SITE_NEW_ARRAY, 0, 0},
+        {"hash__create", SITE_NEW_HASH, 0, 0},
+        {"object__create", SITE_NEW_OBJECT, 1, 0}}},
+    // Unlike the USDT probes, the functions show each step of incremental marking.
+    {SOURCE_UPROBE, times_phases_apart, {
+        {"gc_start", SITE_GC_START, 0, 0},
+        {"gc_start", SITE_GC_RETURN, 0, AT_RETURNS | OPTIONAL},
+        {"gc_continue", SITE_GC_STEP, 0, 0},
+        {"gc_rest", SITE_GC_STEP, 0, OPTIONAL}}},
+    {SOURCE_UPROBE, times_phases_together, {
+        {"gc_start", SITE_GC_START, 0, 0},
+        {"gc_start", SITE_GC_RETURN, 0, AT_RETURNS | OPTIONAL},
+        {"gc_continue", SITE_GC_STEP, 0, 0},
+        {"gc_rest", SITE_GC_STEP, 0, OPTIONAL},
+        {"gc_marks_continue", SITE_GC_STEP, 0, OPTIONAL},
+        {"gc_sweep", SITE_GC_SWEEP, 0, 0}}},
+    {SOURCE_USDT, NULL, {
+        {"gc__mark__begin", SITE_MARK_BEGIN, 0, 0},
+        {"gc__mark__end", SITE_MARK_END, 0, 0},
+        {"gc__sweep__begin", SITE_SWEEP_BEGIN, 0, 0},
+        {"gc__sweep__end", SITE_SWEEP_END, 0, 0}}},
+    {SOURCE_USDT, NULL, {{"raise", SITE_RAISE_NAMED, 1, 0}}},
+    {SOURCE_UPROBE, NULL, {{"setup_exception", SITE_RAISE, 3, 0}}},
+    {SOURCE_USDT, NULL, {
+        {"require__entry", SITE_REQUIRE_NAMED, 1, 0},
+        {"require__return", SITE_REQUIRE_END, 0, 0}}},
+    {SOURCE_UPROBE, NULL, {
+        {"require_internal", SITE_REQUIRE, 2, 0},
+        {"require_internal", SITE_REQUIRE_RESULT, 0, AT_RETURNS}}},
+    {SOURCE_USDT, NULL, {
+        {"cmethod__entry", SITE_C_ENTRY, 2, 0},
+        {"method__entry", SITE_METHOD_ENTRY, 0, 0}}},
+    {SOURCE_USDT, NULL, {
+        {"cmethod__return", SITE_C_RETURN, 2, 0},
+        {"method__return", SITE_METHOD_RETURN, 0, 0}}},
+};
+// clang-format on
+
+struct function_symbol {
+    const char *name; // the file's
+    struct elf_range range;
+};
+
+struct search {
+    const struct elf_file *file;
+    GArray *notes;
+    GArray *functions; // of struct function_symbol: those that some recipe names
+    struct ruby_sites *found;
+};
+
+// A compiler may make copies of a function that lack an argument or an opening test, and moves its
+// unlikely parts elsewhere.
+static bool is_form_of(const char *symbol, const char *name)
+{
+    const size_t size = strlen(name);
+
+    return strncmp(symbol, name, size) == 0 &&
+           (!symbol[size] || (symbol[size] == '.' && !strstr(symbol + size, ".cold")));
+}
+
+static void keep_if_named(const char *symbol, struct elf_range range, void *data)
+{
+    const struct search *search = data;
+
+    search->found->has_symbols = true;
+    for (const struct recipe *recipe = recipes; recipe < recipes + G_N_ELEMENTS(recipes);
+         recipe++) {
+        for (size_t i = 0; recipe->source == SOURCE_UPROBE && i < MAX_POINTS; i++) {
+            const char *name = recipe->points[i].name;
+            if (name && name[0] == symbol[0] && is_form_of(symbol, name)) {
+                g_array_append_val(search->functions, ((struct function_symbol){symbol, range}));
+                return;
+            }
+        }
+    }
+}
+
+static bool add_site(const struct search *search, struct probe_place place, uint64_t address,
+                     uint64_t semaphore)
+{
+    const struct elf_range code = elf_file_segments(search->file)->code;
+    const uint64_t offset = elf_file_offset(search->file, address);
+    const uint64_t semaphore_offset = semaphore ? elf_file_offset(search->file, semaphore) : 0;
+    struct ruby_sites *found = search->found;
+
+    if (found->count == PROBE_MAX_PLACES || address - code.start >= code.size ||
+        offset > UINT32_MAX || semaphore_offset > UINT32_MAX)
+        return false;
+    place.address = (uint32_t)address;
+    for (uint32_t i = 0; i < found->count; i++) {
+        if (found->sites[i].place.address == place.address) // an alias, or a folded function
+            return found->sites[i].place.site == place.site;
+    }
+    found->sites[found->count++] =
+        (struct ruby_site){place, (uint32_t)offset, (uint32_t)semaphore_offset};
+    return true;
+}
+
+static bool add_notes(const struct search *search, const struct point *point)
+{
+    bool has_any = false;
+
+    for (guint i = 0; i < search->notes->len; i++) {
+        const struct usdt_note *note = &g_array_index(search->notes, struct usdt_note, i);
+        struct probe_place place = {.site = point->site};
+
+        if (!g_str_equal(note->provider, "ruby") || !g_str_equal(note->name, point->name))
+            continue;
+        search->found->has_usdt = has_any = true;
+        for (size_t operand = 0; operand < point->operands; operand++) {
+            if (!usdt_operand(note->arguments, operand, &place.operands[operand]))
+                return false;
+        }
+        if (!add_site(search, place, note->address, note->semaphore))
+            return false;
+    }
+    return has_any;
+}
+
+static bool add_returns(const struct search *search, const struct point *point,
+                        struct elf_range function)
+{
+    const struct probe_place place = {.site = point->site,
+                                      .operands = {{OPERAND_REGISTER, ARCH_RESULT_WORD, 0}}};
+    g_autoptr(GArray) returns = elf_returns(search->file, function);
+
+    for (guint i = 0; i < returns->len; i++) {
+        if (!add_site(search, place, g_array_index(returns, uint64_t, i), 0))
+            return false;
+    }
+    return returns->len > 0;
+}
+
+static bool add_functions(const struct search *search, const struct point *point)
+{
+    static const uint8_t argument_words[] = ARCH_ARGUMENT_WORDS;
+    struct probe_place place = {.site = point->site};
+    bool has_any = false;
+
+    if (point->operands)
+        place.operands[0] =
+            (struct probe_operand){OPERAND_REGISTER, argument_words[point->operands - 1], 0};
+    for (guint i = 0; i < search->functions->len; i++) {
+        const struct function_symbol *function =
+            &g_array_index(search->functions, struct function_symbol, i);
+        const char *suffix = function->name + strlen(point->name);
+
+        if (!is_form_of(function->name, point->name))
+            continue;
+        // Only a function that is merely renamed is sure to have its arguments in place.
+        if (point->operands && *suffix && !g_str_has_prefix(suffix, ".lto_priv."))
+            return false;
+        if (point->flags & AT_RETURNS ? !add_returns(search, point, function->range)
+                                      : !add_site(search, place, function->range.start, 0))
+            return false;
+        has_any = true;
+    }
+    return has_any;
+}
+
+static bool follow(const struct search *search, const struct recipe *recipe)
+{
+    for (const struct point *point = recipe->points;
+         point < recipe->points + MAX_POINTS && point->name; point++) {
+        if (!(recipe->source == SOURCE_USDT ? add_notes : add_functions)(search, point) &&
+            !(point->flags & OPTIONAL))
+            return false;
+    }
+    return true;
+}
+
+void ruby_sites_find(const struct elf_file *file, const struct ruby_version *version,
+                     struct ruby_sites *sites)
+{
+    const struct ruby_layout *layout = ruby_layout_nearest(version);
+    g_autoptr(GArray) notes = elf_usdt_notes(file);
+    g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function_symbol));
+    struct search search = {file, notes, functions, sites};
+
+    elf_file_each_function(file, keep_if_named, &search);
+    for (size_t i = 0; layout && i < G_N_ELEMENTS(recipes); i++) {
+        const struct recipe *recipe = &recipes[i];
+        const enum probe_kind kind = recipe->points[0].site >> PROBE_KIND_SHIFT;
+        const uint32_t count_before = sites->count;
+
+        // A later version's functions may have other arguments.
+        if (sites->sources[kind] || (recipe->fits && !recipe->fits(layout)) ||
+            (recipe->source == SOURCE_UPROBE && !ruby_layout_is_exact(layout, version)))
+            continue;
+        if (follow(&search, recipe))
+            sites->sources[kind] = recipe->source;
+        else
+            sites->count = count_before;
+    }
+}

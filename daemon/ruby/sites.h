@@ -1,0 +1,29 @@
+// Where an interpreter can be probed for each kind of event: by USDT, or at its own functions.
+#pragma once
+
+#include "bpf/events.h"
+#include "process/elf_file.h"
+#include "ruby/layout.h"
+
+enum site_source {
+    SOURCE_NONE,
+    SOURCE_USDT,
+    SOURCE_UPROBE,
+};
+
+struct ruby_site {
+    struct probe_place place; // with the file's own address
+    uint32_t offset;          // in the file, like `semaphore`, which is 0 if there is none
+    uint32_t semaphore;
+};
+
+struct ruby_sites {
+    bool has_usdt;
+    bool has_symbols;
+    enum site_source sources[PROBE_KINDS];
+    uint32_t count;
+    struct ruby_site sites[PROBE_MAX_PLACES];
+};
+
+void ruby_sites_find(const struct elf_file *file, const struct ruby_version *version,
+                     struct ruby_sites *sites);

@@ -1,0 +1,7 @@
+// The targets, described for other threads.
+#pragma once
+
+#include "sampler/targets.h"
+
+// See sampler_list_processes().
+GPtrArray *reports_make(const struct targets *targets);

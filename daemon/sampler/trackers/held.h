@@ -1,0 +1,17 @@
+// A named stack with its labels, kept beyond the call that delivered it.
+#pragma once
+
+#include "profile/sample.h"
+
+struct held {
+    uint32_t pid;
+    uint32_t tid;
+    const struct labels *labels;
+    uint32_t depth;
+    const struct frame *frames[]; // leaf first
+};
+
+// Copies the sample's stack under a `leaf`, which may be NULL.
+struct held *held_new(const struct sample *sample, const struct frame *leaf);
+void held_set_label(struct held *held, const char *key, const char *value);
+void held_free(struct held *held);

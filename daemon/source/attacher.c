@@ -1,0 +1,141 @@
+#include "source/attacher.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+// They spend their time waiting for grace periods, which they can share.
+#define ATTACHING_THREADS 4
+#define DETACHING_THREADS 32
+
+struct attacher {
+    const struct probes *probes;
+    GThreadPool *attaching;
+    GThreadPool *detaching;
+    GMutex lock; // of every attachment's state
+    int news_fd;
+};
+
+// Reference-counted: its owner has one, and so has the pool that it waits in.
+struct attachment {
+    struct attacher *attacher;
+    struct uprobe_list list;
+    struct uprobes *uprobes;
+    enum attachment_state state;
+    int error;
+};
+
+// Returns false if it was stopped before it could leave its pending state.
+static bool advance(struct attachment *attachment, enum attachment_state state)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&attachment->attacher->lock);
+
+    if (attachment->state == ATTACHMENT_LEAVING && state != ATTACHMENT_GONE)
+        return false;
+    attachment->state = state;
+    eventfd_write(attachment->attacher->news_fd, 1);
+    return true;
+}
+
+static void detach(void *item, void *data G_GNUC_UNUSED)
+{
+    struct attachment *attachment = item;
+
+    uprobes_detach(attachment->uprobes);
+    advance(attachment, ATTACHMENT_GONE);
+    g_atomic_rc_box_release(attachment);
+}
+
+static void attach(void *item, void *data)
+{
+    const struct attacher *attacher = data;
+    struct attachment *attachment = item;
+
+    if (attachment_state(attachment) == ATTACHMENT_PENDING) {
+        attachment->uprobes =
+            uprobes_attach(probes_program(attacher->probes),
+                           probes_use_multi_links(attacher->probes), &attachment->list);
+        attachment->error = errno;
+    }
+    close(attachment->list.file_fd);
+    if (advance(attachment, attachment->uprobes ? ATTACHMENT_IN_PLACE : ATTACHMENT_FAILED))
+        g_atomic_rc_box_release(attachment);
+    else
+        g_thread_pool_push(attacher->detaching, attachment, NULL);
+}
+
+struct attacher *attacher_new(const struct probes *probes)
+{
+    struct attacher *attacher = g_new0(struct attacher, 1);
+
+    attacher->probes = probes;
+    attacher->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    attacher->attaching = g_thread_pool_new(attach, attacher, ATTACHING_THREADS, FALSE, NULL);
+    attacher->detaching = g_thread_pool_new(detach, NULL, DETACHING_THREADS, FALSE, NULL);
+    g_mutex_init(&attacher->lock);
+    return attacher;
+}
+
+void attacher_free(struct attacher *attacher)
+{
+    if (!attacher)
+        return;
+    g_thread_pool_free(attacher->attaching, FALSE, TRUE);
+    g_thread_pool_free(attacher->detaching, FALSE, TRUE);
+    g_mutex_clear(&attacher->lock);
+    close(attacher->news_fd);
+    g_free(attacher);
+}
+
+int attacher_fd(const struct attacher *attacher)
+{
+    return attacher->news_fd;
+}
+
+bool attacher_take_news(struct attacher *attacher)
+{
+    eventfd_t count;
+
+    return eventfd_read(attacher->news_fd, &count) == 0;
+}
+
+struct attachment *attachment_start(struct attacher *attacher, const struct uprobe_list *list)
+{
+    struct attachment *attachment = g_atomic_rc_box_new0(struct attachment);
+
+    attachment->attacher = attacher;
+    attachment->list = *list;
+    g_thread_pool_push(attacher->attaching, g_atomic_rc_box_acquire(attachment), NULL);
+    return attachment;
+}
+
+void attachment_stop(struct attachment *attachment)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&attachment->attacher->lock);
+
+    if (attachment->state == ATTACHMENT_IN_PLACE)
+        g_thread_pool_push(attachment->attacher->detaching, g_atomic_rc_box_acquire(attachment),
+                           NULL);
+    if (attachment->state == ATTACHMENT_FAILED)
+        attachment->state = ATTACHMENT_GONE;
+    else if (attachment->state != ATTACHMENT_GONE)
+        attachment->state = ATTACHMENT_LEAVING;
+}
+
+void attachment_release(struct attachment *attachment)
+{
+    attachment_stop(attachment);
+    g_atomic_rc_box_release(attachment);
+}
+
+enum attachment_state attachment_state(struct attachment *attachment)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&attachment->attacher->lock);
+
+    return attachment->state;
+}
+
+int attachment_error(const struct attachment *attachment)
+{
+    return attachment->error;
+}

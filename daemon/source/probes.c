@@ -1,0 +1,154 @@
+#include "source/probes.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <bpf/libbpf.h>
+
+#include "rbloupe.skel.h"
+#include "source/requirements.h"
+#include "source/uprobes.h"
+
+#define FLOW_RING_BYTES (64U << 20)
+#define SLOTS_SIZE      (PROBE_MAX_PROCESSES * sizeof(struct probe_slot))
+#define TALLIES_SIZE    (PROBE_TALLIES * sizeof(struct probe_tally))
+
+struct probes {
+    struct rbloupe_bpf *bpf;
+    bool uses_multi_links;
+    struct probe_slot *slots;
+    struct probe_tally *tallies;
+    bool is_taken[PROBE_MAX_PROCESSES];
+};
+
+static bool share(struct bpf_map *ours, const struct bpf_map *theirs)
+{
+    return bpf_map__reuse_fd(ours, bpf_map__fd(theirs)) == 0;
+}
+
+// The same object as the timers', with another program switched on.
+static bool configure(const struct probes *probes, const struct rbloupe_bpf *timers, bool for_flow)
+{
+    struct rbloupe_bpf *bpf = probes->bpf;
+    const uint32_t ring = for_flow ? FLOW_RING_BYTES : bpf_map__max_entries(timers->maps.samples);
+    struct bpf_program *program;
+
+    bpf_object__for_each_program(program, bpf->obj)
+        bpf_program__set_autoload(program, program == bpf->progs.on_probe);
+    if (probes->uses_multi_links)
+        bpf_program__set_expected_attach_type(bpf->progs.on_probe, UPROBES_MULTI_ATTACH_TYPE);
+    bpf->rodata->settings = timers->rodata->settings;
+    bpf->rodata->settings.for_probes = true;
+    bpf_map__set_max_entries(bpf->maps.samples, ring);
+    bpf_map__set_max_entries(bpf->maps.scope, 1);
+    bpf_map__set_max_entries(bpf->maps.unwinders, bpf_map__max_entries(timers->maps.unwinders) *
+                                                      PROBE_UNWINDERS_PER_CPU);
+    return share(bpf->maps.registrations, timers->maps.registrations) &&
+           share(bpf->maps.memo, timers->maps.memo) &&
+           share(bpf->maps.announced, timers->maps.announced);
+}
+
+static void *map_memory(const struct bpf_map *map, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+// Without multi-links, each site in each process takes two descriptors.
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static bool start(struct probes *probes, const struct kernel *kernel, bool for_flow)
+{
+    probes->uses_multi_links = uprobes_have_multi_links();
+    probes->bpf = rbloupe_bpf__open();
+    if (!probes->bpf || !configure(probes, kernel_skeleton(kernel), for_flow) ||
+        rbloupe_bpf__load(probes->bpf) != 0)
+        return false;
+    probes->slots = map_memory(probes->bpf->maps.slots, SLOTS_SIZE);
+    probes->tallies = map_memory(probes->bpf->maps.tallies, TALLIES_SIZE);
+    return probes->slots && probes->tallies;
+}
+
+struct probes *probes_load(const struct kernel *kernel, bool for_flow, GError **error)
+{
+    struct probes *probes = g_new0(struct probes, 1);
+
+    if (!start(probes, kernel, for_flow)) {
+        requirements_explain(error, errno, "load the BPF program for probes");
+        probes_unload(probes);
+        return NULL;
+    }
+    raise_descriptor_limit();
+    malloc_trim(0);
+    return probes;
+}
+
+void probes_unload(struct probes *probes)
+{
+    if (!probes)
+        return;
+    if (probes->slots)
+        munmap(probes->slots, SLOTS_SIZE);
+    if (probes->tallies)
+        munmap(probes->tallies, TALLIES_SIZE);
+    rbloupe_bpf__destroy(probes->bpf);
+    g_free(probes);
+}
+
+const struct bpf_program *probes_program(const struct probes *probes)
+{
+    return probes->bpf->progs.on_probe;
+}
+
+bool probes_use_multi_links(const struct probes *probes)
+{
+    return probes->uses_multi_links;
+}
+
+int probes_ring_fd(const struct probes *probes)
+{
+    return bpf_map__fd(probes->bpf->maps.samples);
+}
+
+uint64_t probes_lost(const struct probes *probes)
+{
+    return *(const volatile __u64 *)&probes->bpf->bss->counters.samples_lost;
+}
+
+volatile struct probe_tally *probes_tallies(const struct probes *probes)
+{
+    return probes->tallies;
+}
+
+volatile struct probe_slot *probes_add_process(struct probes *probes, pid_t pid)
+{
+    uint32_t index = 0;
+
+    while (index < PROBE_MAX_PROCESSES && probes->is_taken[index])
+        index++;
+    if (index == PROBE_MAX_PROCESSES)
+        return NULL;
+    probes->slots[index] = (struct probe_slot){0};
+    if (bpf_map__update_elem(probes->bpf->maps.slot_by_pid, &pid, sizeof(pid), &index,
+                             sizeof(index), BPF_ANY) != 0)
+        return NULL;
+    probes->is_taken[index] = true;
+    return &probes->slots[index];
+}
+
+void probes_remove_process(struct probes *probes, pid_t pid, volatile struct probe_slot *slot)
+{
+    bpf_map__delete_elem(probes->bpf->maps.slot_by_pid, &pid, sizeof(pid), 0);
+    probes->is_taken[slot - probes->slots] = false;
+}
