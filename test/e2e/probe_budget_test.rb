@@ -1,0 +1,47 @@
+require_relative "helper"
+require_relative "support/probing"
+
+# What the budget saves is measured by test/bench/probes_bench.rb. These check what it reports.
+class ProbeBudgetTest < EndToEndTest
+  include Probing
+
+  def setup = need_source("exceptions")
+
+  def test_a_storm_is_estimated_and_the_profile_says_so
+    profile, rubys = record_storm(4000)
+    ours = classes(profile)
+
+    assert_match(/estimate/, profile.comments.join)
+    assert_in_epsilon rubys.values.sum, ours.values.sum, 0.2
+    points = assert_shares_within(10, rubys, ours)
+    note format("%.1f%% of %d exceptions, shares within %.1f points",
+                100.0 * ours.values.sum / rubys.values.sum, rubys.values.sum, points)
+  end
+
+  def test_without_a_limit_it_is_exact
+    profile, rubys = record_storm(300, *UNLIMITED)
+
+    assert_equal rubys, classes(profile)
+    assert_empty profile.comments
+  end
+
+  def test_counts_are_exact_again_after_a_storm
+    target = start_probed("exceptions")
+    profile, rescued = record_during("exceptions", target) do
+      ask(target, "storm 500")
+      ask(target, "assorted 30 5000")
+      ask(target, "afterwards 10 5000")
+    end
+
+    assert_equal rescued.sum(&:last), profile.samples.through("Object#afterwards").total
+  end
+
+  private
+
+  def classes(profile) = counts_by(profile.samples) { |sample| sample.labels["class"] }
+
+  def record_storm(milliseconds, *flags)
+    target = start_probed("exceptions")
+    record_during("exceptions", target, *flags) { ask(target, "storm", milliseconds) }
+  end
+end

@@ -1,0 +1,45 @@
+require_relative "../helper"
+require_relative "../support/probing"
+
+class CallsTest < EndToEndTest
+  include Probing
+
+  def setup = need_source("calls")
+
+  def test_a_running_process_gives_its_c_methods_and_says_what_is_missing
+    target = start_probed("calls")
+    profile, calls = record_during("calls", target) { ask(target, "assorted") }
+
+    assert_equal %w[calls/count], profile.sample_types
+    assert_equal calls["c"], counted(profile, calls)
+    assert_match(/TracePoint/, profile.comments.join)
+  end
+
+  def test_with_a_tracepoint_on_it_gives_ruby_methods_too
+    target = start_probed("calls")
+    ask(target, "enable_tracepoint")
+
+    assert_all_counted(*record_during("calls", target) { ask(target, "assorted") })
+  end
+
+  def test_a_launched_command_gives_both
+    assert_all_counted(*launch("assorted"))
+  end
+
+  def test_a_tight_loop_loses_none
+    assert_all_counted(*launch("tight_loop", 150_000))
+  end
+
+  private
+
+  def launch(*request)
+    profile, recorder = record("--type", "calls", "--", *ruby_command("probes/calls.rb", *request))
+    [profile, recorder.next_report]
+  end
+
+  def counted(profile, calls)
+    counts_by(profile.samples) { |sample| sample.names.last }.slice(*calls["c"].keys, *calls["ruby"].keys)
+  end
+
+  def assert_all_counted(profile, calls) = assert_equal(calls["c"].merge(calls["ruby"]), counted(profile, calls))
+end

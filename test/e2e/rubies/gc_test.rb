@@ -1,0 +1,49 @@
+require_relative "../helper"
+require_relative "../support/probing"
+
+class GcTest < EndToEndTest
+  include Probing
+
+  PHASES = { "mark" => "(marking)", "sweep" => "(sweeping)" }.freeze
+  # Where the source is sampling, this gives 5,000 samples. Five points are then 7 standard deviations.
+  RATE = 9973
+  MILLISECONDS = 500
+
+  def test_explicit_collections_are_counted_and_charged_to_their_callers
+    samples, figures = assert_rubys_figures("explicit")
+
+    expected = source_of("gc") == "sampling" ? 0 : figures["collections"]
+    assert_equal expected, samples.labelled("phase", "mark").total, "pauses to mark"
+    assert_operator samples.labelled("phase", "mark").seconds, :>, samples.labelled("phase", "sweep").seconds
+  end
+
+  def test_incremental_marking_and_lazy_sweeping_are_included
+    skip "before 3.1, Ruby does not time incremental marking" if ruby_version < "3.1"
+    samples, figures = assert_rubys_figures("incremental")
+
+    seconds = figures["seconds"]
+    assert_operator seconds["while_marking"], :>, 0.15 * seconds.values.sum, "the workload hardly marks in steps"
+    steps = samples.through("Object#while_marking")
+    assert_operator steps.labelled("phase", "mark").seconds, :>, 0.8 * steps.seconds
+    assert_operator samples.through("Object#churn").labelled("phase", "sweep").seconds, :>, 0
+  end
+
+  private
+
+  def assert_rubys_figures(workload)
+    target = start_probed("gc")
+    profile, figures = record_during("gc", target, "--rate", RATE) { ask(target, workload, MILLISECONDS) }
+    samples = profile.samples
+    rubys = figures["seconds"]
+
+    assert_equal %w[pauses/count pause/nanoseconds], profile.sample_types
+    assert_equal PHASES.map { |phase, frame| [phase, "(garbage collection)", frame] },
+                 samples.map { |sample| [sample.labels["phase"], *sample.names.last(2)] }.uniq.sort_by(&:to_s)
+    assert_in_epsilon rubys.values.sum, samples.seconds, 0.05
+    ours = samples.group_by { |sample| rubys.keys.find { |name| sample.has?("Object##{name}") } }
+    points = assert_shares_within(5, rubys, ours.transform_values { |group| Samples.new(group).seconds })
+    note format("Ruby %s, %s, %s: %.1f%% of Ruby's total, shares within %.1f points",
+                ruby_version, source_of("gc"), workload, 100 * samples.seconds / rubys.values.sum, points)
+    [samples, figures]
+  end
+end
