@@ -5,68 +5,119 @@
 #include <stdatomic.h>
 
 #include "clock.h"
+#include "error.h"
 
 struct capture {
+    struct capture_options options;
     struct sampler *sampler;
     struct subscription *subscription;
     struct profile *profile; // the sampler's thread owns it while the subscription lasts
-    _Atomic int64_t sample_count;
+    _Atomic int64_t count;
+    _Atomic int64_t weight;
     int64_t from_ns;
     int64_t to_ns;
+    int64_t from_epoch_ns;
 };
+
+static bool passes_through(const struct sample *sample, const char *file)
+{
+    for (uint32_t i = 0; i < sample->depth; i++) {
+        if (g_str_equal(sample->frames[i]->function->file, file))
+            return true;
+    }
+    return false;
+}
 
 static void add_sample(const struct sample *sample, void *data)
 {
     struct capture *capture = data;
 
+    if (capture->options.hidden_file && passes_through(sample, capture->options.hidden_file))
+        return;
     profile_add(capture->profile, sample);
-    atomic_fetch_add_explicit(&capture->sample_count, sample->count, memory_order_relaxed);
+    atomic_fetch_add_explicit(&capture->count, sample->count, memory_order_relaxed);
+    atomic_fetch_add_explicit(&capture->weight, sample->weight, memory_order_relaxed);
 }
 
-struct capture *capture_start(struct sampler *sampler, const struct profile_type *type,
-                              int64_t duration_ns, const struct label_filter *filter)
+struct capture *capture_start(struct sampler *sampler, const struct capture_options *options)
 {
     struct capture *capture = g_new0(struct capture, 1);
     const struct profile_header header = {
-        .type = type,
-        .period = sampler_period_ns(sampler),
-        .time_ns = clock_read_ns(CLOCK_REALTIME),
+        .type = options->type,
+        .period = options->type->kind == PROFILE_CPU ? sampler_period_ns(sampler) : 1,
+    };
+    const struct interest interest = {
+        .kind = options->type->kind,
+        .filter = options->filter,
+        .duration_ns = options->duration_ns,
+        .deliver = add_sample,
+        .data = capture,
     };
 
+    capture->options = *options;
     capture->sampler = sampler;
     capture->profile = profile_new(&header);
-    capture->subscription = sampler_subscribe(
-        sampler, &(struct interest){type->kind, filter, duration_ns, add_sample, capture},
-        &capture->from_ns);
-    capture->to_ns = capture->from_ns + MIN(duration_ns, INT64_MAX - capture->from_ns);
+    capture->subscription = sampler_subscribe(sampler, &interest, &capture->from_ns);
+    capture->to_ns = capture->from_ns + MIN(options->duration_ns, INT64_MAX - capture->from_ns);
+    capture->from_epoch_ns = clock_read_ns(CLOCK_REALTIME) - (clock_now_ns() - capture->from_ns);
     return capture;
 }
 
-struct profile *capture_finish(struct capture *capture)
+static bool check_refusal(const struct capture *capture, const char *refusal, GError **error)
+{
+    if (refusal)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_UNSUPPORTED, "type %s is not available: %s",
+                    capture->options.type->name, refusal);
+    return refusal == NULL;
+}
+
+bool capture_check(const struct capture *capture, GError **error)
+{
+    g_autofree char *refusal = sampler_refusal(capture->sampler, capture->subscription);
+
+    return check_refusal(capture, refusal, error);
+}
+
+static void add_comments(struct profile *profile, const struct outcome *outcome)
+{
+    const struct profile_type *type = profile_header(profile)->type;
+
+    for (guint i = 0; i < outcome->notes->len; i++)
+        profile_add_comment(profile, "%s", (const char *)outcome->notes->pdata[i]);
+    if (outcome->lost > 0)
+        profile_add_comment(profile, "samples lost, of any process: %" PRIu64 "; %s", outcome->lost,
+                            type->kind == PROFILE_CPU ? "if that is many, lower --rate"
+                                                      : "the counts may be too low");
+    if (profile_overflow_count(profile) > 0)
+        profile_add_comment(profile,
+                            "%" PRId64 " %ss are counted under " FRAME_TRUNCATED
+                            " because the profile reached its size limit; a shorter one helps",
+                            profile_overflow_count(profile), type->event);
+}
+
+struct profile *capture_finish(struct capture *capture, GError **error)
 {
     const int64_t duration_ns = capture_elapsed_ns(capture);
     struct outcome outcome = sampler_unsubscribe(capture->sampler, capture->subscription);
-    const uint64_t lost = outcome.lost;
     struct profile *profile = capture->profile;
 
-    g_free(capture);
+    profile_set_window(profile, capture->from_epoch_ns, duration_ns);
+    add_comments(profile, &outcome);
+    if (!check_refusal(capture, outcome.refusal, error))
+        g_clear_pointer(&profile, profile_free);
     outcome_clear(&outcome);
-    profile_set_duration(profile, duration_ns);
-    if (lost > 0)
-        profile_add_comment(
-            profile, "samples lost, of any process: %" PRIu64 "; if that is many, lower --rate",
-            lost);
-    if (profile_overflow_count(profile) > 0)
-        profile_add_comment(profile,
-                            "%" PRId64 " samples are counted under " FRAME_TRUNCATED
-                            " because the profile reached its size limit; a shorter one helps",
-                            profile_overflow_count(profile));
+    g_free(capture);
     return profile;
 }
 
-int64_t capture_sample_count(const struct capture *capture)
+bool capture_has_samples(const struct capture *capture)
 {
-    return atomic_load_explicit(&capture->sample_count, memory_order_relaxed);
+    return capture->count > 0 || capture->weight > 0;
+}
+
+char *capture_quantity(const struct capture *capture)
+{
+    return profile_type_quantity(capture->options.type, capture->count, capture->weight);
 }
 
 int64_t capture_elapsed_ns(const struct capture *capture)

@@ -11,14 +11,24 @@
 
 struct capture;
 
-// `filter` may be NULL; else it must outlive the capture.
-struct capture *capture_start(struct sampler *sampler, const struct profile_type *type,
-                              int64_t duration_ns, const struct label_filter *filter);
-// Frees `capture`, and ends the window if it is still open. The profile's comments say what was
-// lost or cut.
-struct profile *capture_finish(struct capture *capture);
+struct capture_options {
+    const struct profile_type *type;
+    int64_t duration_ns; // or CAPTURE_UNLIMITED
+    // Each may be NULL; else it must outlive the capture.
+    const struct label_filter *filter;
+    const char *hidden_file; // stacks that pass through it are left out
+};
 
-int64_t capture_sample_count(const struct capture *capture);
+struct capture *capture_start(struct sampler *sampler, const struct capture_options *options);
+// Fails, with the cause, if Rubies have matched so far but not one can give the type.
+bool capture_check(const struct capture *capture, GError **error);
+// Frees `capture`, and ends the window if it is still open. The profile's comments say what was
+// estimated, lost or cut. Fails as capture_check() does.
+struct profile *capture_finish(struct capture *capture, GError **error);
+
+bool capture_has_samples(const struct capture *capture);
+// What it holds so far, as profile_type_quantity() puts it.
+char *capture_quantity(const struct capture *capture);
 int64_t capture_elapsed_ns(const struct capture *capture);
 // A timeout for poll(): 0 only once the window has closed.
 int capture_remaining_ms(const struct capture *capture);

@@ -106,3 +106,34 @@ bool parse_pid(const char *text, pid_t *pid, GError **error)
     *pid = (pid_t)number;
     return true;
 }
+
+bool parse_percentage(const char *text, double *share, GError **error)
+{
+    const char *cursor = text + strspn(text, " ");
+    double percent = 0;
+
+    if (!scan_number(&cursor, &percent) || (*cursor && !g_str_equal(cursor, "%")) || percent <= 0 ||
+        percent > 100) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "'%s' is not a percentage above 0 and at most 100; write it like 2%% or 0.5%%",
+                    text);
+        return false;
+    }
+    *share = percent / 100;
+    return true;
+}
+
+bool parse_boolean(const char *text, bool *value, GError **error)
+{
+    static const char *const yes[] = {"1", "true", "yes", NULL};
+    static const char *const no[] = {"0", "false", "no", NULL};
+    g_autofree char *word = g_ascii_strdown(text, -1);
+
+    if (!g_strv_contains(yes, word) && !g_strv_contains(no, word)) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "'%s' is neither yes nor no; write 1, true or yes, or 0, false or no", text);
+        return false;
+    }
+    *value = g_strv_contains(yes, word);
+    return true;
+}

@@ -10,3 +10,7 @@
 // `30`, `1.5`, `30s`, `500ms`, `2m`, `1h30m`, `2 minutes`: a bare number is seconds. Never zero.
 bool parse_duration(const char *text, int64_t *duration_ns, GError **error);
 bool parse_pid(const char *text, pid_t *pid, GError **error);
+// `2%`, `2`, `0.5%`: above 0 and at most 100. `*share` becomes a fraction of 1.
+bool parse_percentage(const char *text, double *share, GError **error);
+// `1`, `true` or `yes`; `0`, `false` or `no`.
+bool parse_boolean(const char *text, bool *value, GError **error);

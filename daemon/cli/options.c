@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "error.h"
+#include "parse.h"
 
 static char *variable_name(const GOptionEntry *flag)
 {
@@ -20,7 +21,7 @@ static void print_flag(const GOptionEntry *flag)
         printf("  -%c, ", flag->short_name);
     else
         printf("      ");
-    printf("%-20s%s\n", names, flag->description);
+    printf("%-24s%s\n", names, flag->description);
 }
 
 // GOption's own help needs a UTF-8 locale, and has no place for the variables.
@@ -40,19 +41,35 @@ static void print_help(const struct syntax *syntax, const GOptionEntry *help_fla
     }
 }
 
-static void read_variable(const GOptionEntry *flag)
+static bool read_switch(const char *variable, const char *value, gboolean *is_on, GError **error)
+{
+    bool says_on = false;
+
+    if (!parse_boolean(value, &says_on, error)) {
+        g_prefix_error(error, "%s: ", variable);
+        return false;
+    }
+    *is_on = says_on;
+    return true;
+}
+
+static bool read_variable(const GOptionEntry *flag, GError **error)
 {
     g_autofree char *variable = variable_name(flag);
     const char *value = g_getenv(variable);
     char **text = flag->arg_data;
     char ***list = flag->arg_data;
+    gboolean *is_on = flag->arg_data;
 
     if (!value || !*value)
-        return;
+        return true;
+    if (flag->arg == G_OPTION_ARG_NONE && !*is_on)
+        return read_switch(variable, value, is_on, error);
     if (flag->arg == G_OPTION_ARG_FILENAME && !*text)
         *text = g_strdup(value);
     else if (flag->arg == G_OPTION_ARG_FILENAME_ARRAY && !*list)
         *list = g_strdupv((char *[]){(char *)value, NULL});
+    return true;
 }
 
 // A new list of the arguments before `--`. GOption would look for its flags in the command too.
@@ -79,7 +96,7 @@ bool options_parse(const struct syntax *syntax, char **arguments, char ***comman
     };
 
     g_option_context_set_help_enabled(context, FALSE);
-    g_option_context_set_strict_posix(context, TRUE);
+    g_option_context_set_strict_posix(context, !syntax->subject);
     g_option_context_add_main_entries(context, syntax->flags, NULL);
     g_option_context_add_main_entries(context, help_flags, NULL);
     if (!g_option_context_parse_strv(context, &ours, &cause)) {
@@ -91,10 +108,14 @@ bool options_parse(const struct syntax *syntax, char **arguments, char ***comman
         print_help(syntax, help_flags);
         return false;
     }
-    if (ours[1]) {
+
+    char **rest = ours + 1;
+    if (syntax->subject && *rest)
+        *syntax->subject = g_strdup(*rest++);
+    if (*rest) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "unexpected argument '%s'; a process goes after --pid, and a command after --",
-                    ours[1]);
+                    *rest);
         return false;
     }
     if (*command && !**command) {
@@ -102,8 +123,8 @@ bool options_parse(const struct syntax *syntax, char **arguments, char ***comman
         return false;
     }
     for (const GOptionEntry *flag = syntax->flags; flag->long_name; flag++) {
-        if (syntax->reads_environment)
-            read_variable(flag);
+        if (syntax->reads_environment && !read_variable(flag, error))
+            return false;
     }
     return true;
 }

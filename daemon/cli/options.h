@@ -10,6 +10,7 @@ struct syntax {
     const char *summary;
     // Values are read as G_OPTION_ARG_FILENAME or _FILENAME_ARRAY, which no locale alters.
     const GOptionEntry *flags;
+    char **subject;         // if set, it gets the one word that is no flag, as a new string
     bool reads_environment; // --some-flag is also RBLOUPE_SOME_FLAG; the flag wins
 };
 

@@ -1,5 +1,4 @@
 // rbloupe record: one profile into a file.
-#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -19,6 +18,7 @@ typedef struct record_flags {
     char **pids;
     char *duration;
     char *rate;
+    char *max_overhead;
     char *file;
     char *format;
     char *type;
@@ -37,6 +37,7 @@ static void record_flags_clear(struct record_flags *flags)
     g_strfreev(flags->pids);
     g_free(flags->duration);
     g_free(flags->rate);
+    g_free(flags->max_overhead);
     g_free(flags->file);
     g_free(flags->format);
     g_free(flags->type);
@@ -49,6 +50,8 @@ static bool read_flags(char **arguments, struct record_flags *flags, GError **er
     g_autofree char *formats = format_list_names();
     g_autofree char *format_help =
         g_strdup_printf("One of %s (default: by the file's extension)", formats);
+    g_autofree char *types = profile_type_list_names();
+    g_autofree char *type_help = g_strdup_printf("One of %s (default cpu)", types);
     gboolean is_always_on = FALSE;
     const GOptionEntry entries[] = {
         {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->pids,
@@ -59,8 +62,9 @@ static bool read_flags(char **arguments, struct record_flags *flags, GError **er
         {"file", 'f', 0, G_OPTION_ARG_FILENAME, &flags->file,
          "Where to write; - is standard output (default: a new file here)", "FILE"},
         {"format", 'o', 0, G_OPTION_ARG_FILENAME, &flags->format, format_help, "FORMAT"},
-        {"type", 't', 0, G_OPTION_ARG_FILENAME, &flags->type, "What to measure (default cpu)",
-         "TYPE"},
+        {"type", 't', 0, G_OPTION_ARG_FILENAME, &flags->type, type_help, "TYPE"},
+        {"max-overhead", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_overhead, SESSION_OVERHEAD_HELP,
+         "PERCENT"},
         {"silent", 0, 0, G_OPTION_ARG_NONE, &flags->is_silent,
          "Show no progress and no summary, only warnings and errors", NULL},
         {"subprocesses", 's', 0, G_OPTION_ARG_NONE, &is_always_on,
@@ -136,14 +140,15 @@ static bool save(const struct profile *profile, const struct record_settings *se
 {
     g_autoptr(GBytes) content = settings->format->encode(profile, AUDIENCE_PEOPLE);
     const GPtrArray *comments = profile_comments(profile);
-    const int64_t count = profile_total_count(profile);
+    g_autofree char *quantity = profile_type_quantity(
+        profile_header(profile)->type, profile_total_count(profile), profile_total_weight(profile));
 
     for (guint i = 0; i < comments->len; i++)
         log_line("%s", (const char *)comments->pdata[i]);
     if (!output_write(output, content, error))
         return false;
     if (!settings->recording.is_silent || !settings->file_was_named)
-        log_line("wrote %" PRId64 " sample%s over %.1f s to %s", count, count == 1 ? "" : "s",
+        log_line("wrote %s over %.1f s to %s", quantity,
                  (double)profile_header(profile)->duration_ns / NS_PER_SECOND, output_name(output));
     return true;
 }
@@ -154,14 +159,12 @@ static int record(struct session *session, const struct record_settings *setting
     if (!session_start(session, error) || !session_check_pids(session, error))
         return EXIT_FAILURE;
 
-    g_autoptr(profile_t) profile = recording_run(session, &settings->recording, error);
-    if (!profile)
-        return EXIT_FAILURE;
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(profile_t) profile = recording_run(session, &settings->recording, &failure);
 
     // Told at once rather than on our way out, because the command may run for long yet.
-    g_autoptr(GError) save_error = NULL;
-    if (!save(profile, settings, output, &save_error))
-        log_line("%s", save_error->message);
+    if (!profile || !save(profile, settings, output, &failure))
+        log_line("%s", failure->message);
     g_clear_pointer(&profile, profile_free);
     session_stop_sampling(session);
 
@@ -169,7 +172,7 @@ static int record(struct session *session, const struct record_settings *setting
         log_line("the recording is over; waiting for the command to exit");
 
     const int command_status = session_wait_for_command(session);
-    return save_error ? EXIT_FAILURE : command_status;
+    return failure ? EXIT_FAILURE : command_status;
 }
 
 int record_command(char **arguments, GError **error)
@@ -182,7 +185,14 @@ int record_command(char **arguments, GError **error)
     if (!read_settings(&flags, &settings, error))
         return EXIT_USAGE;
 
-    g_autoptr(session_t) session = session_new(flags.pids, flags.rate, flags.command, error);
+    const struct session_settings scope = {
+        .pids = flags.pids,
+        .rate = flags.rate,
+        .max_overhead = flags.max_overhead,
+        .command = flags.command,
+        .wants_calls = settings.recording.type->kind == PROFILE_CALLS,
+    };
+    g_autoptr(session_t) session = session_new(&scope, error);
     if (!session)
         return EXIT_USAGE;
 

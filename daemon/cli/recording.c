@@ -4,133 +4,89 @@
 #include <unistd.h>
 
 #include "capture.h"
-#include "cli/rubies.h"
+#include "cli/vigil.h"
 #include "clock.h"
+#include "error.h"
 #include "log.h"
 
-#define SURVEY_INTERVAL_MS   50
 #define PROGRESS_INTERVAL_MS 250
-// A process that forks and exits, as Process.daemon does, can for a moment be listed beside its
-// child or not at all. So an answer counts only once it has held for this long.
-#define SETTLE_NS (100 * NS_PER_MS)
-// A start script may exit before the Ruby that it sent to the background has begun.
-#define FIRST_RUBY_WAIT_NS (2 * NS_PER_SECOND)
 
-struct recording {
-    const struct recording_options *options;
-    struct session *session;
-    struct capture *capture;
-    bool shows_progress;
-    // What would explain an empty profile.
-    bool saw_ruby;
-    char *refusal;
-    // Once the command and the named processes have gone.
-    bool has_descendants;
-    int64_t descendants_changed_ns;
-    bool said_following;
-};
-
-// Whether some Ruby can be profiled now.
-static bool survey(struct recording *recording)
+static void show_progress(const struct capture *capture, int64_t duration_ns)
 {
-    g_auto(rubies_t) rubies = rubies_survey(session_sampler(recording->session));
-    const bool has_ruby = rubies.profiling + rubies.starting > 0;
-
-    recording->saw_ruby |= has_ruby || capture_sample_count(recording->capture) > 0;
-    if (!recording->refusal)
-        recording->refusal = g_steal_pointer(&rubies.refusal);
-    return has_ruby;
-}
-
-static bool should_follow_descendants(struct recording *recording)
-{
-    if (!sampler_scope_is_alive(session_sampler(recording->session)))
-        return false;
-
-    const bool has_descendants = survey(recording);
-    const int64_t now_ns = clock_now_ns();
-    if (recording->descendants_changed_ns == 0 || has_descendants != recording->has_descendants) {
-        recording->has_descendants = has_descendants;
-        recording->descendants_changed_ns = now_ns;
-    }
-    if (now_ns - recording->descendants_changed_ns <
-        (recording->saw_ruby ? SETTLE_NS : FIRST_RUBY_WAIT_NS))
-        return true;
-
-    if (has_descendants && !recording->said_following && !recording->options->is_silent)
-        log_line("the %s has exited; following its Ruby descendants until they do, or Ctrl-C",
-                 session_has_command(recording->session) ? "command" : "process");
-    recording->said_following = true;
-    return has_descendants;
-}
-
-static void show_progress(const struct recording *recording)
-{
-    const int64_t seconds = capture_elapsed_ns(recording->capture) / NS_PER_SECOND;
-    const int64_t duration_ns = recording->options->duration_ns;
+    const int64_t seconds = capture_elapsed_ns(capture) / NS_PER_SECOND;
+    g_autofree char *quantity = capture_quantity(capture);
     g_autofree char *limit = duration_ns == CAPTURE_UNLIMITED
                                  ? g_strdup("")
                                  : g_strdup_printf(" of %g", (double)duration_ns / NS_PER_SECOND);
 
-    log_progress("%" PRId64 "%s s, %" PRId64 " samples; Ctrl-C stops and saves", seconds, limit,
-                 capture_sample_count(recording->capture));
+    log_progress("%" PRId64 "%s s, %s; Ctrl-C stops and saves", seconds, limit, quantity);
 }
 
-// Once samples flow, it wakes only for the progress line: a wake-up costs more than a sample.
-static void wait_until_done(struct recording *recording)
+// Only a warning so far: the command may yet start a Ruby that gives the type.
+static bool warn_of_refusal(const struct capture *capture)
 {
-    while (!session_was_asked_to_stop(recording->session)) {
-        int timeout_ms = capture_remaining_ms(recording->capture);
-        if (timeout_ms == 0)
-            return;
+    g_autoptr(GError) refusal = NULL;
 
-        if (!session_has_live_root(recording->session)) {
-            if (!should_follow_descendants(recording))
-                return;
-            timeout_ms = MIN(timeout_ms, SURVEY_INTERVAL_MS);
-        } else if (capture_sample_count(recording->capture) == 0) {
-            survey(recording);
-            timeout_ms = MIN(timeout_ms, SURVEY_INTERVAL_MS);
-        }
-        if (recording->shows_progress) {
-            show_progress(recording);
+    if (!capture_check(capture, &refusal))
+        log_line("warning: %s", refusal->message);
+    return refusal != NULL;
+}
+
+static void wait_until_done(struct vigil *vigil, const struct capture *capture,
+                            const struct recording_options *options)
+{
+    const bool shows_progress = !options->is_silent && isatty(STDERR_FILENO);
+    bool has_warned = false;
+
+    for (int timeout_ms; (timeout_ms = capture_remaining_ms(capture)) > 0;) {
+        const bool has_samples = capture_has_samples(capture);
+
+        if (!has_samples && !has_warned)
+            has_warned = warn_of_refusal(capture);
+        if (shows_progress) {
+            show_progress(capture, options->duration_ns);
             timeout_ms = MIN(timeout_ms, PROGRESS_INTERVAL_MS);
         }
-        session_wait(recording->session, timeout_ms);
+        if (!vigil_wait(vigil, has_samples, timeout_ms))
+            break;
     }
+    log_progress_clear();
 }
 
-static const char *why_empty(const struct recording *recording)
+// An empty profile of events reads as good news, so it needs a Ruby that could have had some.
+static bool explain_emptiness(const struct vigil *vigil, const struct profile_type *type,
+                              GError **error)
 {
-    if (recording->refusal)
-        return recording->refusal;
-    if (recording->saw_ruby)
-        return "Ruby was idle, or ran too briefly; only time on a CPU is sampled";
-    return "no Ruby process was seen; the command ran none, or only for an instant";
+    if (vigil->refusal && type->kind != PROFILE_CPU) {
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_UNSUPPORTED, vigil->refusal);
+        return false;
+    }
+    log_line("no samples were taken: %s", vigil_why_empty(vigil, type));
+    return true;
 }
 
 struct profile *recording_run(struct session *session, const struct recording_options *options,
                               GError **error)
 {
-    struct recording recording = {
-        .options = options,
-        .session = session,
-        .capture =
-            capture_start(session_sampler(session), options->type, options->duration_ns, NULL),
-        .shows_progress = !options->is_silent && isatty(STDERR_FILENO),
-        .saw_ruby = !session_has_command(session), // named processes have been checked
+    const struct capture_options wanted = {
+        .type = options->type,
+        .duration_ns = options->duration_ns,
+        .hidden_file = session_preamble_path(session),
     };
+    struct capture *capture = capture_start(session_sampler(session), &wanted);
+    g_auto(vigil_t) vigil = vigil_begin(session, options->is_silent);
 
-    if (!session_release_command(session, error)) {
-        profile_free(capture_finish(recording.capture));
+    if (!capture_check(capture, error) || !session_release_command(session, error)) {
+        profile_free(capture_finish(capture, NULL));
         return NULL;
     }
-    wait_until_done(&recording);
-    log_progress_clear();
+    wait_until_done(&vigil, capture, options);
 
-    struct profile *profile = capture_finish(recording.capture);
-    if (profile_total_count(profile) == 0)
-        log_line("no samples were taken: %s", why_empty(&recording));
-    g_free(recording.refusal);
-    return profile;
+    g_autoptr(profile_t) profile = capture_finish(capture, error);
+    if (!profile ||
+        (profile_row_count(profile) == 0 && !explain_emptiness(&vigil, options->type, error)))
+        return NULL;
+    if (options->type->kind == PROFILE_CALLS && !session_has_command(session))
+        profile_add_comment(profile, PROFILE_CALLS_CAVEAT);
+    return g_steal_pointer(&profile);
 }

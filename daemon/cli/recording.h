@@ -14,6 +14,7 @@ struct recording_options {
 };
 
 // Releases the session's command, and records until the duration is over, a signal asks us to stop,
-// or nothing is left to profile. Says why if the profile is empty.
+// or nothing is left to profile. Says why if the profile is empty, and fails if no Ruby could give
+// its type.
 struct profile *recording_run(struct session *session, const struct recording_options *options,
                               GError **error);

@@ -2,15 +2,36 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cli/always.h"
 #include "cli/command.h"
 #include "cli/notifier.h"
 #include "cli/options.h"
 #include "cli/session.h"
+#include "error.h"
 #include "http/listener.h"
 #include "http/server.h"
 #include "log.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:9090"
+
+struct probe_settings {
+    struct always_types always;
+    gboolean allows_calls;
+};
+
+static bool read_always(char *const *lists, struct probe_settings *probes, GError **error)
+{
+    if (!always_parse(lists, &probes->always, error)) {
+        g_prefix_error(error, "--always: ");
+        return false;
+    }
+    if (probes->always.has[PROFILE_CALLS] && !probes->allows_calls) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "--always: calls slows a program severalfold, and needs --allow-call-probes");
+        return false;
+    }
+    return true;
+}
 
 // Only a warning: the processes may yet start a Ruby.
 static void warn_of_no_ruby(const struct session *session)
@@ -28,15 +49,18 @@ static bool is_over(const struct session *session)
                                         : session_was_asked_to_stop(session);
 }
 
-static int serve(struct session *session, int listener, const struct access *access, GError **error)
+static int serve(struct session *session, int listener, const struct access *access,
+                 const struct probe_settings *probes, GError **error)
 {
     g_autoptr(notifier_t) notifier = notifier_new();
 
     if (!session_start(session, error))
         return EXIT_FAILURE;
 
+    G_GNUC_UNUSED g_autoptr(always_t) always =
+        always_start(session_sampler(session), &probes->always);
     g_autoptr(http_server_t) server =
-        http_server_start(listener, access, session_sampler(session), error);
+        http_server_start(listener, access, session_sampler(session), probes->allows_calls, error);
     if (!server)
         return EXIT_FAILURE;
 
@@ -58,6 +82,9 @@ int serve_command(char **arguments, GError **error)
     g_autofree char *address_text = NULL;
     g_auto(GStrv) pids = NULL;
     g_autofree char *rate = NULL;
+    g_autofree char *max_overhead = NULL;
+    g_auto(GStrv) always = NULL;
+    struct probe_settings probes = {0};
     g_auto(access_settings_t) settings = {0};
     char **command = NULL;
     const GOptionEntry flags[] = {
@@ -76,6 +103,12 @@ int serve_command(char **arguments, GError **error)
         {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &pids,
          "Sample only this process and its descendants; may be repeated", "PID"},
         {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &rate, SESSION_RATE_HELP, "HZ"},
+        {"max-overhead", 0, 0, G_OPTION_ARG_FILENAME, &max_overhead, SESSION_OVERHEAD_HELP,
+         "PERCENT"},
+        {"always", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &always,
+         "Keep the probes of these types on, like gc,exceptions; may be repeated", "TYPES"},
+        {"allow-call-probes", 0, 0, G_OPTION_ARG_NONE, &probes.allows_calls,
+         "Offer type=calls, which slows a program severalfold while it is taken", NULL},
         {0},
     };
     const struct syntax syntax = {
@@ -94,12 +127,20 @@ int serve_command(char **arguments, GError **error)
         g_prefix_error(error, "--listen: ");
         return EXIT_USAGE;
     }
+    if (!read_always(always, &probes, error))
+        return EXIT_USAGE;
 
     g_autoptr(access_t) access = access_new(&settings, address.host, error);
     if (!access)
         return EXIT_USAGE;
 
-    g_autoptr(session_t) session = session_new(pids, rate, command, error);
+    const struct session_settings scope = {
+        .pids = pids,
+        .rate = rate,
+        .max_overhead = max_overhead,
+        .command = command,
+    };
+    g_autoptr(session_t) session = session_new(&scope, error);
     if (!session)
         return EXIT_USAGE;
 
@@ -107,7 +148,7 @@ int serve_command(char **arguments, GError **error)
     if (listener < 0)
         return EXIT_FAILURE;
 
-    const int status = serve(session, listener, access, error);
+    const int status = serve(session, listener, access, &probes, error);
     close(listener);
     return status;
 }

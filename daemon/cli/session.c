@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/child.h"
+#include "cli/preamble.h"
 #include "cli/rubies.h"
 #include "cli/signals.h"
 #include "error.h"
@@ -15,8 +16,11 @@
 
 struct session {
     uint32_t rate_hz;
+    double max_overhead;
     GArray *pids; // of pid_t
     char **command;
+    bool wants_calls;
+    struct preamble *preamble;
     struct child *child;
     struct sampler *sampler;
     // Of struct pollfd: the signals first, then a pidfd for each of `pids` that still runs.
@@ -62,20 +66,27 @@ static void close_event(void *data)
     close(event->fd);
 }
 
-struct session *session_new(char *const *pids, const char *rate, char **command, GError **error)
+struct session *session_new(const struct session_settings *settings, GError **error)
 {
     g_autoptr(session_t) session = g_new(struct session, 1);
 
     *session = (struct session){
         .rate_hz = SAMPLER_DEFAULT_RATE,
+        .max_overhead = settings->has_no_budget ? 0 : SAMPLER_DEFAULT_OVERHEAD,
         .pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
-        .command = command,
+        .command = settings->command,
+        .wants_calls = settings->wants_calls,
         .events = g_array_new(FALSE, FALSE, sizeof(struct pollfd)),
     };
     g_array_set_clear_func(session->events, close_event);
-    if (rate && !parse_rate(rate, &session->rate_hz, error))
+    if (settings->rate && !parse_rate(settings->rate, &session->rate_hz, error))
         return NULL;
-    for (; pids && *pids; pids++) {
+    if (settings->max_overhead &&
+        !parse_percentage(settings->max_overhead, &session->max_overhead, error)) {
+        g_prefix_error(error, "--max-overhead: ");
+        return NULL;
+    }
+    for (char *const *pids = settings->pids; pids && *pids; pids++) {
         if (!add_pids(session->pids, *pids, error)) {
             g_prefix_error(error, "--pid: ");
             return NULL;
@@ -118,6 +129,11 @@ bool session_start(struct session *session, GError **error)
         if (!watch_pid(session, g_array_index(session->pids, pid_t, i), error))
             return false;
     }
+    if (session->command && session->wants_calls) {
+        session->preamble = preamble_install(error);
+        if (!session->preamble)
+            return false;
+    }
     if (session->command) {
         session->child = child_fork(session->command, error);
         if (!session->child)
@@ -131,6 +147,9 @@ bool session_start(struct session *session, GError **error)
         .rate_hz = session->rate_hz,
         .roots = (const pid_t *)roots->data,
         .root_count = roots->len,
+        .max_overhead = session->max_overhead,
+        .on_probed = session->preamble ? preamble_admit : NULL,
+        .data = session->preamble,
     };
     session->sampler = sampler_start(&options, error);
     return session->sampler != NULL;
@@ -143,15 +162,23 @@ bool session_release_command(struct session *session, GError **error)
 
 void session_stop_sampling(struct session *session)
 {
-    g_clear_pointer(&session->sampler, sampler_stop);
+    // Only the sampler can tell, at the end, whether a descendant may still load the preamble.
+    if (session->preamble)
+        preamble_retire(session->preamble);
+    else
+        g_clear_pointer(&session->sampler, sampler_stop);
 }
 
 void session_free(struct session *session)
 {
     if (!session)
         return;
-    session_stop_sampling(session);
     child_free(session->child);
+
+    const bool is_in_use =
+        session->preamble && session->sampler && sampler_scope_is_alive(session->sampler);
+    sampler_stop(session->sampler);
+    preamble_free(session->preamble, is_in_use);
     g_array_unref(session->events);
     g_array_unref(session->pids);
     g_free(session);
@@ -160,6 +187,11 @@ void session_free(struct session *session)
 struct sampler *session_sampler(const struct session *session)
 {
     return session->sampler;
+}
+
+const char *session_preamble_path(const struct session *session)
+{
+    return session->preamble ? preamble_path(session->preamble) : NULL;
 }
 
 bool session_check_pids(const struct session *session, GError **error)

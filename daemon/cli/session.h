@@ -1,5 +1,5 @@
-// What `serve` and `record` share: the processes that the user named, the command that we launch,
-// the sampler that watches them, and the signals that arrive meanwhile.
+// What `serve`, `record` and `trace` share: the processes that the user named, the command that we
+// launch, the sampler that watches them, and the signals that arrive meanwhile.
 #pragma once
 
 #include <stdbool.h>
@@ -11,11 +11,22 @@
 #define SESSION_RATE_HELP "Samples a second of CPU time (default 99, at most 10000)"
 G_STATIC_ASSERT(SAMPLER_DEFAULT_RATE == 99 && SAMPLER_MAX_RATE == 10000);
 
+#define SESSION_OVERHEAD_HELP "The most that probes may cost a process, of its CPU (default 2%)"
+
 struct session;
 
-// Takes the text of --pid and --rate, and the command; each may be NULL. It only checks their form,
-// and fails with ERROR_USAGE.
-struct session *session_new(char *const *pids, const char *rate, char **command, GError **error);
+// The text of the flags, and the command; each may be NULL.
+struct session_settings {
+    char *const *pids;
+    const char *rate;
+    const char *max_overhead;
+    char **command;
+    bool has_no_budget;
+    bool wants_calls; // so a command's Rubies need a TracePoint
+};
+
+// It only checks the settings' form, and fails with ERROR_USAGE.
+struct session *session_new(const struct session_settings *settings, GError **error);
 // Starts the sampler. The command is held until session_release_command(). No thread may run yet.
 bool session_start(struct session *session, GError **error);
 // Does nothing if there is no command.
@@ -25,6 +36,8 @@ void session_stop_sampling(struct session *session);
 void session_free(struct session *session);
 
 struct sampler *session_sampler(const struct session *session);
+// The Ruby file that we made the command load, whose calls are not its own; or NULL.
+const char *session_preamble_path(const struct session *session);
 // Fails, saying why, if pids were named and no Ruby among them or their descendants can be
 // profiled.
 bool session_check_pids(const struct session *session, GError **error);

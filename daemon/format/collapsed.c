@@ -5,6 +5,8 @@
 
 #include "text.h"
 
+#define NS_PER_US 1000
+
 // The format has no escaping, so whatever would read as its syntax is replaced.
 static char *safe_name(const char *name)
 {
@@ -80,10 +82,16 @@ GBytes *collapsed_encode(const struct profile *profile, G_GNUC_UNUSED enum audie
     struct stack_tree *named = stack_tree_new();
     g_autofree uint32_t *named_ids = merge_by_name(profile_stacks(profile), named);
     g_autofree int64_t *counts = g_new0(int64_t, stack_tree_size(named));
+    const bool is_timed = profile_type_is_timed(profile_header(profile)->type);
 
     for (size_t i = 0; i < profile_row_count(profile); i++) {
         const struct profile_row *row = profile_row(profile, i);
-        counts[named_ids[row->stack]] += row->count;
+        counts[named_ids[row->stack]] += is_timed ? row->weight : row->count;
+    }
+    // Rounded only once merged, and never down to nothing.
+    for (uint32_t id = 1; is_timed && id < stack_tree_size(named); id++) {
+        if (counts[id] > 0)
+            counts[id] = MAX((counts[id] + NS_PER_US / 2) / NS_PER_US, 1);
     }
 
     GBytes *text = print_stacks(named, counts);

@@ -12,6 +12,7 @@ static const struct format formats[] = {
         .extensions = (const char *const[]){".pprof", ".pb.gz", ".pb", ".prof", NULL},
         .content_type = "application/octet-stream",
         .is_binary = true,
+        .holds_comments = true,
         .encode = pprof_encode,
     },
     {

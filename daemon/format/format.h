@@ -17,6 +17,7 @@ struct format {
     const char *const *extensions; // NULL-terminated, with their dots; the usual one first
     const char *content_type;
     bool is_binary;
+    bool holds_comments;
     GBytes *(*encode)(const struct profile *profile, enum audience audience);
 };
 

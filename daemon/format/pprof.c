@@ -17,6 +17,7 @@ struct encoder {
     struct gzip *gzip;
     GByteArray *packed;
     GRegex *cut_name; // NULL if names stay exact
+    size_t value_count;
     GPtrArray *strings;
     GHashTable *string_indexes;
     GHashTable *function_ids;
@@ -129,7 +130,7 @@ static void write_sample(struct encoder *encoder, const struct profile_row *row,
     for (uint32_t id = row->stack; id != STACK_EMPTY; id = nodes[id].parent)
         locations[sample.n_location_id++] = node_locations[id];
 
-    sample.n_value = 2;
+    sample.n_value = encoder->value_count;
     sample.value = (int64_t[]){row->count, row->weight};
 
     sample.n_label = row->labels->count;
@@ -158,8 +159,9 @@ static Pprof__ValueType value_type(struct encoder *encoder, const struct value_t
 
 static void write_header(struct encoder *encoder, const struct profile_header *header)
 {
-    Pprof__ValueType count = value_type(encoder, &header->type->count);
-    Pprof__ValueType weight = value_type(encoder, &header->type->weight);
+    const struct profile_type *type = header->type;
+    Pprof__ValueType count = value_type(encoder, &type->count);
+    Pprof__ValueType weight = type->weight.name ? value_type(encoder, &type->weight) : count;
 
     // Without these flags pprof looks for a binary to symbolize with.
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
@@ -170,13 +172,13 @@ static void write_header(struct encoder *encoder, const struct profile_header *h
     mapping.has_line_numbers = true;
 
     Pprof__Profile part = PPROF__PROFILE__INIT;
-    part.n_sample_type = 2;
+    part.n_sample_type = encoder->value_count;
     part.sample_type = (Pprof__ValueType *[]){&count, &weight};
     part.n_mapping = 1;
     part.mapping = (Pprof__Mapping *[]){&mapping};
     part.time_nanos = header->time_ns;
     part.duration_nanos = MAX(header->duration_ns, 1); // Parca takes 0 for "not a delta"
-    part.period_type = &weight;
+    part.period_type = type->kind == PROFILE_CPU ? &weight : &count;
     part.period = header->period;
     write_part(encoder, &part);
 }
@@ -207,6 +209,7 @@ GBytes *pprof_encode(const struct profile *profile, enum audience audience)
         .gzip = gzip_new(),
         .packed = packed,
         .cut_name = audience == AUDIENCE_PEOPLE ? cut_name : NULL,
+        .value_count = profile_header(profile)->type->weight.name ? 2 : 1,
         .strings = strings,
         .string_indexes = string_indexes,
         .function_ids = function_ids,

@@ -2,6 +2,7 @@
 
 #include <jansson.h>
 
+#include "http/availability.h"
 #include "profile/profile_type.h"
 
 // A reason may quote a target's paths, and jansson refuses what is not UTF-8.
@@ -12,11 +13,13 @@ static json_t *json_text(const char *text)
     return json_string(valid);
 }
 
-static json_t *describe_process(const struct process_report *report)
+static json_t *describe_process(const struct http_context *context,
+                                const struct process_report *report)
 {
     const char *status = process_status_name(report->status);
     json_t *process = json_object();
     json_t *types = json_array();
+    json_t *sources = json_object();
     json_t *unavailable = json_object();
 
     json_object_set_new(process, "pid", json_integer(report->pid));
@@ -29,12 +32,18 @@ static json_t *describe_process(const struct process_report *report)
     if (report->reason)
         json_object_set_new(process, "reason", json_text(report->reason));
 
-    if (report->status == PROCESS_PROFILING)
-        json_array_append_new(types, json_string(profile_types[PROFILE_CPU].name));
-    else
-        json_object_set_new(unavailable, profile_types[PROFILE_CPU].name,
-                            json_text(report->reason ? report->reason : status));
+    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
+        const char *name = profile_types[kind].name;
+        const char *obstacle = availability_obstacle(context, report, kind);
+        if (obstacle) {
+            json_object_set_new(unavailable, name, json_text(obstacle));
+        } else {
+            json_array_append_new(types, json_string(name));
+            json_object_set_new(sources, name, json_string(report->offers[kind].source));
+        }
+    }
     json_object_set_new(process, "types", types);
+    json_object_set_new(process, "sources", sources);
     json_object_set_new(process, "unavailable", unavailable);
     return process;
 }
@@ -52,7 +61,7 @@ struct reply processes_route(const struct request *request)
     GString *body = g_string_new(NULL);
 
     for (guint i = 0; i < reports->len; i++)
-        json_array_append_new(processes, describe_process(reports->pdata[i]));
+        json_array_append_new(processes, describe_process(request->context, reports->pdata[i]));
     // In ASCII, no character of a target's can steer the terminal that shows it.
     json_dump_callback(processes, append_json, body, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     json_decref(processes);

@@ -73,6 +73,9 @@ static const struct reader {
     {.name = "container", .read = read_label, .may_repeat = true},
     {.name = "pod", .read = read_label, .may_repeat = true},
     {.name = "namespace", .read = read_label, .may_repeat = true},
+    {.name = "phase", .read = read_label, .may_repeat = true},
+    {.name = "class", .read = read_label, .may_repeat = true},
+    {.name = "feature", .read = read_label, .may_repeat = true},
 };
 
 static const struct reader *find_reader(const char *name, GError **error)

@@ -4,6 +4,7 @@
 
 #include "capture.h"
 #include "error.h"
+#include "http/availability.h"
 #include "http/profile_query.h"
 
 static const char *const labels_hidden_from_scrapers[] = {"pid", "process", "thread", NULL};
@@ -61,16 +62,30 @@ static enum window_end wait_for_window(const struct request *request, const stru
 static struct reply take_profile(const struct request *request, const struct profile_query *query,
                                  enum audience audience)
 {
-    struct capture *capture =
-        capture_start(request->context->sampler, query->type, query->duration_ns, query->filter);
-    const enum window_end end = wait_for_window(request, capture);
-    g_autoptr(profile_t) profile = capture_finish(capture);
+    const struct capture_options options = {
+        .type = query->type,
+        .duration_ns = query->duration_ns,
+        .filter = query->filter,
+    };
+    struct capture *capture = capture_start(request->context->sampler, &options);
+    g_autoptr(GError) error = NULL;
 
+    if (!capture_check(capture, &error)) {
+        profile_free(capture_finish(capture, NULL));
+        return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
+    }
+
+    const enum window_end end = wait_for_window(request, capture);
+    g_autoptr(profile_t) profile = capture_finish(capture, &error);
+    if (!profile)
+        return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
     // A client that closed only its sending side looks the same, and can still read this.
     if (end == WINDOW_CLIENT_LEFT)
         return reply_text(HTTP_BAD_REQUEST, "the connection was closed before the profile ended");
     if (end == WINDOW_SHUTDOWN)
         profile_add_comment(profile, "cut short because rbloupe was stopped");
+    if (query->type->kind == PROFILE_CALLS)
+        profile_add_comment(profile, PROFILE_CALLS_CAVEAT);
     if (audience == AUDIENCE_SCRAPER)
         profile_drop_labels(profile, labels_hidden_from_scrapers);
     return (struct reply){
@@ -78,6 +93,9 @@ static struct reply take_profile(const struct request *request, const struct pro
         .content_type = query->format->content_type,
         .body = query->format->encode(profile, audience),
         .extension = query->format->is_binary ? query->format->extensions[0] : NULL,
+        .comments = query->format->holds_comments
+                        ? NULL
+                        : g_ptr_array_ref((GPtrArray *)profile_comments(profile)),
     };
 }
 
@@ -93,6 +111,8 @@ static struct reply answer(const struct request *request, enum audience audience
         return reply_text(HTTP_BAD_REQUEST, "%s", error->message);
     if (!check_pids(context->sampler, query->pids, &error))
         return reply_text(HTTP_NOT_FOUND, "%s", error->message);
+    if (!availability_check(context, query->type, query->filter, &error))
+        return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
 
     if (atomic_fetch_add(&context->running_profiles, 1) < HTTP_MAX_RUNNING_PROFILES)
         reply = take_profile(request, query, audience);

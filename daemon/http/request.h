@@ -12,6 +12,7 @@
 struct http_context {
     struct sampler *sampler;
     int shutdown_fd; // becomes readable when the server stops
+    bool allows_call_probes;
     atomic_uint running_profiles;
 };
 
@@ -34,6 +35,7 @@ enum http_status {
     HTTP_FORBIDDEN = 403,
     HTTP_NOT_FOUND = 404,
     HTTP_METHOD_NOT_ALLOWED = 405,
+    HTTP_UNPROCESSABLE = 422,
     HTTP_TOO_MANY_REQUESTS = 429,
     HTTP_HEADERS_TOO_LARGE = 431,
     HTTP_UNAVAILABLE = 503,
@@ -44,6 +46,7 @@ struct reply {
     const char *content_type;
     GBytes *body;          // owned
     const char *extension; // for the name that a browser saves it under; NULL to show it instead
+    GPtrArray *comments;   // owned; lines that the body has no place for. May be NULL
 };
 
 // One line of plain text. The arguments may hold untrusted text.

@@ -11,6 +11,7 @@
 #include "error.h"
 #include "http/gate.h"
 #include "http/routes.h"
+#include "text.h"
 
 #define IDLE_TIMEOUT_SECONDS 30U
 // Well above the limit on headers, so that most requests past it get our reply, not the library's.
@@ -90,10 +91,15 @@ static void add_headers(struct MHD_Response *response, const struct reply *reply
             g_strdup_printf("attachment; filename=\"profile%s\"", reply->extension);
         MHD_add_response_header(response, "Content-Disposition", disposition);
     }
+    for (guint i = 0; reply->comments && i < reply->comments->len; i++) {
+        g_autofree char *comment = text_printable(reply->comments->pdata[i]);
+        MHD_add_response_header(response, "Rbloupe-Comment", comment);
+    }
 }
 
 static enum MHD_Result send_reply(struct MHD_Connection *connection, struct reply reply)
 {
+    G_GNUC_UNUSED g_autoptr(GPtrArray) comments = reply.comments;
     gsize size = 0;
     void *body = g_bytes_unref_to_data(reply.body, &size);
     struct MHD_Response *response =
@@ -179,7 +185,8 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
 }
 
 struct http_server *http_server_start(int listener, const struct access *access,
-                                      struct sampler *sampler, GError **error)
+                                      struct sampler *sampler, bool allows_call_probes,
+                                      GError **error)
 {
     g_autoptr(http_server_t) server = g_new0(struct http_server, 1);
 
@@ -188,6 +195,7 @@ struct http_server *http_server_start(int listener, const struct access *access,
     server->access = access;
     server->seats = seats_new(access);
     server->context.sampler = sampler;
+    server->context.allows_call_probes = allows_call_probes;
     server->context.shutdown_fd = eventfd(0, EFD_CLOEXEC);
     if (server->context.shutdown_fd >= 0)
         server->daemon = start_daemon(server, listener);

@@ -1,6 +1,8 @@
 // The HTTP server: a thread for each connection.
 #pragma once
 
+#include <stdbool.h>
+
 #include <glib.h>
 
 #include "http/access.h"
@@ -10,7 +12,8 @@ struct http_server;
 
 // Serves on a duplicate of `listener`. `access` and the sampler must outlive the server.
 struct http_server *http_server_start(int listener, const struct access *access,
-                                      struct sampler *sampler, GError **error);
+                                      struct sampler *sampler, bool allows_call_probes,
+                                      GError **error);
 // Profiles under way are cut short and sent. NULL-safe.
 void http_server_stop(struct http_server *server);
 

@@ -25,6 +25,7 @@ struct profile {
     const struct frame *truncated;
     const struct labels *no_labels;
     int64_t total_count;
+    int64_t total_weight;
     int64_t overflow_count;
 };
 
@@ -167,10 +168,12 @@ void profile_add(struct profile *profile, const struct sample *sample)
     row->count += sample->count;
     row->weight += sample->weight;
     profile->total_count += sample->count;
+    profile->total_weight += sample->weight;
 }
 
-void profile_set_duration(struct profile *profile, int64_t duration_ns)
+void profile_set_window(struct profile *profile, int64_t time_ns, int64_t duration_ns)
 {
+    profile->header.time_ns = time_ns;
     profile->header.duration_ns = duration_ns;
 }
 
@@ -240,4 +243,9 @@ int64_t profile_total_count(const struct profile *profile)
 int64_t profile_overflow_count(const struct profile *profile)
 {
     return profile->overflow_count;
+}
+
+int64_t profile_total_weight(const struct profile *profile)
+{
+    return profile->total_weight;
 }

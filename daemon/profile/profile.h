@@ -17,7 +17,7 @@
 
 struct profile_header {
     const struct profile_type *type;
-    int64_t period;  // the weight of one sample
+    int64_t period;  // the weight of one sample of CPU time; 1 where events are counted
     int64_t time_ns; // when it began, since the Unix epoch
     int64_t duration_ns;
 };
@@ -36,7 +36,7 @@ struct profile *profile_new(const struct profile_header *header);
 void profile_free(struct profile *profile);
 
 void profile_add(struct profile *profile, const struct sample *sample);
-void profile_set_duration(struct profile *profile, int64_t duration_ns);
+void profile_set_window(struct profile *profile, int64_t time_ns, int64_t duration_ns);
 // A line for whoever reads the profile.
 void profile_add_comment(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);
 // Removes the labels in the NULL-terminated `keys`, and merges the rows that become equal.
@@ -51,6 +51,7 @@ const GPtrArray *profile_comments(const struct profile *profile);
 // The count of all samples, and of those that lost their stack to the limits above.
 int64_t profile_total_count(const struct profile *profile);
 int64_t profile_overflow_count(const struct profile *profile);
+int64_t profile_total_weight(const struct profile *profile);
 
 typedef struct profile profile_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(profile_t, profile_free)

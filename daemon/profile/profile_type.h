@@ -1,6 +1,9 @@
 // What a profile measures.
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include <glib.h>
 
 enum profile_kind {
@@ -26,9 +29,23 @@ struct profile_type {
     const char *name;
     struct value_type count;  // what a sample's `count` is
     struct value_type weight; // what its `weight` is; with no name, it equals the count
+    const char *event;        // one of what it counts, for messages
+    const char *if_empty;     // what it means if a Ruby gave none
 };
+
+// For whoever asks for the calls of a program that we did not launch.
+#define PROFILE_CALLS_CAVEAT                                                                       \
+    "only C methods show unless the program has a TracePoint on, because Ruby fires its probes "   \
+    "for Ruby methods only while one is enabled; for a command that `record` or `trace` starts, "  \
+    "rbloupe enables one"
 
 extern const struct profile_type profile_types[PROFILE_TYPE_COUNT];
 
 // In any letter case. Fails with ERROR_USAGE.
 const struct profile_type *profile_type_find(const char *name, GError **error);
+// A new string: "cpu, gc, ...".
+char *profile_type_list_names(void);
+// Whether each event has a duration of its own, so that counts alone would mislead.
+bool profile_type_is_timed(const struct profile_type *type);
+// A new string: "1 sample", "12 pauses (3.4 ms)".
+char *profile_type_quantity(const struct profile_type *type, int64_t count, int64_t weight);

@@ -87,6 +87,41 @@ static void count_sample(const struct sample *sample, void *data)
     trial->unnamed += unnamed;
 }
 
+static void describe_offers(const struct process_report *report, GPtrArray *findings)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+
+    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
+        if (report->offers[kind].source)
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "", profile_types[kind].name);
+    }
+    findings_add(findings, VERDICT_OK, "profile types", "%s", names->str);
+    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
+        const struct type_offer *offer = &report->offers[kind];
+        if (offer->source)
+            findings_add(findings, VERDICT_OK, profile_types[kind].name, "source: %s",
+                         offer->source);
+        else
+            findings_add(findings, VERDICT_WARNING, profile_types[kind].name, "not available: %s",
+                         offer->obstacle);
+    }
+}
+
+static bool describe_types(struct sampler *sampler, pid_t pid, GPtrArray *findings)
+{
+    g_autoptr(GPtrArray) reports = sampler_list_processes(sampler);
+
+    for (guint i = 0; i < reports->len; i++) {
+        const struct process_report *report = reports->pdata[i];
+        if (report->pid == pid && report->status == PROCESS_PROFILING) {
+            describe_offers(report, findings);
+            return true;
+        }
+    }
+    findings_add(findings, VERDICT_FAILED, "process", "it exited or ran another program meanwhile");
+    return false;
+}
+
 static bool try_sampling(pid_t pid, GPtrArray *findings)
 {
     g_autoptr(GError) error = NULL;
@@ -110,13 +145,11 @@ static bool try_sampling(pid_t pid, GPtrArray *findings)
         findings_add(findings, trial.unnamed > trial.samples / 10 ? VERDICT_WARNING : VERDICT_OK,
                      "samples", "%u in a short trial, %u of them with an " FRAME_UNKNOWN " frame",
                      trial.samples, trial.unnamed);
-    return true;
+    return describe_types(sampler, pid, findings);
 }
 
 void checkup_process(pid_t pid, bool can_sample, GPtrArray *findings)
 {
-    if (ruby_describe(pid, findings) && can_sample && try_sampling(pid, findings))
-        findings_add(findings, VERDICT_OK, "profile types", "cpu");
-    else
+    if (!ruby_describe(pid, findings) || !can_sample || !try_sampling(pid, findings))
         findings_add(findings, VERDICT_FAILED, "profile types", "none, until the above is mended");
 }

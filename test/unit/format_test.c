@@ -57,7 +57,7 @@ static void an_empty_pprof_is_whole(G_GNUC_UNUSED void **state)
 {
     g_autoptr(profile_t) profile = new_profile();
 
-    profile_set_duration(profile, 0);
+    profile_set_window(profile, 1700000000000000000, 0);
     profile_add_comment(profile, "%d lost", 3);
 
     g_autoptr(Pprof__Profile) decoded = round_trip(profile, AUDIENCE_SCRAPER);
@@ -198,6 +198,59 @@ static void collapsed_replaces_its_own_syntax(G_GNUC_UNUSED void **state)
     assert_collapsed(profile, "block (2 levels) in x;a:b  c\\x1b[0m;step_12 1\n");
 }
 
+static struct profile *profile_of(enum profile_kind kind)
+{
+    struct profile *profile =
+        profile_new(&(struct profile_header){.type = &profile_types[kind], .period = 1});
+    g_autoptr(const_labels) labels = labels_get(NULL, 0);
+    const struct {
+        const char *name;
+        int64_t count;
+        int64_t weight;
+    } events[] = {{"a", 7, 1400}, {"a", 0, 1400}, {"b", 0, 20}};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(events); i++) {
+        const struct frame *frame = new_frame(events[i].name, (int32_t)i);
+        profile_add(profile, &(struct sample){.count = events[i].count,
+                                              .weight = events[i].weight,
+                                              .labels = labels,
+                                              .depth = 1,
+                                              .frames = &frame});
+        frame_unref(frame);
+    }
+    return profile;
+}
+
+static void each_type_has_its_own_values(G_GNUC_UNUSED void **state)
+{
+    const struct {
+        enum profile_kind kind;
+        size_t value_count;
+        const char *period_type;
+        const char *collapsed;
+    } cases[] = {
+        {PROFILE_GC, 2, "pauses", "a 3\nb 1\n"},
+        {PROFILE_REQUIRE, 2, "loads", "a 3\nb 1\n"},
+        {PROFILE_ALLOC, 1, "alloc_objects", "a 7\n"},
+        {PROFILE_CPU, 2, "cpu", "a 7\n"},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(profile_t) profile = profile_of(cases[i].kind);
+        g_autoptr(Pprof__Profile) decoded = round_trip(profile, AUDIENCE_PEOPLE);
+        g_autoptr(GBytes) text = collapsed_encode(profile, AUDIENCE_PEOPLE);
+
+        assert_int_equal(decoded->n_sample, 3);
+        assert_int_equal(decoded->n_sample_type, cases[i].value_count);
+        assert_int_equal(decoded->sample[0]->n_value, cases[i].value_count);
+        assert_string_equal(decoded->string_table[decoded->period_type->type],
+                            cases[i].period_type);
+        assert_int_equal(g_bytes_get_size(text), strlen(cases[i].collapsed));
+        assert_memory_equal(g_bytes_get_data(text, NULL), cases[i].collapsed,
+                            g_bytes_get_size(text));
+    }
+}
+
 static void formats_are_found_by_name_and_extension(G_GNUC_UNUSED void **state)
 {
     g_autoptr(GError) name_error = NULL;
@@ -222,6 +275,7 @@ int main(void)
         cmocka_unit_test(pprof_encodes_many_stacks_quickly),
         cmocka_unit_test(collapsed_merges_lines_and_labels),
         cmocka_unit_test(collapsed_replaces_its_own_syntax),
+        cmocka_unit_test(each_type_has_its_own_values),
         cmocka_unit_test(formats_are_found_by_name_and_extension),
     };
 

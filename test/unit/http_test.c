@@ -21,7 +21,8 @@ int64_t sampler_period_ns(G_GNUC_UNUSED const struct sampler *sampler)
     return TEST_PERIOD;
 }
 
-// Delivers one sample of `work` from each of pids 1 and 2.
+// Delivers one sample of `work` from each of pids 1 and 2. Exceptions are refused at once,
+// and requires at the end.
 struct subscription *sampler_subscribe(G_GNUC_UNUSED struct sampler *sampler,
                                        const struct interest *interest, int64_t *from_ns)
 {
@@ -37,14 +38,31 @@ struct subscription *sampler_subscribe(G_GNUC_UNUSED struct sampler *sampler,
     frame_unref(frame);
     *from_ns = clock_now_ns();
     subscriptions++;
-    return NULL;
+    return (struct subscription *)&profile_types[interest->kind];
+}
+
+static enum profile_kind kind_of(const struct subscription *subscription)
+{
+    return ((const struct profile_type *)subscription)->kind;
+}
+
+char *sampler_refusal(G_GNUC_UNUSED struct sampler *sampler, struct subscription *subscription)
+{
+    return kind_of(subscription) == PROFILE_EXCEPTIONS ? g_strdup("cannot attach") : NULL;
 }
 
 struct outcome sampler_unsubscribe(G_GNUC_UNUSED struct sampler *sampler,
-                                   G_GNUC_UNUSED struct subscription *subscription)
+                                   struct subscription *subscription)
 {
+    GPtrArray *notes = g_ptr_array_new();
+
     subscriptions--;
-    return (struct outcome){.notes = g_ptr_array_new()};
+    if (kind_of(subscription) == PROFILE_GC)
+        g_ptr_array_add(notes, "thinned\r\nby half");
+    return (struct outcome){
+        .notes = notes,
+        .refusal = kind_of(subscription) == PROFILE_REQUIRE ? g_strdup("came too late") : NULL,
+    };
 }
 
 struct sampler_totals sampler_totals(G_GNUC_UNUSED struct sampler *sampler)
@@ -62,7 +80,15 @@ GPtrArray *sampler_list_processes(G_GNUC_UNUSED struct sampler *sampler)
     static const struct label items[] = {{"pid", "1"}, {"process", "a\"\033b"}};
     static const struct labels labels = {.count = G_N_ELEMENTS(items), .items = items};
     static struct process_report reports[] = {
-        {.pid = 1, .status = PROCESS_PROFILING, .labels = &labels},
+        {.pid = 1,
+         .status = PROCESS_PROFILING,
+         .labels = &labels,
+         .offers = {[PROFILE_CPU] = {.source = "timer"},
+                    [PROFILE_GC] = {.source = "uprobe"},
+                    [PROFILE_ALLOC] = {.obstacle = "it is stripped"},
+                    [PROFILE_EXCEPTIONS] = {.source = "usdt"},
+                    [PROFILE_REQUIRE] = {.source = "usdt"},
+                    [PROFILE_CALLS] = {.source = "usdt"}}},
         {.pid = 3, .status = PROCESS_UNSUPPORTED, .reason = "too old\xff", .labels = &labels},
     };
     GPtrArray *list = g_ptr_array_new();
@@ -79,7 +105,7 @@ static int start_server(G_GNUC_UNUSED void **state)
 
     getsockname(listener, (struct sockaddr *)&server_address, &size);
     default_access = access_new(&(struct access_settings){0}, "", NULL);
-    server = http_server_start(listener, default_access, NULL, NULL);
+    server = http_server_start(listener, default_access, NULL, false, NULL);
     close(listener);
     return server ? 0 : -1;
 }
@@ -150,6 +176,10 @@ static void errors_are_one_line_that_pprof_shows(G_GNUC_UNUSED void **state)
         {"GET /processes?pid=1", " 400 ", "'pid'"},
         {"GET /profile?pid=1&pid=9", " 404 ", "pid 9"},
         {"GET /profile?pid=3", " 404 ", "too old"},
+        {"GET /profile?seconds=1h&type=alloc&class=String", " 422 ", "pid 1: it is stripped"},
+        {"GET /profile?seconds=1h&type=calls", " 422 ", "--allow-call-probes"},
+        {"GET /profile?seconds=1h&type=exceptions", " 422 ", "cannot attach"},
+        {"GET /profile?seconds=1ms&type=require", " 422 ", "came too late"},
         {"GET /nowhere", " 404 ", "/profile"},
         {"POST /profile", " 405 ", "Allow: GET"},
     };
@@ -171,6 +201,21 @@ static void processes_are_listed_with_reasons(G_GNUC_UNUSED void **state)
     assert_contains(reply, "\"pid\": 3,");
     assert_contains(reply, "\"process\": \"a\\\"\\u001Bb\"");
     assert_contains(reply, "\"cpu\": \"too old\\uFFFD\"");
+    assert_contains(reply, "\"gc\": \"uprobe\"");
+    assert_contains(reply, "\"alloc\": \"it is stripped\"");
+    assert_contains(reply, "--allow-call-probes");
+}
+
+static void with_no_matching_ruby_the_profile_is_empty(G_GNUC_UNUSED void **state)
+{
+    assert_reply(send_request("GET /profile?seconds=1ms&type=alloc&format=collapsed&pod=none"),
+                 " 200 ", "Content-Length: 0");
+}
+
+static void comments_that_the_format_cannot_hold_are_headers(G_GNUC_UNUSED void **state)
+{
+    assert_reply(send_request("GET /profile?seconds=1ms&type=gc&format=collapsed"), " 200 ",
+                 "\r\nRbloupe-Comment: thinned\\x0d\\x0aby half\r\n");
 }
 
 static void a_client_that_hangs_up_frees_its_share(G_GNUC_UNUSED void **state)
@@ -217,6 +262,10 @@ int main(void)
                                         stop_server),
         cmocka_unit_test_setup_teardown(processes_are_listed_with_reasons, start_server,
                                         stop_server),
+        cmocka_unit_test_setup_teardown(with_no_matching_ruby_the_profile_is_empty, start_server,
+                                        stop_server),
+        cmocka_unit_test_setup_teardown(comments_that_the_format_cannot_hold_are_headers,
+                                        start_server, stop_server),
         cmocka_unit_test_setup_teardown(a_client_that_hangs_up_frees_its_share, start_server,
                                         stop_server),
         cmocka_unit_test_setup_teardown(stopping_sends_what_was_gathered, start_server,

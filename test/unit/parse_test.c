@@ -86,6 +86,31 @@ static void bad_listen_addresses_are_refused(G_GNUC_UNUSED void **state)
         assert_usage_error(listen_address_parse(cases[i], &address, &error), &error, cases[i]);
 }
 
+static void percentages_are_above_zero(G_GNUC_UNUSED void **state)
+{
+    const char *const bad[] = {"",    "0",   "0%", "-1",  "101",  "nan",
+                               "1e1", "2%%", "%",  "2 s", "1.2.3"};
+    double share = 0;
+    GError *error = NULL;
+
+    assert_true(parse_percentage("2", &share, NULL) && share == 0.02);
+    assert_true(parse_percentage("0.5%", &share, NULL) && share == 0.005);
+    assert_true(parse_percentage("100 %", &share, NULL) && share == 1);
+    for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
+        assert_usage_error(parse_percentage(bad[i], &share, &error), &error, bad[i]);
+}
+
+static void booleans_take_three_spellings(G_GNUC_UNUSED void **state)
+{
+    const char *const words[] = {"1", "0", "TRUE", "false", "yes", "No"};
+    bool value = false;
+    GError *error = NULL;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+        assert_true(parse_boolean(words[i], &value, NULL) && value == (i % 2 == 0));
+    assert_usage_error(parse_boolean("maybe", &value, &error), &error, "maybe");
+}
+
 static void printable_text_cannot_steer_a_terminal(G_GNUC_UNUSED void **state)
 {
     g_autofree char *text = text_printable("é\033[2J\n\xc2\x9b\xff\xe2\x82");
@@ -99,6 +124,8 @@ int main(void)
         cmocka_unit_test(durations_are_read_as_people_type_them),
         cmocka_unit_test(bad_durations_are_refused),
         cmocka_unit_test(pids_are_positive_numbers),
+        cmocka_unit_test(percentages_are_above_zero),
+        cmocka_unit_test(booleans_take_three_spellings),
         cmocka_unit_test(listen_addresses_take_every_form),
         cmocka_unit_test(bad_listen_addresses_are_refused),
         cmocka_unit_test(printable_text_cannot_steer_a_terminal),

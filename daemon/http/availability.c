@@ -1,0 +1,49 @@
+#include "http/availability.h"
+
+#include "error.h"
+
+#define CALLS_NOT_ALLOWED                                                                          \
+    "call probes slow a program severalfold, so serve uses them only with --allow-call-probes"
+
+static bool is_forbidden(const struct http_context *context, enum profile_kind kind)
+{
+    return kind == PROFILE_CALLS && !context->allows_call_probes;
+}
+
+const char *availability_obstacle(const struct http_context *context,
+                                  const struct process_report *report, enum profile_kind kind)
+{
+    if (report->status != PROCESS_PROFILING)
+        return report->reason ? report->reason : process_status_name(report->status);
+    return is_forbidden(context, kind) ? CALLS_NOT_ALLOWED : report->offers[kind].obstacle;
+}
+
+bool availability_check(const struct http_context *context, const struct profile_type *type,
+                        const struct label_filter *filter, GError **error)
+{
+    // Every Ruby that can be sampled gives it, and with none the profile is empty.
+    if (type->kind == PROFILE_CPU)
+        return true;
+    if (is_forbidden(context, type->kind)) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_DENIED, "type %s is not available: %s", type->name,
+                    CALLS_NOT_ALLOWED);
+        return false;
+    }
+
+    g_autoptr(GPtrArray) reports = sampler_list_processes(context->sampler);
+    const struct process_report *refuser = NULL;
+    for (guint i = 0; i < reports->len; i++) {
+        const struct process_report *report = reports->pdata[i];
+        if (!label_filter_admits(filter, report->labels))
+            continue;
+        if (report->status == PROCESS_STARTING ||
+            !availability_obstacle(context, report, type->kind))
+            return true;
+        if (!refuser)
+            refuser = report;
+    }
+    if (refuser)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_UNSUPPORTED, "type %s is not available: pid %d: %s",
+                    type->name, refuser->pid, availability_obstacle(context, refuser, type->kind));
+    return refuser == NULL;
+}
