@@ -21,6 +21,7 @@ static const struct command {
 } commands[] = {
     {"serve", "Sample Ruby processes and serve their profiles over HTTP", serve_command},
     {"record", "Write one profile of a process or a command to a file", record_command},
+    {"trace", "Print the collector's pauses, or method calls, as they happen", trace_command},
     {"doctor", "Say what works on this host or for a process", doctor_command},
 };
 

@@ -90,7 +90,7 @@ struct output *output_open(const char *path, bool is_binary, GError **error)
     return g_steal_pointer(&output);
 }
 
-static bool write_all(int fd, GBytes *content)
+bool output_write_all(int fd, GBytes *content)
 {
     gsize size = 0;
     const char *data = g_bytes_get_data(content, &size);
@@ -128,7 +128,8 @@ static bool replace_file(const char *file, GBytes *content)
         return false;
     set_mode_and_owner(fd, file);
 
-    const bool is_done = write_all(fd, content) && fsync(fd) == 0 && rename(temporary, file) == 0;
+    const bool is_done =
+        output_write_all(fd, content) && fsync(fd) == 0 && rename(temporary, file) == 0;
     const int cause = errno;
     close(fd);
     if (!is_done)
@@ -139,8 +140,8 @@ static bool replace_file(const char *file, GBytes *content)
 
 bool output_write(struct output *output, GBytes *content, GError **error)
 {
-    const bool is_written =
-        output->file ? replace_file(output->file, content) : write_all(output->stream, content);
+    const bool is_written = output->file ? replace_file(output->file, content)
+                                         : output_write_all(output->stream, content);
 
     if (!is_written)
         g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "cannot write to %s: %s", output->name,
