@@ -1,7 +1,10 @@
 require_relative "../e2e/helper"
+require_relative "../e2e/support/probing"
 
 # For a guest. Emulation is slow and uneven, so these check names and never rates.
 class KernelTest < EndToEndTest
+  include Probing
+
   def test_a_deep_stack_is_walked_and_named
     target = start_target("mixed_stack.rb", 1000)
     samples = record_at_least(50, pid: target.pid, rate: 49, window: 2).through("Layers#leaf")
@@ -9,6 +12,15 @@ class KernelTest < EndToEndTest
     note "Linux #{File.read("/proc/sys/kernel/osrelease").chomp}: #{samples.total} samples"
     assert_equal [["<main>", 1000]], samples.map { |sample| [sample.names.first, sample.frames.size] }.uniq
     assert_empty samples.through("(unknown)").to_a
+  end
+
+  def test_a_usdt_probe_gives_a_class_and_a_stack
+    skip "this Ruby has no USDT probes" unless source_of("exceptions") == "usdt"
+    target = start_probed("exceptions")
+    profile, = record_during("exceptions", target, *UNLIMITED) { ask(target, "repeat 10") }
+
+    assert_equal [["Billing::Declined", "<main>", true]],
+                 profile.samples.map { |s| [s.labels["class"], s.names.first, s.has?("Object#by_class")] }.uniq
   end
 
   def test_a_fork_is_followed_from_inside_a_pid_namespace
