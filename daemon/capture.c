@@ -19,20 +19,11 @@ struct capture {
     int64_t from_epoch_ns;
 };
 
-static bool passes_through(const struct sample *sample, const char *file)
-{
-    for (uint32_t i = 0; i < sample->depth; i++) {
-        if (g_str_equal(sample->frames[i]->function->file, file))
-            return true;
-    }
-    return false;
-}
-
 static void add_sample(const struct sample *sample, void *data)
 {
     struct capture *capture = data;
 
-    if (capture->options.hidden_file && passes_through(sample, capture->options.hidden_file))
+    if (capture->options.hides && capture->options.hides(sample, capture->options.data))
         return;
     profile_add(capture->profile, sample);
     atomic_fetch_add_explicit(&capture->count, sample->count, memory_order_relaxed);

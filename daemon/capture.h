@@ -13,10 +13,11 @@ struct capture;
 
 struct capture_options {
     const struct profile_type *type;
-    int64_t duration_ns; // or CAPTURE_UNLIMITED
-    // Each may be NULL; else it must outlive the capture.
-    const struct label_filter *filter;
-    const char *hidden_file; // stacks that pass through it are left out
+    int64_t duration_ns;               // or CAPTURE_UNLIMITED
+    const struct label_filter *filter; // may be NULL; else it must outlive the capture
+    // Asked on the sampler's thread whether to leave a sample out. May be NULL.
+    bool (*hides)(const struct sample *sample, void *data);
+    void *data;
 };
 
 struct capture *capture_start(struct sampler *sampler, const struct capture_options *options);

@@ -1,7 +1,8 @@
 // The command's user can only read the directory, so all signs go one way. We hold a lock on the
 // file while we listen, which ends with us even after `kill -9`. A marker named after a pid says
 // that it is probed. An exec keeps the pid but needs new probes, so the marker holds a checksum of
-// the auxiliary vector, whose addresses each exec draws afresh.
+// the auxiliary vector, whose addresses each exec draws afresh. Methods are named from a live
+// process, so at its exit it makes one last call, and waits for the marker to say that we saw it.
 #include "cli/preamble.h"
 
 #include <errno.h>
@@ -19,18 +20,20 @@
 #define FILE_MODE      0644
 #define DIRECTORY_MODE 0755
 #define IMAGE_MODULUS  65521 // small, so that the checksum gives no address away
+#define LAST_CALL      "Process.ppid"
+#define ALL_NAMED      "named"
 
 // clang-format off
 static const char source[] =
     "# Loaded through RUBYOPT by the Rubies of a command whose calls rbloupe takes. It does nothing\n"
     "# once rbloupe has let go of its lock, and can be deleted when that command's processes are gone.\n"
     "image = (File.binread('/proc/self/auxv').unpack('Q*').inject(:+) % " G_STRINGIFY(IMAGE_MODULUS) ").to_s rescue nil\n"
-    "await_probes = lambda do\n"
+    "await = lambda do |sign, seconds|\n"
     "  begin\n"
     "    marker = File.join(File.dirname(__FILE__), $$.to_s)\n"
-    "    deadline = Process.clock_gettime(Process::CLOCK_MONOTONIC) + 5\n"
+    "    deadline = Process.clock_gettime(Process::CLOCK_MONOTONIC) + seconds\n"
     "    until File.open(__FILE__) { |file| file.flock(File::LOCK_SH | File::LOCK_NB) }\n"
-    "      return true if File.exist?(marker) && (!image || File.binread(marker) == image)\n"
+    "      return true if File.exist?(marker) && (!sign || File.binread(marker) == sign)\n"
     "      return true if Process.clock_gettime(Process::CLOCK_MONOTONIC) > deadline\n"
     "      sleep 0.002\n"
     "    end\n"
@@ -39,18 +42,19 @@ static const char source[] =
     "  false\n"
     "end\n"
     "\n"
-    "if await_probes.call\n"
+    "if await.call(image, 5)\n"
     "  if Process.respond_to?(:_fork)\n"
     "    Process.singleton_class.prepend(Module.new do\n"
     "      %i[_fork daemon].each do |name|\n"
     "        define_method(name) do |*arguments|\n"
     "          result = super(*arguments)\n"
-    "          await_probes.call if result == 0\n"
+    "          await.call(image, 5) if result == 0\n"
     "          result\n"
     "        end\n"
     "      end\n"
     "    end)\n"
     "  end\n"
+    "  at_exit { " LAST_CALL "; await.call('" ALL_NAMED "', 1) }\n"
     "  TracePoint.new(:call, :return) {}.enable\n"
     "end\n";
 // clang-format on
@@ -138,11 +142,6 @@ struct preamble *preamble_install(GError **error)
     return preamble;
 }
 
-const char *preamble_path(const struct preamble *preamble)
-{
-    return preamble->path;
-}
-
 // A new string, or NULL if the process is gone.
 static char *image_checksum(pid_t pid)
 {
@@ -159,19 +158,36 @@ static char *image_checksum(pid_t pid)
 }
 
 // If it fails, the process goes on at its deadline.
-void preamble_admit(pid_t pid, void *preamble)
+static void mark(const struct preamble *preamble, pid_t pid, const char *sign)
 {
-    const struct preamble *self = preamble;
-    g_autofree char *checksum = image_checksum(pid);
-
-    if (!checksum)
-        return;
-
     char *name = g_strdup_printf("%d", pid);
-    const int fd = write_file(self, name, checksum);
+    const int fd = write_file(preamble, name, sign);
+
     if (fd >= 0)
         close(fd);
-    g_hash_table_add(self->markers, name);
+    g_hash_table_add(preamble->markers, name);
+}
+
+void preamble_admit(pid_t pid, void *preamble)
+{
+    g_autofree char *checksum = image_checksum(pid);
+
+    if (checksum)
+        mark(preamble, pid, checksum);
+}
+
+bool preamble_claims(const struct sample *sample, void *preamble)
+{
+    const struct preamble *self = preamble;
+
+    for (uint32_t i = 0; i < sample->depth; i++) {
+        if (!g_str_equal(sample->frames[i]->function->file, self->path))
+            continue;
+        if (g_str_equal(sample->frames[0]->function->name, LAST_CALL))
+            mark(self, (pid_t)sample->pid, ALL_NAMED);
+        return true;
+    }
+    return false;
 }
 
 void preamble_retire(struct preamble *preamble)

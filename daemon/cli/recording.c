@@ -71,7 +71,8 @@ struct profile *recording_run(struct session *session, const struct recording_op
     const struct capture_options wanted = {
         .type = options->type,
         .duration_ns = options->duration_ns,
-        .hidden_file = session_preamble_path(session),
+        .hides = session_preamble(session) ? preamble_claims : NULL,
+        .data = session_preamble(session),
     };
     struct capture *capture = capture_start(session_sampler(session), &wanted);
     g_auto(vigil_t) vigil = vigil_begin(session, options->is_silent);

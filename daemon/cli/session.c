@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "cli/child.h"
-#include "cli/preamble.h"
 #include "cli/rubies.h"
 #include "cli/signals.h"
 #include "error.h"
@@ -189,9 +188,9 @@ struct sampler *session_sampler(const struct session *session)
     return session->sampler;
 }
 
-const char *session_preamble_path(const struct session *session)
+struct preamble *session_preamble(const struct session *session)
 {
-    return session->preamble ? preamble_path(session->preamble) : NULL;
+    return session->preamble;
 }
 
 bool session_check_pids(const struct session *session, GError **error)

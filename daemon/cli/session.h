@@ -6,6 +6,7 @@
 
 #include <glib.h>
 
+#include "cli/preamble.h"
 #include "sampler/sampler.h"
 
 #define SESSION_RATE_HELP "Samples a second of CPU time (default 99, at most 10000)"
@@ -36,8 +37,8 @@ void session_stop_sampling(struct session *session);
 void session_free(struct session *session);
 
 struct sampler *session_sampler(const struct session *session);
-// The Ruby file that we made the command load, whose calls are not its own; or NULL.
-const char *session_preamble_path(const struct session *session);
+// NULL unless the command was given one.
+struct preamble *session_preamble(const struct session *session);
 // Fails, saying why, if pids were named and no Ruby among them or their descendants can be
 // profiled.
 bool session_check_pids(const struct session *session, GError **error);

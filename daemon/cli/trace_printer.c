@@ -91,7 +91,6 @@ static void find_cause(const struct sample *sample, struct trace_event *event)
 void trace_printer_deliver(const struct sample *sample, void *printer)
 {
     struct trace_printer *self = printer;
-    const char *hidden_file = self->options.hidden_file;
     struct trace_event event = {
         .time_ns = sample->time_ns,
         .count = sample->count,
@@ -101,7 +100,7 @@ void trace_printer_deliver(const struct sample *sample, void *printer)
         .labels = sample->labels,
     };
 
-    if (hidden_file && g_str_equal(sample->frames[0]->function->file, hidden_file))
+    if (self->options.preamble && preamble_claims(sample, self->options.preamble))
         return;
     if (sample->step) {
         event.method = sample->frames[0];

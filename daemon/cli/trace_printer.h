@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "cli/preamble.h"
 #include "cli/trace_sources.h"
 #include "cli/trace_view.h"
 
@@ -11,7 +12,7 @@ struct trace_printer_options {
     const struct trace_view *view;
     struct trace_text *text;
     struct trace_sources *sources;
-    const char *hidden_file; // calls in it are left out; may be NULL
+    struct preamble *preamble; // its calls are left out; may be NULL
 };
 
 struct trace_tally {

@@ -118,7 +118,7 @@ bool tracing_run(struct session *session, const struct tracing_options *options,
         .view = options->view,
         .text = options->text,
         .sources = sources,
-        .hidden_file = session_preamble_path(session),
+        .preamble = session_preamble(session),
     };
     struct tracing tracing = {
         .type = &profile_types[options->view->type],

@@ -35,6 +35,8 @@ _rbloupe() {
         fi
     done <<<"$help"
     ((COMP_CWORD == 1)) && words+=" $(sed -nE '/^Commands:/,/^$/s/^  ([a-z]+) .*/\1/p' <<<"$help")"
+    local subjects='^Usage: rbloupe [a-z]+ ([a-z|]+) '
+    ((COMP_CWORD == 2)) && [[ $help =~ $subjects ]] && words+=" ${BASH_REMATCH[1]//|/ }"
 
     case $value in
     FILE | DIR) compopt -o default ;;

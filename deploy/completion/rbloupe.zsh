@@ -36,4 +36,5 @@ for line in $help; do
 done
 
 (( $#commands )) && options+=('1:command:{_describe command commands}')
+[[ $help[1] =~ '^Usage: rbloupe [a-z]+ ([a-z|]+) ' ]] && options+=("1:subject:(${match[1]//|/ })")
 _arguments $options

@@ -108,7 +108,8 @@ class SetupTest < EndToEndTest
 
   # The block returns what its shell offers for the last of the words.
   def assert_completes
-    expected = { [""] => commands, ["-"] => flags, ["record", "--format", ""] => %w[pprof collapsed] }
+    expected = { [""] => commands, ["-"] => flags, ["record", "--format", ""] => %w[pprof collapsed],
+                 ["record", "--type", ""] => %w[cpu gc calls], ["trace", ""] => %w[gc calls] }
     commands.each { |command| expected[[command, "-"]] = flags(command) }
     expected.each do |words, offers|
       assert_empty offers - yield(RBLOUPE, *words).gsub(/\e\[[\d;?]*\w/, " ").split, "after #{words}"
