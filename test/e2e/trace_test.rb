@@ -83,12 +83,14 @@ class TraceTest < EndToEndTest
   end
 
   def test_every_collection_is_printed_and_summed
-    target = start(*script("def tidy\n  GC.start\nend\n$stdout.sync = true; GC.start; puts 1; gets; 20.times { tidy }"))
+    target = start(*script("def tidy\n  GC.start\nend\n$stdout.sync = true; GC.start; puts 1; gets; 20.times { tidy }; puts 2; gets"))
     target.next_report
     tracer = start(RBLOUPE, "trace", "gc", "--pid", target.pid, "--match", "tidy")
     tracer.wait_for("its start") { tracer.stderr.match?(/tracing gc|cannot trace/) }
     skip tracer.stderr if tracer.stderr.include?("sampling shows no single events")
     target.tell("go")
+    target.next_report
+    tracer.signal("INT")
     assert_exit 0, tracer
 
     pauses = tracer.stdout.scan(%r{ #{target.pid}/\d+ +main +(mark|sweep) +([\d.]+) ms  GC\.start from Object#tidy  \S*script\.rb:2$})
