@@ -48,14 +48,16 @@ static __always_inline __u64 callee_owner(const struct walk_layout *layout, __u6
 }
 
 // Returns whether the candidate is the callee.
-__noinline int callee_try(__u32 cpu, __u64 candidate, __u64 names, __u64 name, __u32 singleton_flag)
+__noinline int callee_try(__u32 cpu, __u64 index, __u64 names, __u64 name, __u32 singleton_flag)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
     struct ruby_object owner;
 
-    if (!unwinder ||
-        !walk_object(NULL, &unwinder->walk.layout,
-                     callee_owner(&unwinder->walk.layout, candidate, names, name), &owner))
+    if (!unwinder || index >= PROBE_CANDIDATES)
+        return false;
+    const struct walk_layout *layout = &unwinder->walk.layout;
+    if (!walk_object(NULL, layout, callee_owner(layout, unwinder->candidates[index], names, name),
+                     &owner))
         return false;
     if (walk_type(&owner) == RUBY_T_CLASS && (owner.words[0] & singleton_flag))
         unwinder->walk.event.flags |= EVENT_IS_SINGLETON;
@@ -72,15 +74,11 @@ static __always_inline void callee_gather(struct unwinder *unwinder, const __u64
 
 __noinline int callee_find(__u32 cpu, __u64 symbol_names, __u64 name, __u32 singleton_flag)
 {
-    const struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
     __u64 names;
 
-    if (!unwinder || !memory_read(NULL, symbol_names, &names, sizeof(names)))
+    if (!memory_read(NULL, symbol_names, &names, sizeof(names)))
         return 0;
-    for (__u32 i = 0; i < PROBE_CANDIDATES; i++) {
-        const __u64 candidate = unwinder->candidates[i];
-        if (walk_is_pointer(candidate) && callee_try(cpu, candidate, names, name, singleton_flag))
-            break;
-    }
+    for (__u32 i = 0; i < PROBE_CANDIDATES && !callee_try(cpu, i, names, name, singleton_flag); i++)
+        continue;
     return 0;
 }

@@ -409,7 +409,7 @@ void probed_take(struct probed *probed, struct target *target, const struct raw_
     const enum probe_kind kind = event ? event->site >> PROBE_KIND_SHIFT : PROBE_GC;
 
     if (raw->instance != probed->instance || kind >= PROBE_KINDS ||
-        !event != (probed->taps[kind].class == &gc_sample_tracker))
+        (event && probed->taps[kind].class == &gc_sample_tracker))
         return;
     pass_on(probed, target,
             kind == PROBE_CALLS && probed->taps[PROBE_RETURNS].is_open ? PROBE_RETURNS : kind,

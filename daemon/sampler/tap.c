@@ -88,7 +88,8 @@ void tap_take(struct tap *tap, const struct feed *feed, const struct raw_event *
 {
     if (!tap->tracker)
         return;
-    tap->last_hit_ns = MAX(tap->last_hit_ns, (int64_t)raw->time_ns);
+    if (event)
+        tap->last_hit_ns = MAX(tap->last_hit_ns, (int64_t)raw->time_ns);
     tap->class->take(tap->tracker, feed, event, raw);
 }
 

@@ -27,6 +27,10 @@ struct allocations {
 static void record(struct pool *pool, const struct feed *feed, struct held *held,
                    const char *class_name, int64_t time_ns, int64_t count)
 {
+    // The first after a pause does not stand for the end of that pause.
+    if (feed->source == SOURCE_USDT && pool->recent.is_stale && count > 1 &&
+        recent_spread(&pool->recent, feed, time_ns, count - 1, false))
+        count = 1;
     held_set_label(held, "class", class_name);
     feed_emit(feed, held, time_ns, count, count);
     recent_add(&pool->recent, held, count);

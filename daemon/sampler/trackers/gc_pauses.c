@@ -5,7 +5,9 @@
 // hit, or a poll, finds the length of the last pause there. From 3.3 each phase has a counter.
 // Before, the time between hits divides one counter's gain, and before 3.1 it is all there is.
 #include "sampler/trackers/progress.h"
-#include "sampler/trackers/tracker.h"
+#include "sampler/trackers/recent.h"
+
+#define MAX_TICKS 256
 
 enum phase {
     PHASE_NONE,
@@ -28,6 +30,16 @@ struct pauses {
     int64_t last_hit_ns;
     bool is_in_mark;     // between the mark probes, which may enclose a sweep
     bool is_incremental; // marking goes on in steps that fire no probe
+
+    // The timer's samples say where those steps were taken.
+    GQueue ticks; // of struct tick: in marking, and not yet known to be in a step
+    struct recent steps;
+    int64_t unplaced_ns;
+};
+
+struct tick {
+    int64_t time_ns;
+    struct held *held;
 };
 
 static void emit(const struct pauses *pauses, const struct feed *feed, enum phase phase,
@@ -82,6 +94,48 @@ static int64_t mark_share(const struct pauses *pauses, int64_t total_ns)
     return (int64_t)((double)total_ns * (double)mark_ns / (double)(mark_ns + sweep_ns));
 }
 
+static void drop_tick(struct pauses *pauses, bool was_in_step)
+{
+    g_autofree struct tick *tick = g_queue_pop_head(&pauses->ticks);
+
+    if (was_in_step)
+        recent_add(&pauses->steps, tick->held, 1);
+    else
+        held_free(tick->held);
+}
+
+static void take_tick(struct pauses *pauses, const struct feed *feed, const struct raw_sample *raw)
+{
+    if (raw->gc != RAW_GC_MARKING || feed->source != SOURCE_USDT)
+        return;
+    struct tick *tick = g_new(struct tick, 1);
+
+    *tick = (struct tick){(int64_t)raw->time_ns, feed_hold(feed, raw)};
+    held_set_label(tick->held, "phase", "mark");
+    g_queue_push_tail(&pauses->ticks, tick);
+    if (pauses->ticks.length > MAX_TICKS)
+        drop_tick(pauses, false);
+}
+
+// The steps' time waits for a sample to go with it, unless it is `now_or_never`.
+static void place_steps(struct pauses *pauses, const struct feed *feed, int64_t time_ns,
+                        bool now_or_never)
+{
+    if (!pauses->unplaced_ns ||
+        (!now_or_never && (pauses->steps.is_stale || !pauses->steps.entries.length)))
+        return;
+    if (!recent_spread(&pauses->steps, feed, time_ns, pauses->unplaced_ns, true))
+        emit(pauses, feed, PHASE_MARK, time_ns, 0, pauses->unplaced_ns);
+    pauses->unplaced_ns = 0;
+}
+
+static void sort_ticks(struct pauses *pauses, int64_t until_ns)
+{
+    for (const struct tick *tick;
+         (tick = g_queue_peek_head(&pauses->ticks)) && tick->time_ns < until_ns;)
+        drop_tick(pauses, pauses->is_incremental);
+}
+
 // Returns the sweeping that it found.
 static int64_t settle(struct pauses *pauses, const struct feed *feed,
                       const struct raw_counters *counters, int64_t time_ns)
@@ -100,14 +154,14 @@ static int64_t settle(struct pauses *pauses, const struct feed *feed,
     pauses->collections = collections;
     pauses->has_no_clock = false;
     if (!feed->target->ruby.vm->counters.gc_ns[1]) {
-        if (pauses->is_incremental && pauses->began_ns)
+        if (pauses->is_incremental)
             steps_ns = MAX(mark_ns - pauses->timed_ns[PHASE_MARK], 0);
         const int64_t total_ns = mark_ns - steps_ns;
         mark_ns = mark_share(pauses, total_ns);
         sweep_ns = total_ns - mark_ns;
     }
     close_pause(pauses, feed, time_ns, mark_ns, sweep_ns);
-    emit(pauses, feed, PHASE_MARK, time_ns, 0, steps_ns);
+    pauses->unplaced_ns += steps_ns;
     return sweep_ns;
 }
 
@@ -158,10 +212,22 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
                  const struct raw_sample *raw)
 {
     struct pauses *pauses = state;
+
+    if (!event) {
+        take_tick(pauses, feed, raw);
+        return;
+    }
     const uint32_t site = event->site;
     const int64_t time_ns = (int64_t)raw->time_ns;
     const int64_t gap_ns = pauses->last_hit_ns ? time_ns - pauses->last_hit_ns : 0;
+
+    if (site == SITE_GC_RETURN && pauses->remainder == PHASE_SWEEP) {
+        pauses->timed_ns[PHASE_SWEEP] = gap_ns;
+        pauses->remainder = PHASE_NONE;
+    }
     const int64_t swept_ns = settle(pauses, feed, &event->counters, time_ns);
+    sort_ticks(pauses, time_ns);
+    place_steps(pauses, feed, time_ns, false);
 
     // A collection begins, and the last pause never reached the counter: it is switched off.
     if (site == SITE_MARK_BEGIN && pauses->timed_ns[PHASE_MARK]) {
@@ -207,11 +273,17 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
     } else if (!(counters->gc_flags & RUBY_GC_RUNNING)) {
         settle(pauses, feed, counters, reading->since_ns);
     }
+    sort_ticks(pauses, reading->now_ns);
+    place_steps(pauses, feed, reading->since_ns, reading->is_edge || !counters);
 }
 
 static void clear(void *state)
 {
-    held_free(((struct pauses *)state)->stack);
+    struct pauses *pauses = state;
+
+    sort_ticks(pauses, INT64_MAX);
+    recent_clear(&pauses->steps);
+    held_free(pauses->stack);
 }
 
 const struct tracker_class gc_pause_tracker = {sizeof(struct pauses), take, poll, clear};

@@ -34,6 +34,7 @@ struct reading {
 
 struct tracker_class {
     size_t size; // of its state, which starts as zeroes
+    // The two for the collector also take the timer's samples in it, with no event.
     void (*take)(void *state, const struct feed *feed, const struct raw_event *event,
                  const struct raw_sample *raw);
     void (*poll)(void *state, const struct feed *feed, const struct reading *reading);
@@ -46,7 +47,6 @@ extern const struct tracker_class exception_tracker;
 extern const struct tracker_class load_tracker;
 extern const struct tracker_class call_tracker;
 extern const struct tracker_class flow_tracker;
-// Takes the timer's samples in the collector, with no event.
 extern const struct tracker_class gc_sample_tracker;
 
 // The result is borrowed until the next call.
