@@ -103,8 +103,9 @@ struct probe_gate {
     __u64 spent_ns; // of the target's CPU, walks included
     __u64 walk_ns;
     __u64 walks;
-    __u64 hits; // while it was open
-    __u64 due;  // the hit, or the allocation, to walk next; 0 if none is chosen yet
+    __u64 hits;        // while it was open
+    __u64 due;         // the hit to walk next
+    __u64 last_object; // the VM's count of objects at the last hit
 };
 
 // One probed process. The daemon has these mapped, and steers the probes through them.
@@ -132,9 +133,8 @@ struct probe_tally {
 enum event_flag {
     EVENT_HAS_STACK = 1 << 0,
     EVENT_OVER_BUDGET = 1 << 1,
-    EVENT_IS_UNSEEN = 1 << 2,    // the chosen object was one that fires no probe
-    EVENT_IS_SINGLETON = 1 << 3, // the C method
-    EVENT_IS_INTERNAL = 1 << 4,  // the object has no class
+    EVENT_IS_SINGLETON = 1 << 2, // the C method
+    EVENT_IS_INTERNAL = 1 << 3,  // the object has no class
 };
 
 // Comes before a raw_sample.

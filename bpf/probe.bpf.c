@@ -10,15 +10,14 @@
 // What a trap is taken to cost, outside this program, until hits come close enough to show it.
 #define MAX_TRAP_NS 3000
 #define MIN_TRAP_NS 300
-// Over the allowance, until the daemon has decided.
-#define STOPGAP_INTERVAL 32
+// Over the allowance, and until the daemon has decided, walks may cost this much a hit.
+#define STOPGAP_NS 750
 
 enum verdict {
     VERDICT_SKIP,
     VERDICT_BARE, // sent without a stack
     VERDICT_LEAF,
     VERDICT_WALK,
-    VERDICT_WALK_UNSEEN,
 };
 
 struct {
@@ -47,10 +46,10 @@ static __always_inline struct probe_gate *gate_of(struct probe_slot *slot, __u32
 // Random, so that no loop in the target can keep step with it.
 static __always_inline __u64 next_interval(const struct probe_gate *gate)
 {
-    const bool is_overdrawn =
-        gate->spent_ns > gate->allowed_ns && gate->interval < STOPGAP_INTERVAL;
-    const __u32 mean = is_overdrawn ? STOPGAP_INTERVAL : gate->interval;
+    __u64 mean = gate->interval;
 
+    if (gate->spent_ns > gate->allowed_ns && gate->walk_ns > mean * STOPGAP_NS * gate->walks)
+        mean = gate->walk_ns / (STOPGAP_NS * gate->walks);
     return mean > 1 ? 1 + bpf_get_prandom_u32() % (2 * mean - 1) : 1;
 }
 
@@ -62,22 +61,18 @@ static __always_inline bool is_due(struct probe_gate *gate)
     return true;
 }
 
-// Chooses among all objects, by the VM's count, and not among hits: some objects fire two probes,
-// and some none. The probe comes just before its object is counted.
-static __always_inline enum verdict choose_object(const struct probe_slot *slot,
-                                                  struct probe_gate *gate)
+// Some objects fire two probes, both before the VM counts them.
+static __always_inline bool is_new_object(const struct probe_slot *slot, struct probe_gate *gate)
 {
     __u64 count;
 
-    if (!memory_read(NULL, slot->counters.allocations, &count, sizeof(count)))
-        return VERDICT_SKIP;
-    if (!gate->due)
-        gate->due = count + next_interval(gate);
-    if (gate->due > count + 1)
-        return VERDICT_SKIP;
-    const bool is_seen = gate->due == count + 1;
-    gate->due = count + is_seen + next_interval(gate);
-    return is_seen ? VERDICT_WALK : VERDICT_WALK_UNSEEN;
+    if (memory_read(NULL, slot->counters.allocations, &count, sizeof(count)) &&
+        count != gate->last_object) {
+        gate->last_object = count;
+        return true;
+    }
+    __sync_fetch_and_add(&gate->hits, -1);
+    return false;
 }
 
 // Returns an enum verdict.
@@ -104,7 +99,7 @@ __noinline int probe_judge(__u32 index, __u32 site)
     case SITE_NEW_STRING:
     case SITE_NEW_ARRAY:
     case SITE_NEW_HASH:
-        return choose_object(slot, gate);
+        return is_new_object(slot, gate) && is_due(gate) ? VERDICT_WALK : VERDICT_SKIP;
     case SITE_SLOT_IN_USE:
         return slot->fresh_slot ? VERDICT_BARE : VERDICT_SKIP;
     case SITE_REFILLED:
@@ -205,8 +200,8 @@ __noinline int probe_describe(__u32 cpu, __u32 index, __u64 first, __u64 second)
     return 0;
 }
 
-// Starts the event and takes the sample. Returns whether they are worth sending.
-__noinline int probe_begin(__u32 cpu, __u32 index, __u32 site, __u32 verdict, __u64 ip)
+// Starts the event of the sample that was just taken. Returns whether it is worth sending.
+__noinline int probe_begin(__u32 cpu, __u32 index, __u32 site, __u32 flags, __u32 runs_ruby)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
     struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
@@ -215,17 +210,13 @@ __noinline int probe_begin(__u32 cpu, __u32 index, __u32 site, __u32 verdict, __
         return false;
     const struct probe_gate *gate = gate_of(slot, site);
     struct raw_event *event = &unwinder->walk.event;
-    const __u32 steps = verdict == VERDICT_BARE   ? 0
-                        : verdict == VERDICT_LEAF ? WALK_BATCH
-                                                  : WALK_MAX_STEPS;
 
     __builtin_memset(event, 0, sizeof(*event));
     event->site = site;
+    event->flags = flags;
     event->hits = gate->hits;
     event->key = gate->opened_ns; // keeps a tally apart from those of an earlier window
-    event->flags =
-        (steps ? EVENT_HAS_STACK : 0) | (verdict == VERDICT_WALK_UNSEEN ? EVENT_IS_UNSEEN : 0);
-    if (unwind_take(cpu, current_pid(), ip, steps)) {
+    if (runs_ruby) {
         event->context = unwinder->thread.context_address;
         event->frame = unwinder->walk.leaf;
     }
@@ -290,7 +281,12 @@ static __always_inline void send(const __u64 *registers, __u32 index,
 
     if (!unwinder)
         return;
-    if (probe_begin(cpu, index, site, verdict, registers[ARCH_IP_WORD])) {
+    const __u32 steps = verdict == VERDICT_BARE   ? 0
+                        : verdict == VERDICT_LEAF ? WALK_BATCH
+                                                  : WALK_MAX_STEPS;
+    const __u32 runs_ruby = unwind_take(cpu, current_pid(), registers[ARCH_IP_WORD], steps);
+
+    if (probe_begin(cpu, index, site, steps ? EVENT_HAS_STACK : 0, runs_ruby)) {
         if (site == SITE_C_ENTRY || site == SITE_C_RETURN)
             callee_gather(unwinder, registers);
         probe_describe(cpu, index, read_operand(registers, &place->operands[0]),
@@ -360,6 +356,6 @@ int on_probe(const __u64 *registers)
     }
     if (verdict != VERDICT_SKIP)
         send(registers, index, place, verdict);
-    probe_charge(index, place->site, start_ns, verdict >= VERDICT_WALK);
+    probe_charge(index, place->site, start_ns, verdict == VERDICT_WALK);
     return 0;
 }

@@ -88,7 +88,7 @@ void tap_take(struct tap *tap, const struct feed *feed, const struct raw_event *
 {
     if (!tap->tracker)
         return;
-    if (event)
+    if (event || tap->class == &gc_sample_tracker)
         tap->last_hit_ns = MAX(tap->last_hit_ns, (int64_t)raw->time_ns);
     tap->class->take(tap->tracker, feed, event, raw);
 }

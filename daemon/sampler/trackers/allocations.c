@@ -1,12 +1,14 @@
-// Allocations: each sampled object stands for all that the VM has counted since the one before.
+// Allocations, sampled, with totals from the VM's own counters.
 //
-// With USDT there is one counter. Without, an object is sampled when its size pool takes a fresh
-// page; it stands for that pool's objects, and has a class only by the next hit.
+// With USDT, a sampled object stands for the hits since the one before, and whatever else the VM
+// has counted fired no probe. Without, an object is sampled when its size pool takes a fresh page;
+// it stands for that pool's objects, and has a class only by the next hit.
 #include "ruby/object.h"
 #include "sampler/trackers/progress.h"
 #include "sampler/trackers/recent.h"
 
 #define CLASS_UNSEEN "(unseen)"
+#define UNSEEN_RUN   16 // sampling intervals
 
 struct pool {
     uint64_t counted;
@@ -15,6 +17,8 @@ struct pool {
 
 struct allocations {
     struct pool pools[COUNTER_POOLS];
+    uint64_t hits;
+    bool was_paused;
     struct {
         struct held *held; // NULL if no object waits for its class
         struct pool *pool;
@@ -27,10 +31,6 @@ struct allocations {
 static void record(struct pool *pool, const struct feed *feed, struct held *held,
                    const char *class_name, int64_t time_ns, int64_t count)
 {
-    // The first after a pause does not stand for the end of that pause.
-    if (feed->source == SOURCE_USDT && pool->recent.is_stale && count > 1 &&
-        recent_spread(&pool->recent, feed, time_ns, count - 1, false))
-        count = 1;
     held_set_label(held, "class", class_name);
     feed_emit(feed, held, time_ns, count, count);
     recent_add(&pool->recent, held, count);
@@ -79,27 +79,40 @@ static void begin_wait(struct allocations *allocations, const struct feed *feed,
     }
 }
 
-static void take(void *state, const struct feed *feed, const struct raw_event *event,
-                 const struct raw_sample *raw)
+static void take_usdt(struct allocations *allocations, const struct feed *feed,
+                      const struct raw_event *event, const struct raw_sample *raw)
 {
     static const char *const built_in[] = {
         [SITE_NEW_STRING] = "String", [SITE_NEW_ARRAY] = "Array", [SITE_NEW_HASH] = "Hash"};
-    struct allocations *allocations = state;
     struct pool *pool = &allocations->pools[0];
+    const struct sample sample = feed_name(feed, raw);
+    g_autofree char *name = event->site == SITE_NEW_OBJECT ? feed_class_name(feed, event)
+                                                           : g_strdup(built_in[event->site]);
+    const int64_t hits = progress_take(&allocations->hits, event->hits);
+    const int64_t objects = progress_take(&pool->counted, event->counters.allocations[0] + 1);
+    const int64_t seen = MIN(hits, objects);
+    int64_t unseen = objects - seen;
 
+    // Those from just before the gate opened again belong to the pause.
+    if (allocations->was_paused &&
+        recent_spread(&pool->recent, feed, sample.time_ns, unseen, false))
+        unseen = 0;
+    allocations->was_paused = false;
+    record(pool, feed, held_new(&sample, NULL), name, sample.time_ns, seen);
+    if (unseen > 0)
+        record(pool, feed, held_new(&sample, NULL), CLASS_UNSEEN, sample.time_ns, unseen);
+}
+
+static void take(void *state, const struct feed *feed, const struct raw_event *event,
+                 const struct raw_sample *raw)
+{
     if (event->site == SITE_SLOT_IN_USE) {
-        end_wait(allocations, feed, event);
+        end_wait(state, feed, event);
     } else if (event->site == SITE_REFILLED) {
-        end_wait(allocations, feed, &(struct raw_event){0});
-        begin_wait(allocations, feed, event, raw);
+        end_wait(state, feed, &(struct raw_event){0});
+        begin_wait(state, feed, event, raw);
     } else {
-        const bool is_seen = !(event->flags & EVENT_IS_UNSEEN);
-        g_autofree char *name = !is_seen                         ? g_strdup(CLASS_UNSEEN)
-                                : event->site == SITE_NEW_OBJECT ? feed_class_name(feed, event)
-                                                                 : g_strdup(built_in[event->site]);
-
-        record(pool, feed, feed_hold(feed, raw), name, (int64_t)raw->time_ns,
-               progress_take(&pool->counted, event->counters.allocations[0] + is_seen));
+        take_usdt(state, feed, event, raw);
     }
 }
 
@@ -108,7 +121,7 @@ static void account_for_rest(struct pool *pool, const struct feed *feed,
 {
     // While USDT probes are in, a long silence means objects that fire none.
     const bool is_unseen = feed->source == SOURCE_USDT && !reading->was_paused &&
-                           rest > 2 * (int64_t)feed->gate->interval;
+                           rest > UNSEEN_RUN * (int64_t)feed->gate->interval;
 
     if (rest == 0 ||
         (!is_unseen && recent_spread(&pool->recent, feed, reading->since_ns, rest, false)))
@@ -126,6 +139,9 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
     if (reading->counters && !reading->is_first && !reading->is_edge && !reading->was_paused)
         return;
     end_wait_by_reading(allocations, feed, reading->now_ns);
+    if (reading->was_paused || reading->is_first)
+        allocations->hits = feed->gate->hits;
+    allocations->was_paused |= reading->was_paused;
     for (size_t i = 0; reading->counters && i < COUNTER_POOLS; i++) {
         struct pool *pool = &allocations->pools[i];
         const int64_t rest = progress_take(&pool->counted, reading->counters->allocations[i]);

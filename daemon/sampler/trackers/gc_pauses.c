@@ -35,6 +35,7 @@ struct pauses {
     GQueue ticks; // of struct tick: in marking, and not yet known to be in a step
     struct recent steps;
     int64_t unplaced_ns;
+    int64_t last_step_ns; // when it led into a sweep, until its length is known
 };
 
 struct tick {
@@ -129,11 +130,11 @@ static void place_steps(struct pauses *pauses, const struct feed *feed, int64_t 
     pauses->unplaced_ns = 0;
 }
 
-static void sort_ticks(struct pauses *pauses, int64_t until_ns)
+static void sort_ticks(struct pauses *pauses, int64_t until_ns, bool were_in_steps)
 {
     for (const struct tick *tick;
          (tick = g_queue_peek_head(&pauses->ticks)) && tick->time_ns < until_ns;)
-        drop_tick(pauses, pauses->is_incremental);
+        drop_tick(pauses, were_in_steps);
 }
 
 // Returns the sweeping that it found.
@@ -160,6 +161,9 @@ static int64_t settle(struct pauses *pauses, const struct feed *feed,
         mark_ns = mark_share(pauses, total_ns);
         sweep_ns = total_ns - mark_ns;
     }
+    if (pauses->last_step_ns) // it has a stack of its own
+        sort_ticks(pauses, pauses->last_step_ns - mark_ns, true);
+    pauses->last_step_ns = 0;
     close_pause(pauses, feed, time_ns, mark_ns, sweep_ns);
     pauses->unplaced_ns += steps_ns;
     return sweep_ns;
@@ -226,8 +230,12 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
         pauses->remainder = PHASE_NONE;
     }
     const int64_t swept_ns = settle(pauses, feed, &event->counters, time_ns);
-    sort_ticks(pauses, time_ns);
-    place_steps(pauses, feed, time_ns, false);
+    if (site == SITE_SWEEP_BEGIN && pauses->is_incremental)
+        pauses->last_step_ns = time_ns;
+    if (!pauses->last_step_ns) {
+        sort_ticks(pauses, time_ns, false);
+        place_steps(pauses, feed, time_ns, false);
+    }
 
     // A collection begins, and the last pause never reached the counter: it is switched off.
     if (site == SITE_MARK_BEGIN && pauses->timed_ns[PHASE_MARK]) {
@@ -272,8 +280,8 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
         settle(pauses, feed, counters, reading->since_ns);
     } else if (!(counters->gc_flags & RUBY_GC_RUNNING)) {
         settle(pauses, feed, counters, reading->since_ns);
+        sort_ticks(pauses, reading->now_ns, pauses->is_incremental);
     }
-    sort_ticks(pauses, reading->now_ns);
     place_steps(pauses, feed, reading->since_ns, reading->is_edge || !counters);
 }
 
@@ -281,7 +289,7 @@ static void clear(void *state)
 {
     struct pauses *pauses = state;
 
-    sort_ticks(pauses, INT64_MAX);
+    sort_ticks(pauses, INT64_MAX, false);
     recent_clear(&pauses->steps);
     held_free(pauses->stack);
 }

@@ -6,43 +6,53 @@
 struct gc_samples {
     struct recent recent;
     uint64_t counted_ns;
+    int64_t sampled_ns; // since the clock was last read
+    int64_t excess_ns;  // by which earlier samples overstated it
 };
 
 static void take(void *state, const struct feed *feed, const struct raw_event *event G_GNUC_UNUSED,
                  const struct raw_sample *raw)
 {
     struct gc_samples *samples = state;
-    struct held *held = feed_hold(feed, raw);
+    const struct sample sample = feed_name(feed, raw);
+    struct held *held = held_new(
+        &sample, raw->gc == RAW_GC_BETWEEN_PHASES ? feed->stack->markers[MARKER_MARKING] : NULL);
+    const int64_t repaid_ns = MIN(samples->excess_ns, feed->period_ns / 2);
 
+    samples->excess_ns -= repaid_ns;
+    samples->sampled_ns += feed->period_ns;
     held_set_label(held, "phase", raw->gc == RAW_GC_SWEEPING ? "sweep" : "mark");
-    if (!feed->target->ruby.vm->counters.gc_ns[0])
-        feed_emit(feed, held, (int64_t)raw->time_ns, 0, feed->period_ns);
+    feed_emit(feed, held, sample.time_ns, 0, feed->period_ns - repaid_ns);
+    samples->recent.is_stale = false;
     recent_add(&samples->recent, held, 1);
 }
 
 static void poll(void *state, const struct feed *feed, const struct reading *reading)
 {
     struct gc_samples *samples = state;
-    struct recent *recent = &samples->recent;
-    const bool has_fresh = recent->entries.length > 0 && !recent->is_stale;
+    const struct raw_counters *counters = reading->counters;
 
     feed_note(feed, "its Ruby has nothing to probe, so the collector is sampled and its pauses are "
                     "not counted");
-    if (!reading->counters) {
-        if (has_fresh && samples->counted_ns)
-            recent_spread(recent, feed, reading->since_ns, recent->total * feed->period_ns, true);
+    // A pause reaches the clock only as it ends.
+    if (!counters || (!reading->is_first && (counters->gc_flags & RUBY_GC_RUNNING)))
         return;
-    }
-    if (!has_fresh && !reading->is_edge && !reading->is_first)
+    const int64_t true_ns =
+        progress_take(&samples->counted_ns, counters->gc_ns[0] + counters->gc_ns[1]);
+
+    if (true_ns > 0 && !reading->is_first)
+        samples->excess_ns += samples->sampled_ns - true_ns;
+    samples->sampled_ns = 0;
+    if (samples->excess_ns < 0 &&
+        recent_spread(&samples->recent, feed, reading->since_ns, -samples->excess_ns, true))
+        samples->excess_ns = 0;
+    if (samples->excess_ns >= 0 || !reading->is_edge)
         return;
 
-    const int64_t time_ns = progress_take(&samples->counted_ns, reading->counters->gc_ns[0] +
-                                                                    reading->counters->gc_ns[1]);
-    if (reading->is_first || recent_spread(recent, feed, reading->since_ns, time_ns, true))
-        return;
     struct held *unknown = feed_hold_unknown(feed);
-    feed_emit(feed, unknown, reading->since_ns, 0, time_ns);
+    feed_emit(feed, unknown, reading->since_ns, 0, -samples->excess_ns);
     held_free(unknown);
+    samples->excess_ns = 0;
 }
 
 static void clear(void *state)

@@ -3,7 +3,7 @@
 
 #include "sampler/trackers/tracker.h"
 
-#define RECENT_SAMPLES 256
+#define RECENT_SAMPLES 1024
 
 struct recent {
     GQueue entries;
