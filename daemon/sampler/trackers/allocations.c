@@ -18,6 +18,7 @@ struct pool {
 struct allocations {
     struct pool pools[COUNTER_POOLS];
     uint64_t hits;
+    int64_t induced; // by the probes, and yet to be taken off the unseen
     bool was_paused;
     struct {
         struct held *held; // NULL if no object waits for its class
@@ -99,8 +100,12 @@ static void take_usdt(struct allocations *allocations, const struct feed *feed,
         unseen = 0;
     allocations->was_paused = false;
     record(pool, feed, held_new(&sample, NULL), name, sample.time_ns, seen);
-    if (unseen > 0)
-        record(pool, feed, held_new(&sample, NULL), CLASS_UNSEEN, sample.time_ns, unseen);
+    // To name an anonymous class for the probe, Ruby makes a string, which it would not otherwise.
+    allocations->induced += event->name[0] == '#' ? seen : 0;
+    const int64_t induced = MIN(allocations->induced, unseen);
+    allocations->induced -= induced;
+    if (unseen > induced)
+        record(pool, feed, held_new(&sample, NULL), CLASS_UNSEEN, sample.time_ns, unseen - induced);
 }
 
 static void take(void *state, const struct feed *feed, const struct raw_event *event,
@@ -146,6 +151,7 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
         struct pool *pool = &allocations->pools[i];
         const int64_t rest = progress_take(&pool->counted, reading->counters->allocations[i]);
 
+        pool->recent.is_stale |= reading->was_paused;
         if (!reading->is_first)
             account_for_rest(pool, feed, reading, rest);
     }

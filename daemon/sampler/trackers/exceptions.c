@@ -79,7 +79,7 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
         exceptions->counted = hits;
     } else if (reading->was_paused && reading->counters) {
         exceptions->counted = hits;
-        exceptions->was_paused = true;
+        exceptions->was_paused = exceptions->recent.is_stale = true;
         recent_spread(&exceptions->recent, feed, reading->since_ns, estimate(exceptions, reading),
                       false);
     } else if (feed->gate->interval > 1 || feed->gate->spent_ns > feed->gate->allowed_ns ||

@@ -128,6 +128,7 @@ static void place_steps(struct pauses *pauses, const struct feed *feed, int64_t 
     if (!recent_spread(&pauses->steps, feed, time_ns, pauses->unplaced_ns, true))
         emit(pauses, feed, PHASE_MARK, time_ns, 0, pauses->unplaced_ns);
     pauses->unplaced_ns = 0;
+    pauses->steps.is_stale = true;
 }
 
 static void sort_ticks(struct pauses *pauses, int64_t until_ns, bool were_in_steps)

@@ -23,7 +23,6 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
     samples->sampled_ns += feed->period_ns;
     held_set_label(held, "phase", raw->gc == RAW_GC_SWEEPING ? "sweep" : "mark");
     feed_emit(feed, held, sample.time_ns, 0, feed->period_ns - repaid_ns);
-    samples->recent.is_stale = false;
     recent_add(&samples->recent, held, 1);
 }
 

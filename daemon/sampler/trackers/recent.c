@@ -48,6 +48,5 @@ bool recent_spread(struct recent *recent, const struct feed *feed, int64_t time_
         given += share;
         feed_emit(feed, entry->held, time_ns, is_time ? 0 : share, share);
     }
-    recent->is_stale = true;
     return recent->entries.length > 0;
 }

@@ -8,7 +8,7 @@
 struct recent {
     GQueue entries;
     int64_t total;
-    bool is_stale; // they have been used, and make way as soon as there is another
+    bool is_stale; // set it, and they make way as soon as there is another
 };
 
 // Takes `held`.
