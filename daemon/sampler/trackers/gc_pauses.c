@@ -7,7 +7,7 @@
 #include "sampler/trackers/progress.h"
 #include "sampler/trackers/recent.h"
 
-#define MAX_TICKS 256
+#define MAX_TICKS 4096 // more than the highest rate brings between two drains
 
 enum phase {
     PHASE_NONE,
