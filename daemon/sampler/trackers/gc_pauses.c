@@ -49,7 +49,7 @@ static void emit(const struct pauses *pauses, const struct feed *feed, enum phas
     if (length_ns <= 0)
         return;
     struct held *unknown = pauses->stack ? NULL : feed_hold_unknown(feed);
-    const struct held *stack = unknown ? unknown : pauses->stack;
+    const struct held *stack = pauses->stack ? pauses->stack : unknown;
     const bool is_mark = phase == PHASE_MARK;
     g_autofree const struct frame **frames = g_new(const struct frame *, stack->depth + 2);
     g_autoptr(const_labels) labels =
