@@ -6,6 +6,7 @@
 
 #include "bpf/walk/counters.h"
 #include "clock.h"
+#include "process/procfs.h"
 #include "ruby/features.h"
 #include "sampler/offers.h"
 #include "sampler/subscriptions.h"
@@ -43,6 +44,7 @@ struct probed {
     int pidfd;
     volatile struct probe_slot *slot; // NULL if nothing was ever attached
     struct tap taps[PROBE_KINDS];
+    bool predates_exec[PROBE_KINDS]; // a tap's attachment, which is yet to be checked
     int64_t due_ns;
     bool is_ready;
 
@@ -162,6 +164,7 @@ static void leave_instance(struct probed *probed)
         tap_poll(&probed->taps[kind], &feed, (struct reading){.now_ns = INT64_MAX}, probed->cpu_ns);
         close_gate(probed, kind);
         tap_reset(&probed->taps[kind]);
+        probed->predates_exec[kind] = probed->taps[kind].attachment != NULL;
     }
     probed->instance = 0;
     probed->was_announced = false;
@@ -273,6 +276,35 @@ static void open_gate(struct probed *probed, const struct target *target, enum p
     __atomic_store_n(&slot->gates[kind].is_open, true, __ATOMIC_RELEASE);
 }
 
+// Whether the code at the kind's first site is still as in the file.
+static bool is_unpatched(const struct target *target, enum probe_kind kind)
+{
+    const struct ruby_site *site = target->image->binary.sites.sites;
+    const int file_fd = mapping_open(target->ruby.memory.pid, &target->image->mapping);
+    uint32_t in_file;
+    uint32_t in_memory;
+
+    if (file_fd < 0)
+        return false;
+    while (site->place.site >> PROBE_KIND_SHIFT != kind)
+        site++;
+    const bool has_both =
+        pread(file_fd, &in_file, sizeof(in_file), site->offset) > 0 &&
+        memory_read(&target->ruby.memory, target->image->bias + site->place.address, &in_memory,
+                    sizeof(in_memory));
+    close(file_fd);
+    return has_both && in_file == in_memory;
+}
+
+// Probes belong to the main thread. They outlast its exec, but not one by another thread.
+static void drop_if_lost_in_exec(struct probed *probed, const struct target *target,
+                                 enum probe_kind kind)
+{
+    if (probed->predates_exec[kind] && is_unpatched(target, kind))
+        tap_detach(&probed->taps[kind]);
+    probed->predates_exec[kind] = false;
+}
+
 // Returns false while it is on its way to being open.
 static bool run_tap(struct probed *probed, struct target *target, enum probe_kind kind,
                     struct reading now, unsigned sharers)
@@ -297,6 +329,8 @@ static bool run_tap(struct probed *probed, struct target *target, enum probe_kin
         tap_detach(tap);
         return true;
     }
+    if (can_read)
+        drop_if_lost_in_exec(probed, target, kind);
     const bool awaits_returns = kind == PROBE_CALLS && is_asked_for(probed, PROBE_RETURNS) &&
                                 !probed->taps[PROBE_RETURNS].is_open;
     if (tap_attach(tap, probed->tools->attacher, target, kind) && !tap->is_open && can_read &&

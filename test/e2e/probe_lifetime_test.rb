@@ -52,6 +52,15 @@ class ProbeLifetimeTest < EndToEndTest
     assert_equal({ @target.pid => 100, worker => 23 }, declined_by_pid(profile))
   end
 
+  def test_a_process_is_covered_after_an_exec_by_another_thread
+    profile, = record_during("exceptions", @target, *UNLIMITED) do
+      await_probed(ask(@target, "exec_from_thread"))
+      ask(@target, "repeat 3")
+    end
+
+    assert_equal({ @target.pid => 3 }, declined_by_pid(profile))
+  end
+
   def test_overlapping_requests_each_get_every_event_of_their_own_window
     daemon = serve_all(@target)
     short, long = [2, 4].map { |seconds| request(daemon, "type=exceptions&seconds=#{seconds}") }
