@@ -128,6 +128,14 @@ static void close_gate(struct probed *probed, enum probe_kind kind)
         probed->slot->gates[kind].is_open = false;
 }
 
+// A debt that outlived its tracker would keep the next from starting, and so lose the VM's totals.
+static void end_tap(struct probed *probed, enum probe_kind kind)
+{
+    close_gate(probed, kind);
+    tap_reset(&probed->taps[kind]);
+    probed->taps[kind].budget = (struct budget){0};
+}
+
 bool probed_is_due(const struct probed *probed, const struct target *target, int64_t now_ns)
 {
     return now_ns >= probed->due_ns || probed->instance != (target ? target->instance : 0) ||
@@ -162,8 +170,7 @@ static void leave_instance(struct probed *probed)
         const struct feed feed = feed_of(probed, NULL, kind);
 
         tap_poll(&probed->taps[kind], &feed, (struct reading){.now_ns = INT64_MAX}, probed->cpu_ns);
-        close_gate(probed, kind);
-        tap_reset(&probed->taps[kind]);
+        end_tap(probed, kind);
         probed->predates_exec[kind] = probed->taps[kind].attachment != NULL;
     }
     probed->instance = 0;
@@ -350,8 +357,7 @@ static bool update_tap(struct probed *probed, struct target *target, enum probe_
     struct tap *tap = &probed->taps[kind];
 
     if (!is_needed(probed, target, kind)) {
-        close_gate(probed, kind);
-        tap_reset(tap);
+        end_tap(probed, kind);
         return !tap_detach(tap);
     }
     const char *obstacle = find_obstacle(probed, target, kind);

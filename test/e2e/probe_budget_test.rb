@@ -36,6 +36,18 @@ class ProbeBudgetTest < EndToEndTest
     assert_equal rescued.sum(&:last), profile.samples.through("Object#afterwards").total
   end
 
+  def test_a_storm_leaves_no_debt_to_the_program_after_an_exec
+    target = start_probed("exceptions", env: { "COMMAND" => JSON.generate(ruby_command("probes/exceptions.rb")) })
+    profile, = record_during("exceptions", target) do
+      ask(target, "storm 500")
+      ask(target, "exec_anew")
+      sleep 1 # an idle process takes several to earn its probes back
+      ask(target, "repeat 3")
+    end
+
+    assert_equal 3, profile.samples.through("Object#repeat").total
+  end
+
   private
 
   def classes(profile) = counts_by(profile.samples) { |sample| sample.labels["class"] }
