@@ -56,14 +56,14 @@ void probing_free(struct probing *probing)
 
 void probing_load(struct probing *probing, enum profile_kind kind)
 {
-    g_autoptr(GMutexLocker) loading = g_mutex_locker_new(&probing->loading);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) loading = g_mutex_locker_new(&probing->loading);
     g_autoptr(GError) error = NULL;
 
     if (probing->loaded)
         return;
     struct probes *probes = probes_load(probing->kernel, kind == PROFILE_FLOW, &error);
 
-    g_autoptr(GMutexLocker) handover = g_mutex_locker_new(&probing->handover);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) handover = g_mutex_locker_new(&probing->handover);
     probing->loaded = probes;
     g_free(probing->load_failure);
     probing->load_failure = error ? g_strconcat("rbloupe ", error->message, NULL) : NULL;
@@ -93,7 +93,7 @@ static void on_event(const struct raw_event *event, const struct raw_sample *raw
 
 static void take_over_program(struct probing *probing)
 {
-    g_autoptr(GMutexLocker) handover = g_mutex_locker_new(&probing->handover);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) handover = g_mutex_locker_new(&probing->handover);
     struct probe_tools *tools = &probing->tools;
 
     if (tools->probes)

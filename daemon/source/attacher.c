@@ -28,7 +28,7 @@ struct attachment {
 // Returns false if it was stopped before it could leave its pending state.
 static bool advance(struct attachment *attachment, enum attachment_state state)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&attachment->attacher->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&attachment->attacher->lock);
 
     if (attachment->state == ATTACHMENT_LEAVING && state != ATTACHMENT_GONE)
         return false;
@@ -111,7 +111,7 @@ struct attachment *attachment_start(struct attacher *attacher, const struct upro
 
 void attachment_stop(struct attachment *attachment)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&attachment->attacher->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&attachment->attacher->lock);
 
     if (attachment->state == ATTACHMENT_IN_PLACE)
         g_thread_pool_push(attachment->attacher->detaching, g_atomic_rc_box_acquire(attachment),
@@ -130,7 +130,7 @@ void attachment_release(struct attachment *attachment)
 
 enum attachment_state attachment_state(struct attachment *attachment)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&attachment->attacher->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&attachment->attacher->lock);
 
     return attachment->state;
 }
