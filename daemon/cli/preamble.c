@@ -17,16 +17,31 @@
 #include "error.h"
 
 #define FILE_NAME      "preamble.rb"
+#define GEMS_NAME      "rubygems.rb"
 #define FILE_MODE      0644
 #define DIRECTORY_MODE 0755
 #define IMAGE_MODULUS  65521 // small, so that the checksum gives no address away
 #define LAST_CALL      "Process.ppid"
 #define ALL_NAMED      "named"
 
+// Ruby 3.0 to 3.2 free this class's name at their first collection, and their probes on C methods
+// then crash on it. RubyGems loads before any `-r` and collects, so we also stand in for its file.
 // clang-format off
+#define KEEP_FROZEN_CORES_NAME \
+    "$LOAD_PATH.delete(File.dirname(__FILE__))\n" \
+    "RubyVM.instance_eval do\n" \
+    "  name = 'RubyVM::FrozenCore'\n" \
+    "  next if defined?(@rbloupe_names) || RUBY_VERSION >= '3.3'\n" \
+    "  @rbloupe_names = []\n" \
+    "  ObjectSpace.each_object(String) { |text| @rbloupe_names << text if name == text }\n" \
+    "end\n"
+
+static const char gems_source[] = KEEP_FROZEN_CORES_NAME "require 'rubygems'\n";
+
 static const char source[] =
     "# Loaded through RUBYOPT by the Rubies of a command whose calls rbloupe takes. It does nothing\n"
     "# once rbloupe has let go of its lock, and can be deleted when that command's processes are gone.\n"
+    KEEP_FROZEN_CORES_NAME
     "image = (File.binread('/proc/self/auxv').unpack('Q*').inject(:+) % " G_STRINGIFY(IMAGE_MODULUS) ").to_s rescue nil\n"
     "await = lambda do |sign, seconds|\n"
     "  begin\n"
@@ -103,18 +118,24 @@ static bool create(struct preamble *preamble)
     preamble->directory_fd = open(preamble->directory, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (preamble->directory_fd < 0)
         return false;
+
+    const int gems_fd = write_file(preamble, GEMS_NAME, gems_source);
+    if (gems_fd < 0)
+        return false;
+    close(gems_fd);
     preamble->locked_fd = write_file(preamble, FILE_NAME, source);
     return preamble->locked_fd >= 0 && flock(preamble->locked_fd, LOCK_EX) == 0 &&
            fchmod(preamble->directory_fd, DIRECTORY_MODE) == 0;
 }
 
 // Ours goes first, so that the user's libraries are seen. Only a first option may lack its hyphen.
-static void add_to_rubyopt(const char *path)
+static void add_to_rubyopt(const struct preamble *preamble)
 {
     const char *inherited = g_getenv("RUBYOPT");
     g_autofree char *theirs = g_strstrip(g_strdup(inherited ? inherited : ""));
     g_autofree char *options =
-        g_strconcat("-r", path, *theirs ? (*theirs == '-' ? " " : " -") : "", theirs, NULL);
+        g_strconcat("-I", preamble->directory, " -r", preamble->path,
+                    *theirs ? (*theirs == '-' ? " " : " -") : "", theirs, NULL);
 
     g_setenv("RUBYOPT", options, TRUE);
 }
@@ -138,7 +159,7 @@ struct preamble *preamble_install(GError **error)
         preamble_free(preamble, false);
         return NULL;
     }
-    add_to_rubyopt(preamble->path);
+    add_to_rubyopt(preamble);
     return preamble;
 }
 
@@ -181,7 +202,7 @@ bool preamble_claims(const struct sample *sample, void *preamble)
     const struct preamble *self = preamble;
 
     for (uint32_t i = 0; i < sample->depth; i++) {
-        if (!g_str_equal(sample->frames[i]->function->file, self->path))
+        if (!g_str_has_prefix(sample->frames[i]->function->file, self->directory))
             continue;
         if (g_str_equal(sample->frames[0]->function->name, LAST_CALL))
             mark(self, (pid_t)sample->pid, ALL_NAMED);
@@ -209,6 +230,7 @@ void preamble_free(struct preamble *preamble, bool is_in_use)
         unlinkat(preamble->directory_fd, name, 0);
     if (preamble->path && !is_in_use) {
         unlinkat(preamble->directory_fd, FILE_NAME, 0);
+        unlinkat(preamble->directory_fd, GEMS_NAME, 0);
         rmdir(preamble->directory);
     }
     if (preamble->directory_fd >= 0)

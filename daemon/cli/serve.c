@@ -108,7 +108,7 @@ int serve_command(char **arguments, GError **error)
         {"always", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &always,
          "Keep the probes of these types on, like gc,exceptions; may be repeated", "TYPES"},
         {"allow-call-probes", 0, 0, G_OPTION_ARG_NONE, &probes.allows_calls,
-         "Offer type=calls, which slows a program severalfold while it is taken", NULL},
+         "Offer type=calls, which slows a program severalfold and can crash Ruby 3.0 to 3.2", NULL},
         {0},
     };
     const struct syntax syntax = {

@@ -30,6 +30,13 @@ class CallsTest < EndToEndTest
     assert_all_counted(*launch("tight_loop", 150_000))
   end
 
+  def test_a_launched_command_with_gems_survives_the_probes_on_the_vms_own_methods
+    program = '20_000.times { |i| [[1, 2, 3, 4, 5], { a: 1 }, "x" * 50, i..2, proc {}].sample; -> {} }'
+    profile, = record("--type", "calls", "--", *RUBY, "-e", "#{program}; Gem::VERSION")
+
+    assert_equal 20_000, profile.samples.where { |sample| sample.names.last == "Array#sample" }.total
+  end
+
   private
 
   def launch(*request)
