@@ -69,13 +69,22 @@ WALK_INLINE enum raw_frame_kind identity_add_entry(const struct memory *memory,
     struct ruby_object entry;
     __u64 definition[DEFINITION_WORDS];
 
-    if (!walk_object(memory, layout, value, &entry))
-        return RAW_FRAME_UNREADABLE;
-    if (walk_imemo(&entry) != RUBY_IMEMO_ENTRY)
-        return RAW_FRAME_TORN;
-    if (!memory_read(memory, entry.words[ENTRY_DEFINITION], definition, sizeof(definition)))
-        return RAW_FRAME_UNREADABLE;
-    identity->old &= walk_is_old(layout, &entry);
+    // Refining a method changes its entry in place, and must not change its identity.
+#ifdef __bpf__
+#pragma unroll
+#endif
+    for (__u32 hop = 0; hop < 2; hop++) {
+        if (!walk_object(memory, layout, value, &entry))
+            return RAW_FRAME_UNREADABLE;
+        if (walk_imemo(&entry) != RUBY_IMEMO_ENTRY)
+            return RAW_FRAME_TORN;
+        if (!memory_read(memory, entry.words[ENTRY_DEFINITION], definition, sizeof(definition)))
+            return RAW_FRAME_UNREADABLE;
+        identity->old &= walk_is_old(layout, &entry);
+        if ((definition[DEFINITION_TYPE] & RUBY_METHOD_TYPE_MASK) != METHOD_REFINED)
+            break;
+        value = definition[DEFINITION_REFINED_ENTRY];
+    }
     identity->is_vouched = !(definition[DEFINITION_TYPE] & layout->shared_mask);
     if ((definition[DEFINITION_TYPE] & RUBY_METHOD_TYPE_MASK) == METHOD_RUBY)
         identity->method_iseq = definition[DEFINITION_ISEQ];
