@@ -6,6 +6,7 @@
 #define ARCH_THREAD_POINTER thread.fsbase
 #define ARCH_IP_WORD        16 // in the registers of a perf sample
 #define ARCH_SP_WORD        19
+#define ARCH_REGISTER_WORDS 21
 #define ARCH_RESULT_WORD    10
 #define ARCH_ARGUMENT_WORDS                                                                        \
     {                                                                                              \
@@ -15,6 +16,10 @@
 #define ARCH_ELF_MACHINE    EM_X86_64
 #define ARCH_ELF_IMPORT     R_X86_64_GLOB_DAT
 #define ARCH_MUTEX_SIZE     40
+#define ARCH_PTHREAD_TID_OFFSETS                                                                   \
+    {                                                                                              \
+        48, 720                                                                                    \
+    } // musl, glibc
 // The thread pointer addresses the pthread itself; thread-local storage lies below.
 #define ARCH_TLS_ABOVE_POINTER 0
 #elif defined(__aarch64__)
@@ -22,15 +27,20 @@
 #define ARCH_THREAD_POINTER thread.uw.tp_value
 #define ARCH_IP_WORD        32
 #define ARCH_SP_WORD        31
+#define ARCH_REGISTER_WORDS 34
 #define ARCH_RESULT_WORD    0
 #define ARCH_ARGUMENT_WORDS                                                                        \
     {                                                                                              \
         0, 1, 2                                                                                    \
     }
-#define ARCH_PRESERVED_WORD    19
-#define ARCH_ELF_MACHINE       EM_AARCH64
-#define ARCH_ELF_IMPORT        R_AARCH64_GLOB_DAT
-#define ARCH_MUTEX_SIZE        48
+#define ARCH_PRESERVED_WORD 19
+#define ARCH_ELF_MACHINE    EM_AARCH64
+#define ARCH_ELF_IMPORT     R_AARCH64_GLOB_DAT
+#define ARCH_MUTEX_SIZE     48
+#define ARCH_PTHREAD_TID_OFFSETS                                                                   \
+    {                                                                                              \
+        32, 208                                                                                    \
+    } // musl, glibc
 // The thread pointer addresses the end of the pthread; thread-local storage lies above.
 #define ARCH_TLS_ABOVE_POINTER 1
 #else

@@ -42,7 +42,17 @@ struct thread_struct {
     } uw; // arm64
 };
 
+struct pt_regs {
+    unsigned long sp;
+};
+
+struct task_struct___before_5_14 {
+    long state;
+};
+
 struct task_struct {
+    unsigned int __state; // NOLINT(bugprone-reserved-identifier): the kernel's name
+    void *stack;
     int pid;
     int tgid;
     unsigned int in_execve : 1;

@@ -22,7 +22,6 @@ enum verdict {
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, PROBE_MAX_PROCESSES);
     __type(key, __u32);
     __type(value, __u32);
 } slot_by_pid SEC(".maps");
@@ -30,7 +29,6 @@ struct {
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(max_entries, PROBE_MAX_PROCESSES);
     __type(key, __u32);
     __type(value, struct probe_slot);
 } slots SEC(".maps");

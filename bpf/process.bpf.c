@@ -2,10 +2,10 @@
 // a child is sampled from its first instruction, and a new image is never read as the old.
 #include "bpf/shared.h"
 
-// With --pid or a command: those processes and their descendants, Ruby or not.
+// With --pid or a command: those processes and their descendants, Ruby or not. The daemon sets
+// its size.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 16384);
     __type(key, __u32);
     __type(value, __u32);
 } scope SEC(".maps");

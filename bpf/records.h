@@ -76,6 +76,9 @@ struct raw_sample {
     struct raw_frame frames[RAW_MAX_FRAMES + 1]; // leaf first; one more for the gap
 };
 
+#define RAW_SAMPLE_SIZE(depth)                                                                     \
+    (offsetof(struct raw_sample, frames) + (depth) * sizeof(struct raw_frame))
+
 // Fixed before the programs are loaded.
 struct settings {
     __u32 pid_namespace; // inode of the daemon's; 0 for the initial one

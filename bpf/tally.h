@@ -7,7 +7,6 @@
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(max_entries, PROBE_TALLIES);
     __type(key, __u32);
     __type(value, struct probe_tally);
 } tallies SEC(".maps");

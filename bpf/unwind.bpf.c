@@ -40,9 +40,7 @@ __noinline int unwind_identify(__u32 cpu, __u64 index)
     frame->kind = identity_of(NULL, layout, frame, identity);
     if (frame->kind != RAW_FRAME_CODE)
         return 0;
-    frame->identity = (identity->hash & IDENTITY_HASH_MASK) |
-                      (__u64)(unwind_role(cpu) & IDENTITY_ROLE_MASK) << IDENTITY_ROLE_SHIFT |
-                      (identity->is_vouched ? 0 : memo_era(&unwinder->stamps, identity->old));
+    frame->identity = memo_compose(&unwinder->stamps, identity, unwind_role(cpu));
     memo_remember(&unwinder->stamps, frame, identity->old);
     unwinder->has_news |= memo_announce(&unwinder->stamps, frame->identity);
     return 0;
@@ -66,51 +64,24 @@ __noinline int unwind_note_entry(__u32 cpu, __u64 index)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
-    if (!unwinder)
-        return 0;
-    // An `eval` in the method has its label too.
-    const struct raw_frame *frame = walk_frame_at(&unwinder->walk, index);
-    if (frame->kind == RAW_FRAME_CODE && frame->scopes == 0)
-        unwinder->entry_frames = unwinder->entry_frames << 16 | (index + 1);
+    if (unwinder)
+        entry_frames_add(&unwinder->entry_frames, &unwinder->walk, index);
     return 0;
 }
 
-// Stands for the class until the collector may have freed it.
-static __always_inline __u64 class_key(struct unwinder *unwinder, const struct ruby_object *klass)
-{
-    const bool is_old = walk_is_old(&unwinder->walk.layout, klass);
-    const __u64 key = klass->address ^ memo_era(&unwinder->stamps, is_old);
-
-    unwinder->has_news |= memo_announce(&unwinder->stamps, key);
-    return key;
-}
-
-// Adds the next entry point, from the outermost on. Returns whether a further one could matter.
+// Returns whether a further one could matter.
 __noinline int unwind_entry_point(__u32 cpu)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-    struct ruby_object klass;
+    __u64 key = 0;
 
-    if (!unwinder || !unwinder->entry_frames)
+    if (!unwinder)
         return false;
-    struct walk *walk = &unwinder->walk;
-    const __u64 index = walk_index((unwinder->entry_frames & 0xffff) - 1);
-    const enum raw_role role =
-        walk->sample.frames[index].identity >> IDENTITY_ROLE_SHIFT & IDENTITY_ROLE_MASK;
-
-    unwinder->entry_frames >>= 16;
-    // A JIT may hold the leaf's variables in registers, and leave older values on the stack.
-    if (index == 0 && role != RAW_ROLE_PERFORM)
-        return false;
-    if (!entry_read(NULL, &walk->layout, walk->leaf + walk->distances[index], role, &klass,
-                    &walk->sample))
-        return true;
-    const __u64 key = class_key(unwinder, &klass);
-    __u64 slot = walk->sample.entry_point_count++;
-    WALK_OPAQUE(slot);
-    walk->sample.entry_points[slot % RAW_MAX_ENTRY_POINTS] =
-        (struct raw_entry_point){.klass = klass.address, .key = key, .role = role};
-    return role != RAW_ROLE_ACTION && role != RAW_ROLE_ACTIVE_JOB;
+    const bool goes_on =
+        entry_frames_take(NULL, &unwinder->entry_frames, &unwinder->walk, &unwinder->stamps, &key);
+    if (key)
+        unwinder->has_news |= memo_announce(&unwinder->stamps, key);
+    return goes_on;
 }
 
 // Apart from the walk, so that the processor can wait for several of the memo's slots at once.
@@ -124,7 +95,7 @@ __noinline int unwind_recall_batch(__u32 cpu, __u64 first)
         struct raw_frame *frame = walk_frame_at(&unwinder->walk, first + i);
         if (frame->kind == RAW_FRAME_CODE && !memo_recall(&unwinder->stamps, frame))
             unwind_identify(cpu, first + i);
-        if (frame->identity & (__u64)IDENTITY_ROLE_MASK << IDENTITY_ROLE_SHIFT)
+        if (entry_frame_role(frame))
             unwind_note_entry(cpu, first + i);
     }
     return 0;
@@ -168,7 +139,6 @@ static __always_inline bool image_is_gone(const struct task_struct *task)
     return !BPF_CORE_READ(task, mm) || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
 }
 
-// Fills in all of the sample but its frames. Returns whether there is a stack to walk.
 __noinline int unwind_begin(__u32 cpu, __u32 pid)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
@@ -197,7 +167,7 @@ __noinline int unwind_begin(__u32 cpu, __u32 pid)
         memory_read(NULL, layout->gc_flags, &gc_flags, sizeof(gc_flags));
     walk->sample.gc = walk_gc_phase(NULL, layout, &unwinder->thread, gc_flags);
     walk_thread_name(NULL, layout, &unwinder->thread, &walk->sample.thread_name);
-    memo_stamp(&unwinder->stamps, pid, registration, gc_flags);
+    memo_stamp(NULL, layout, &walk->sample, gc_flags, &unwinder->stamps);
     return true;
 }
 
@@ -211,8 +181,7 @@ __noinline int unwind_send(__u32 cpu)
         return false;
     struct walk *walk = &unwinder->walk;
     const __u64 lead = settings.for_probes ? sizeof(walk->event) : 0;
-    __u64 size =
-        offsetof(struct raw_sample, frames) + walk->sample.depth * sizeof(struct raw_frame);
+    __u64 size = RAW_SAMPLE_SIZE(walk->sample.depth);
     const bool wake =
         unwinder->has_news || bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > settings.wake_bytes;
 
@@ -264,6 +233,7 @@ __noinline int unwind_note_class(__u32 cpu, __u64 value)
     if (!unwinder || !walk_object(NULL, &unwinder->walk.layout, value, &klass))
         return 0;
     unwinder->walk.event.value = klass.address;
-    unwinder->walk.event.key = class_key(unwinder, &klass);
+    unwinder->walk.event.key = memo_class_key(&unwinder->stamps, &unwinder->walk.layout, &klass);
+    unwinder->has_news |= memo_announce(&unwinder->stamps, unwinder->walk.event.key);
     return 0;
 }

@@ -3,29 +3,20 @@
 
 #include "bpf/half_built.h"
 #include "bpf/shared.h"
-#include "bpf/walk/identity.h"
-#include "bpf/walk/stack.h"
+#include "bpf/walk/entry_frames.h"
 #include "bpf/walk/thread.h"
 
 #define WALK_BATCH       8
 #define PROBE_CANDIDATES 40
 
-// The collector's counts as memo.h stamps them, fixed for one sample.
-struct memo_stamps {
-    __u64 process;
-    __u64 young;
-    __u64 old;
-    bool writable;
-};
-
 struct unwinder {
     struct interrupted interrupted;     // set by the source
     __u32 users;                        // of a probe's, which may be preempted by another
-    __u64 candidates[PROBE_CANDIDATES]; // see callee.h
+    __u64 candidates[PROBE_CANDIDATES]; // see callee.h; else room for registers
     struct memo_stamps stamps;
     bool has_news;            // a frame that the daemon should name before its code can go away
     struct identity identity; // of the frame in hand
-    __u64 entry_frames;       // the outermost with a role: 16 bits each, an index plus one
+    __u64 entry_frames;       // see walk/entry_frames.h
     struct walk_thread thread;
     struct walk walk;
 };
@@ -38,6 +29,8 @@ struct {
     __type(value, struct unwinder);
 } unwinders __weak SEC(".maps");
 
+// The start of unwind_take(). Returns whether there is a stack to walk.
+int unwind_begin(__u32 cpu, __u32 pid);
 // Fills in the sample of the current thread, with up to `steps` control frames, rounded up to a
 // batch. Returns whether the thread runs Ruby.
 int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps);

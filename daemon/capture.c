@@ -7,6 +7,9 @@
 #include "clock.h"
 #include "error.h"
 
+// Under this share of one core, a CPU profile says little of where a program's time goes.
+#define NEARLY_IDLE_SHARE 0.05
+
 struct capture {
     struct capture_options options;
     struct sampler *sampler;
@@ -35,7 +38,7 @@ struct capture *capture_start(struct sampler *sampler, const struct capture_opti
     struct capture *capture = g_new0(struct capture, 1);
     const struct profile_header header = {
         .type = options->type,
-        .period = options->type->kind == PROFILE_CPU ? sampler_period_ns(sampler) : 1,
+        .period = profile_type_is_periodic(options->type) ? sampler_period_ns(sampler) : 1,
     };
     const struct interest interest = {
         .kind = options->type->kind,
@@ -79,6 +82,11 @@ static void add_comments(struct profile *profile, const struct outcome *outcome)
         profile_add_comment(profile, "samples lost, of any process: %" PRIu64 "; %s", outcome->lost,
                             type->kind == PROFILE_CPU ? "if that is many, lower --rate"
                                                       : "the counts may be too low");
+    if (type->kind == PROFILE_CPU && outcome->had_process &&
+        (double)profile_total_weight(profile) <
+            NEARLY_IDLE_SHARE * (double)profile_header(profile)->duration_ns)
+        profile_add_comment(profile, "Ruby used almost no CPU; to see where it waits, use "
+                                     "--type wall (in a URL, type=wall)");
     if (profile_overflow_count(profile) > 0)
         profile_add_comment(profile,
                             "%" PRId64 " %ss are counted under " FRAME_TRUNCATED

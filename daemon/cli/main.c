@@ -21,6 +21,7 @@ static const struct command {
 } commands[] = {
     {"serve", "Sample Ruby processes and serve their profiles over HTTP", serve_command},
     {"record", "Write one profile of a process or a command to a file", record_command},
+    {"snapshot", "Print every thread's name, state and stack, now", snapshot_command},
     {"trace", "Print the collector's pauses, or method calls, as they happen", trace_command},
     {"doctor", "Say what works on this host or for a process", doctor_command},
 };
@@ -32,7 +33,7 @@ static void print_usage(FILE *stream)
           "Commands:\n",
           stream);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        fprintf(stream, "  %-8s%s\n", commands[i].name, commands[i].summary);
+        fprintf(stream, "  %-10s%s\n", commands[i].name, commands[i].summary);
     fputs("\nOptions:\n"
           "  -h, --help     Show this help; `rbloupe COMMAND --help` shows a command's\n"
           "  -V, --version  Show the version\n",

@@ -106,7 +106,7 @@ int serve_command(char **arguments, GError **error)
         {"max-overhead", 0, 0, G_OPTION_ARG_FILENAME, &max_overhead, SESSION_OVERHEAD_HELP,
          "PERCENT"},
         {"always", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &always,
-         "Keep the probes of these types on, like gc,exceptions; may be repeated", "TYPES"},
+         "Keep these types on, like wall,gc,exceptions; may be repeated", "TYPES"},
         {"allow-call-probes", 0, 0, G_OPTION_ARG_NONE, &probes.allows_calls,
          "Offer type=calls, which slows a program severalfold and can crash Ruby 3.0 to 3.2", NULL},
         {0},

@@ -47,3 +47,34 @@ bool availability_check(const struct http_context *context, const struct profile
                     type->name, refuser->pid, availability_obstacle(context, refuser, type->kind));
     return refuser == NULL;
 }
+
+static bool check_pid(const GPtrArray *reports, pid_t pid, GError **error)
+{
+    for (guint i = 0; i < reports->len; i++) {
+        const struct process_report *report = reports->pdata[i];
+        if (report->pid != pid)
+            continue;
+        if (report->status == PROCESS_PROFILING || report->status == PROCESS_STARTING)
+            return true;
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "pid %d is not profiled: %s", pid,
+                    report->reason ? report->reason : process_status_name(report->status));
+        return false;
+    }
+    g_set_error(error, RBLOUPE_ERROR, ERROR_NOT_RUBY,
+                "pid %d is not a profiled Ruby process; /processes lists those that are", pid);
+    return false;
+}
+
+bool availability_check_pids(const struct http_context *context, const pid_t *pids, size_t count,
+                             GError **error)
+{
+    if (count == 0)
+        return true;
+
+    g_autoptr(GPtrArray) reports = sampler_list_processes(context->sampler);
+    for (size_t i = 0; i < count; i++) {
+        if (!check_pid(reports, pids[i], error))
+            return false;
+    }
+    return true;
+}

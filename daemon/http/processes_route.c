@@ -1,8 +1,7 @@
 #include "http/processes_route.h"
 
-#include <jansson.h>
-
 #include "http/availability.h"
+#include "json.h"
 #include "profile/profile_type.h"
 
 // A reason may quote a target's paths, and jansson refuses what is not UTF-8.
@@ -48,27 +47,16 @@ static json_t *describe_process(const struct http_context *context,
     return process;
 }
 
-static int append_json(const char *text, size_t size, void *body)
-{
-    g_string_append_len(body, text, (gssize)size);
-    return 0;
-}
-
 struct reply processes_route(const struct request *request)
 {
     g_autoptr(GPtrArray) reports = sampler_list_processes(request->context->sampler);
     json_t *processes = json_array();
-    GString *body = g_string_new(NULL);
 
     for (guint i = 0; i < reports->len; i++)
         json_array_append_new(processes, describe_process(request->context, reports->pdata[i]));
-    // In ASCII, no character of a target's can steer the terminal that shows it.
-    json_dump_callback(processes, append_json, body, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-    json_decref(processes);
-    g_string_append_c(body, '\n');
     return (struct reply){
         .status = HTTP_OK,
         .content_type = "application/json",
-        .body = g_string_free_to_bytes(body),
+        .body = json_finish(processes, JSON_INDENT(2)),
     };
 }

@@ -73,6 +73,8 @@ static const struct reader {
     {.name = "container", .read = read_label, .may_repeat = true},
     {.name = "pod", .read = read_label, .may_repeat = true},
     {.name = "namespace", .read = read_label, .may_repeat = true},
+    {.name = "state", .read = read_label, .may_repeat = true},
+    {.name = "gvl_holder", .read = read_label, .may_repeat = true},
     {.name = "phase", .read = read_label, .may_repeat = true},
     {.name = "class", .read = read_label, .may_repeat = true},
     {.name = "feature", .read = read_label, .may_repeat = true},

@@ -3,7 +3,6 @@
 #include <poll.h>
 
 #include "capture.h"
-#include "error.h"
 #include "http/availability.h"
 #include "http/profile_query.h"
 
@@ -14,36 +13,6 @@ enum window_end {
     WINDOW_CLIENT_LEFT,
     WINDOW_SHUTDOWN,
 };
-
-static bool check_pid(const GPtrArray *reports, pid_t pid, GError **error)
-{
-    for (guint i = 0; i < reports->len; i++) {
-        const struct process_report *report = reports->pdata[i];
-        if (report->pid != pid)
-            continue;
-        if (report->status == PROCESS_PROFILING || report->status == PROCESS_STARTING)
-            return true;
-        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "pid %d is not profiled: %s", pid,
-                    report->reason ? report->reason : process_status_name(report->status));
-        return false;
-    }
-    g_set_error(error, RBLOUPE_ERROR, ERROR_NOT_RUBY,
-                "pid %d is not a profiled Ruby process; /processes lists those that are", pid);
-    return false;
-}
-
-static bool check_pids(struct sampler *sampler, const GArray *pids, GError **error)
-{
-    if (pids->len == 0)
-        return true;
-
-    g_autoptr(GPtrArray) reports = sampler_list_processes(sampler);
-    for (guint i = 0; i < pids->len; i++) {
-        if (!check_pid(reports, g_array_index(pids, pid_t, i), error))
-            return false;
-    }
-    return true;
-}
 
 static enum window_end wait_for_window(const struct request *request, const struct capture *capture)
 {
@@ -109,7 +78,8 @@ static struct reply answer(const struct request *request, enum audience audience
 
     if (!query)
         return reply_text(HTTP_BAD_REQUEST, "%s", error->message);
-    if (!check_pids(context->sampler, query->pids, &error))
+    if (!availability_check_pids(context, (const pid_t *)query->pids->data, query->pids->len,
+                                 &error))
         return reply_text(HTTP_NOT_FOUND, "%s", error->message);
     if (!availability_check(context, query->type, query->filter, &error))
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);

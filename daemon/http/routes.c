@@ -3,6 +3,7 @@
 #include "http/metrics_route.h"
 #include "http/processes_route.h"
 #include "http/profile_route.h"
+#include "http/snapshot_route.h"
 
 static struct reply health_route(G_GNUC_UNUSED const struct request *request)
 {
@@ -17,6 +18,7 @@ static const struct route {
     {"/profile", profile_route, true},
     {"/debug/pprof/profile", profile_route_for_scrapers, true},
     {"/processes", processes_route, false},
+    {"/snapshot", snapshot_route, true},
     {"/metrics", metrics_route, false},
     {"/healthz", health_route, false},
 };

@@ -5,6 +5,7 @@
 
 #define FRAME_UNKNOWN   "(unknown)"
 #define FRAME_TRUNCATED "(truncated)"
+#define FRAME_C_FILE    "<cfunc>"
 
 struct function {
     const char *name; // valid UTF-8, like `file`

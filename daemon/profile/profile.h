@@ -17,7 +17,7 @@
 
 struct profile_header {
     const struct profile_type *type;
-    int64_t period;  // the weight of one sample of CPU time; 1 where events are counted
+    int64_t period;  // the weight of one sample of CPU or wall time; 1 where events are counted
     int64_t time_ns; // when it began, since the Unix epoch
     int64_t duration_ns;
 };

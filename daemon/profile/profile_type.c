@@ -9,6 +9,8 @@
 const struct profile_type profile_types[PROFILE_TYPE_COUNT] = {
     {PROFILE_CPU,        "cpu",        {"samples", "count"},       {"cpu", "nanoseconds"},
      "sample",     "Ruby was idle, or ran too briefly; only time on a CPU is sampled"},
+    {PROFILE_WALL,       "wall",       {"samples", "count"},       {"wall", "nanoseconds"},
+     "sample",     "Ruby ran too briefly"},
     {PROFILE_GC,         "gc",         {"pauses", "count"},        {"pause", "nanoseconds"},
      "pause",      "the garbage collector was not seen to run"},
     {PROFILE_ALLOC,      "alloc",      {"alloc_objects", "count"}, {0},
@@ -44,9 +46,14 @@ char *profile_type_list_names(void)
     return g_string_free(names, FALSE);
 }
 
+bool profile_type_is_periodic(const struct profile_type *type)
+{
+    return type->kind == PROFILE_CPU || type->kind == PROFILE_WALL;
+}
+
 bool profile_type_is_timed(const struct profile_type *type)
 {
-    return type->weight.name && type->kind != PROFILE_CPU;
+    return type->weight.name && !profile_type_is_periodic(type);
 }
 
 char *profile_type_quantity(const struct profile_type *type, int64_t count, int64_t weight)

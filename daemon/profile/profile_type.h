@@ -8,7 +8,8 @@
 
 enum profile_kind {
     PROFILE_CPU,
-    PROFILE_GC,
+    PROFILE_WALL,
+    PROFILE_GC, // from here on, they come from probes
     PROFILE_ALLOC,
     PROFILE_EXCEPTIONS,
     PROFILE_REQUIRE,
@@ -46,6 +47,8 @@ extern const struct profile_type profile_types[PROFILE_TYPE_COUNT];
 const struct profile_type *profile_type_find(const char *name, GError **error);
 // A new string: "cpu, gc, ...".
 char *profile_type_list_names(void);
+// Whether a count is of equal periods of time.
+bool profile_type_is_periodic(const struct profile_type *type);
 // Whether each event has a duration of its own, so that counts alone would mislead.
 bool profile_type_is_timed(const struct profile_type *type);
 // A new string: "1 sample", "12 pauses (3.4 ms)".

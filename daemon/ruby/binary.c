@@ -224,6 +224,15 @@ struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GEr
     return NULL;
 }
 
+struct ruby_image *ruby_image_find(pid_t pid, GError **error)
+{
+    struct ruby_finder *finder = ruby_finder_new();
+    struct ruby_image *image = ruby_finder_search(finder, pid, error);
+
+    ruby_finder_free(finder);
+    return image;
+}
+
 struct ruby_image *ruby_image_ref(struct ruby_image *image)
 {
     return g_rc_box_acquire(image);

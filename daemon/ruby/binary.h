@@ -49,5 +49,7 @@ bool ruby_finder_recognises(struct ruby_finder *finder, pid_t pid, const struct 
 // Fails with ERROR_NOT_RUBY if the process has none mapped.
 struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GError **error);
 
+// ruby_finder_search(), for a single process.
+struct ruby_image *ruby_image_find(pid_t pid, GError **error);
 struct ruby_image *ruby_image_ref(struct ruby_image *image);
 void ruby_image_unref(struct ruby_image *image);

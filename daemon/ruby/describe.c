@@ -5,10 +5,6 @@
 #include "error.h"
 #include "ruby/vm.h"
 
-// A VM that is still booting fails the proof too.
-#define ATTEMPTS         20
-#define ATTEMPT_PAUSE_US (10 * G_TIME_SPAN_MILLISECOND)
-
 static void describe_thread_slot(const struct walk_layout *walk, GPtrArray *findings)
 {
     g_autoptr(GString) path = g_string_new("thread pointer");
@@ -54,24 +50,11 @@ static void describe_vm(const struct ruby_vm *vm, const struct ruby_image *image
                      "cost more; Ruby's default collector is the one that rbloupe knows");
 }
 
-static struct ruby_vm *attach_patiently(pid_t pid, const struct ruby_image *image, GError **error)
-{
-    for (int attempt = 1; attempt < ATTEMPTS; attempt++) {
-        struct ruby_vm *vm = ruby_vm_attach(pid, image, NULL);
-        if (vm)
-            return vm;
-        g_usleep(ATTEMPT_PAUSE_US);
-    }
-    return ruby_vm_attach(pid, image, error);
-}
-
 bool ruby_describe(pid_t pid, GPtrArray *findings)
 {
     g_autoptr(GError) error = NULL;
-    struct ruby_finder *finder = ruby_finder_new();
-    struct ruby_image *image = ruby_finder_search(finder, pid, &error);
+    struct ruby_image *image = ruby_image_find(pid, &error);
 
-    ruby_finder_free(finder);
     if (!image) {
         findings_add(findings, VERDICT_FAILED, "Ruby", "%s", error->message);
         return false;
@@ -81,7 +64,7 @@ bool ruby_describe(pid_t pid, GPtrArray *findings)
                  binary->version.minor, binary->version.patch,
                  binary->segments.is_program ? "linked into" : "in", image->mapping.path);
 
-    struct ruby_vm *vm = attach_patiently(pid, image, &error);
+    struct ruby_vm *vm = ruby_vm_attach_patiently(pid, image, &error);
     if (vm)
         describe_vm(vm, image, findings);
     else

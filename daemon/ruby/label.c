@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "profile/frame.h"
 #include "ruby/class.h"
 #include "ruby/method.h"
 #include "ruby/object.h"
@@ -96,7 +97,7 @@ static enum label_result read_c_method(const struct ruby *ruby, const struct rub
 {
     if (method->type == METHOD_RUBY || method->type == METHOD_BLOCK)
         return LABEL_TORN;
-    label->file = g_strdup(C_METHOD_FILE);
+    label->file = g_strdup(FRAME_C_FILE);
     label->name = ruby_id_name(ruby, method->id);
     return qualify(ruby, method->owner, label);
 }
@@ -162,7 +163,7 @@ static enum label_result read_ruby_code(const struct ruby *ruby, const struct ra
         label->first_line = nesting.first_line;
     } else {
         g_free(label->file);
-        label->file = g_strdup(C_METHOD_FILE);
+        label->file = g_strdup(FRAME_C_FILE);
     }
     return LABEL_OK;
 }

@@ -7,8 +7,6 @@
 #include "bpf/records.h"
 #include "ruby/iseq.h"
 
-#define C_METHOD_FILE "<cfunc>"
-
 enum label_result {
     LABEL_OK,
     LABEL_TORN, // its iseq and its method entry do not belong together

@@ -55,6 +55,8 @@ struct ruby_layout {
     uint8_t thread_context;    // rb_thread_t: ec
     uint8_t thread_native;     // rb_thread_t: nt; 0 if the thread holds the pthread_t itself
     uint8_t native_pthread;    // thread_id, in whichever holds it
+    uint8_t thread_status;     // rb_thread_t: status; 0 if the GVL's queue holds all that wait
+    uint8_t thread_queue_node; // rb_thread_t: its node in that queue
     uint16_t thread_name_near; // rb_thread_t: name, where the search starts
     uint16_t vm_heap_near;     // rb_vm_t: objspace, likewise
     uint8_t gc_flags;          // rb_objspace_t: flags

@@ -3,11 +3,6 @@
 #include "ruby/object.h"
 
 #define WORD           sizeof(uint64_t)
-#define MAX_LIST_NODES 32768
-#define MAX_RACTORS    1024
-#define RACTOR_SIZE    1024 // at most
-#define VM_RACTORS     8
-#define VM_MAIN_RACTOR 32
 #define OBJSPACE_WORDS 256
 // From the minor count on, in the object space's profile.
 enum {
@@ -17,46 +12,15 @@ enum {
     PROFILE_WORDS = 12
 };
 
-// The other nodes of a circular list, or -1 if it changed under us. If one lies in a Ractor, it is
-// the list's head, and `head_offset` is set to where.
-static int64_t count_others(const struct ruby *ruby, uint64_t start, uint64_t ractor,
-                            uint64_t *head_offset)
-{
-    uint64_t node = start;
-
-    for (int64_t count = 0; count < MAX_LIST_NODES && walk_is_pointer(node); count++) {
-        node = memory_word(&ruby->memory, node);
-        if (node == start)
-            return count;
-        if (head_offset && node - ractor < MIN(*head_offset, RACTOR_SIZE))
-            *head_offset = node - ractor;
-    }
-    return -1;
-}
-
-// A thread starts with its node in its Ractor's list, and the main Ractor is first in the VM's.
-// That gives both offsets that the other Ractors' lists need.
 static int64_t count_threads(const struct ruby *ruby)
 {
-    const uint64_t ractors = ruby->vm->walk.vm + VM_RACTORS;
-    const uint64_t main_ractor = memory_word(&ruby->memory, ruby->vm->walk.vm + VM_MAIN_RACTOR);
-    uint64_t head_offset = UINT64_MAX;
-    int64_t threads = count_others(ruby, ruby_vm_main_thread(ruby), main_ractor, &head_offset);
+    g_autoptr(GArray) ractors = g_array_new(FALSE, FALSE, sizeof(struct ruby_ractor));
+    g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    bool is_whole = ruby_list_ractors(ruby, ractors);
 
-    if (!ruby->vm->layout->has_ractors || threads < 0)
-        return threads;
-    uint64_t node = memory_word(&ruby->memory, ractors);
-    const uint64_t node_offset = node - main_ractor;
-    for (int i = 0; i < MAX_RACTORS && threads < MAX_LIST_NODES; i++) {
-        node = memory_word(&ruby->memory, node);
-        if (node == ractors)
-            return threads;
-        const int64_t more = count_others(ruby, node - node_offset + head_offset, 0, NULL);
-        if (more < 0)
-            break;
-        threads += more;
-    }
-    return -1;
+    for (guint i = 0; is_whole && i < ractors->len; i++)
+        is_whole = ruby_list_threads(ruby, &g_array_index(ractors, struct ruby_ractor, i), threads);
+    return is_whole ? (int64_t)threads->len : -1;
 }
 
 static void read_pools(const struct ruby *ruby, struct ruby_vitals *vitals)

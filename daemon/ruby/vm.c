@@ -15,6 +15,8 @@
 #define VM_WORDS 256
 // Before Ractors the main thread comes after the GVL, whose size is the C library's choice.
 #define MAIN_THREAD_SLACK 4
+#define BOOT_ATTEMPTS     20
+#define BOOT_PAUSE_US     (10 * G_TIME_SPAN_MILLISECOND)
 
 // 0 stays 0.
 static uint64_t loaded(const struct ruby_image *image, uint64_t address)
@@ -114,6 +116,7 @@ static const char *calibrate(const struct ruby *ruby, const struct ruby_image *i
         return "current thread";
     calibrate_thread_name(ruby, thread);
     calibrate_collector(ruby, thread);
+    ruby->vm->threads = ruby_threads_locate(ruby, thread);
     ruby->vm->counters = ruby_vitals_locate(ruby);
     if (!ruby_layout_is_exact(ruby->vm->layout, &ruby->vm->version) &&
         !ruby_prove_stack(ruby, thread))
@@ -172,6 +175,17 @@ struct ruby_vm *ruby_vm_attach(pid_t pid, const struct ruby_image *image, GError
                     missing);
     ruby_vm_unref(ruby.vm);
     return NULL;
+}
+
+struct ruby_vm *ruby_vm_attach_patiently(pid_t pid, const struct ruby_image *image, GError **error)
+{
+    for (int attempt = 1; attempt < BOOT_ATTEMPTS; attempt++) {
+        struct ruby_vm *vm = ruby_vm_attach(pid, image, NULL);
+        if (vm)
+            return vm;
+        g_usleep(BOOT_PAUSE_US);
+    }
+    return ruby_vm_attach(pid, image, error);
 }
 
 struct ruby_vm *ruby_vm_ref(struct ruby_vm *vm)

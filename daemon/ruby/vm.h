@@ -9,6 +9,7 @@
 #include "bpf/walk/abi.h"
 #include "process/memory.h"
 #include "ruby/binary.h"
+#include "ruby/threads.h"
 
 // Reference-counted, as a fork has its parent's addresses.
 struct ruby_vm {
@@ -16,6 +17,7 @@ struct ruby_vm {
     struct ruby_version version;
     struct walk_layout walk;
     struct counter_layout counters;
+    struct thread_places threads;
     struct elf_range code; // the interpreter's, as loaded
     struct elf_range data;
     uint64_t vm_variable;
@@ -42,6 +44,8 @@ struct ruby {
 // Fails with ERROR_NOT_READY if no VM runs yet, and with ERROR_UNSUPPORTED if there is one that
 // does not pass the proof, which a VM that is still booting does not either.
 struct ruby_vm *ruby_vm_attach(pid_t pid, const struct ruby_image *image, GError **error);
+// Gives a VM that may be booting a fifth of a second.
+struct ruby_vm *ruby_vm_attach_patiently(pid_t pid, const struct ruby_image *image, GError **error);
 struct ruby_vm *ruby_vm_ref(struct ruby_vm *vm);
 void ruby_vm_unref(struct ruby_vm *vm);
 

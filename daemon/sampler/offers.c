@@ -54,6 +54,9 @@ struct type_offer offer_of(const struct target *target, enum profile_kind kind)
         return (struct type_offer){0};
     if (kind == PROFILE_CPU)
         return (struct type_offer){.source = "timer"};
+    if (kind == PROFILE_WALL)
+        return target->ruby.vm->threads.list ? (struct type_offer){.source = "scheduler"}
+                                             : (struct type_offer){.obstacle = RUBY_NO_THREADS};
 
     const enum site_source source = offer_source(target, probe_kinds[kind]);
     if (source)

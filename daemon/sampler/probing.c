@@ -151,7 +151,7 @@ static void hurry_if_attaching(void *key G_GNUC_UNUSED, void *probed, void *data
 
 static bool is_anything_wanted(const struct probing *probing)
 {
-    for (enum profile_kind kind = PROFILE_CPU + 1; kind < PROFILE_KIND_COUNT; kind++) {
+    for (enum profile_kind kind = PROFILE_GC; kind < PROFILE_KIND_COUNT; kind++) {
         if (subscriptions_want(probing->tools.subscriptions, kind, NULL))
             return true;
     }

@@ -12,6 +12,7 @@
 #include "sampler/scope.h"
 #include "sampler/subscriptions.h"
 #include "sampler/targets.h"
+#include "sampler/wall/wall.h"
 #include "source/timers.h"
 
 // The kernel wakes us sooner for a frame that it has not seen before.
@@ -36,6 +37,7 @@ struct sampler {
     struct watch *watch;
     struct targets *targets;
     struct probing *probing;
+    struct wall *wall;
     struct ruby_stack *stack;
     GPtrArray *subscriptions;
     struct sampler_totals totals; // but for what the kernel counts
@@ -132,10 +134,12 @@ static int64_t catch_up_to(struct sampler *sampler, int64_t *edge_ns)
     kernel_drain(sampler->kernel);
 
     int64_t due = targets_update(sampler->targets);
-    const int64_t probes_due =
-        probing_update(sampler->probing, edge_ns != NULL, edge_ns ? edge_ns : &now);
+    const int64_t probes_due = probing_update(sampler->probing, edge_ns != NULL, &now);
+    const int64_t wall_due = wall_update(sampler->wall, edge_ns != NULL, now);
 
-    due = MIN(due, MIN(probes_due, sampler->hotplug_due_ns));
+    if (edge_ns)
+        *edge_ns = now;
+    due = MIN(MIN(due, wall_due), MIN(probes_due, sampler->hotplug_due_ns));
     return targets_any(sampler->targets) ? MIN(due, now + DRAIN_INTERVAL_NS) : due;
 }
 
@@ -225,6 +229,8 @@ struct sampler *sampler_start(const struct sampler_options *options, GError **er
     sampler->targets = targets_new(sampler->kernel);
     sampler->probing =
         probing_new(sampler->kernel, sampler->targets, sampler->subscriptions, options);
+    sampler->wall =
+        wall_new(sampler->kernel, sampler->targets, sampler->subscriptions, sampler->period_ns);
     scope_seed(sampler->kernel, options->roots, options->root_count);
     if (!cover_cpus(sampler, error))
         return NULL;
@@ -248,6 +254,7 @@ void sampler_stop(struct sampler *sampler)
     }
     timers_stop(sampler->timers);
     watch_stop(sampler->watch);
+    wall_free(sampler->wall);
     probing_free(sampler->probing);
     targets_free(sampler->targets);
     kernel_unload(sampler->kernel);
@@ -300,9 +307,12 @@ struct subscription *sampler_subscribe(struct sampler *sampler, const struct int
     *request.subscription = (struct subscription){
         .interest = *interest,
         .from_ns = INT64_MAX,
+        .period_ns = sampler->period_ns,
         .outcome.notes = g_ptr_array_new_with_free_func(g_free),
     };
-    if (interest->kind != PROFILE_CPU) {
+    if (interest->kind == PROFILE_WALL) {
+        wall_load(sampler->wall);
+    } else if (interest->kind != PROFILE_CPU) {
         probing_load(sampler->probing, interest->kind);
         request.deadline_ns = clock_now_ns() + MAX_ATTACH_NS;
     }
@@ -314,6 +324,13 @@ struct subscription *sampler_subscribe(struct sampler *sampler, const struct int
     return request.subscription;
 }
 
+static void cover_cpu(struct target *target, void *subscriptions)
+{
+    if (target->status == PROCESS_PROFILING)
+        subscriptions_cover(subscriptions, PROFILE_CPU,
+                            labeller_of_late(target->labeller, &target->ruby), NULL);
+}
+
 static void unsubscribe(void *data)
 {
     const struct request *request = data;
@@ -321,6 +338,8 @@ static void unsubscribe(void *data)
     int64_t now_ns;
 
     catch_up_to(request->sampler, &now_ns);
+    if (subscription->interest.kind == PROFILE_CPU)
+        targets_each(request->sampler->targets, cover_cpu, request->sampler->subscriptions);
     subscription->outcome.lost = samples_lost(request->sampler) - subscription->lost_before;
     g_ptr_array_remove_fast(request->sampler->subscriptions, subscription);
     if (subscription->interest.kind != PROFILE_CPU)
@@ -333,7 +352,7 @@ struct outcome sampler_unsubscribe(struct sampler *sampler, struct subscription 
                  &(struct request){.sampler = sampler, .subscription = subscription});
 
     struct outcome outcome = subscription->outcome;
-    if (subscription->was_covered)
+    if (outcome.had_process)
         g_clear_pointer(&outcome.refusal, g_free);
     g_free(subscription);
     return outcome;
@@ -343,7 +362,7 @@ static void copy_refusal(void *data)
 {
     struct request *request = data;
 
-    if (!request->subscription->was_covered)
+    if (!request->subscription->outcome.had_process)
         request->refusal = g_strdup(request->subscription->outcome.refusal);
 }
 

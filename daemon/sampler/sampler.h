@@ -53,6 +53,7 @@ struct interest {
 struct outcome {
     uint64_t lost;    // samples of any process, while the subscription lasted
     GPtrArray *notes; // lines for the reader: what was estimated, what was left out
+    bool had_process; // a profiled Ruby matched at some time
     char *refusal;    // set if Rubies matched, but not one could deliver this kind
 };
 
@@ -94,7 +95,7 @@ enum process_status {
 
 // Static text. Exactly one is set if the process is profiled, else neither.
 struct type_offer {
-    const char *source;   // "timer", "usdt", "uprobe" or "sampling"
+    const char *source;   // "timer", "scheduler", "usdt", "uprobe" or "sampling"
     const char *obstacle; // why it has none
 };
 

@@ -2,17 +2,39 @@
 
 #define MAX_NOTES 20
 
+static bool takes(const struct interest *interest, enum profile_kind kind,
+                  const struct sample *sample)
+{
+    return interest->kind == kind &&
+           (!interest->filter || label_filter_matches(interest->filter, sample->labels));
+}
+
 void subscriptions_deliver(const GPtrArray *all, enum profile_kind kind,
                            const struct sample *sample)
 {
     for (guint i = 0; i < all->len; i++) {
         const struct subscription *subscription = all->pdata[i];
-        const struct interest *interest = &subscription->interest;
 
-        if (interest->kind == kind && sample->time_ns >= subscription->from_ns &&
-            sample->time_ns < subscription->to_ns &&
-            (!interest->filter || label_filter_matches(interest->filter, sample->labels)))
-            interest->deliver(sample, interest->data);
+        if (sample->time_ns >= subscription->from_ns && sample->time_ns < subscription->to_ns &&
+            takes(&subscription->interest, kind, sample))
+            subscription->interest.deliver(sample, subscription->interest.data);
+    }
+}
+
+void subscriptions_deliver_span(const GPtrArray *all, enum profile_kind kind,
+                                const struct sample *span)
+{
+    for (guint i = 0; i < all->len; i++) {
+        const struct subscription *subscription = all->pdata[i];
+        const int64_t to_ns = MIN(span->time_ns + span->weight, subscription->to_ns);
+        struct sample part = *span;
+
+        part.time_ns = MAX(span->time_ns, subscription->from_ns);
+        if (part.time_ns >= to_ns || !takes(&subscription->interest, kind, span))
+            continue;
+        part.weight = to_ns - part.time_ns;
+        part.count = to_ns / subscription->period_ns - part.time_ns / subscription->period_ns;
+        subscription->interest.deliver(&part, subscription->interest.data);
     }
 }
 
@@ -62,7 +84,7 @@ void subscriptions_cover(const GPtrArray *all, enum profile_kind kind, const str
         struct subscription *subscription = all->pdata[i];
         if (!concerns(subscription, kind, process))
             continue;
-        subscription->was_covered |= !obstacle;
+        subscription->outcome.had_process |= !obstacle;
         if (obstacle && !subscription->outcome.refusal)
             subscription->outcome.refusal =
                 g_strdup_printf("pid %s: %s", labels_find(process, "pid"), obstacle);

@@ -10,13 +10,16 @@ struct subscription {
     int64_t from_ns; // INT64_MAX until its window opens
     int64_t to_ns;
     uint64_t lost_before;
-    bool was_covered;
+    int64_t period_ns;
     struct outcome outcome;
 };
 
 // These work on an array of `struct subscription`. `process` is a process's own labels.
 void subscriptions_deliver(const GPtrArray *all, enum profile_kind kind,
                            const struct sample *sample);
+// The sample lasts for its weight. Each gets the part in its window, counted in periods.
+void subscriptions_deliver_span(const GPtrArray *all, enum profile_kind kind,
+                                const struct sample *span);
 // With a NULL `process`: of any.
 bool subscriptions_want(const GPtrArray *all, enum profile_kind kind, const struct labels *process);
 // Says that the process delivers this kind or, with an `obstacle`, why it cannot.

@@ -5,12 +5,11 @@
 #include <stdio.h>
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 
 #include "clock.h"
 #include "error.h"
 #include "process/procfs.h"
-#include "rbloupe.skel.h"
+#include "source/instance.h"
 #include "source/requirements.h"
 
 // Both grow with the CPUs, as the samples and the busy processes do.
@@ -20,6 +19,7 @@
 #define MEMO_SLOTS_PER_CPU (8U << 10)
 #define MIN_MEMO_SLOTS     (64U << 10)
 #define MAX_MEMO_SLOTS     (512U << 10)
+#define MAX_SCOPE          16384
 
 struct kernel {
     struct rbloupe_bpf *bpf;
@@ -62,20 +62,17 @@ static void configure(struct rbloupe_bpf *bpf, bool scoped, uint32_t pid_namespa
     bpf_map__set_max_entries(bpf->maps.samples, ring);
     bpf_map__set_max_entries(bpf->maps.memo, slots);
     bpf_map__set_max_entries(bpf->maps.announced, slots);
-    if (!scoped)
-        bpf_map__set_max_entries(bpf->maps.scope, 1);
-    // Probes have an instance of their own, loaded when they are first wanted.
-    bpf_program__set_autoload(bpf->progs.on_probe, false);
-    bpf_map__set_max_entries(bpf->maps.slot_by_pid, 1);
-    bpf_map__set_max_entries(bpf->maps.slots, 1);
-    bpf_map__set_max_entries(bpf->maps.tallies, 1);
+    if (scoped)
+        bpf_map__set_max_entries(bpf->maps.scope, MAX_SCOPE);
+    bpf_program__set_autoload(bpf->progs.on_timer, true);
+    bpf_program__set_autoload(bpf->progs.on_fork, true);
+    bpf_program__set_autoload(bpf->progs.on_exec, true);
+    bpf_program__set_autoload(bpf->progs.on_exit_thread, true);
 }
 
 static bool is_whole(const struct raw_sample *sample, size_t size)
 {
-    const size_t head = offsetof(struct raw_sample, frames);
-
-    return size >= head && size == head + sample->depth * sizeof(struct raw_frame);
+    return size >= RAW_SAMPLE_SIZE(0) && size == RAW_SAMPLE_SIZE(sample->depth);
 }
 
 // Stops the drain, which samples that come faster than we name them would keep going.
@@ -108,7 +105,7 @@ static int on_event(void *data, void *record, size_t size)
 
 static bool start(struct kernel *kernel, bool scoped, uint32_t pid_namespace)
 {
-    kernel->bpf = rbloupe_bpf__open();
+    kernel->bpf = instance_open();
     if (!kernel->bpf)
         return false;
     configure(kernel->bpf, scoped, pid_namespace);

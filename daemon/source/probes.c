@@ -2,18 +2,13 @@
 
 #include <errno.h>
 #include <malloc.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
-#include <bpf/libbpf.h>
-
-#include "rbloupe.skel.h"
+#include "source/instance.h"
 #include "source/requirements.h"
 #include "source/uprobes.h"
 
 #define FLOW_RING_BYTES (64U << 20)
-#define SLOTS_SIZE      (PROBE_MAX_PROCESSES * sizeof(struct probe_slot))
-#define TALLIES_SIZE    (PROBE_TALLIES * sizeof(struct probe_tally))
 
 struct probes {
     struct rbloupe_bpf *bpf;
@@ -23,38 +18,21 @@ struct probes {
     bool is_taken[PROBE_MAX_PROCESSES];
 };
 
-static bool share(struct bpf_map *ours, const struct bpf_map *theirs)
-{
-    return bpf_map__reuse_fd(ours, bpf_map__fd(theirs)) == 0;
-}
-
-// The same object as the timers', with another program switched on.
-static bool configure(const struct probes *probes, const struct rbloupe_bpf *timers, bool for_flow)
+static void configure(const struct probes *probes, const struct rbloupe_bpf *timers, bool for_flow)
 {
     struct rbloupe_bpf *bpf = probes->bpf;
     const uint32_t ring = for_flow ? FLOW_RING_BYTES : bpf_map__max_entries(timers->maps.samples);
-    struct bpf_program *program;
 
-    bpf_object__for_each_program(program, bpf->obj)
-        bpf_program__set_autoload(program, program == bpf->progs.on_probe);
+    bpf_program__set_autoload(bpf->progs.on_probe, true);
     if (probes->uses_multi_links)
         bpf_program__set_expected_attach_type(bpf->progs.on_probe, UPROBES_MULTI_ATTACH_TYPE);
-    bpf->rodata->settings = timers->rodata->settings;
     bpf->rodata->settings.for_probes = true;
     bpf_map__set_max_entries(bpf->maps.samples, ring);
-    bpf_map__set_max_entries(bpf->maps.scope, 1);
+    bpf_map__set_max_entries(bpf->maps.slot_by_pid, PROBE_MAX_PROCESSES);
+    bpf_map__set_max_entries(bpf->maps.slots, PROBE_MAX_PROCESSES);
+    bpf_map__set_max_entries(bpf->maps.tallies, PROBE_TALLIES);
     bpf_map__set_max_entries(bpf->maps.unwinders, bpf_map__max_entries(timers->maps.unwinders) *
                                                       PROBE_UNWINDERS_PER_CPU);
-    return share(bpf->maps.registrations, timers->maps.registrations) &&
-           share(bpf->maps.memo, timers->maps.memo) &&
-           share(bpf->maps.announced, timers->maps.announced);
-}
-
-static void *map_memory(const struct bpf_map *map, size_t size)
-{
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
-
-    return memory == MAP_FAILED ? NULL : memory;
 }
 
 // Without multi-links, each site in each process takes two descriptors.
@@ -71,12 +49,14 @@ static void raise_descriptor_limit(void)
 static bool start(struct probes *probes, const struct kernel *kernel, bool for_flow)
 {
     probes->uses_multi_links = uprobes_have_multi_links();
-    probes->bpf = rbloupe_bpf__open();
-    if (!probes->bpf || !configure(probes, kernel_skeleton(kernel), for_flow) ||
-        rbloupe_bpf__load(probes->bpf) != 0)
+    probes->bpf = instance_open_beside(kernel_skeleton(kernel));
+    if (!probes->bpf)
         return false;
-    probes->slots = map_memory(probes->bpf->maps.slots, SLOTS_SIZE);
-    probes->tallies = map_memory(probes->bpf->maps.tallies, TALLIES_SIZE);
+    configure(probes, kernel_skeleton(kernel), for_flow);
+    if (rbloupe_bpf__load(probes->bpf) != 0)
+        return false;
+    probes->slots = instance_map(probes->bpf->maps.slots);
+    probes->tallies = instance_map(probes->bpf->maps.tallies);
     return probes->slots && probes->tallies;
 }
 
@@ -98,10 +78,10 @@ void probes_unload(struct probes *probes)
 {
     if (!probes)
         return;
-    if (probes->slots)
-        munmap(probes->slots, SLOTS_SIZE);
-    if (probes->tallies)
-        munmap(probes->tallies, TALLIES_SIZE);
+    if (probes->bpf) {
+        instance_unmap(probes->bpf->maps.slots, probes->slots);
+        instance_unmap(probes->bpf->maps.tallies, probes->tallies);
+    }
     rbloupe_bpf__destroy(probes->bpf);
     g_free(probes);
 }

@@ -1,5 +1,4 @@
 // Calls: the first with each stack comes as an event, and the rest are tallied (bpf/tally.h).
-#include "ruby/label.h"
 #include "sampler/trackers/progress.h"
 #include "sampler/trackers/tracker.h"
 
@@ -34,7 +33,7 @@ static struct held *hold_call(const struct feed *feed, const struct raw_event *e
         return feed_hold(feed, raw);
 
     const struct sample sample = feed_name(feed, raw);
-    const struct frame *frame = feed_method_frame(event, C_METHOD_FILE, 0);
+    const struct frame *frame = feed_method_frame(event, FRAME_C_FILE, 0);
     struct held *held = held_new(&sample, frame);
 
     frame_unref(frame);

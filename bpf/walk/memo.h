@@ -1,0 +1,89 @@
+// Remembers frames' identities by address, for as long as the collector cannot have reused it.
+//
+// Working out an identity takes some ten reads, and nearly every frame was seen a moment ago. An
+// object can be freed only by a collection that starts marking after it was last in use, and an
+// old one only by a major collection. So a slot is stamped with the collector's counts, and is
+// dead once they move on. Slots are shared by all CPUs and processes without a lock: a torn or
+// overwritten one fails its check and costs only the reads.
+#pragma once
+
+#include "bpf/walk/identity.h"
+
+struct memo_slot {
+    __u64 check;
+    __u64 identity;
+};
+
+// The collector's counts, fixed for one sample.
+struct memo_stamps {
+    __u64 process;
+    __u64 young;
+    __u64 old;
+    bool writable;
+};
+
+WALK_INLINE void memo_stamp(const struct memory *memory, const struct walk_layout *layout,
+                            const struct raw_sample *sample, __u32 gc_flags,
+                            struct memo_stamps *stamps)
+{
+    __u64 counts[2]; // minor, major
+
+    stamps->process = identity_mix(sample->instance, sample->pid);
+    stamps->young = stamps->old = 0;
+    stamps->writable = false;
+    if (!layout->gc_counts || !memory_read(memory, layout->gc_counts, counts, sizeof(counts)))
+        return;
+
+    // What is in use between two steps of incremental marking may still go in this collection.
+    const bool between_steps =
+        (gc_flags & (RUBY_GC_RUNNING | RUBY_GC_MODE_MASK)) == RUBY_GC_MARKING;
+    stamps->old = identity_mix(2 + between_steps, counts[1] << 2);
+    stamps->young = identity_mix(stamps->old, counts[0]);
+    stamps->writable = !(gc_flags & RUBY_GC_RUNNING);
+}
+
+// Changes whenever the collector may have freed an object of that age.
+WALK_INLINE __u64 memo_era(const struct memo_stamps *stamps, bool old)
+{
+    return (old ? stamps->old : stamps->young) & IDENTITY_ERA_MASK;
+}
+
+// A raw frame's identity, from its parts.
+WALK_INLINE __u64 memo_compose(const struct memo_stamps *stamps, const struct identity *identity,
+                               __u64 role)
+{
+    return (identity->hash & IDENTITY_HASH_MASK) |
+           (role & IDENTITY_ROLE_MASK) << IDENTITY_ROLE_SHIFT |
+           (identity->is_vouched ? 0 : memo_era(stamps, identity->old));
+}
+
+// Its upper half chooses the slot.
+WALK_INLINE __u64 memo_key(const struct memo_stamps *stamps, const struct raw_frame *frame)
+{
+    return identity_mix(identity_mix(stamps->process, frame->iseq), frame->entry);
+}
+
+WALK_INLINE bool memo_slot_recall(const volatile struct memo_slot *slot, __u64 key,
+                                  const struct memo_stamps *stamps, struct raw_frame *frame)
+{
+    frame->identity = slot->identity;
+    const __u64 stamp = slot->check ^ key ^ frame->identity;
+    return stamp == stamps->old || stamp == stamps->young;
+}
+
+WALK_INLINE void memo_slot_remember(struct memo_slot *slot, __u64 key,
+                                    const struct memo_stamps *stamps, const struct raw_frame *frame,
+                                    bool old)
+{
+    if (!stamps->writable)
+        return;
+    slot->identity = frame->identity;
+    slot->check = key ^ frame->identity ^ (old ? stamps->old : stamps->young);
+}
+
+// Stands for the class until the collector may have freed it.
+WALK_INLINE __u64 memo_class_key(const struct memo_stamps *stamps, const struct walk_layout *layout,
+                                 const struct ruby_object *klass)
+{
+    return klass->address ^ memo_era(stamps, walk_is_old(layout, klass));
+}

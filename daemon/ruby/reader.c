@@ -1,0 +1,139 @@
+#include "ruby/reader.h"
+
+#include <string.h>
+
+#include "bpf/walk/entry_frames.h"
+#include "bpf/walk/thread.h"
+
+#define MEMO_SLOTS 16384
+
+struct ruby_reader {
+    struct walk walk;
+    struct memo_stamps stamps;
+    uint32_t gc_flags;
+    struct memo_slot memo[MEMO_SLOTS];
+};
+
+struct ruby_reader *ruby_reader_new(void)
+{
+    return g_new0(struct ruby_reader, 1);
+}
+
+void ruby_reader_free(struct ruby_reader *reader)
+{
+    g_free(reader);
+}
+
+struct raw_sample *ruby_reader_copy(struct ruby_reader *reader, const struct ruby *ruby,
+                                    uint64_t context, bool skips_leaf)
+{
+    const struct memory *memory = &ruby->memory;
+    struct walk *walk = &reader->walk;
+    const struct walk_layout *layout = &walk->layout;
+    struct raw_sample *sample = &walk->sample;
+    struct walk_thread thread;
+
+    walk->layout = ruby->vm->walk;
+    walk->leaf = walk->root = 0;
+    memset(sample, 0, offsetof(struct raw_sample, frames));
+    if (walk_thread_of_context(memory, layout, context, &thread) != WALK_FOUND)
+        return sample;
+    walk_thread_name(memory, layout, &thread, &sample->thread_name);
+    if (!walk_begin(walk, thread.context))
+        return sample;
+    if (skips_leaf)
+        walk->next += layout->frame_size;
+    if (!memory_read(memory, layout->gc_flags, &reader->gc_flags, sizeof(reader->gc_flags)))
+        reader->gc_flags = 0;
+    sample->gc = walk_gc_phase(memory, layout, &thread, reader->gc_flags);
+    for (int step = 0; step < WALK_MAX_STEPS && walk_next(memory, walk); step++)
+        continue;
+    return sample;
+}
+
+static struct memo_slot *slot_of(struct ruby_reader *reader, uint64_t key)
+{
+    return &reader->memo[(key >> 32) % MEMO_SLOTS];
+}
+
+static bool recall(struct ruby_reader *reader, struct raw_frame *frame)
+{
+    const uint64_t key = memo_key(&reader->stamps, frame);
+
+    return memo_slot_recall(slot_of(reader, key), key, &reader->stamps, frame);
+}
+
+static void identify(struct ruby_reader *reader, const struct memory *memory,
+                     struct raw_frame *frame)
+{
+    const struct walk_layout *layout = &reader->walk.layout;
+    struct identity identity;
+
+    frame->kind = walk_unwrap_entry(memory, layout, frame);
+    if (frame->kind != RAW_FRAME_CODE || recall(reader, frame))
+        return;
+    frame->kind = identity_of(memory, layout, frame, &identity);
+    if (frame->kind != RAW_FRAME_CODE)
+        return;
+    frame->identity = memo_compose(&reader->stamps, &identity,
+                                   entry_role_of(memory, &identity.label, &identity.path));
+
+    const uint64_t key = memo_key(&reader->stamps, frame);
+    memo_slot_remember(slot_of(reader, key), key, &reader->stamps, frame, identity.old);
+}
+
+void ruby_reader_identify(struct ruby_reader *reader, const struct ruby *ruby)
+{
+    struct walk *walk = &reader->walk;
+    __u64 entry_frames = 0;
+    __u64 key;
+
+    memo_stamp(&ruby->memory, &walk->layout, &walk->sample, reader->gc_flags, &reader->stamps);
+    for (uint32_t i = 0; i < walk->sample.depth; i++) {
+        struct raw_frame *frame = &walk->sample.frames[i];
+        if (frame->kind == RAW_FRAME_CODE && !recall(reader, frame))
+            identify(reader, &ruby->memory, frame);
+        if (entry_frame_role(frame))
+            entry_frames_add(&entry_frames, walk, i);
+    }
+    while (entry_frames_take(&ruby->memory, &entry_frames, walk, &reader->stamps, &key))
+        continue;
+}
+
+struct raw_sample *ruby_reader_give_up(struct ruby_reader *reader, const struct ruby *ruby,
+                                       uint64_t thread)
+{
+    struct raw_sample *sample = ruby_reader_copy(reader, ruby, 0, false);
+
+    walk_thread_name(&ruby->memory, &ruby->vm->walk, &(struct walk_thread){.address = thread},
+                     &sample->thread_name);
+    walk_push(&reader->walk, RAW_FRAME_UNREADABLE);
+    return sample;
+}
+
+static uint64_t hash_words(const __u64 *words, uint64_t size)
+{
+    uint64_t hash = 1;
+
+    for (size_t i = 0; i < size / sizeof(*words); i++)
+        hash = identity_mix(hash, words[i]);
+    return hash;
+}
+
+struct stack_print ruby_reader_print(const struct ruby_reader *reader)
+{
+    const struct walk_window *window = &reader->walk.frame_window;
+
+    if (!reader->walk.sample.depth || window->start != reader->walk.leaf)
+        return (struct stack_print){0};
+    return (struct stack_print){window->start, window->size,
+                                hash_words(window->words, window->size)};
+}
+
+bool stack_print_holds(const struct stack_print *print, const struct ruby *ruby)
+{
+    __u64 words[WALK_WINDOW_SIZE / sizeof(__u64)];
+
+    return print->size && memory_read(&ruby->memory, print->start, words, print->size) &&
+           hash_words(words, print->size) == print->hash;
+}

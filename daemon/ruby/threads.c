@@ -1,0 +1,191 @@
+#include "ruby/threads.h"
+
+#include "bpf/arch.h"
+#include "bpf/walk/identity.h"
+#include "process/tasks.h"
+#include "ruby/vm.h"
+
+#define WORD           ((uint16_t)sizeof(uint64_t))
+#define MAX_RACTORS    1024
+#define MAX_OFFSET     1024
+#define THREAD_HEAD    16 // words
+#define MAX_QUEUE_GAP  4  // words after the GVL's holder, which patch releases add to
+#define STATUS_MASK    3
+#define VM_RACTORS     8
+#define VM_MAIN_RACTOR 32
+#define VM_GVL         8
+// From the head of the list of threads:
+#define RACTOR_COUNT 16
+#define RACTOR_GVL   32
+#define VM_COUNT     24
+
+enum {
+    NEXT,
+    PREVIOUS,
+    NODE_WORDS
+};
+
+static bool is_list_head(const struct ruby *ruby, uint64_t head)
+{
+    return memory_word(&ruby->memory, memory_word(&ruby->memory, head) + WORD) == head;
+}
+
+// The GVL starts with a mutex and its holder, in either order. The mutex is the C library's.
+static bool locate_gvl(const struct ruby *ruby, uint64_t base, uint16_t gvl,
+                       struct thread_places *places)
+{
+    static const uint16_t mutex_sizes[] = {ARCH_MUTEX_SIZE, 40};
+    const bool has_scheduler = !ruby->vm->layout->thread_status;
+
+    // Others change the queue as we look.
+    for (size_t attempt = 0; attempt < 16; attempt++) {
+        const uint16_t mutex = mutex_sizes[attempt % G_N_ELEMENTS(mutex_sizes)];
+
+        places->gvl_holder = has_scheduler ? gvl + mutex : gvl;
+        for (uint16_t gap = 0; gap < (has_scheduler ? MAX_QUEUE_GAP : 1); gap++) {
+            places->gvl_queue = gvl + mutex + (1 + gap) * WORD;
+            if (is_list_head(ruby, base + places->gvl_queue))
+                return true;
+        }
+    }
+    return false;
+}
+
+// 0 if it has none.
+static uint64_t pthread_of(const struct ruby *ruby, const uint64_t words[THREAD_HEAD])
+{
+    const struct ruby_layout *layout = ruby->vm->layout;
+
+    if (!layout->thread_native)
+        return words[layout->native_pthread / WORD];
+
+    const uint64_t native = words[layout->thread_native / WORD];
+    return native ? memory_word(&ruby->memory, native + layout->native_pthread) : 0;
+}
+
+static pid_t tid_at(const struct ruby *ruby, uint64_t pthread, uint16_t offset)
+{
+    pid_t tid = 0;
+
+    return pthread && memory_read(&ruby->memory, pthread + offset, &tid, sizeof(tid)) ? tid : 0;
+}
+
+// Ruby keeps a thread's id itself only from 3.1 on, and then not across every fork.
+static uint16_t locate_tid(const struct ruby *ruby, uint64_t thread)
+{
+    static const uint16_t offsets[] = ARCH_PTHREAD_TID_OFFSETS;
+    g_auto(task_ids_t) ids = task_ids_of(ruby->memory.pid);
+    uint64_t words[THREAD_HEAD];
+    struct task task;
+
+    if (!memory_read(&ruby->memory, thread, words, sizeof(words)))
+        return 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(offsets); i++) {
+        const pid_t tid =
+            task_ids_translate(&ids, tid_at(ruby, pthread_of(ruby, words), offsets[i]));
+        if (tid && task_read(ruby->memory.pid, tid, &task))
+            return offsets[i];
+    }
+    return 0;
+}
+
+// A thread starts with its node, and the main thread and the main Ractor are first in their lists.
+struct thread_places ruby_threads_locate(const struct ruby *ruby, uint64_t main_thread)
+{
+    const bool has_ractors = ruby->vm->layout->has_ractors;
+    const uint64_t vm = ruby->vm->walk.vm;
+    const uint64_t base = has_ractors ? memory_word(&ruby->memory, vm + VM_MAIN_RACTOR) : vm;
+    const uint64_t list = memory_word(&ruby->memory, main_thread + WORD) - base;
+    const uint64_t node = has_ractors ? memory_word(&ruby->memory, vm + VM_RACTORS) - base : 0;
+    struct thread_places places = {
+        .list = list,
+        .count = list + (has_ractors ? RACTOR_COUNT : VM_COUNT),
+        .ractor_node = node,
+        .pthread_tid = locate_tid(ruby, main_thread),
+    };
+
+    if (list < MAX_OFFSET && node < MAX_OFFSET && places.pthread_tid &&
+        locate_gvl(ruby, base, has_ractors ? list + RACTOR_GVL : VM_GVL, &places))
+        return places;
+    return (struct thread_places){0};
+}
+
+// Appends the address of each member, whose node lies at `offset`.
+static bool list_members(const struct ruby *ruby, uint64_t head, uint64_t offset, guint limit,
+                         GArray *members)
+{
+    uint64_t links[NODE_WORDS] = {memory_word(&ruby->memory, head)};
+
+    for (uint64_t previous = head, node; (node = links[NEXT]) != head; previous = node) {
+        if (members->len >= limit || !memory_read(&ruby->memory, node, links, sizeof(links)) ||
+            links[PREVIOUS] != previous)
+            return false;
+        g_array_append_vals(members, &(uint64_t){node - offset}, 1);
+    }
+    return true;
+}
+
+static bool add_ractor(const struct ruby *ruby, uint64_t address, GArray *ractors)
+{
+    const struct thread_places *places = &ruby->vm->threads;
+    uint64_t words[2 * MAX_OFFSET / WORD];
+
+    if (!memory_read(&ruby->memory, address, words, MAX(places->count, places->gvl_queue) + WORD))
+        return false;
+    const struct ruby_ractor ractor = {
+        .address = address,
+        .census = identity_mix(identity_mix(address, words[places->list / WORD + PREVIOUS]),
+                               (uint32_t)words[places->count / WORD]),
+        .gvl_holder = words[places->gvl_holder / WORD],
+        .is_contended = words[places->gvl_queue / WORD] != address + places->gvl_queue,
+    };
+    g_array_append_val(ractors, ractor);
+    return true;
+}
+
+bool ruby_list_ractors(const struct ruby *ruby, GArray *ractors)
+{
+    const struct ruby_vm *vm = ruby->vm;
+
+    if (!vm->threads.list)
+        return false;
+    if (!vm->layout->has_ractors)
+        return add_ractor(ruby, vm->walk.vm, ractors);
+
+    g_autoptr(GArray) addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    bool is_whole = list_members(ruby, vm->walk.vm + VM_RACTORS, vm->threads.ractor_node,
+                                 MAX_RACTORS, addresses);
+    for (guint i = 0; is_whole && i < addresses->len; i++)
+        is_whole = add_ractor(ruby, g_array_index(addresses, uint64_t, i), ractors);
+    return is_whole;
+}
+
+bool ruby_list_threads(const struct ruby *ruby, const struct ruby_ractor *ractor, GArray *threads)
+{
+    return list_members(ruby, ractor->address + ruby->vm->threads.list, 0, RUBY_MAX_THREADS,
+                        threads);
+}
+
+bool ruby_list_gvl_queue(const struct ruby *ruby, const struct ruby_ractor *ractor, GArray *threads)
+{
+    return !ractor->is_contended ||
+           list_members(ruby, ractor->address + ruby->vm->threads.gvl_queue,
+                        ruby->vm->layout->thread_queue_node, RUBY_MAX_THREADS, threads);
+}
+
+bool ruby_thread_read(const struct ruby *ruby, uint64_t address, struct ruby_thread *thread)
+{
+    const struct ruby_layout *layout = ruby->vm->layout;
+    uint64_t words[THREAD_HEAD];
+
+    if (!memory_read(&ruby->memory, address, words, sizeof(words)) ||
+        words[layout->thread_vm / WORD] != ruby->vm->walk.vm)
+        return false;
+    *thread = (struct ruby_thread){
+        .context = words[layout->thread_context / WORD],
+        .inner_tid = tid_at(ruby, pthread_of(ruby, words), ruby->vm->threads.pthread_tid),
+        .is_ready = layout->thread_status &&
+                    (((const uint8_t *)words)[layout->thread_status] & STATUS_MASK) == 0,
+    };
+    return true;
+}

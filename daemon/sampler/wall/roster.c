@@ -1,0 +1,245 @@
+#include "sampler/wall/roster.h"
+
+#include "bpf/walk/identity.h"
+
+#define LIST_ATTEMPTS 3
+
+struct roster {
+    const struct wall_tools *tools;
+    uint64_t instance;
+    struct task_ids ids;
+    const struct labels *labels; // the process's, as its threads were read
+    GPtrArray *threads;          // of struct watched
+    GHashTable *by_address;
+    GArray *ractors;      // of struct ruby_ractor
+    GArray *last_holders; // of each one's GVL
+    uint64_t census;      // of them all when the threads were listed; 0 to list them again
+    GArray *addresses;    // for listing
+};
+
+struct roster *roster_new(const struct wall_tools *tools, const struct target *target)
+{
+    struct roster *roster = g_new(struct roster, 1);
+
+    *roster = (struct roster){
+        .tools = tools,
+        .instance = target->instance,
+        .ids = task_ids_of(target->ruby.memory.pid),
+        .threads = g_ptr_array_new(),
+        .by_address = g_hash_table_new(NULL, NULL),
+        .ractors = g_array_new(FALSE, FALSE, sizeof(struct ruby_ractor)),
+        .last_holders = g_array_new(FALSE, TRUE, sizeof(uint64_t)),
+        .addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+    };
+    return roster;
+}
+
+static void free_threads(const struct roster *roster, GHashTable *by_address)
+{
+    GHashTableIter each;
+
+    g_hash_table_iter_init(&each, by_address);
+    for (void *watched; g_hash_table_iter_next(&each, NULL, &watched);)
+        watched_free(watched, roster->tools);
+    g_hash_table_unref(by_address);
+}
+
+void roster_free(struct roster *roster)
+{
+    free_threads(roster, roster->by_address);
+    g_ptr_array_unref(roster->threads);
+    g_array_unref(roster->ractors);
+    g_array_unref(roster->last_holders);
+    g_array_unref(roster->addresses);
+    g_clear_pointer(&roster->labels, labels_unref);
+    task_ids_clear(&roster->ids);
+    g_free(roster);
+}
+
+bool roster_is_of(const struct roster *roster, const struct target *target)
+{
+    return roster->instance == target->instance;
+}
+
+static struct watched *find(const struct roster *roster, uint64_t address)
+{
+    return g_hash_table_lookup(roster->by_address, GSIZE_TO_POINTER(address));
+}
+
+static const struct ruby_ractor *ractor_at(const struct roster *roster, guint index)
+{
+    return &g_array_index(roster->ractors, struct ruby_ractor, index);
+}
+
+// Keeps what is known of the threads that stay. `ends` has the end of each Ractor's addresses.
+static void replace_threads(struct roster *roster, const guint *ends)
+{
+    GHashTable *before = roster->by_address;
+    guint ractor = 0;
+
+    roster->by_address = g_hash_table_new(NULL, NULL);
+    g_ptr_array_set_size(roster->threads, 0);
+    for (guint i = 0; i < roster->addresses->len; i++) {
+        const uint64_t address = g_array_index(roster->addresses, uint64_t, i);
+        void *watched = NULL;
+
+        if (find(roster, address))
+            continue;
+        if (!g_hash_table_steal_extended(before, GSIZE_TO_POINTER(address), NULL, &watched))
+            watched = watched_new(address);
+        while (i >= ends[ractor])
+            ractor++;
+        ((struct watched *)watched)->ractor = ractor;
+        g_hash_table_insert(roster->by_address, GSIZE_TO_POINTER(address), watched);
+        g_ptr_array_add(roster->threads, watched);
+    }
+    free_threads(roster, before);
+}
+
+static bool list_threads(struct roster *roster, const struct ruby *ruby, const GArray *ractors)
+{
+    g_autofree guint *ends = g_new(guint, ractors->len);
+
+    g_array_set_size(roster->addresses, 0);
+    for (guint i = 0; i < ractors->len; i++) {
+        if (!ruby_list_threads(ruby, &g_array_index(ractors, struct ruby_ractor, i),
+                               roster->addresses))
+            return false;
+        ends[i] = roster->addresses->len;
+    }
+    replace_threads(roster, ends);
+    return true;
+}
+
+// On failure, all stays as it was.
+static bool take_census(struct roster *roster, const struct ruby *ruby)
+{
+    g_autoptr(GArray) ractors = g_array_new(FALSE, FALSE, sizeof(struct ruby_ractor));
+    uint64_t census = 1;
+
+    if (!ruby_list_ractors(ruby, ractors))
+        return false;
+    for (guint i = 0; i < ractors->len; i++)
+        census = identity_mix(census, g_array_index(ractors, struct ruby_ractor, i).census);
+    if (census != roster->census && !list_threads(roster, ruby, ractors))
+        return false;
+    roster->census = census;
+    g_array_unref(roster->ractors);
+    roster->ractors = g_array_ref(ractors);
+    g_array_set_size(roster->last_holders, ractors->len);
+    return true;
+}
+
+// A queue that changes under us is taken as far as it was read: those are still the first in line.
+static void read_queues(struct roster *roster, const struct ruby *ruby)
+{
+    g_array_set_size(roster->addresses, 0);
+    for (guint i = 0; i < roster->ractors->len; i++) {
+        for (int attempt = 0; attempt < LIST_ATTEMPTS; attempt++) {
+            if (ruby_list_gvl_queue(ruby, ractor_at(roster, i), roster->addresses))
+                break;
+        }
+        if (ractor_at(roster, i)->gvl_holder)
+            g_array_index(roster->last_holders, uint64_t, i) = ractor_at(roster, i)->gvl_holder;
+    }
+    for (guint i = 0; i < roster->threads->len; i++)
+        ((struct watched *)roster->threads->pdata[i])->is_queued = false;
+    for (guint i = 0; i < roster->addresses->len; i++) {
+        struct watched *watched = find(roster, g_array_index(roster->addresses, uint64_t, i));
+        if (watched)
+            watched->is_queued = true;
+    }
+}
+
+static bool holds_gvl(const struct roster *roster, const struct watched *watched)
+{
+    return ractor_at(roster, watched->ractor)->gvl_holder == watched->address;
+}
+
+static enum thread_state state_of(const struct roster *roster, const struct watched *watched)
+{
+    return thread_state_from(&(struct thread_signs){
+        .is_on_cpu = watched->native_state == NATIVE_ON_CPU,
+        .is_runnable = watched->native_state == NATIVE_RUNNABLE,
+        .is_parked = !watched->native,
+        .holds_gvl = holds_gvl(roster, watched),
+        .wants_gvl = watched->is_queued || watched->is_ready,
+    });
+}
+
+// Between two holders, it is the last.
+static const struct watched *holder_for(const struct roster *roster, const struct watched *watched)
+{
+    const uint64_t holder = g_array_index(roster->last_holders, uint64_t, watched->ractor);
+
+    return holder == watched->address ? NULL : find(roster, holder);
+}
+
+// Only a thread that runs can change the others, but for the parked, which Ruby's timer wakes.
+static bool is_at_rest(const struct roster *roster, const struct ruby *ruby)
+{
+    for (guint i = 0; i < roster->threads->len; i++) {
+        struct watched *watched = roster->threads->pdata[i];
+        if (!watched->native || watched_has_run(watched, ruby))
+            return false;
+    }
+    return roster->census != 0;
+}
+
+static void forget(struct roster *roster, guint index)
+{
+    struct watched *watched = g_ptr_array_steal_index_fast(roster->threads, index);
+
+    g_hash_table_remove(roster->by_address, GSIZE_TO_POINTER(watched->address));
+    watched_free(watched, roster->tools);
+    roster->census = 0;
+}
+
+static void read_threads(struct roster *roster, const struct look *look)
+{
+    const struct ruby *ruby = &look->target->ruby;
+
+    for (int attempt = 0; attempt < LIST_ATTEMPTS && !take_census(roster, ruby); attempt++)
+        continue;
+    read_queues(roster, ruby);
+    for (guint i = roster->threads->len; i-- > 0;) {
+        struct watched *watched = roster->threads->pdata[i];
+        const bool is_called = !watched->native && holds_gvl(roster, watched);
+
+        if ((is_called || watched_has_run(watched, ruby)) && !watched_read(watched, look))
+            forget(roster, i);
+    }
+}
+
+// A thread that sleeps is never read again, so its labels need a look of their own.
+static void check_labels(struct roster *roster, struct target *target)
+{
+    const struct labels *labels = labeller_of_late(target->labeller, &target->ruby);
+
+    for (guint i = 0; i < roster->threads->len; i++) {
+        struct watched *watched = roster->threads->pdata[i];
+        watched->is_current &= labels == roster->labels;
+        watched_check_name(watched, &target->ruby);
+    }
+    g_clear_pointer(&roster->labels, labels_unref);
+    roster->labels = labels_ref(labels);
+}
+
+void roster_tick(struct roster *roster, struct target *target, const struct tick *tick)
+{
+    const struct look look = {roster->tools, target, &roster->ids, tick};
+
+    if (tick->ends_round || !roster->labels)
+        check_labels(roster, target);
+    if (!is_at_rest(roster, &target->ruby))
+        read_threads(roster, &look);
+    for (guint i = 0; i < roster->threads->len; i++) {
+        struct watched *watched = roster->threads->pdata[i];
+        const enum thread_state state = state_of(roster, watched);
+
+        watched_charge(watched, &look, state,
+                       state == THREAD_GVL_WAIT ? holder_for(roster, watched) : NULL);
+        if (tick->ends_round)
+            watched_flush(watched, roster->tools);
+    }
+}

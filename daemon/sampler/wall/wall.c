@@ -1,0 +1,174 @@
+#include "sampler/wall/wall.h"
+
+#include "clock.h"
+#include "sampler/offers.h"
+#include "sampler/subscriptions.h"
+#include "sampler/wall/punctual.h"
+#include "sampler/wall/roster.h"
+
+// Labels are checked, and the time of threads that have not changed is handed out, this often.
+#define ROUND_NS NS_PER_SECOND
+// Ticks are spaced out so as to take at most a quarter of the thread's time, bursts aside.
+#define REST_PER_WORK 4
+#define MAX_CREDIT_NS NS_PER_SECOND
+
+struct wall {
+    struct kernel *kernel;
+    struct targets *targets;
+    int64_t period_ns;
+    struct wall_tools tools;
+    GHashTable *rosters; // by pid
+    bool is_attached;
+    char *failure;
+    uint64_t targets_version;
+    int64_t last_tick_ns;
+    int64_t tick_due_ns;
+    int64_t round_due_ns;
+    int64_t rested_ns; // when all the ticks' work will have been made up for
+
+    // What wall_load() leaves for the sampler's thread:
+    GMutex loading;
+    struct schedule *_Atomic loaded;
+    const char *_Atomic load_failure; // interned
+};
+
+struct wall *wall_new(struct kernel *kernel, struct targets *targets,
+                      const GPtrArray *subscriptions, int64_t period_ns)
+{
+    struct wall *wall = g_new0(struct wall, 1);
+
+    wall->kernel = kernel;
+    wall->targets = targets;
+    wall->period_ns = period_ns;
+    wall->tools.subscriptions = subscriptions;
+    wall->rosters = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)roster_free);
+    g_mutex_init(&wall->loading);
+    return wall;
+}
+
+static void stop(struct wall *wall)
+{
+    g_hash_table_remove_all(wall->rosters);
+    g_clear_pointer(&wall->failure, g_free);
+    if (!wall->is_attached)
+        return;
+    schedule_detach(wall->tools.schedule);
+    g_clear_pointer(&wall->tools.reader, ruby_reader_free);
+    g_clear_pointer(&wall->tools.stack, ruby_stack_free);
+    wall->is_attached = false;
+}
+
+void wall_free(struct wall *wall)
+{
+    if (!wall)
+        return;
+    stop(wall);
+    schedule_unload(wall->loaded);
+    g_hash_table_unref(wall->rosters);
+    g_mutex_clear(&wall->loading);
+    g_free(wall);
+}
+
+void wall_load(struct wall *wall)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) loading = g_mutex_locker_new(&wall->loading);
+    g_autoptr(GError) error = NULL;
+
+    if (!wall->loaded)
+        wall->loaded = schedule_load(wall->kernel, &error);
+    if (error)
+        wall->load_failure = g_intern_string(error->message);
+}
+
+static void start(struct wall *wall, int64_t now_ns)
+{
+    g_autoptr(GError) error = NULL;
+
+    wall->tools.schedule = wall->loaded;
+    wall->last_tick_ns = now_ns;
+    g_clear_pointer(&wall->failure, g_free);
+    if (!wall->tools.schedule || !schedule_attach(wall->tools.schedule, &error)) {
+        wall->failure = g_strconcat("rbloupe ", error ? error->message : wall->load_failure, NULL);
+        return;
+    }
+    wall->tools.reader = ruby_reader_new();
+    wall->tools.stack = ruby_stack_new();
+    wall->is_attached = true;
+    punctual_set(true);
+}
+
+static void enlist_if_wanted(struct target *target, void *data)
+{
+    struct wall *wall = data;
+    void *key = GINT_TO_POINTER(target->ruby.memory.pid);
+
+    if (target->status != PROCESS_PROFILING)
+        return;
+    const struct labels *labels = labeller_of_late(target->labeller, &target->ruby);
+    const char *obstacle = wall->failure ? wall->failure : offer_of(target, PROFILE_WALL).obstacle;
+    const struct roster *roster = g_hash_table_lookup(wall->rosters, key);
+
+    subscriptions_cover(wall->tools.subscriptions, PROFILE_WALL, labels, obstacle);
+    if (obstacle || !subscriptions_want(wall->tools.subscriptions, PROFILE_WALL, labels))
+        g_hash_table_remove(wall->rosters, key);
+    else if (!roster || !roster_is_of(roster, target))
+        g_hash_table_insert(wall->rosters, key, roster_new(&wall->tools, target));
+}
+
+static void look_at_all(struct wall *wall, const struct tick *tick)
+{
+    GHashTableIter each;
+    void *pid;
+    void *roster;
+
+    g_hash_table_iter_init(&each, wall->rosters);
+    while (g_hash_table_iter_next(&each, &pid, &roster)) {
+        struct target *target = targets_by_pid(wall->targets, GPOINTER_TO_INT(pid));
+        if (target && roster_is_of(roster, target))
+            roster_tick(roster, target, tick);
+        else
+            g_hash_table_iter_remove(&each);
+    }
+}
+
+// At a steady beat, ticks would keep step with a program that sleeps for about as long.
+static void plan_next_tick(struct wall *wall, int64_t now_ns, int64_t work_ns)
+{
+    wall->rested_ns = MAX(wall->rested_ns, now_ns - MAX_CREDIT_NS) + work_ns * REST_PER_WORK;
+    wall->tick_due_ns = MAX(wall->rested_ns, now_ns + (int64_t)((double)wall->period_ns *
+                                                                g_random_double_range(0.5, 1.5)));
+}
+
+static void tick(struct wall *wall, bool is_edge, int64_t now_ns)
+{
+    const struct tick tick = {wall->last_tick_ns, now_ns, is_edge || now_ns >= wall->round_due_ns};
+
+    if (tick.ends_round || wall->targets_version != targets_version(wall->targets)) {
+        wall->targets_version = targets_version(wall->targets);
+        targets_each(wall->targets, enlist_if_wanted, wall);
+    }
+    if (tick.ends_round)
+        wall->round_due_ns = now_ns + ROUND_NS;
+    look_at_all(wall, &tick);
+    wall->last_tick_ns = now_ns;
+    plan_next_tick(wall, now_ns, clock_now_ns() - now_ns);
+}
+
+int64_t wall_update(struct wall *wall, bool is_edge, int64_t now_ns)
+{
+    if (!subscriptions_want(wall->tools.subscriptions, PROFILE_WALL, NULL)) {
+        if (wall->is_attached)
+            punctual_set(false);
+        stop(wall);
+        return INT64_MAX;
+    }
+    if (!wall->is_attached && is_edge)
+        start(wall, now_ns);
+    // With nothing to look at, only news of a process is worth a wake-up.
+    const bool is_idle = g_hash_table_size(wall->rosters) == 0;
+    if (is_idle)
+        wall->last_tick_ns = now_ns;
+    if (is_edge || is_idle || now_ns >= wall->tick_due_ns)
+        tick(wall, is_edge, now_ns);
+    return g_hash_table_size(wall->rosters) ? wall->tick_due_ns : wall->round_due_ns;
+}

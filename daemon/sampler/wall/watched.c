@@ -1,0 +1,225 @@
+#include "sampler/wall/watched.h"
+
+#include "sampler/subscriptions.h"
+
+// Each is a fresh instant, at which the thread may be in another state.
+#define READ_ATTEMPTS 6
+// Above any real id.
+#define PARKED_TID_BIT (1U << 30)
+
+struct watched *watched_new(uint64_t address)
+{
+    struct watched *watched = g_new0(struct watched, 1);
+
+    watched->address = address;
+    return watched;
+}
+
+void watched_flush(struct watched *watched, const struct wall_tools *tools)
+{
+    const struct held *held = watched->held;
+
+    if (watched->to_ns > watched->from_ns)
+        subscriptions_deliver_span(tools->subscriptions, PROFILE_WALL,
+                                   &(struct sample){.time_ns = watched->from_ns,
+                                                    .pid = held->pid,
+                                                    .tid = held->tid,
+                                                    .weight = watched->to_ns - watched->from_ns,
+                                                    .labels = watched->labels,
+                                                    .depth = held->depth,
+                                                    .frames = held->frames});
+    watched->from_ns = watched->to_ns;
+}
+
+static void end_span(struct watched *watched, const struct wall_tools *tools)
+{
+    watched_flush(watched, tools);
+    g_clear_pointer(&watched->labels, labels_unref);
+}
+
+static void bind_native(struct watched *watched, struct schedule *schedule, pid_t pid, pid_t tid)
+{
+    if (tid == watched->tid)
+        return;
+    if (watched->native)
+        schedule_unwatch(schedule, watched->tid);
+    watched->native = tid ? schedule_watch(schedule, pid, tid) : NULL;
+    watched->tid = watched->native ? tid : 0;
+}
+
+void watched_free(struct watched *watched, const struct wall_tools *tools)
+{
+    end_span(watched, tools);
+    bind_native(watched, tools->schedule, 0, 0);
+    held_free(watched->held);
+    g_free(watched);
+}
+
+bool watched_has_run(struct watched *watched, const struct ruby *ruby)
+{
+    if (!watched->is_current)
+        return true;
+    // One that was parked in the middle of Ruby code may have the same frames, and more on top.
+    if (!watched->native)
+        return watched->state != THREAD_BLOCKED || !stack_print_holds(&watched->print, ruby);
+
+    const union native_status status = native_status_of(watched->native);
+    if (status.switches != watched->switches || status.state == NATIVE_ON_CPU)
+        return true;
+    watched->native_state = status.state == NATIVE_ASLEEP ? NATIVE_ASLEEP : NATIVE_RUNNABLE;
+    return false;
+}
+
+static uint64_t name_value(const struct watched *watched, const struct ruby *ruby)
+{
+    return memory_word(&ruby->memory, watched->address + ruby->vm->walk.thread_name);
+}
+
+void watched_check_name(struct watched *watched, const struct ruby *ruby)
+{
+    watched->is_current &= name_value(watched, ruby) == watched->name;
+}
+
+static bool stayed_off(const struct watched *watched, const struct look *look)
+{
+    struct ruby_thread thread;
+
+    if (watched->native)
+        return native_status_of(watched->native).switches == watched->switches;
+    return (!watched->print.size || stack_print_holds(&watched->print, &look->target->ruby)) &&
+           ruby_thread_read(&look->target->ruby, watched->address, &thread) && !thread.inner_tid;
+}
+
+static void sign(struct raw_sample *raw, const struct watched *watched, const struct look *look)
+{
+    raw->time_ns = (uint64_t)look->tick->to_ns;
+    raw->instance = look->target->instance;
+    raw->pid = (uint32_t)look->target->ruby.memory.pid;
+    raw->tid = (uint32_t)watched->tid;
+}
+
+// NULL if it ran meanwhile.
+static const struct raw_sample *read_off_cpu(struct watched *watched, const struct look *look,
+                                             uint64_t context, union native_status status)
+{
+    const struct ruby *ruby = &look->target->ruby;
+    struct ruby_reader *reader = look->tools->reader;
+    struct raw_sample *raw = ruby_reader_copy(reader, ruby, context, status.is_half_built);
+    const bool is_preempted = status.state == NATIVE_RUNNABLE || status.state == NATIVE_DISPLACED;
+
+    sign(raw, watched, look);
+    raw->user_ip = is_preempted ? watched->native->user_ip : 0;
+    if (!watched->native)
+        watched->print = ruby_reader_print(reader);
+    if (!stayed_off(watched, look))
+        return NULL;
+    ruby_reader_identify(reader, ruby);
+    // Only the entry points came from the stack itself.
+    return !raw->entry_point_count || stayed_off(watched, look) ? raw : NULL;
+}
+
+// A thread that we have just pushed off its CPU would be running but for us.
+static enum native_state state_seen(const struct watched *watched, const struct look *look,
+                                    enum native_state state)
+{
+    if (state == NATIVE_DISPLACED && (int64_t)watched->native->time_ns > look->tick->from_ns)
+        return NATIVE_ON_CPU;
+    return state == NATIVE_ASLEEP ? NATIVE_ASLEEP : NATIVE_RUNNABLE;
+}
+
+// Sets `*raw` if this attempt succeeds.
+static bool attempt(struct watched *watched, const struct look *look, const struct raw_sample **raw)
+{
+    const struct ruby *ruby = &look->target->ruby;
+    const pid_t tid = watched->tid;
+    // Taken first, so that it vouches for the thread's own fields too.
+    const union native_status status = watched->native
+                                           ? native_status_of(watched->native)
+                                           : (union native_status){.state = NATIVE_ASLEEP};
+    struct ruby_thread thread;
+
+    if (!ruby_thread_read(ruby, watched->address, &thread))
+        return false;
+    bind_native(watched, look->tools->schedule, ruby->memory.pid,
+                task_ids_translate(look->ids, thread.inner_tid));
+    if (watched->tid != tid)
+        return true;
+    watched->switches = status.switches;
+    watched->is_ready = thread.is_ready;
+    if (status.state == NATIVE_ON_CPU) {
+        const struct raw_sample *glimpse = NULL;
+        const enum glimpse_result result =
+            schedule_glimpse(look->tools->schedule, status.cpu, tid, watched->address, &glimpse);
+
+        watched->native_state = NATIVE_ON_CPU;
+        if (result == GLIMPSE_TAKEN)
+            *raw = glimpse;
+        // Else /proc's "running", which seeded the status, meant "runnable".
+        if (result != GLIMPSE_OFF_CPU || !stayed_off(watched, look))
+            return true;
+    }
+    watched->native_state = state_seen(watched, look, status.state);
+    *raw = read_off_cpu(watched, look, thread.context, status);
+    return true;
+}
+
+static void hold(struct watched *watched, const struct look *look, const struct raw_sample *raw)
+{
+    struct sample sample;
+
+    target_name_sample(look->target, raw, look->tools->stack, &sample);
+    // An M:N thread has no native one of its own.
+    if (!sample.tid || (watched->held && watched->held->tid != sample.tid))
+        sample.tid = PARKED_TID_BIT | (uint32_t)(watched->address >> 4);
+    end_span(watched, look->tools);
+    held_free(watched->held);
+    watched->held = held_new(&sample, NULL);
+}
+
+bool watched_read(struct watched *watched, const struct look *look)
+{
+    const struct ruby *ruby = &look->target->ruby;
+    const struct raw_sample *raw = NULL;
+
+    watched->name = name_value(watched, ruby);
+    for (int i = 0; i < READ_ATTEMPTS && !raw; i++) {
+        if (!attempt(watched, look, &raw))
+            return false;
+    }
+    watched->is_current = raw != NULL;
+    if (!raw) {
+        struct raw_sample *unknown =
+            ruby_reader_give_up(look->tools->reader, ruby, watched->address);
+        sign(unknown, watched, look);
+        raw = unknown;
+    }
+    hold(watched, look, raw);
+    return true;
+}
+
+static char *holder_name(const struct watched *holder)
+{
+    const struct held *held = holder ? holder->held : NULL;
+
+    return held ? thread_title(labels_find(held->labels, "thread"), held->frames[held->depth - 1])
+                : NULL;
+}
+
+void watched_charge(struct watched *watched, const struct look *look, enum thread_state state,
+                    const struct watched *holder)
+{
+    g_autofree char *name = holder_name(holder);
+
+    if (!watched->labels || state != watched->state || watched->to_ns != look->tick->from_ns ||
+        (state == THREAD_GVL_WAIT &&
+         g_strcmp0(name, labels_find(watched->labels, "gvl_holder")) != 0)) {
+        g_autoptr(const_labels) labels =
+            labels_with(watched->held->labels, "state", thread_state_name(state));
+
+        end_span(watched, look->tools);
+        watched->labels = name ? labels_with(labels, "gvl_holder", name) : labels_ref(labels);
+        watched->state = state;
+        watched->from_ns = look->tick->from_ns;
+    }
+    watched->to_ns = look->tick->to_ns;
+}

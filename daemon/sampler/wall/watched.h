@@ -1,0 +1,67 @@
+// One Ruby thread under wall time: its latest stack, and the time that has yet to be handed out.
+#pragma once
+
+#include "process/tasks.h"
+#include "profile/thread_state.h"
+#include "ruby/reader.h"
+#include "sampler/target.h"
+#include "sampler/trackers/held.h"
+#include "source/schedule.h"
+
+struct wall_tools {
+    const GPtrArray *subscriptions;
+    struct schedule *schedule;
+    struct ruby_reader *reader;
+    struct ruby_stack *stack;
+};
+
+// What a look finds stands for the time since the one before.
+struct tick {
+    int64_t from_ns;
+    int64_t to_ns;
+    bool ends_round;
+};
+
+// What looking at any thread of one process takes.
+struct look {
+    const struct wall_tools *tools;
+    struct target *target;
+    struct task_ids *ids;
+    const struct tick *tick;
+};
+
+struct watched {
+    uint64_t address;
+    uint32_t ractor; // an index, for the roster
+    bool is_queued;  // for the GVL
+    bool is_ready;   // as in struct ruby_thread
+
+    pid_t tid;                                   // 0 while it is parked,
+    const volatile struct native_thread *native; // and then NULL
+    uint32_t switches;                           // of that, when `held` was read
+    struct stack_print print;                    // in their place while it is parked
+    uint64_t name;                               // as a Ruby value
+    bool is_current;                             // else the next look reads it anyway
+    enum native_state native_state;
+
+    struct held *held;
+    enum thread_state state;
+    const struct labels *labels; // those of `held`, and the state
+    int64_t from_ns;
+    int64_t to_ns;
+};
+
+struct watched *watched_new(uint64_t address);
+// Hands out what it holds.
+void watched_free(struct watched *watched, const struct wall_tools *tools);
+
+// Whether it may have run since it was read. For a thread that is not parked, this reads nothing.
+bool watched_has_run(struct watched *watched, const struct ruby *ruby);
+// Another thread can rename it while it sleeps.
+void watched_check_name(struct watched *watched, const struct ruby *ruby);
+// Reads its stack. False if it is a thread no more.
+bool watched_read(struct watched *watched, const struct look *look);
+// Charges the tick to its stack. `holder` has the GVL that it waits for; it may be NULL.
+void watched_charge(struct watched *watched, const struct look *look, enum thread_state state,
+                    const struct watched *holder);
+void watched_flush(struct watched *watched, const struct wall_tools *tools);

@@ -1,0 +1,45 @@
+// Every thread of one process, now. It needs only the right to read that process's memory, and
+// shares nothing with the sampler, so it is safe on any thread.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include <glib.h>
+
+#include "profile/thread_state.h"
+
+struct thread_snapshot {
+    uint32_t number; // from 1
+    uint32_t ractor; // from 1
+    uint64_t address;
+    pid_t tid;  // 0 for an M:N thread that is parked
+    char *name; // "" if it has none
+    enum thread_state state;
+    int64_t idle_ns; // since it last ran; -1 if unknown
+
+    GPtrArray *frames;        // of struct frame, leaf first
+    uint32_t unsteady_frames; // at the leaf, which changed while they were read
+    bool is_steady;
+
+    const struct thread_snapshot *gvl_holder;
+    const char *lock; // "Mutex" or "Monitor" if it waits for one
+    const struct thread_snapshot *lock_holder;
+    uint32_t deadlock; // from 1: the circle of waits that it is part of
+};
+
+struct snapshot {
+    pid_t pid;
+    char *ruby; // the version
+    bool is_stopped;
+    uint32_t ractor_count;
+    uint32_t deadlock_count;
+    GPtrArray *threads; // of struct thread_snapshot
+};
+
+struct snapshot *snapshot_take(pid_t pid, GError **error);
+void snapshot_free(struct snapshot *snapshot);
+
+typedef struct snapshot snapshot_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(snapshot_t, snapshot_free)

@@ -1,0 +1,18 @@
+// All BPF programs are one object. The timers load an instance of it at start; probes and wall time
+// each load another when they are first wanted, so that unused they cost nothing.
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "bpf/records.h"
+#include "bpf/schedule.h"
+#include "rbloupe.skel.h"
+
+// With every program off, and the maps that only some programs use at their smallest.
+struct rbloupe_bpf *instance_open(void);
+// The same, with the settings, the registrations and the memo of the timers' instance.
+struct rbloupe_bpf *instance_open_beside(const struct rbloupe_bpf *timers);
+
+// The whole of an array, or NULL.
+void *instance_map(const struct bpf_map *map);
+void instance_unmap(const struct bpf_map *map, void *memory);
