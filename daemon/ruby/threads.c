@@ -173,6 +173,20 @@ bool ruby_list_gvl_queue(const struct ruby *ruby, const struct ruby_ractor *ract
                         ruby->vm->layout->thread_queue_node, RUBY_MAX_THREADS, threads);
 }
 
+uint64_t ruby_gvl_holder(const struct ruby *ruby, const struct ruby_ractor *ractor)
+{
+    return memory_word(&ruby->memory, ractor->address + ruby->vm->threads.gvl_holder);
+}
+
+// A node that has left the queue may keep its links, but nothing links back to it.
+bool ruby_thread_is_queued(const struct ruby *ruby, uint64_t address)
+{
+    const uint64_t node = address + ruby->vm->layout->thread_queue_node;
+    const uint64_t previous = memory_word(&ruby->memory, node + WORD);
+
+    return previous && previous != node && memory_word(&ruby->memory, previous) == node;
+}
+
 bool ruby_thread_read(const struct ruby *ruby, uint64_t address, struct ruby_thread *thread)
 {
     const struct ruby_layout *layout = ruby->vm->layout;

@@ -38,6 +38,10 @@ bool ruby_list_threads(const struct ruby *ruby, const struct ruby_ractor *ractor
 bool ruby_list_gvl_queue(const struct ruby *ruby, const struct ruby_ractor *ractor,
                          GArray *threads); // both of uint64_t
 
+// These two cost the same however long the queue is.
+uint64_t ruby_gvl_holder(const struct ruby *ruby, const struct ruby_ractor *ractor);
+bool ruby_thread_is_queued(const struct ruby *ruby, uint64_t address);
+
 struct ruby_thread {
     uint64_t context;
     pid_t inner_tid; // in the process's PID namespace; 0 for an M:N thread that is parked

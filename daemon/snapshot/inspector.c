@@ -2,6 +2,7 @@
 
 #include "process/tasks.h"
 #include "ruby/encoding.h"
+#include "ruby/locks.h"
 #include "ruby/reader.h"
 #include "ruby/stack.h"
 
@@ -78,9 +79,25 @@ static bool is_resting(struct inspector *inspector, pid_t tid)
     return task.state != 'R';
 }
 
+static void read_waits(const struct ruby *ruby, const struct ruby_ractor *ractor,
+                       const struct ruby_thread *found, struct thread_snapshot *thread)
+{
+    const bool wants_gvl = found->is_ready || ruby_thread_is_queued(ruby, thread->address);
+
+    thread->gvl_holder_address = ruby_gvl_holder(ruby, ractor);
+    thread->state = thread_state_from(&(struct thread_signs){
+        .is_parked = !thread->tid,
+        .holds_gvl = thread->gvl_holder_address == thread->address,
+        .wants_gvl = wants_gvl,
+    });
+    thread->awaited_mutex =
+        thread->state == THREAD_BLOCKED ? ruby_lock_awaited(ruby, thread->address) : 0;
+}
+
 // The copy of a thread that did not run from before `found` was read until after it; else NULL.
 static const struct raw_sample *copy_resting(struct inspector *inspector,
-                                             const struct thread_snapshot *thread,
+                                             const struct ruby_ractor *ractor,
+                                             struct thread_snapshot *thread,
                                              struct ruby_thread *found)
 {
     const struct ruby *ruby = inspector->ruby;
@@ -92,6 +109,7 @@ static const struct raw_sample *copy_resting(struct inspector *inspector,
         return NULL;
 
     const struct raw_sample *raw = ruby_reader_copy(inspector->reader, ruby, found->context, false);
+    read_waits(ruby, ractor, found, thread);
     if (thread->tid)
         return is_resting(inspector, thread->tid) &&
                        task_switches(ruby->memory.pid, thread->tid) == switches
@@ -146,8 +164,8 @@ static bool read_running(const struct inspector *inspector, struct thread_snapsh
     return true;
 }
 
-bool inspector_read(struct inspector *inspector, struct thread_snapshot *thread,
-                    struct thread_signs *signs)
+bool inspector_read(struct inspector *inspector, const struct ruby_ractor *ractor,
+                    struct thread_snapshot *thread)
 {
     const pid_t pid = inspector->ruby->memory.pid;
 
@@ -158,16 +176,16 @@ bool inspector_read(struct inspector *inspector, struct thread_snapshot *thread,
             return false;
         thread->tid = task_ids_translate(&inspector->ids, found.inner_tid);
 
-        const struct raw_sample *raw = copy_resting(inspector, thread, &found);
+        const struct raw_sample *raw = copy_resting(inspector, ractor, thread, &found);
         if (!raw)
             continue;
         name_copy(inspector, raw);
         keep_stack(inspector, raw, thread);
         thread->is_steady = true;
         thread->idle_ns = thread->tid ? task_idle_ns(pid, thread->tid) : -1;
-        *signs = (struct thread_signs){.is_parked = !thread->tid, .wants_gvl = found.is_ready};
         return true;
     }
-    signs->is_on_cpu = true;
+    thread->state = THREAD_RUNNING;
+    thread->awaited_mutex = 0;
     return read_running(inspector, thread);
 }

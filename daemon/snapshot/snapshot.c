@@ -48,23 +48,21 @@ static bool list_threads(struct snapshot *snapshot, const struct ruby *ruby, GAr
 static void inspect_threads(struct snapshot *snapshot, const struct ruby *ruby,
                             const GArray *ractors)
 {
-    g_autoptr(GArray) signs = g_array_new(FALSE, TRUE, sizeof(struct thread_signs));
     struct inspector *inspector = inspector_new(ruby);
 
     for (guint i = 0; i < snapshot->threads->len;) {
         struct thread_snapshot *thread = snapshot->threads->pdata[i];
-        struct thread_signs seen = {0};
+        const struct ruby_ractor *ractor =
+            &g_array_index(ractors, struct ruby_ractor, thread->ractor - 1);
 
-        if (inspector_read(inspector, thread, &seen)) {
+        if (inspector_read(inspector, ractor, thread))
             thread->number = ++i;
-            g_array_append_val(signs, seen);
-        } else {
+        else
             g_ptr_array_remove_index(snapshot->threads, i);
-        }
     }
     snapshot->is_stopped = inspector_saw_stop(inspector);
     inspector_free(inspector);
-    waits_explain(snapshot, ruby, ractors, (struct thread_signs *)signs->data);
+    waits_explain(snapshot, ruby);
 }
 
 static bool fill(struct snapshot *snapshot, const struct ruby *ruby, GError **error)

@@ -23,6 +23,10 @@ struct thread_snapshot {
     uint32_t unsteady_frames; // at the leaf, which changed while they were read
     bool is_steady;
 
+    // Read along with the stack, so that they are of the same moment:
+    uint64_t gvl_holder_address;
+    uint64_t awaited_mutex;
+
     const struct thread_snapshot *gvl_holder;
     const char *lock; // "Mutex" or "Monitor" if it waits for one
     const struct thread_snapshot *lock_holder;

@@ -2,25 +2,9 @@
 
 #include "ruby/locks.h"
 
-#define QUEUE_ATTEMPTS 4
-
 static struct thread_snapshot *find(GHashTable *by_address, uint64_t address)
 {
     return g_hash_table_lookup(by_address, GSIZE_TO_POINTER(address));
-}
-
-static void mark_queued(const struct ruby *ruby, const struct ruby_ractor *ractor,
-                        GHashTable *by_address, struct thread_signs *signs)
-{
-    g_autoptr(GArray) queue = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-
-    for (int i = 0; i < QUEUE_ATTEMPTS && !ruby_list_gvl_queue(ruby, ractor, queue); i++)
-        continue;
-    for (guint i = 0; i < queue->len; i++) {
-        const struct thread_snapshot *thread = find(by_address, g_array_index(queue, uint64_t, i));
-        if (thread)
-            signs[thread->number - 1].wants_gvl = true;
-    }
 }
 
 static const char *lock_kind(const struct thread_snapshot *thread)
@@ -31,20 +15,14 @@ static const char *lock_kind(const struct thread_snapshot *thread)
 }
 
 static void explain_thread(struct thread_snapshot *thread, const struct ruby *ruby,
-                           uint64_t gvl_holder, GHashTable *by_address, struct thread_signs *signs)
+                           GHashTable *by_address)
 {
-    signs->holds_gvl = gvl_holder == thread->address;
-    thread->state = thread_state_from(signs);
     if (thread->state == THREAD_GVL_WAIT)
-        thread->gvl_holder = find(by_address, gvl_holder);
-    if (thread->state != THREAD_BLOCKED)
-        return;
-
-    const uint64_t mutex = ruby_lock_awaited(ruby, thread->address);
-    if (!mutex)
+        thread->gvl_holder = find(by_address, thread->gvl_holder_address);
+    if (!thread->awaited_mutex)
         return;
     thread->lock = lock_kind(thread);
-    thread->lock_holder = find(by_address, ruby_lock_holder(ruby, mutex));
+    thread->lock_holder = find(by_address, ruby_lock_holder(ruby, thread->awaited_mutex));
     if (thread->lock_holder == thread) // it has just been given it
         thread->lock_holder = NULL;
 }
@@ -87,8 +65,7 @@ static void find_deadlocks(struct snapshot *snapshot, const struct ruby *ruby)
     }
 }
 
-void waits_explain(struct snapshot *snapshot, const struct ruby *ruby, const GArray *ractors,
-                   struct thread_signs *signs)
+void waits_explain(struct snapshot *snapshot, const struct ruby *ruby)
 {
     g_autoptr(GHashTable) by_address = g_hash_table_new(NULL, NULL);
 
@@ -96,13 +73,7 @@ void waits_explain(struct snapshot *snapshot, const struct ruby *ruby, const GAr
         struct thread_snapshot *thread = snapshot->threads->pdata[i];
         g_hash_table_insert(by_address, GSIZE_TO_POINTER(thread->address), thread);
     }
-    for (guint i = 0; i < ractors->len; i++)
-        mark_queued(ruby, &g_array_index(ractors, struct ruby_ractor, i), by_address, signs);
-    for (guint i = 0; i < snapshot->threads->len; i++) {
-        struct thread_snapshot *thread = snapshot->threads->pdata[i];
-        explain_thread(thread, ruby,
-                       g_array_index(ractors, struct ruby_ractor, thread->ractor - 1).gvl_holder,
-                       by_address, &signs[i]);
-    }
+    for (guint i = 0; i < snapshot->threads->len; i++)
+        explain_thread(snapshot->threads->pdata[i], ruby, by_address);
     find_deadlocks(snapshot, ruby);
 }

@@ -15,6 +15,7 @@ struct roster {
     GArray *last_holders; // of each one's GVL
     uint64_t census;      // of them all when the threads were listed; 0 to list them again
     GArray *addresses;    // for listing
+    bool is_settled;      // no thread has run since before the lists and queues were read
 };
 
 struct roster *roster_new(const struct wall_tools *tools, const struct target *target)
@@ -178,12 +179,14 @@ static const struct watched *holder_for(const struct roster *roster, const struc
 // Only a thread that runs can change the others, but for the parked, which Ruby's timer wakes.
 static bool is_at_rest(const struct roster *roster, const struct ruby *ruby)
 {
+    if (!roster->is_settled || !roster->census)
+        return false;
     for (guint i = 0; i < roster->threads->len; i++) {
         struct watched *watched = roster->threads->pdata[i];
         if (!watched->native || watched_has_run(watched, ruby))
             return false;
     }
-    return roster->census != 0;
+    return true;
 }
 
 static void forget(struct roster *roster, guint index)
@@ -199,14 +202,19 @@ static void read_threads(struct roster *roster, const struct look *look)
 {
     const struct ruby *ruby = &look->target->ruby;
 
-    for (int attempt = 0; attempt < LIST_ATTEMPTS && !take_census(roster, ruby); attempt++)
-        continue;
+    roster->is_settled = false;
+    for (int attempt = 0; attempt < LIST_ATTEMPTS && !roster->is_settled; attempt++)
+        roster->is_settled = take_census(roster, ruby);
     read_queues(roster, ruby);
     for (guint i = roster->threads->len; i-- > 0;) {
         struct watched *watched = roster->threads->pdata[i];
         const bool is_called = !watched->native && holds_gvl(roster, watched);
 
-        if ((is_called || watched_has_run(watched, ruby)) && !watched_read(watched, look))
+        if (!is_called && !watched_has_run(watched, ruby))
+            continue;
+        // It may have started a thread or passed on the GVL since those were read.
+        roster->is_settled = false;
+        if (!watched_read(watched, look))
             forget(roster, i);
     }
 }
@@ -231,6 +239,9 @@ void roster_tick(struct roster *roster, struct target *target, const struct tick
 
     if (tick->ends_round || !roster->labels)
         check_labels(roster, target);
+    // Threads that come and go at each other's addresses can leave the census as it was.
+    if (tick->ends_round)
+        roster->census = 0;
     if (!is_at_rest(roster, &target->ruby))
         read_threads(roster, &look);
     for (guint i = 0; i < roster->threads->len; i++) {
