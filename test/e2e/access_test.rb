@@ -64,7 +64,7 @@ class AccessTest < EndToEndTest
   def test_a_token_guards_all_but_healthz
     File.write(scratch("token"), "\uFEFF#{TOKEN}\r\n")
     daemon = listen("--listen", ":9090", env: { "RBLOUPE_TOKEN_FILE" => "token" })
-    %w[/profile /debug/pprof/profile /processes /metrics /].product(%w[127.0.0.1 10.9.0.1]) do |path, address|
+    %w[/profile /debug/pprof/profile /processes /snapshot /metrics /].product(%w[127.0.0.1 10.9.0.1]) do |path, address|
       assert_refused 401, /token is required/, ask(address, path)
     end
     assert_match(/^WWW-Authenticate: Basic /, ask("10.9.0.1").headers)

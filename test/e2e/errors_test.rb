@@ -19,7 +19,7 @@ class ErrorsTest < EndToEndTest
 
   def test_help_lists_the_commands
     help = finish!(RBLOUPE, "--help").stdout
-    %w[serve record].each { |command| assert_match(/^\s+#{command}\s/, help) }
+    %w[serve record snapshot].each { |command| assert_match(/^\s+#{command}\s/, help) }
     assert_includes finish!(RBLOUPE, "record", "--help").stdout, "--duration"
   end
 

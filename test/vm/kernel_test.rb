@@ -23,6 +23,14 @@ class KernelTest < EndToEndTest
                  profile.samples.map { |s| [s.labels["class"], s.names.first, s.has?("Object#by_class")] }.uniq
   end
 
+  def test_wall_time_has_a_thread_on_its_cpu_and_one_off_it
+    target = start_target("waits/stuck_and_busy.rb", 1)
+    samples = record("--type", "wall", "--pid", target.pid, "--rate", 19, "--duration", 3).first.samples
+
+    assert_equal ["blocked"], samples.through("Kernel#sleep").label_values("state")
+    assert_busy_in "Object#spin", samples.labelled("thread", "busy").labelled("state", "running")
+  end
+
   def test_a_fork_is_followed_from_inside_a_pid_namespace
     script = "def in_child; i = 0; i += 1 while i < 10_000_000; end; sleep 1; Process.wait(fork { in_child })"
     finish!("unshare", "--pid", "--fork", "--mount-proc", RBLOUPE, "record", "--file", scratch("out.pprof"),

@@ -1,6 +1,6 @@
 require_relative "harness"
 
-# The Rails fixture under Puma with two workers. Its gems are the distribution's, so it always
+# The Rails fixture under Puma, in cluster mode. Its gems are the distribution's, so it always
 # runs on the system Ruby.
 class RailsApp
   attr_reader :master
@@ -12,12 +12,12 @@ class RailsApp
     "the Rails app needs #{missing.join(", ")}" if missing.any?
   end
 
-  def initialize(harness)
+  def initialize(harness, rackup: "config.ru", workers: 2)
     @harness = harness
-    @master = harness.start("puma", "--config", "-", "--workers", 2, "--threads", "3:3", "--preload",
+    @master = harness.start("puma", "--config", "-", "--workers", workers, "--threads", "3:3", "--preload",
                             "--environment", "production", "--bind", "tcp://127.0.0.1:0",
-                            harness.fixture("rails/config.ru"))
-    master.wait_for("two workers") { workers.size == 2 }
+                            harness.fixture("rails/#{rackup}"))
+    master.wait_for("its workers") { self.workers.size == workers }
     @port = master.stdout[%r{Listening on http://127\.0\.0\.1:(\d+)}, 1]
   end
 

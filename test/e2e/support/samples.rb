@@ -25,6 +25,7 @@ class Samples
   def through(pattern) = where { |sample| sample.has?(pattern) }
   def labelled(key, value) = where { |sample| sample.labels[key] == value.to_s }
   def label_values(key) = map { |sample| sample.labels[key] }.uniq
+  def by_label(key) = group_by { |sample| sample.labels[key] }.transform_values { |list| Samples.new(list) }
   def pids = label_values("pid").map(&:to_i).sort
   def heaviest(limit) = max_by(limit, &:count)
 
