@@ -17,11 +17,17 @@ class LookalikeTest < EndToEndTest
   def test_a_method_that_is_refined_while_it_runs
     script = <<~RUBY
       class App
-        def run; Module.new { refine(App) { def run; end } }; i = 0; i += 1 while i < 5_000_000; end
+        def run
+          i = 0
+          i += 1 while i < 2_000 # long enough for a sample, which is named only after the change
+          Module.new { refine(App) { def run; end } }
+          i += 1 while i < 5_000_000
+        end
       end
+      sleep 0.05
       App.new.run
     RUBY
-    assert_busy_in "App#run", record("-r", 1999, "--", *RUBY, "--disable-gems", "-e", script).first.samples
+    assert_busy_in "App#run", record("-r", 9999, "--", *RUBY, "--disable-gems", "-e", script).first.samples
   end
 
   private
