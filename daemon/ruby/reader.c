@@ -5,7 +5,8 @@
 #include "bpf/walk/entry_frames.h"
 #include "bpf/walk/thread.h"
 
-#define MEMO_SLOTS 16384
+#define MEMO_SLOTS    16384
+#define PARKED_COPIES 3
 
 struct ruby_reader {
     struct walk walk;
@@ -118,6 +119,26 @@ static uint64_t hash_words(const __u64 *words, uint64_t size)
     for (size_t i = 0; i < size / sizeof(*words); i++)
         hash = identity_mix(hash, words[i]);
     return hash;
+}
+
+struct raw_sample *ruby_reader_copy_parked(struct ruby_reader *reader, const struct ruby *ruby,
+                                           uint64_t thread, uint64_t context)
+{
+    struct raw_sample *sample = NULL;
+    uint64_t before = 0;
+
+    for (int i = 0; i < PARKED_COPIES; i++) {
+        struct ruby_thread found;
+
+        sample = ruby_reader_copy(reader, ruby, context, false);
+        const uint64_t hash =
+            hash_words((const __u64 *)sample->frames, sample->depth * sizeof(*sample->frames));
+        if ((i > 0 && hash != before) || !ruby_thread_read(ruby, thread, &found) ||
+            found.inner_tid || found.context != context)
+            return NULL;
+        before = hash;
+    }
+    return sample;
 }
 
 struct stack_print ruby_reader_print(const struct ruby_reader *reader)

@@ -14,6 +14,10 @@ void ruby_reader_free(struct ruby_reader *reader);
 // borrowed until the next copy, and empty if the context has no stack.
 struct raw_sample *ruby_reader_copy(struct ruby_reader *reader, const struct ruby *ruby,
                                     uint64_t context, bool skips_leaf);
+// The same for a parked M:N thread, whose switches nobody counts: it can run and park again at the
+// same place within one copy. NULL unless several copies agree, with the thread parked after each.
+struct raw_sample *ruby_reader_copy_parked(struct ruby_reader *reader, const struct ruby *ruby,
+                                           uint64_t thread, uint64_t context);
 // Gives them their identities, and the sample its entry points.
 void ruby_reader_identify(struct ruby_reader *reader, const struct ruby *ruby);
 // A sample with only the thread's name and one unknown frame.

@@ -10,6 +10,7 @@
 #define MAX_OFFSET     1024
 #define THREAD_HEAD    16 // words
 #define MAX_QUEUE_GAP  4  // words after the GVL's holder, which patch releases add to
+#define GVL_ATTEMPTS   256
 #define STATUS_MASK    3
 #define VM_RACTORS     8
 #define VM_MAIN_RACTOR 32
@@ -37,8 +38,8 @@ static bool locate_gvl(const struct ruby *ruby, uint64_t base, uint16_t gvl,
     static const uint16_t mutex_sizes[] = {ARCH_MUTEX_SIZE, 40};
     const bool has_scheduler = !ruby->vm->layout->thread_status;
 
-    // Others change the queue as we look.
-    for (size_t attempt = 0; attempt < 16; attempt++) {
+    // M:N threads can change the queue between every other pair of reads.
+    for (size_t attempt = 0; attempt < GVL_ATTEMPTS; attempt++) {
         const uint16_t mutex = mutex_sizes[attempt % G_N_ELEMENTS(mutex_sizes)];
 
         places->gvl_holder = has_scheduler ? gvl + mutex : gvl;

@@ -108,7 +108,12 @@ static const struct raw_sample *copy_resting(struct inspector *inspector,
         !ruby_thread_read(ruby, thread->address, found) || found->inner_tid != inner_tid)
         return NULL;
 
-    const struct raw_sample *raw = ruby_reader_copy(inspector->reader, ruby, found->context, false);
+    const struct raw_sample *raw =
+        thread->tid
+            ? ruby_reader_copy(inspector->reader, ruby, found->context, false)
+            : ruby_reader_copy_parked(inspector->reader, ruby, thread->address, found->context);
+    if (!raw)
+        return NULL;
     read_waits(ruby, ractor, found, thread);
     if (thread->tid)
         return is_resting(inspector, thread->tid) &&

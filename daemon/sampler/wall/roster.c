@@ -1,8 +1,11 @@
 #include "sampler/wall/roster.h"
 
 #include "bpf/walk/identity.h"
+#include "clock.h"
 
 #define LIST_ATTEMPTS 3
+// Threads that come and go at each other's addresses can leave the census as it was.
+#define CENSUS_LIFE_NS (10 * NS_PER_SECOND)
 
 struct roster {
     const struct wall_tools *tools;
@@ -239,8 +242,7 @@ void roster_tick(struct roster *roster, struct target *target, const struct tick
 
     if (tick->ends_round || !roster->labels)
         check_labels(roster, target);
-    // Threads that come and go at each other's addresses can leave the census as it was.
-    if (tick->ends_round)
+    if (tick->from_ns / CENSUS_LIFE_NS != tick->to_ns / CENSUS_LIFE_NS)
         roster->census = 0;
     if (!is_at_rest(roster, &target->ruby))
         read_threads(roster, &look);

@@ -104,9 +104,13 @@ static const struct raw_sample *read_off_cpu(struct watched *watched, const stru
 {
     const struct ruby *ruby = &look->target->ruby;
     struct ruby_reader *reader = look->tools->reader;
-    struct raw_sample *raw = ruby_reader_copy(reader, ruby, context, status.is_half_built);
+    struct raw_sample *raw = watched->native
+                                 ? ruby_reader_copy(reader, ruby, context, status.is_half_built)
+                                 : ruby_reader_copy_parked(reader, ruby, watched->address, context);
     const bool is_preempted = status.state == NATIVE_RUNNABLE || status.state == NATIVE_DISPLACED;
 
+    if (!raw)
+        return NULL;
     sign(raw, watched, look);
     raw->user_ip = is_preempted ? watched->native->user_ip : 0;
     if (!watched->native)
@@ -163,6 +167,24 @@ static bool attempt(struct watched *watched, const struct look *look, const stru
     return true;
 }
 
+// The kernel proves which Ruby thread it walked, so one that is on a CPU needs no other read.
+static const struct raw_sample *glimpse_at_once(struct watched *watched, const struct look *look)
+{
+    const struct raw_sample *raw = NULL;
+
+    if (!watched->native)
+        return NULL;
+    const union native_status status = native_status_of(watched->native);
+    if (status.state != NATIVE_ON_CPU ||
+        schedule_glimpse(look->tools->schedule, status.cpu, watched->tid, watched->address, &raw) !=
+            GLIMPSE_TAKEN ||
+        !raw->depth)
+        return NULL;
+    watched->switches = status.switches;
+    watched->native_state = NATIVE_ON_CPU;
+    return raw;
+}
+
 static void hold(struct watched *watched, const struct look *look, const struct raw_sample *raw)
 {
     struct sample sample;
@@ -179,14 +201,16 @@ static void hold(struct watched *watched, const struct look *look, const struct 
 bool watched_read(struct watched *watched, const struct look *look)
 {
     const struct ruby *ruby = &look->target->ruby;
-    const struct raw_sample *raw = NULL;
+    const struct raw_sample *raw = glimpse_at_once(watched, look);
 
-    watched->name = name_value(watched, ruby);
+    // One that was on a CPU is read again in any case.
+    if (!raw)
+        watched->name = name_value(watched, ruby);
     for (int i = 0; i < READ_ATTEMPTS && !raw; i++) {
         if (!attempt(watched, look, &raw))
             return false;
     }
-    watched->is_current = raw != NULL;
+    watched->is_current = raw && watched->native_state != NATIVE_ON_CPU;
     if (!raw) {
         struct raw_sample *unknown =
             ruby_reader_give_up(look->tools->reader, ruby, watched->address);
