@@ -43,7 +43,7 @@ static bool locate_gvl(const struct ruby *ruby, uint64_t base, uint16_t gvl,
         const uint16_t mutex = mutex_sizes[attempt % G_N_ELEMENTS(mutex_sizes)];
 
         places->gvl_holder = has_scheduler ? gvl + mutex : gvl;
-        for (uint16_t gap = 0; gap < (has_scheduler ? MAX_QUEUE_GAP : 1); gap++) {
+        for (int gap = 0; gap < (has_scheduler ? MAX_QUEUE_GAP : 1); gap++) {
             places->gvl_queue = gvl + mutex + (1 + gap) * WORD;
             if (is_list_head(ruby, base + places->gvl_queue))
                 return true;

@@ -148,6 +148,7 @@ static bool read_running(const struct inspector *inspector, struct thread_snapsh
 {
     uint32_t shared = UINT32_MAX;
     bool is_steady = true;
+    bool is_torn = true;
 
     for (int i = 0; i < AGREEING_READS; i++) {
         struct ruby_thread found;
@@ -157,6 +158,7 @@ static bool read_running(const struct inspector *inspector, struct thread_snapsh
         const struct raw_sample *raw =
             ruby_reader_copy(inspector->reader, inspector->ruby, found.context, false);
         name_copy(inspector, raw);
+        is_torn &= (inspector->stack->flaws & FLAW_TORN) != 0;
         if (thread->frames) {
             shared = MIN(shared, count_shared(thread->frames, inspector->stack));
             is_steady &= shared == thread->frames->len && shared == inspector->stack->depth;
@@ -164,7 +166,10 @@ static bool read_running(const struct inspector *inspector, struct thread_snapsh
         if (!thread->frames || !(inspector->stack->flaws & ~FLAW_TRUNCATED))
             keep_stack(inspector, raw, thread);
     }
-    thread->is_steady = is_steady;
+    // Torn reads vouch for nothing, however well they agree.
+    if (is_torn)
+        shared = 0;
+    thread->is_steady = is_steady && !is_torn;
     thread->unsteady_frames = thread->frames->len - MIN(shared, thread->frames->len);
     return true;
 }
@@ -185,6 +190,9 @@ bool inspector_read(struct inspector *inspector, const struct ruby_ractor *racto
         if (!raw)
             continue;
         name_copy(inspector, raw);
+        // Reads that keep step with a parked thread's loop can be torn alike.
+        if (!thread->tid && inspector->stack->flaws & FLAW_TORN)
+            continue;
         keep_stack(inspector, raw, thread);
         thread->is_steady = true;
         thread->idle_ns = thread->tid ? task_idle_ns(pid, thread->tid) : -1;

@@ -3,16 +3,28 @@
 #include "bpf/walk/identity.h"
 #include "clock.h"
 
-#define LIST_ATTEMPTS 3
+#define LIST_ATTEMPTS   3
+#define NAMES_PER_ROUND 64
 // Threads that come and go at each other's addresses can leave the census as it was.
 #define CENSUS_LIFE_NS (10 * NS_PER_SECOND)
+
+// A thread that is blocked until the scheduler says otherwise. Most are, and a tick that touches
+// only this of each costs far fewer cache misses.
+struct dormant {
+    const volatile struct native_thread *native;
+    uint32_t switches;
+    struct watched *watched;
+};
 
 struct roster {
     const struct wall_tools *tools;
     uint64_t instance;
     struct task_ids ids;
     const struct labels *labels; // the process's, as its threads were read
-    GPtrArray *threads;          // of struct watched
+    GPtrArray *threads;          // of struct watched, but for the dormant
+    GArray *dormant;
+    int64_t charged_ns; // the last tick, up to which the dormant are owed
+    guint rounds;
     GHashTable *by_address;
     GArray *ractors;      // of struct ruby_ractor
     GArray *last_holders; // of each one's GVL
@@ -30,12 +42,42 @@ struct roster *roster_new(const struct wall_tools *tools, const struct target *t
         .instance = target->instance,
         .ids = task_ids_of(target->ruby.memory.pid),
         .threads = g_ptr_array_new(),
+        .dormant = g_array_new(FALSE, FALSE, sizeof(struct dormant)),
         .by_address = g_hash_table_new(NULL, NULL),
         .ractors = g_array_new(FALSE, FALSE, sizeof(struct ruby_ractor)),
         .last_holders = g_array_new(FALSE, TRUE, sizeof(uint64_t)),
         .addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
     };
     return roster;
+}
+
+// Makes ordinary threads of the dormant that have stirred, or of all.
+static void rouse(struct roster *roster, bool takes_all)
+{
+    for (guint i = roster->dormant->len; i-- > 0;) {
+        const struct dormant *dormant = &g_array_index(roster->dormant, struct dormant, i);
+        const union native_status status = native_status_of(dormant->native);
+
+        if (!takes_all && status.switches == dormant->switches && status.state == NATIVE_ASLEEP)
+            continue;
+        dormant->watched->to_ns = roster->charged_ns;
+        dormant->watched->is_dormant = false;
+        g_ptr_array_add(roster->threads, dormant->watched);
+        g_array_remove_index_fast(roster->dormant, i);
+    }
+}
+
+static void retire_if_blocked(struct roster *roster, guint index)
+{
+    struct watched *watched = roster->threads->pdata[index];
+
+    if (!watched->native || !watched->is_current || watched->native_state != NATIVE_ASLEEP ||
+        watched->is_queued || watched->is_ready)
+        return;
+    watched->is_dormant = true;
+    g_array_append_vals(roster->dormant,
+                        &(struct dormant){watched->native, watched->switches, watched}, 1);
+    g_ptr_array_remove_index_fast(roster->threads, index);
 }
 
 static void free_threads(const struct roster *roster, GHashTable *by_address)
@@ -50,7 +92,9 @@ static void free_threads(const struct roster *roster, GHashTable *by_address)
 
 void roster_free(struct roster *roster)
 {
+    rouse(roster, true);
     free_threads(roster, roster->by_address);
+    g_array_unref(roster->dormant);
     g_ptr_array_unref(roster->threads);
     g_array_unref(roster->ractors);
     g_array_unref(roster->last_holders);
@@ -76,11 +120,12 @@ static const struct ruby_ractor *ractor_at(const struct roster *roster, guint in
 }
 
 // Keeps what is known of the threads that stay. `ends` has the end of each Ractor's addresses.
-static void replace_threads(struct roster *roster, const guint *ends)
+static void replace_threads(struct roster *roster, const guint *ends, guint ractor_count)
 {
     GHashTable *before = roster->by_address;
     guint ractor = 0;
 
+    rouse(roster, true);
     roster->by_address = g_hash_table_new(NULL, NULL);
     g_ptr_array_set_size(roster->threads, 0);
     for (guint i = 0; i < roster->addresses->len; i++) {
@@ -91,7 +136,7 @@ static void replace_threads(struct roster *roster, const guint *ends)
             continue;
         if (!g_hash_table_steal_extended(before, GSIZE_TO_POINTER(address), NULL, &watched))
             watched = watched_new(address);
-        while (i >= ends[ractor])
+        while (ractor + 1 < ractor_count && i >= ends[ractor])
             ractor++;
         ((struct watched *)watched)->ractor = ractor;
         g_hash_table_insert(roster->by_address, GSIZE_TO_POINTER(address), watched);
@@ -111,7 +156,7 @@ static bool list_threads(struct roster *roster, const struct ruby *ruby, const G
             return false;
         ends[i] = roster->addresses->len;
     }
-    replace_threads(roster, ends);
+    replace_threads(roster, ends, ractors->len);
     return true;
 }
 
@@ -150,8 +195,11 @@ static void read_queues(struct roster *roster, const struct ruby *ruby)
         ((struct watched *)roster->threads->pdata[i])->is_queued = false;
     for (guint i = 0; i < roster->addresses->len; i++) {
         struct watched *watched = find(roster, g_array_index(roster->addresses, uint64_t, i));
-        if (watched)
-            watched->is_queued = true;
+        if (!watched)
+            continue;
+        watched->is_queued = true;
+        if (watched->is_dormant)
+            rouse(roster, true);
     }
 }
 
@@ -226,11 +274,15 @@ static void read_threads(struct roster *roster, const struct look *look)
 static void check_labels(struct roster *roster, struct target *target)
 {
     const struct labels *labels = labeller_of_late(target->labeller, &target->ruby);
+    // Each name costs a read, so many threads take turns.
+    const guint turns = 1 + roster->threads->len / NAMES_PER_ROUND;
+    const guint turn = roster->rounds++ % turns;
 
     for (guint i = 0; i < roster->threads->len; i++) {
         struct watched *watched = roster->threads->pdata[i];
         watched->is_current &= labels == roster->labels;
-        watched_check_name(watched, &target->ruby);
+        if ((identity_mix(1, watched->address) >> 32) % turns == turn)
+            watched_check_name(watched, &target->ruby);
     }
     g_clear_pointer(&roster->labels, labels_unref);
     roster->labels = labels_ref(labels);
@@ -240,13 +292,14 @@ void roster_tick(struct roster *roster, struct target *target, const struct tick
 {
     const struct look look = {roster->tools, target, &roster->ids, tick};
 
+    rouse(roster, tick->ends_round);
     if (tick->ends_round || !roster->labels)
         check_labels(roster, target);
     if (tick->from_ns / CENSUS_LIFE_NS != tick->to_ns / CENSUS_LIFE_NS)
         roster->census = 0;
     if (!is_at_rest(roster, &target->ruby))
         read_threads(roster, &look);
-    for (guint i = 0; i < roster->threads->len; i++) {
+    for (guint i = roster->threads->len; i-- > 0;) {
         struct watched *watched = roster->threads->pdata[i];
         const enum thread_state state = state_of(roster, watched);
 
@@ -254,5 +307,7 @@ void roster_tick(struct roster *roster, struct target *target, const struct tick
                        state == THREAD_GVL_WAIT ? holder_for(roster, watched) : NULL);
         if (tick->ends_round)
             watched_flush(watched, roster->tools);
+        retire_if_blocked(roster, i);
     }
+    roster->charged_ns = tick->to_ns;
 }

@@ -19,7 +19,7 @@ void watched_flush(struct watched *watched, const struct wall_tools *tools)
 {
     const struct held *held = watched->held;
 
-    if (watched->to_ns > watched->from_ns)
+    if (held && watched->to_ns > watched->from_ns)
         subscriptions_deliver_span(tools->subscriptions, PROFILE_WALL,
                                    &(struct sample){.time_ns = watched->from_ns,
                                                     .pid = held->pid,
@@ -112,7 +112,7 @@ static const struct raw_sample *read_off_cpu(struct watched *watched, const stru
     if (!raw)
         return NULL;
     sign(raw, watched, look);
-    raw->user_ip = is_preempted ? watched->native->user_ip : 0;
+    raw->user_ip = is_preempted && watched->native ? watched->native->user_ip : 0;
     if (!watched->native)
         watched->print = ruby_reader_print(reader);
     if (!stayed_off(watched, look))
@@ -126,7 +126,8 @@ static const struct raw_sample *read_off_cpu(struct watched *watched, const stru
 static enum native_state state_seen(const struct watched *watched, const struct look *look,
                                     enum native_state state)
 {
-    if (state == NATIVE_DISPLACED && (int64_t)watched->native->time_ns > look->tick->from_ns)
+    if (state == NATIVE_DISPLACED && watched->native &&
+        (int64_t)watched->native->time_ns > look->tick->from_ns)
         return NATIVE_ON_CPU;
     return state == NATIVE_ASLEEP ? NATIVE_ASLEEP : NATIVE_RUNNABLE;
 }
@@ -218,6 +219,9 @@ bool watched_read(struct watched *watched, const struct look *look)
         raw = unknown;
     }
     hold(watched, look, raw);
+    // Copies that keep step with a parked thread's loop can be torn alike.
+    if (!watched->native && look->tools->stack->flaws & FLAW_TORN)
+        watched->is_current = false;
     return true;
 }
 

@@ -34,6 +34,7 @@ struct watched {
     uint64_t address;
     uint32_t ractor; // an index, for the roster
     bool is_queued;  // for the GVL
+    bool is_dormant; // for the roster too
     bool is_ready;   // as in struct ruby_thread
 
     pid_t tid;                                   // 0 while it is parked,
