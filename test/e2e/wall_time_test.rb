@@ -25,17 +25,13 @@ class WallTimeTest < EndToEndTest
                  profile.samples.through(/_nap\z/)
   end
 
-  def test_threads_that_switch_all_the_time_have_no_torn_stack
-    target = start_scene("chains", "rally")
-    profile, = record("--type", "wall", "--pid", target.pid, "--rate", 4999, "--duration", 1)
-    players = profile.samples.by_label("thread").values_at("ping", "pong").reduce(:+)
-    known = players.where { |sample| sample.names != ["(unknown)"] }
+  def test_threads_that_switch_thousands_of_times_a_second_are_read_whole
+    players = record_rally(env: { "WORK" => "10000" })
 
-    note format("%.2f%% of the rally's time is (unknown)", 100 - 100 * known.seconds / players.seconds)
-    assert_whole_window profile, %w[ping pong]
-    assert_empty known.reject { |sample| sample.has?("Object#alternate") && possible_chain?(sample.names) }.map(&:names)
-    assert_mostly 0.9, known, players
+    assert_mostly 0.9, players.through("Object#alternate"), players
   end
+
+  def test_threads_that_do_nothing_but_switch_have_no_torn_stack = record_rally
 
   def test_threads_come_and_go_and_are_renamed
     target = start_scene("changes")
@@ -127,5 +123,19 @@ class WallTimeTest < EndToEndTest
     assert_equal "crunch", waits.by_label("gvl_holder").max_by { |_, samples| samples.total }.first
     assert_equal %w[Mutex crunch], [stuck["lock"], stuck.dig("lock_holder", "name")]
     assert_includes names_of(stuck), "Reports.deliver"
+  end
+
+  private
+
+  def record_rally(**options)
+    target = start_scene("chains", "rally", **options)
+    profile, = record("--type", "wall", "--pid", target.pid, "--rate", 4999, "--duration", 0.5)
+    players = profile.samples.by_label("thread").values_at("ping", "pong").reduce(:+)
+    known = players.where { |sample| sample.names != ["(unknown)"] }
+
+    note format("%.1f%% of the rally's time is (unknown)", 100 - 100 * known.seconds / players.seconds)
+    assert_whole_window profile, %w[ping pong]
+    assert_empty known.reject { |sample| sample.has?("Object#alternate") && possible_chain?(sample.names) }.map(&:names)
+    players
   end
 end

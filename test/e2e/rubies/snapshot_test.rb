@@ -28,11 +28,12 @@ class SnapshotTest < EndToEndTest
   end
 
   def test_a_running_thread_is_true_or_marked
-    target = start_scene("chains")
-    Array.new(10) { threads_of(snapshot(target.pid))["runner"] }.each do |thread|
-      names = names_of(thread)
-      assert possible_chain?(names.first(names.size - (thread["steady"] ? 0 : thread.fetch("unsteady_frames")))), thread.inspect
-    end
+    check_true_or_marked start_scene("chains")
+  end
+
+  def test_so_are_mn_threads_that_do_nothing_but_switch
+    need_ruby "3.3", "M:N threads"
+    check_true_or_marked start_scene("chains", "rally", env: MN_THREADS)
   end
 
   def test_threads_in_line_for_the_gvl_name_its_holder
@@ -53,6 +54,13 @@ class SnapshotTest < EndToEndTest
   end
 
   private
+
+  def check_true_or_marked(target)
+    Array.new(10) { snapshot(target.pid)["threads"].drop(1) }.flatten.each do |thread|
+      names = names_of(thread)
+      assert possible_chain?(names.first(names.size - (thread["steady"] ? 0 : thread.fetch("unsteady_frames")))), thread.inspect
+    end
+  end
 
   def check_stacks(**options)
     target = start_scene("blocked", **options)

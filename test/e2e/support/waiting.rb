@@ -53,7 +53,7 @@ module Waiting
   # Whether names, root first, are a path down one chain of chains.rb.
   def possible_chain?(names)
     links = names.drop_while { |name| name != "Object#alternate" }.drop(1)
-    links.pop if links.size == 7 && links.last.include?("Queue#")
+    links = links.first(6) if links[6] == "Object#pass"
     CHAINS.any? { |chain| chain.first(links.size) == links }
   end
 
