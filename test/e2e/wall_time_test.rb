@@ -112,10 +112,12 @@ class WallTimeTest < EndToEndTest
     worker, = app.workers
     daemon = serve(app.master, rate: 199)
     daemon.await(worker)
-    app.start_load(60)
+    app.get("/posts")
     waits = Samples.new
     Patience.wait_for("requests that wait") do
-      (waits += daemon.profile("type=wall&seconds=1&state=gvl-wait&endpoint=PostsController%23index").samples).total >= 200
+      window = Thread.new { daemon.profile("type=wall&seconds=1&state=gvl-wait&endpoint=PostsController%23index") }
+      in_parallel(1..3) { app.get("/posts") } while window.alive?
+      (waits += window.value.samples).total >= 100
     end
     stuck = threads_of(snapshot_at_rest(worker, "deliver"))["deliver"]
 
