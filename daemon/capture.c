@@ -51,6 +51,8 @@ struct capture *capture_start(struct sampler *sampler, const struct capture_opti
     capture->options = *options;
     capture->sampler = sampler;
     capture->profile = profile_new(&header);
+    if (options->keeps_timeline)
+        profile_keep_timeline(capture->profile);
     capture->subscription = sampler_subscribe(sampler, &interest, &capture->from_ns);
     capture->to_ns = capture->from_ns + MIN(options->duration_ns, INT64_MAX - capture->from_ns);
     capture->from_epoch_ns = clock_read_ns(CLOCK_REALTIME) - (clock_now_ns() - capture->from_ns);
@@ -101,6 +103,7 @@ struct profile *capture_finish(struct capture *capture, GError **error)
     struct profile *profile = capture->profile;
 
     profile_set_window(profile, capture->from_epoch_ns, duration_ns);
+    profile_start_timeline_at(profile, capture->from_ns);
     add_comments(profile, &outcome);
     if (!check_refusal(capture, outcome.refusal, error))
         g_clear_pointer(&profile, profile_free);

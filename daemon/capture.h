@@ -15,6 +15,7 @@ struct capture_options {
     const struct profile_type *type;
     int64_t duration_ns;               // or CAPTURE_UNLIMITED
     const struct label_filter *filter; // may be NULL; else it must outlive the capture
+    bool keeps_timeline;
     // Asked on the sampler's thread whether to leave a sample out. May be NULL.
     bool (*hides)(const struct sample *sample, void *data);
     void *data;

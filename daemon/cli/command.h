@@ -9,6 +9,8 @@
 // `error`, which then decides the status.
 int serve_command(char **arguments, GError **error);
 int record_command(char **arguments, GError **error);
+int report_command(char **arguments, GError **error);
+int top_command(char **arguments, GError **error);
 int snapshot_command(char **arguments, GError **error);
 int trace_command(char **arguments, GError **error);
 int doctor_command(char **arguments, GError **error);

@@ -21,6 +21,8 @@ static const struct command {
 } commands[] = {
     {"serve", "Sample Ruby processes and serve their profiles over HTTP", serve_command},
     {"record", "Write one profile of a process or a command to a file", record_command},
+    {"report", "Convert, merge, filter or compare pprof files", report_command},
+    {"top", "Show a live table of the hottest methods", top_command},
     {"snapshot", "Print every thread's name, state and stack, now", snapshot_command},
     {"trace", "Print the collector's pauses, or method calls, as they happen", trace_command},
     {"doctor", "Say what works on this host or for a process", doctor_command},

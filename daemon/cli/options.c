@@ -96,7 +96,7 @@ bool options_parse(const struct syntax *syntax, char **arguments, char ***comman
     };
 
     g_option_context_set_help_enabled(context, FALSE);
-    g_option_context_set_strict_posix(context, !syntax->subject);
+    g_option_context_set_strict_posix(context, !syntax->subject && !syntax->operands);
     g_option_context_add_main_entries(context, syntax->flags, NULL);
     g_option_context_add_main_entries(context, help_flags, NULL);
     if (!g_option_context_parse_strv(context, &ours, &cause)) {
@@ -112,7 +112,9 @@ bool options_parse(const struct syntax *syntax, char **arguments, char ***comman
     char **rest = ours + 1;
     if (syntax->subject && *rest)
         *syntax->subject = g_strdup(*rest++);
-    if (*rest) {
+    if (syntax->operands && *rest) {
+        *syntax->operands = g_strdupv(rest);
+    } else if (*rest) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "unexpected argument '%s'; a process goes after --pid, and a command after --",
                     *rest);

@@ -11,6 +11,7 @@ struct syntax {
     // Values are read as G_OPTION_ARG_FILENAME or _FILENAME_ARRAY, which no locale alters.
     const GOptionEntry *flags;
     char **subject;         // if set, it gets the one word that is no flag, as a new string
+    char ***operands;       // likewise, for any number of them
     bool reads_environment; // --some-flag is also RBLOUPE_SOME_FLAG; the flag wins
 };
 

@@ -83,7 +83,7 @@ struct output *output_open(const char *path, bool is_binary, GError **error)
     if (is_binary && output->stream >= 0 && isatty(output->stream)) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "%s is a terminal and the format is binary; redirect it, or use "
-                    "--format collapsed",
+                    "--format summary",
                     output->name);
         return NULL;
     }
@@ -143,13 +143,15 @@ bool output_write(struct output *output, GBytes *content, GError **error)
     const bool is_written = output->file ? replace_file(output->file, content)
                                          : output_write_all(output->stream, content);
 
+    const int cause = errno;
     if (!is_written)
         g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "cannot write to %s: %s", output->name,
-                    g_strerror(errno));
+                    g_strerror(cause));
     // The reader should see the end now, though we may go on waiting for a command.
     if (output->stream >= 0)
         close(output->stream);
     output->stream = -1;
+    errno = cause;
     return is_written;
 }
 

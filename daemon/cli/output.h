@@ -10,7 +10,7 @@ struct output;
 // Fails now if `path` cannot be written, before time is spent on a profile. "-" is standard output,
 // which is then kept for the profile: whatever else would go there goes to standard error.
 struct output *output_open(const char *path, bool is_binary, GError **error);
-// Writes all that it will ever hold.
+// Writes all that it will ever hold. A failure also sets errno.
 bool output_write(struct output *output, GBytes *content, GError **error);
 void output_free(struct output *output);
 

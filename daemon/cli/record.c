@@ -4,12 +4,11 @@
 
 #include "capture.h"
 #include "cli/command.h"
+#include "cli/destination.h"
 #include "cli/options.h"
-#include "cli/output.h"
 #include "cli/recording.h"
 #include "clock.h"
 #include "error.h"
-#include "format/format.h"
 #include "log.h"
 #include "parse.h"
 
@@ -19,18 +18,33 @@ typedef struct record_flags {
     char *duration;
     char *rate;
     char *max_overhead;
-    char *file;
-    char *format;
+    struct destination_flags destination;
     char *type;
     gboolean is_silent;
     char **command; // borrowed
 } record_flags_t;
 
-struct record_settings {
-    struct recording_options recording;
-    const struct format *format;
-    bool file_was_named;
+#define MAX_FILES 2
+
+struct record_file {
+    const struct format *format; // NULL after the last
+    struct output *output;
 };
+
+typedef struct record_settings {
+    struct recording_options recording;
+    struct format_options format_options;
+    struct record_file files[MAX_FILES];
+    bool file_was_named;
+} record_settings_t;
+
+static void record_settings_clear(struct record_settings *settings)
+{
+    for (size_t i = 0; i < MAX_FILES; i++)
+        output_free(settings->files[i].output);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(record_settings_t, record_settings_clear)
 
 static void record_flags_clear(struct record_flags *flags)
 {
@@ -38,8 +52,7 @@ static void record_flags_clear(struct record_flags *flags)
     g_free(flags->duration);
     g_free(flags->rate);
     g_free(flags->max_overhead);
-    g_free(flags->file);
-    g_free(flags->format);
+    destination_flags_clear(&flags->destination);
     g_free(flags->type);
 }
 
@@ -47,9 +60,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(record_flags_t, record_flags_clear)
 
 static bool read_flags(char **arguments, struct record_flags *flags, GError **error)
 {
-    g_autofree char *formats = format_list_names();
-    g_autofree char *format_help =
-        g_strdup_printf("One of %s (default: by the file's extension)", formats);
+    g_autofree char *summary = destination_help(
+        "Writes one profile of a running process, or of a command that it starts, and of\n"
+        "their descendants. Ctrl-C writes what it has so far. With neither --format nor\n"
+        "--file, it writes a flame graph and a pprof file.");
     g_autofree char *types = profile_type_list_names();
     g_autofree char *type_help = g_strdup_printf("One of %s (default cpu)", types);
     gboolean is_always_on = FALSE;
@@ -59,9 +73,12 @@ static bool read_flags(char **arguments, struct record_flags *flags, GError **er
         {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &flags->duration,
          "How long to record, like 30, 1.5 or 2m (default: until it exits)", "TIME"},
         {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &flags->rate, SESSION_RATE_HELP, "HZ"},
-        {"file", 'f', 0, G_OPTION_ARG_FILENAME, &flags->file,
+        {"file", 'f', 0, G_OPTION_ARG_FILENAME, &flags->destination.file,
          "Where to write; - is standard output (default: a new file here)", "FILE"},
-        {"format", 'o', 0, G_OPTION_ARG_FILENAME, &flags->format, format_help, "FORMAT"},
+        {"format", 'o', 0, G_OPTION_ARG_FILENAME, &flags->destination.format,
+         DESTINATION_FORMAT_HELP, "FORMAT"},
+        {"by-thread", 0, 0, G_OPTION_ARG_NONE, &flags->destination.by_thread,
+         DESTINATION_BY_THREAD_HELP, NULL},
         {"type", 't', 0, G_OPTION_ARG_FILENAME, &flags->type, type_help, "TYPE"},
         {"max-overhead", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_overhead, SESSION_OVERHEAD_HELP,
          "PERCENT"},
@@ -75,8 +92,7 @@ static bool read_flags(char **arguments, struct record_flags *flags, GError **er
     };
     const struct syntax syntax = {
         .usage = "record [OPTION...] (--pid PID | -- CMD...)",
-        .summary = "Writes one profile of a running process, or of a command that it starts, and\n"
-                   "of their descendants. Ctrl-C writes what it has so far.",
+        .summary = summary,
         .flags = entries,
     };
 
@@ -89,16 +105,23 @@ static const char *find_misuse(const struct record_flags *flags)
         return "nothing to record; give --pid PID, or a command after --";
     if (flags->pids && flags->command)
         return "give either --pid or a command, not both";
-    if (flags->file && !*flags->file)
-        return "--file: the name is empty";
     return NULL;
 }
 
-static const struct format *choose_format(const struct record_flags *flags, GError **error)
+static bool choose_formats(const struct destination_flags *flags, struct record_settings *settings,
+                           GError **error)
 {
-    if (flags->format)
-        return format_find(flags->format, error);
-    return flags->file ? format_for_path(flags->file, error) : format_default();
+    struct record_file *files = settings->files;
+
+    if (!destination_format(flags, NULL, &files[0].format, error))
+        return false;
+    if (!files[0].format) {
+        files[0].format = format_default();
+        files[1].format = format_find("flamegraph", NULL);
+    }
+    settings->format_options.by_thread = flags->by_thread;
+    settings->recording.keeps_timeline = files[0].format->uses_timeline;
+    return true;
 }
 
 static bool read_settings(const struct record_flags *flags, struct record_settings *settings,
@@ -111,7 +134,7 @@ static bool read_settings(const struct record_flags *flags, struct record_settin
         g_set_error_literal(error, RBLOUPE_ERROR, ERROR_USAGE, misuse);
         return false;
     }
-    settings->file_was_named = flags->file != NULL;
+    settings->file_was_named = flags->destination.file != NULL;
     recording->is_silent = flags->is_silent;
     recording->duration_ns = CAPTURE_UNLIMITED;
     if (flags->duration && !parse_duration(flags->duration, &recording->duration_ns, error)) {
@@ -120,41 +143,52 @@ static bool read_settings(const struct record_flags *flags, struct record_settin
     }
     recording->type =
         flags->type ? profile_type_find(flags->type, error) : &profile_types[PROFILE_CPU];
-    if (!recording->type)
-        return false;
-    settings->format = choose_format(flags, error);
-    return settings->format != NULL;
+    return recording->type && choose_formats(&flags->destination, settings, error);
 }
 
 // Our pid keeps apart two recordings that start in the same second.
-static char *default_path(const struct format *format)
+static bool open_files(const char *named, struct record_settings *settings, GError **error)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_local();
     g_autofree char *timestamp = g_date_time_format(now, "%Y%m%d-%H%M%S");
 
-    return g_strdup_printf("rbloupe-%s-%d%s", timestamp, getpid(), format->extensions[0]);
-}
+    for (size_t i = 0; i < MAX_FILES && settings->files[i].format; i++) {
+        struct record_file *file = &settings->files[i];
+        g_autofree char *path =
+            g_strdup_printf("rbloupe-%s-%d%s", timestamp, getpid(), file->format->extensions[0]);
 
-static bool save(const struct profile *profile, const struct record_settings *settings,
-                 struct output *output, GError **error)
-{
-    g_autoptr(GBytes) content = settings->format->encode(profile, AUDIENCE_PEOPLE);
-    const GPtrArray *comments = profile_comments(profile);
-    g_autofree char *quantity = profile_type_quantity(
-        profile_header(profile)->type, profile_total_count(profile), profile_total_weight(profile));
-
-    for (guint i = 0; i < comments->len; i++)
-        log_line("%s", (const char *)comments->pdata[i]);
-    if (!output_write(output, content, error))
-        return false;
-    if (!settings->recording.is_silent || !settings->file_was_named)
-        log_line("wrote %s over %.1f s to %s", quantity,
-                 (double)profile_header(profile)->duration_ns / NS_PER_SECOND, output_name(output));
+        file->output = output_open(named ? named : path, file->format->is_binary, error);
+        if (!file->output)
+            return false;
+    }
     return true;
 }
 
-static int record(struct session *session, const struct record_settings *settings,
-                  struct output *output, GError **error)
+static bool save(const struct profile *profile, const struct record_settings *settings,
+                 GError **error)
+{
+    const GPtrArray *comments = profile_comments(profile);
+    g_autofree char *quantity = profile_type_quantity(
+        profile_header(profile)->type, profile_total_count(profile), profile_total_weight(profile));
+    g_autoptr(GString) names = g_string_new(NULL);
+
+    for (guint i = 0; i < comments->len; i++)
+        log_line("%s", (const char *)comments->pdata[i]);
+    for (size_t i = 0; i < MAX_FILES && settings->files[i].format; i++) {
+        const struct record_file *file = &settings->files[i];
+        g_autoptr(GBytes) content = file->format->encode(profile, &settings->format_options);
+
+        if (!output_write(file->output, content, error))
+            return false;
+        g_string_append_printf(names, "%s%s", i > 0 ? " and " : "", output_name(file->output));
+    }
+    if (!settings->recording.is_silent || !settings->file_was_named)
+        log_line("wrote %s over %.1f s to %s", quantity,
+                 (double)profile_header(profile)->duration_ns / NS_PER_SECOND, names->str);
+    return true;
+}
+
+static int record(struct session *session, const struct record_settings *settings, GError **error)
 {
     if (!session_start(session, error) || !session_check_pids(session, error))
         return EXIT_FAILURE;
@@ -163,7 +197,7 @@ static int record(struct session *session, const struct record_settings *setting
     g_autoptr(profile_t) profile = recording_run(session, &settings->recording, &failure);
 
     // Told at once rather than on our way out, because the command may run for long yet.
-    if (!profile || !save(profile, settings, output, &failure))
+    if (!profile || !save(profile, settings, &failure))
         log_line("%s", failure->message);
     g_clear_pointer(&profile, profile_free);
     session_stop_sampling(session);
@@ -178,7 +212,7 @@ static int record(struct session *session, const struct record_settings *setting
 int record_command(char **arguments, GError **error)
 {
     g_auto(record_flags_t) flags = {0};
-    struct record_settings settings;
+    g_auto(record_settings_t) settings = {0};
 
     if (!read_flags(arguments, &flags, error))
         return EXIT_SUCCESS;
@@ -196,9 +230,7 @@ int record_command(char **arguments, GError **error)
     if (!session)
         return EXIT_USAGE;
 
-    g_autofree char *path = flags.file ? g_strdup(flags.file) : default_path(settings.format);
-    g_autoptr(output_t) output = output_open(path, settings.format->is_binary, error);
-    if (!output)
+    if (!open_files(flags.destination.file, &settings, error))
         return EXIT_FAILURE;
-    return record(session, &settings, output, error);
+    return record(session, &settings, error);
 }

@@ -71,6 +71,7 @@ struct profile *recording_run(struct session *session, const struct recording_op
     const struct capture_options wanted = {
         .type = options->type,
         .duration_ns = options->duration_ns,
+        .keeps_timeline = options->keeps_timeline,
         .hides = session_preamble(session) ? preamble_claims : NULL,
         .data = session_preamble(session),
     };

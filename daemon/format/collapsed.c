@@ -1,8 +1,8 @@
-#include "format/collapsed.h"
-
+// Stacks as lines of names with a number. A comparison has two: the base's, then the profile's.
 #include <inttypes.h>
 #include <string.h>
 
+#include "format/encoders.h"
 #include "text.h"
 
 #define NS_PER_US 1000
@@ -60,7 +60,8 @@ static void append_stack(GString *text, const struct stack_node *nodes, const si
     }
 }
 
-static GBytes *print_stacks(const struct stack_tree *named, const int64_t *counts)
+static GBytes *print_stacks(const struct stack_tree *named, const int64_t *counts,
+                            const int64_t *base)
 {
     const struct stack_node *nodes = stack_tree_nodes(named);
     const uint32_t size = stack_tree_size(named);
@@ -69,32 +70,49 @@ static GBytes *print_stacks(const struct stack_tree *named, const int64_t *count
 
     for (uint32_t id = 1; id < size; id++) {
         widths[id] = widths[nodes[id].parent] + strlen(nodes[id].frame->function->name) + 1;
-        if (counts[id] == 0)
+        if (counts[id] == 0 && (!base || base[id] == 0))
             continue;
         append_stack(text, nodes, widths, id);
+        if (base)
+            g_string_append_printf(text, "%" PRId64 " ", base[id]);
         g_string_append_printf(text, "%" PRId64 "\n", counts[id]);
     }
     return g_string_free_to_bytes(text);
 }
 
-GBytes *collapsed_encode(const struct profile *profile, G_GNUC_UNUSED enum audience audience)
+// Rounded only once merged, and never down to nothing.
+static void round_to_microseconds(int64_t *values, uint32_t count)
 {
+    for (uint32_t i = 0; i < count; i++) {
+        if (values[i] > 0)
+            values[i] = MAX((values[i] + NS_PER_US / 2) / NS_PER_US, 1);
+    }
+}
+
+GBytes *collapsed_encode(const struct profile *profile,
+                         G_GNUC_UNUSED const struct format_options *options)
+{
+    const struct profile_type *type = profile_header(profile)->type;
     struct stack_tree *named = stack_tree_new();
     g_autofree uint32_t *named_ids = merge_by_name(profile_stacks(profile), named);
     g_autofree int64_t *counts = g_new0(int64_t, stack_tree_size(named));
-    const bool is_timed = profile_type_is_timed(profile_header(profile)->type);
+    g_autofree int64_t *base = g_new0(int64_t, stack_tree_size(named));
 
     for (size_t i = 0; i < profile_row_count(profile); i++) {
         const struct profile_row *row = profile_row(profile, i);
-        counts[named_ids[row->stack]] += is_timed ? row->weight : row->count;
+        const int64_t value = profile_type_is_periodic(type) ? row->count : row->weight;
+
+        if (profile_row_is_base(row))
+            base[named_ids[row->stack]] -= value;
+        else
+            counts[named_ids[row->stack]] += value;
     }
-    // Rounded only once merged, and never down to nothing.
-    for (uint32_t id = 1; is_timed && id < stack_tree_size(named); id++) {
-        if (counts[id] > 0)
-            counts[id] = MAX((counts[id] + NS_PER_US / 2) / NS_PER_US, 1);
+    if (profile_type_is_timed(type)) {
+        round_to_microseconds(counts, stack_tree_size(named));
+        round_to_microseconds(base, stack_tree_size(named));
     }
 
-    GBytes *text = print_stacks(named, counts);
+    GBytes *text = print_stacks(named, counts, profile_is_comparison(profile) ? base : NULL);
     stack_tree_free(named);
     return text;
 }

@@ -3,25 +3,33 @@
 #include <string.h>
 
 #include "error.h"
-#include "format/collapsed.h"
-#include "format/pprof.h"
+#include "format/encoders.h"
 
+#define EXTENSIONS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define PLAIN_TEXT      "text/plain; charset=utf-8"
+
+// clang-format off
 static const struct format formats[] = {
-    {
-        .name = "pprof",
-        .extensions = (const char *const[]){".pprof", ".pb.gz", ".pb", ".prof", NULL},
-        .content_type = "application/octet-stream",
-        .is_binary = true,
-        .holds_comments = true,
-        .encode = pprof_encode,
-    },
-    {
-        .name = "collapsed",
-        .extensions = (const char *const[]){".collapsed", ".folded", ".txt", NULL},
-        .content_type = "text/plain; charset=utf-8",
-        .encode = collapsed_encode,
-    },
+    {"pprof",           EXTENSIONS(".pprof", ".pb.gz", ".pb", ".prof"), "application/octet-stream",
+     .encode = pprof_encode, .is_binary = true, .holds_comments = true},
+    {"collapsed",       EXTENSIONS(".collapsed", ".folded"),            PLAIN_TEXT,
+     .encode = collapsed_encode},
+    {"speedscope",      EXTENSIONS(".speedscope.json", ".json"),        "application/json",
+     .encode = speedscope_encode, .uses_timeline = true},
+    {"firefox",         EXTENSIONS(".firefox.json"),                    "application/json",
+     .encode = firefox_encode, .uses_timeline = true},
+    {"callgrind",       EXTENSIONS(".callgrind"),                       PLAIN_TEXT,
+     .encode = callgrind_encode},
+    {"summary",         EXTENSIONS(".txt"),                             PLAIN_TEXT,
+     .encode = summary_encode, .holds_comments = true, .has_tables = true},
+    {"summary-by-line", EXTENSIONS(".lines.txt"),                       PLAIN_TEXT,
+     .encode = summary_by_line_encode, .holds_comments = true, .has_tables = true},
+    {"summary-by-gem",  EXTENSIONS(".gems.txt"),                        PLAIN_TEXT,
+     .encode = summary_by_gem_encode, .holds_comments = true, .has_tables = true},
+    {"calltree",        EXTENSIONS(".calltree.txt"),                    PLAIN_TEXT,
+     .encode = calltree_encode, .holds_comments = true},
 };
+// clang-format on
 
 const struct format *format_default(void)
 {
@@ -39,8 +47,10 @@ char *format_list_names(void)
 
 const struct format *format_find(const char *name, GError **error)
 {
+    g_autofree char *hyphenated = g_strdelimit(g_strdup(name), "_", '-'); // rbspy's spelling
+
     for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
-        if (g_ascii_strcasecmp(name, formats[i].name) == 0)
+        if (g_ascii_strcasecmp(hyphenated, formats[i].name) == 0)
             return &formats[i];
     }
 
@@ -50,22 +60,28 @@ const struct format *format_find(const char *name, GError **error)
     return NULL;
 }
 
-const struct format *format_for_path(const char *path, GError **error)
+const struct format *format_for_path(const char *path, const struct format *fallback,
+                                     GError **error)
 {
     const char *slash = strrchr(path, '/');
     g_autofree char *name = g_ascii_strdown(slash ? slash + 1 : path, -1);
     g_autoptr(GString) choices = g_string_new(NULL);
+    const struct format *found = NULL;
+    size_t longest = 0;
 
     if (!strchr(name, '.'))
-        return format_default();
+        return fallback;
     for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
         for (const char *const *extension = formats[i].extensions; *extension; extension++) {
-            if (g_str_has_suffix(name, *extension))
-                return &formats[i];
-            g_string_append_printf(choices, "%s ", *extension);
+            if (g_str_has_suffix(name, *extension) && strlen(*extension) > longest) {
+                found = &formats[i];
+                longest = strlen(*extension);
+            }
         }
-        g_string_append_printf(choices, "(%s), ", formats[i].name);
+        g_string_append_printf(choices, "%s (%s), ", formats[i].extensions[0], formats[i].name);
     }
+    if (found)
+        return found;
     g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                 "the extension of '%s' names no format; use %sor give --format", path,
                 choices->str);

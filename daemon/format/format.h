@@ -12,19 +12,29 @@ enum audience {
     AUDIENCE_SCRAPER, // names stay exact
 };
 
+struct format_options {
+    enum audience audience;
+    bool by_thread; // for a format with tables
+};
+
+typedef GBytes *encode_fn(const struct profile *profile, const struct format_options *options);
+
 struct format {
     const char *name;
     const char *const *extensions; // NULL-terminated, with their dots; the usual one first
     const char *content_type;
     bool is_binary;
     bool holds_comments;
-    GBytes *(*encode)(const struct profile *profile, enum audience audience);
+    bool has_tables;
+    bool uses_timeline;
+    encode_fn *encode;
 };
 
 const struct format *format_default(void);
 // Both take any letter case, and fail with ERROR_USAGE and the choices.
 const struct format *format_find(const char *name, GError **error);
-// A file name with no extension at all gets the default.
-const struct format *format_for_path(const char *path, GError **error);
+// A file name with no extension at all gets `fallback`.
+const struct format *format_for_path(const char *path, const struct format *fallback,
+                                     GError **error);
 // A new string: "pprof, collapsed".
 char *format_list_names(void);

@@ -3,6 +3,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "error.h"
+
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16) // the 16 asks for gzip's header rather than zlib's
 #define MEMORY_LEVEL     8
 #define CHUNK_SIZE       16384
@@ -53,4 +55,53 @@ GBytes *gzip_finish(struct gzip *gzip)
     GBytes *output = g_byte_array_free_to_bytes(gzip->output);
     g_free(gzip);
     return output;
+}
+
+bool gzip_is_one(GBytes *file)
+{
+    gsize size = 0;
+    const uint8_t *data = g_bytes_get_data(file, &size);
+
+    return size >= 2 && data[0] == 0x1f && data[1] == 0x8b;
+}
+
+// Returns zlib's last status.
+static int inflate_all(z_stream *stream, GByteArray *output, size_t limit)
+{
+    int status = Z_OK;
+
+    while (status == Z_OK && output->len <= limit) {
+        const guint size = output->len;
+
+        stream->next_out = g_byte_array_set_size(output, size + 4 * CHUNK_SIZE)->data + size;
+        stream->avail_out = 4 * CHUNK_SIZE;
+        status = inflate(stream, Z_NO_FLUSH);
+        g_byte_array_set_size(output, output->len - stream->avail_out);
+        if (status == Z_STREAM_END && stream->avail_in > 0)
+            status = inflateReset(stream);
+    }
+    return status;
+}
+
+GBytes *gzip_expand(GBytes *file, size_t limit, GError **error)
+{
+    z_stream stream = {.next_in = g_bytes_get_data(file, NULL),
+                       .avail_in = (uInt)g_bytes_get_size(file)};
+    g_autoptr(GByteArray) output = g_byte_array_new();
+
+    if (inflateInit2(&stream, GZIP_WINDOW_BITS) != Z_OK)
+        g_error("out of memory for gzip");
+    const int status = inflate_all(&stream, output, limit);
+    if (output->len > limit)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
+                    "it is too large: the limit is %zu MiB, decompressed", limit >> 20);
+    else if (status == Z_BUF_ERROR)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is cut short");
+    else if (status != Z_STREAM_END)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is damaged: %s",
+                    stream.msg ? stream.msg : "bad gzip");
+    inflateEnd(&stream);
+    return status == Z_STREAM_END && output->len <= limit
+               ? g_byte_array_free_to_bytes(g_steal_pointer(&output))
+               : NULL;
 }

@@ -1,6 +1,7 @@
-// Compresses a stream into one gzip member in memory.
+// gzip, in memory.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -12,3 +13,7 @@ struct gzip *gzip_new(void);
 void gzip_write(struct gzip *gzip, const uint8_t *data, size_t size);
 // Frees `gzip`.
 GBytes *gzip_finish(struct gzip *gzip);
+
+bool gzip_is_one(GBytes *file);
+// All its members. Errors say what is wrong with it, as in "it is cut short".
+GBytes *gzip_expand(GBytes *file, size_t limit, GError **error);

@@ -1,10 +1,9 @@
 // Protobuf messages that are written end to end read as one, with their repeated fields joined.
 // So each sample, location and function is packed as a Profile of its own and compressed at once:
 // the whole message, which is many times the size of the result, never exists in memory.
-#include "format/pprof.h"
-
+#include "format/encoders.h"
 #include "format/gzip.h"
-#include "profile.pb-c.h"
+#include "format/pprof_message.h"
 
 #define MAPPING_ID   1
 #define MAPPING_NAME "ruby"
@@ -49,7 +48,7 @@ static int64_t name_index(struct encoder *encoder, const char *name)
     if (!encoder->cut_name || !g_regex_match(encoder->cut_name, name, 0, NULL))
         return string_index(encoder, name);
 
-    g_autofree char *guarded = g_strconcat("::", name, NULL);
+    g_autofree char *guarded = g_strconcat(PPROF_NAME_GUARD, name, NULL);
     return string_index(encoder, guarded);
 }
 
@@ -142,9 +141,10 @@ static void write_sample(struct encoder *encoder, const struct profile_row *row,
         label_list[i] = &labels[i];
     }
 
+    g_autofree uint8_t *packed = g_malloc(pprof__sample__get_packed_size(&sample));
     Pprof__Profile part = PPROF__PROFILE__INIT;
     part.n_sample = 1;
-    part.sample = (Pprof__Sample *[]){&sample};
+    part.sample = &(ProtobufCBinaryData){pprof__sample__pack(&sample, packed), packed};
     write_part(encoder, &part);
 }
 
@@ -197,7 +197,7 @@ static void write_comments_and_strings(struct encoder *encoder, const GPtrArray 
     write_part(encoder, &part);
 }
 
-GBytes *pprof_encode(const struct profile *profile, enum audience audience)
+GBytes *pprof_encode(const struct profile *profile, const struct format_options *options)
 {
     g_autoptr(GByteArray) packed = g_byte_array_new();
     g_autoptr(GRegex) cut_name = g_regex_new(NAME_THAT_PPROF_CUTS, G_REGEX_RAW, 0, NULL);
@@ -208,7 +208,7 @@ GBytes *pprof_encode(const struct profile *profile, enum audience audience)
     struct encoder encoder = {
         .gzip = gzip_new(),
         .packed = packed,
-        .cut_name = audience == AUDIENCE_PEOPLE ? cut_name : NULL,
+        .cut_name = options->audience == AUDIENCE_PEOPLE ? cut_name : NULL,
         .value_count = profile_header(profile)->type->weight.name ? 2 : 1,
         .strings = strings,
         .string_indexes = string_indexes,

@@ -31,6 +31,12 @@ static bool read_format(struct profile_query *query, const struct parameter *giv
     return query->format != NULL;
 }
 
+static bool read_by_thread(struct profile_query *query, const struct parameter *given,
+                           GError **error)
+{
+    return parse_boolean(given->value, &query->by_thread, error);
+}
+
 static bool read_pid(struct profile_query *query, const struct parameter *given, GError **error)
 {
     pid_t pid = 0;
@@ -62,6 +68,7 @@ static const struct reader {
     {.name = "seconds", .read = read_seconds},
     {.name = "type", .read = read_type},
     {.name = "format", .read = read_format},
+    {.name = "by_thread", .read = read_by_thread},
     {.name = "pid", .read = read_pid, .may_repeat = true},
     {.name = "process", .read = read_label, .may_repeat = true},
     {.name = "thread", .read = read_label, .may_repeat = true},

@@ -9,6 +9,7 @@ struct profile_query {
     int64_t duration_ns;
     const struct profile_type *type;
     const struct format *format;
+    bool by_thread;
     struct label_filter *filter;
     GArray *pids; // of pid_t: those that the filter names
 };

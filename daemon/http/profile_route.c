@@ -35,6 +35,7 @@ static struct reply take_profile(const struct request *request, const struct pro
         .type = query->type,
         .duration_ns = query->duration_ns,
         .filter = query->filter,
+        .keeps_timeline = query->format->uses_timeline,
     };
     struct capture *capture = capture_start(request->context->sampler, &options);
     g_autoptr(GError) error = NULL;
@@ -60,7 +61,8 @@ static struct reply take_profile(const struct request *request, const struct pro
     return (struct reply){
         .status = HTTP_OK,
         .content_type = query->format->content_type,
-        .body = query->format->encode(profile, audience),
+        .body =
+            query->format->encode(profile, &(struct format_options){audience, query->by_thread}),
         .extension = query->format->is_binary ? query->format->extensions[0] : NULL,
         .comments = query->format->holds_comments
                         ? NULL

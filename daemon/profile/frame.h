@@ -5,6 +5,9 @@
 
 #define FRAME_UNKNOWN   "(unknown)"
 #define FRAME_TRUNCATED "(truncated)"
+#define FRAME_GC        "(garbage collection)"
+#define FRAME_MARKING   "(marking)"
+#define FRAME_SWEEPING  "(sweeping)"
 #define FRAME_C_FILE    "<cfunc>"
 
 struct function {

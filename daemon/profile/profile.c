@@ -1,8 +1,13 @@
 #include "profile/profile.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 
+#include "clock.h"
 #include "profile/hash.h"
+
+#define MAX_COMMENTS 100
 
 // Rows are found by a hash of their frames and labels, so a stack that was seen before costs one
 // lookup, however deep it is, rather than one in the tree for each frame.
@@ -27,6 +32,10 @@ struct profile {
     int64_t total_count;
     int64_t total_weight;
     int64_t overflow_count;
+    int64_t base_weight;
+    double magnitude;
+    bool is_comparison;
+    GArray *timeline;
 };
 
 static void entry_clear(void *data)
@@ -112,6 +121,7 @@ void profile_free(struct profile *profile)
     stack_tree_free(profile->stacks);
     rows_clear(&profile->rows);
     g_ptr_array_unref(profile->comments);
+    g_clear_pointer(&profile->timeline, g_array_unref);
     frame_unref(profile->truncated);
     labels_unref(profile->no_labels);
     g_free(profile);
@@ -154,8 +164,30 @@ static struct profile_row *add_row(struct profile *profile, const struct sample 
 
     profile->overflow_count += sample->count;
     stack = stack_tree_push(profile->stacks, STACK_EMPTY, profile->truncated);
+
+    g_autoptr(const_labels) fewest = labels_with(profile->no_labels, PROFILE_BASE_LABEL,
+                                                 labels_find(sample->labels, PROFILE_BASE_LABEL));
     return rows_find_or_add(&profile->rows, stack, hash_frames(&profile->truncated, 1),
-                            has_room ? sample->labels : profile->no_labels);
+                            has_room ? sample->labels : fewest);
+}
+
+static void add_event(struct profile *profile, const struct sample *sample,
+                      const struct profile_row *row)
+{
+    const struct profile_event event = {
+        .time_ns = sample->time_ns,
+        .weight = sample->weight,
+        .row = (uint32_t)((const struct entry *)row -
+                          (const struct entry *)profile->rows.entries->data),
+        .tid = sample->tid,
+    };
+
+    if (profile->timeline->len < PROFILE_MAX_EVENTS) {
+        g_array_append_val(profile->timeline, event);
+        return;
+    }
+    g_clear_pointer(&profile->timeline, g_array_unref);
+    profile_add_comment(profile, "there are too many samples to keep their order in time");
 }
 
 void profile_add(struct profile *profile, const struct sample *sample)
@@ -167,8 +199,77 @@ void profile_add(struct profile *profile, const struct sample *sample)
         row = add_row(profile, sample, frames_hash);
     row->count += sample->count;
     row->weight += sample->weight;
-    profile->total_count += sample->count;
-    profile->total_weight += sample->weight;
+    profile->magnitude += fabs((double)sample->count) + fabs((double)sample->weight);
+    if (profile->timeline)
+        add_event(profile, sample, row);
+    if (profile_row_is_base(row)) {
+        profile->is_comparison = true;
+        profile->base_weight -= sample->weight;
+    } else {
+        profile->total_count += sample->count;
+        profile->total_weight += sample->weight;
+    }
+}
+
+void profile_add_base(struct profile *profile, const struct sample *sample)
+{
+    g_autoptr(const_labels) labels = labels_with(sample->labels, PROFILE_BASE_LABEL, "true");
+    struct sample base = *sample;
+
+    base.count = -sample->count;
+    base.weight = -sample->weight;
+    base.labels = labels;
+    profile_add(profile, &base);
+}
+
+void profile_mark_comparison(struct profile *profile)
+{
+    profile->is_comparison = true;
+}
+
+void profile_merge(struct profile *profile, const struct profile *other,
+                   const struct label_filter *filter, bool as_base)
+{
+    const struct stack_node *nodes = stack_tree_nodes(other->stacks);
+    g_autoptr(GPtrArray) frames = g_ptr_array_new();
+
+    for (size_t i = 0; i < profile_row_count(other); i++) {
+        const struct profile_row *row = profile_row(other, i);
+
+        if (filter && !label_filter_matches(filter, row->labels))
+            continue;
+        g_ptr_array_set_size(frames, 0);
+        for (uint32_t id = row->stack; id != STACK_EMPTY; id = nodes[id].parent)
+            g_ptr_array_add(frames, (void *)nodes[id].frame);
+        (as_base ? profile_add_base : profile_add)(
+            profile, &(struct sample){.count = row->count,
+                                      .weight = row->weight,
+                                      .labels = row->labels,
+                                      .depth = frames->len,
+                                      .frames = (const struct frame *const *)frames->pdata});
+    }
+    if (!as_base)
+        profile_widen(profile, other->header.time_ns, other->header.duration_ns);
+}
+
+void profile_keep_timeline(struct profile *profile)
+{
+    profile->timeline = g_array_new(FALSE, FALSE, sizeof(struct profile_event));
+}
+
+void profile_start_timeline_at(struct profile *profile, int64_t time_ns)
+{
+    for (guint i = 0; profile->timeline && i < profile->timeline->len; i++)
+        g_array_index(profile->timeline, struct profile_event, i).time_ns -= time_ns;
+}
+
+void profile_widen(struct profile *profile, int64_t time_ns, int64_t duration_ns)
+{
+    struct profile_header *header = &profile->header;
+
+    if (time_ns > 0 && (header->time_ns == 0 || time_ns < header->time_ns))
+        header->time_ns = time_ns;
+    header->duration_ns += CLAMP(duration_ns, 0, INT64_MAX - header->duration_ns);
 }
 
 void profile_set_window(struct profile *profile, int64_t time_ns, int64_t duration_ns)
@@ -184,7 +285,11 @@ void profile_add_comment(struct profile *profile, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *comment = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_ptr_array_add(profile->comments, g_utf8_make_valid(comment, -1));
+
+    g_autofree char *valid = g_utf8_make_valid(comment, -1);
+    if (profile->comments->len < MAX_COMMENTS &&
+        !g_ptr_array_find_with_equal_func(profile->comments, valid, g_str_equal, NULL))
+        g_ptr_array_add(profile->comments, g_steal_pointer(&valid));
 }
 
 void profile_drop_labels(struct profile *profile, const char *const *keys)
@@ -208,6 +313,7 @@ void profile_drop_labels(struct profile *profile, const char *const *keys)
     }
     rows_clear(&profile->rows);
     profile->rows = merged;
+    g_clear_pointer(&profile->timeline, g_array_unref);
 }
 
 const struct profile_header *profile_header(const struct profile *profile)
@@ -228,6 +334,44 @@ size_t profile_row_count(const struct profile *profile)
 const struct profile_row *profile_row(const struct profile *profile, size_t index)
 {
     return &g_array_index(profile->rows.entries, struct entry, index).row;
+}
+
+bool profile_row_is_base(const struct profile_row *row)
+{
+    return row->weight <= 0 && labels_find(row->labels, PROFILE_BASE_LABEL);
+}
+
+bool profile_is_comparison(const struct profile *profile)
+{
+    return profile->is_comparison;
+}
+
+const GArray *profile_timeline(const struct profile *profile)
+{
+    return profile->timeline;
+}
+
+char *profile_describe(const struct profile *profile)
+{
+    const struct profile_type *type = profile->header.type;
+    g_autofree char *amount = profile_type_amount(type, profile->total_weight);
+    g_autofree char *base = profile_type_amount(type, profile->base_weight);
+    GString *text = g_string_new(type->name);
+
+    g_string_append_printf(text, ": %s%s%" PRId64 " %s%s", type->weight.name ? amount : "",
+                           type->weight.name ? " in " : "", profile->total_count, type->event,
+                           profile->total_count == 1 ? "" : "s");
+    if (profile->header.duration_ns >= NS_PER_MS)
+        g_string_append_printf(text, " over %.1f s",
+                               (double)profile->header.duration_ns / NS_PER_SECOND);
+    if (profile->is_comparison)
+        g_string_append_printf(text, ", against %s in the base", base);
+    return g_string_free(text, FALSE);
+}
+
+double profile_magnitude(const struct profile *profile)
+{
+    return profile->magnitude;
 }
 
 const GPtrArray *profile_comments(const struct profile *profile)

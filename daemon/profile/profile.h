@@ -6,6 +6,7 @@
 
 #include <glib.h>
 
+#include "profile/label_filter.h"
 #include "profile/profile_type.h"
 #include "profile/sample.h"
 #include "profile/stack_tree.h"
@@ -14,6 +15,11 @@
 // totals stay right.
 #define PROFILE_MAX_NODES 2000000
 #define PROFILE_MAX_ROWS  500000
+// Past this, a profile gives up its timeline.
+#define PROFILE_MAX_EVENTS 1000000
+
+// As in pprof's own comparisons, the base's rows have this label, and negative values.
+#define PROFILE_BASE_LABEL "pprof::base"
 
 struct profile_header {
     const struct profile_type *type;
@@ -30,25 +36,55 @@ struct profile_row {
     int64_t weight;
 };
 
+// One sample, in a timeline.
+struct profile_event {
+    int64_t time_ns; // from the profile's start
+    int64_t weight;
+    uint32_t row;
+    uint32_t tid;
+};
+
 struct profile;
 
 struct profile *profile_new(const struct profile_header *header);
 void profile_free(struct profile *profile);
 
 void profile_add(struct profile *profile, const struct sample *sample);
+// Adds it to the base, which makes the profile a comparison.
+void profile_add_base(struct profile *profile, const struct sample *sample);
+// For one whose base is empty.
+void profile_mark_comparison(struct profile *profile);
+// Adds the rows that `filter`, if any, takes, and but for a base the window. Not the comments.
+void profile_merge(struct profile *profile, const struct profile *other,
+                   const struct label_filter *filter, bool as_base);
+// Keeps each sample's time and thread too. Call it before the first.
+void profile_keep_timeline(struct profile *profile);
+// Once all are in: their times count from this one, on their own clock.
+void profile_start_timeline_at(struct profile *profile, int64_t time_ns);
+// Takes in a further window: the start is the earliest, and the duration the sum.
+void profile_widen(struct profile *profile, int64_t time_ns, int64_t duration_ns);
 void profile_set_window(struct profile *profile, int64_t time_ns, int64_t duration_ns);
-// A line for whoever reads the profile.
+// A line for whoever reads the profile; each is kept once.
 void profile_add_comment(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);
-// Removes the labels in the NULL-terminated `keys`, and merges the rows that become equal.
+// Removes the labels in the NULL-terminated `keys`, and merges the rows that become equal. It
+// drops the timeline.
 void profile_drop_labels(struct profile *profile, const char *const *keys);
 
 const struct profile_header *profile_header(const struct profile *profile);
 const struct stack_tree *profile_stacks(const struct profile *profile);
 size_t profile_row_count(const struct profile *profile);
 const struct profile_row *profile_row(const struct profile *profile, size_t index);
+bool profile_row_is_base(const struct profile_row *row);
+bool profile_is_comparison(const struct profile *profile);
+// An array of struct profile_event, in no order; NULL if none was kept.
+const GArray *profile_timeline(const struct profile *profile);
+// A new string: "cpu: 29.70 s in 2940 samples over 30.0 s".
+char *profile_describe(const struct profile *profile);
+// The sum of all values without their signs.
+double profile_magnitude(const struct profile *profile);
 // An array of strings.
 const GPtrArray *profile_comments(const struct profile *profile);
-// The count of all samples, and of those that lost their stack to the limits above.
+// The count of all samples but the base's, and of those that lost their stack to the limits above.
 int64_t profile_total_count(const struct profile *profile);
 int64_t profile_overflow_count(const struct profile *profile);
 int64_t profile_total_weight(const struct profile *profile);

@@ -1,6 +1,7 @@
 #include "profile/profile_type.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "clock.h"
 #include "error.h"
@@ -37,6 +38,72 @@ const struct profile_type *profile_type_find(const char *name, GError **error)
     return NULL;
 }
 
+static bool same_values(const struct value_type *a, const struct value_type *b)
+{
+    return g_strcmp0(a->name, b->name) == 0 && g_strcmp0(a->unit, b->unit) == 0;
+}
+
+static struct value_type lasting(const struct value_type *type)
+{
+    g_autofree char *name = type->name ? g_utf8_make_valid(type->name, -1) : NULL;
+    g_autofree char *unit = type->unit ? g_utf8_make_valid(type->unit, -1) : NULL;
+
+    return (struct value_type){g_intern_string(name), g_intern_string(unit)};
+}
+
+const struct profile_type *profile_type_of_values(const struct value_type *count,
+                                                  const struct value_type *weight)
+{
+    static GMutex lock;
+    static GSList *foreign;
+
+    for (size_t i = 0; i < PROFILE_TYPE_COUNT; i++) {
+        if (same_values(count, &profile_types[i].count) &&
+            same_values(weight, &profile_types[i].weight))
+            return &profile_types[i];
+    }
+
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    struct profile_type wanted = {.kind = PROFILE_FOREIGN,
+                                  .count = lasting(count),
+                                  .weight = lasting(weight),
+                                  .event = "sample"};
+    for (const GSList *link = foreign; link; link = link->next) {
+        const struct profile_type *type = link->data;
+        if (same_values(&wanted.count, &type->count) && same_values(&wanted.weight, &type->weight))
+            return type;
+    }
+    wanted.name = profile_type_measure(&wanted)->name;
+    foreign = g_slist_prepend(foreign, g_memdup2(&wanted, sizeof(wanted)));
+    return foreign->data;
+}
+
+const struct value_type *profile_type_measure(const struct profile_type *type)
+{
+    return type->weight.name ? &type->weight : &type->count;
+}
+
+bool profile_type_is_time(const struct profile_type *type)
+{
+    return g_str_equal(profile_type_measure(type)->unit, "nanoseconds");
+}
+
+char *profile_type_amount(const struct profile_type *type, int64_t weight)
+{
+    const double size = fabs((double)weight);
+
+    if (g_str_equal(profile_type_measure(type)->unit, "bytes") && size >= 1024) {
+        const bool is_large = size >= 0x1p20;
+        return g_strdup_printf("%.1f %s", (double)weight / (is_large ? 0x1p20 : 0x1p10),
+                               is_large ? "MiB" : "KiB");
+    }
+    if (!profile_type_is_time(type) || weight == 0)
+        return g_strdup_printf("%" PRId64, weight);
+    if (size >= NS_PER_SECOND)
+        return g_strdup_printf("%.2f s", (double)weight / NS_PER_SECOND);
+    return g_strdup_printf("%.*f ms", size >= NS_PER_MS ? 1 : 3, (double)weight / NS_PER_MS);
+}
+
 char *profile_type_list_names(void)
 {
     GString *names = g_string_new(NULL);
@@ -53,7 +120,7 @@ bool profile_type_is_periodic(const struct profile_type *type)
 
 bool profile_type_is_timed(const struct profile_type *type)
 {
-    return type->weight.name && !profile_type_is_periodic(type);
+    return profile_type_is_time(type) && !profile_type_is_periodic(type);
 }
 
 char *profile_type_quantity(const struct profile_type *type, int64_t count, int64_t weight)

@@ -18,6 +18,7 @@ enum profile_kind {
     // No profile's type: each call's entry and return, in order, from the same source as calls.
     PROFILE_FLOW = PROFILE_TYPE_COUNT,
     PROFILE_KIND_COUNT,
+    PROFILE_FOREIGN, // read from another profiler's file
 };
 
 struct value_type {
@@ -45,6 +46,14 @@ extern const struct profile_type profile_types[PROFILE_TYPE_COUNT];
 
 // In any letter case. Fails with ERROR_USAGE.
 const struct profile_type *profile_type_find(const char *name, GError **error);
+// One of the above if it has these values; else a foreign type, which lasts for ever.
+const struct profile_type *profile_type_of_values(const struct value_type *count,
+                                                  const struct value_type *weight);
+// What a sample's weight is, also where that is its count.
+const struct value_type *profile_type_measure(const struct profile_type *type);
+bool profile_type_is_time(const struct profile_type *type);
+// A new string: "1.25 s", "30.3 ms", "1200", "3.1 MiB".
+char *profile_type_amount(const struct profile_type *type, int64_t weight);
 // A new string: "cpu, gc, ...".
 char *profile_type_list_names(void);
 // Whether a count is of equal periods of time.

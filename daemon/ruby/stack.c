@@ -2,8 +2,8 @@
 
 static const char *const marker_names[MARKER_COUNT] = {
     [MARKER_UNKNOWN] = FRAME_UNKNOWN,  [MARKER_TRUNCATED] = FRAME_TRUNCATED,
-    [MARKER_NATIVE] = "(native code)", [MARKER_GC] = "(garbage collection)",
-    [MARKER_MARKING] = "(marking)",    [MARKER_SWEEPING] = "(sweeping)",
+    [MARKER_NATIVE] = "(native code)", [MARKER_GC] = FRAME_GC,
+    [MARKER_MARKING] = FRAME_MARKING,  [MARKER_SWEEPING] = FRAME_SWEEPING,
 };
 
 struct ruby_stack *ruby_stack_new(void)

@@ -2,13 +2,6 @@
 #include "snapshot/print.h"
 #include "text.h"
 
-static void append_printable(GString *text, const char *untrusted)
-{
-    g_autofree char *printable = text_printable(untrusted);
-
-    g_string_append(text, printable);
-}
-
 static void append_title(GString *text, const struct thread_snapshot *thread)
 {
     g_autofree char *title =
@@ -16,7 +9,7 @@ static void append_title(GString *text, const struct thread_snapshot *thread)
     const char *quote = *thread->name ? "\"" : "";
 
     g_string_append_printf(text, "%u %s", thread->number, quote);
-    append_printable(text, title);
+    text_append_printable(text, title);
     g_string_append(text, quote);
 }
 
@@ -78,10 +71,10 @@ static void append_frames(GString *text, const struct thread_snapshot *thread)
 
         g_string_append(text, i < thread->unsteady_frames ? "  ? " : "    ");
         if (place) {
-            append_printable(text, place->function->file);
+            text_append_printable(text, place->function->file);
             g_string_append_printf(text, ":%d:in '", place->line);
         }
-        append_printable(text, frame->function->name);
+        text_append_printable(text, frame->function->name);
         g_string_append(text, place ? "'\n" : "\n");
     }
 }

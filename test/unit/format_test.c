@@ -4,8 +4,7 @@
 #include <zlib.h>
 
 #include "clock.h"
-#include "format/collapsed.h"
-#include "format/pprof.h"
+#include "format/encoders.h"
 #include "profile.pb-c.h"
 #include "samples.h"
 #include "unit.h"
@@ -40,15 +39,28 @@ static Pprof__Profile *decode(GBytes *gzipped)
 
 static Pprof__Profile *round_trip(const struct profile *profile, enum audience audience)
 {
-    g_autoptr(GBytes) encoded = pprof_encode(profile, audience);
+    g_autoptr(GBytes) encoded =
+        pprof_encode(profile, &(struct format_options){.audience = audience});
 
     return decode(encoded);
 }
 
-static const char *frame_name(const Pprof__Profile *decoded, size_t sample, size_t frame)
+static void free_sample(Pprof__Sample *sample)
 {
-    const Pprof__Location *location =
-        decoded->location[decoded->sample[sample]->location_id[frame] - 1];
+    pprof__sample__free_unpacked(sample, NULL);
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pprof__Sample, free_sample)
+
+static Pprof__Sample *sample_at(const Pprof__Profile *decoded, size_t index)
+{
+    return pprof__sample__unpack(NULL, decoded->sample[index].len, decoded->sample[index].data);
+}
+
+static const char *frame_name(const Pprof__Profile *decoded, size_t index, size_t frame)
+{
+    g_autoptr(Pprof__Sample) sample = sample_at(decoded, index);
+    const Pprof__Location *location = decoded->location[sample->location_id[frame] - 1];
 
     return decoded->string_table[decoded->function[location->line[0]->function_id - 1]->name];
 }
@@ -83,11 +95,12 @@ static void pprof_holds_stacks_values_and_labels(G_GNUC_UNUSED void **state)
     add_stack(profile, "<main>", 9, "42");
 
     g_autoptr(Pprof__Profile) decoded = round_trip(profile, AUDIENCE_PEOPLE);
-    const Pprof__Sample *sample = decoded->sample[0];
+    g_autoptr(Pprof__Sample) sample = sample_at(decoded, 0);
+    g_autoptr(Pprof__Sample) second = sample_at(decoded, 1);
     assert_int_equal(decoded->n_sample, 2);
     assert_string_equal(frame_name(decoded, 0, 0), "Integer#<=>");
     assert_string_equal(frame_name(decoded, 0, 1), "<main>");
-    assert_int_equal(decoded->location[decoded->sample[1]->location_id[0] - 1]->line[0]->line, 9);
+    assert_int_equal(decoded->location[second->location_id[0] - 1]->line[0]->line, 9);
     assert_int_equal(sample->value[0], 2);
     assert_int_equal(sample->value[1], 2 * TEST_PERIOD);
     assert_string_equal(decoded->string_table[sample->label[0]->key], "pid");
@@ -162,7 +175,8 @@ static void pprof_encodes_many_stacks_quickly(G_GNUC_UNUSED void **state)
 {
     g_autoptr(profile_t) profile = new_large_profile(100000);
     const int64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    g_autoptr(GBytes) encoded = pprof_encode(profile, AUDIENCE_PEOPLE);
+    g_autoptr(GBytes) encoded =
+        pprof_encode(profile, &(struct format_options){.audience = AUDIENCE_PEOPLE});
     const int64_t cpu_ms = (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / NS_PER_MS;
     g_autoptr(Pprof__Profile) decoded = decode(encoded);
 
@@ -173,7 +187,8 @@ static void pprof_encodes_many_stacks_quickly(G_GNUC_UNUSED void **state)
 
 static void assert_collapsed(const struct profile *profile, const char *expected)
 {
-    g_autoptr(GBytes) encoded = collapsed_encode(profile, AUDIENCE_PEOPLE);
+    g_autoptr(GBytes) encoded =
+        collapsed_encode(profile, &(struct format_options){.audience = AUDIENCE_PEOPLE});
     g_autofree char *text = g_strndup(g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded));
 
     assert_string_equal(text, expected);
@@ -238,11 +253,13 @@ static void each_type_has_its_own_values(G_GNUC_UNUSED void **state)
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(profile_t) profile = profile_of(cases[i].kind);
         g_autoptr(Pprof__Profile) decoded = round_trip(profile, AUDIENCE_PEOPLE);
-        g_autoptr(GBytes) text = collapsed_encode(profile, AUDIENCE_PEOPLE);
+        g_autoptr(GBytes) text =
+            collapsed_encode(profile, &(struct format_options){.audience = AUDIENCE_PEOPLE});
+        g_autoptr(Pprof__Sample) first = sample_at(decoded, 0);
 
         assert_int_equal(decoded->n_sample, 3);
         assert_int_equal(decoded->n_sample_type, cases[i].value_count);
-        assert_int_equal(decoded->sample[0]->n_value, cases[i].value_count);
+        assert_int_equal(first->n_value, cases[i].value_count);
         assert_string_equal(decoded->string_table[decoded->period_type->type],
                             cases[i].period_type);
         assert_int_equal(g_bytes_get_size(text), strlen(cases[i].collapsed));
@@ -257,13 +274,13 @@ static void formats_are_found_by_name_and_extension(G_GNUC_UNUSED void **state)
     g_autoptr(GError) path_error = NULL;
 
     assert_string_equal(format_find("Collapsed", NULL)->name, "collapsed");
-    assert_string_equal(format_for_path("a.txt.pb.gz", NULL)->name, "pprof");
-    assert_string_equal(format_for_path("a.FOLDED", NULL)->name, "collapsed");
-    assert_string_equal(format_for_path("./v1.2/out", NULL)->name, "pprof");
+    assert_string_equal(format_for_path("a.txt.pb.gz", format_default(), NULL)->name, "pprof");
+    assert_string_equal(format_for_path("a.FOLDED", format_default(), NULL)->name, "collapsed");
+    assert_string_equal(format_for_path("./v1.2/out", format_default(), NULL)->name, "pprof");
     assert_null(format_find("png", &name_error));
     assert_contains(name_error->message, "pprof, collapsed");
-    assert_null(format_for_path("a.png", &path_error));
-    assert_contains(path_error->message, ".folded");
+    assert_null(format_for_path("a.png", format_default(), &path_error));
+    assert_contains(path_error->message, ".collapsed");
 }
 
 int main(void)

@@ -1,0 +1,168 @@
+// rbloupe report: converts, merges, filters and compares pprof files.
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/destination.h"
+#include "cli/options.h"
+#include "error.h"
+#include "file.h"
+#include "format/pprof_reader.h"
+#include "log.h"
+
+typedef struct report_flags {
+    char **inputs;
+    char **operands;
+    char **bases;
+    char **labels;
+    char *type;
+    gboolean is_silent;
+    struct destination_flags destination;
+} report_flags_t;
+
+static void report_flags_clear(struct report_flags *flags)
+{
+    g_strfreev(flags->inputs);
+    g_strfreev(flags->operands);
+    g_strfreev(flags->bases);
+    g_strfreev(flags->labels);
+    g_free(flags->type);
+    destination_flags_clear(&flags->destination);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(report_flags_t, report_flags_clear)
+
+static bool read_flags(char **arguments, struct report_flags *flags, GError **error)
+{
+    struct destination_flags *destination = &flags->destination;
+    g_autofree char *summary = destination_help(
+        "Merges pprof files, ours or others', and writes them in any format. With neither\n"
+        "--format nor --file, it prints a summary. It needs no privilege.");
+    const GOptionEntry entries[] = {
+        {"input", 'i', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->inputs,
+         "A pprof file; - is standard input; more may follow", "FILE"},
+        {"base", 'b', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->bases,
+         "Show the change from this profile; may be repeated", "FILE"},
+        {"label", 'l', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->labels,
+         "Keep only samples with this label; repeat a key for \"or\"", "KEY=VALUE"},
+        {"type", 't', 0, G_OPTION_ARG_FILENAME, &flags->type,
+         "Fail unless the files are of this type", "TYPE"},
+        {"file", 'f', 0, G_OPTION_ARG_FILENAME, &destination->file,
+         "Where to write (default: standard output)", "FILE"},
+        {"format", 'o', 0, G_OPTION_ARG_FILENAME, &destination->format, DESTINATION_FORMAT_HELP,
+         "FORMAT"},
+        {"by-thread", 0, 0, G_OPTION_ARG_NONE, &destination->by_thread, DESTINATION_BY_THREAD_HELP,
+         NULL},
+        {"silent", 0, 0, G_OPTION_ARG_NONE, &flags->is_silent, "Show only warnings and errors",
+         NULL},
+        {0},
+    };
+    const struct syntax syntax = {
+        .usage = "report [OPTION...] --input FILE...",
+        .summary = summary,
+        .flags = entries,
+        .operands = &flags->operands,
+    };
+    char **command = NULL;
+
+    if (!options_parse(&syntax, arguments, &command, error))
+        return false;
+    if (command)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "report runs no command; `record` does");
+    else if (!flags->inputs && !flags->operands && isatty(STDIN_FILENO))
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "nothing to report; give --input FILE");
+    else if (!flags->inputs && !flags->operands)
+        flags->inputs = g_strsplit("-", " ", 1);
+    return *error == NULL;
+}
+
+static bool read_labels(char *const *labels, struct label_filter *filter, GError **error)
+{
+    for (; labels && *labels; labels++) {
+        g_auto(GStrv) pair = g_strsplit(*labels, "=", 2);
+
+        if (!pair[0] || !*pair[0] || !pair[1] || !*pair[1]) {
+            g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                        "--label: '%s' is not KEY=VALUE, like service=web", *labels);
+            return false;
+        }
+        label_filter_add(filter, pair[0], pair[1]);
+    }
+    return true;
+}
+
+static bool read_files(char *const *paths, const struct pprof_reading *reading,
+                       struct profile **profile, GError **error)
+{
+    for (; paths && *paths; paths++) {
+        const bool is_standard = g_str_equal(*paths, "-");
+        g_autoptr(GBytes) content = is_standard
+                                        ? file_read_fd(STDIN_FILENO, PPROF_MAX_SIZE, error)
+                                        : file_read(AT_FDCWD, *paths, PPROF_MAX_SIZE, error);
+
+        if (!content || !pprof_read(content, reading, profile, error)) {
+            g_prefix_error(error, "cannot read %s: ", is_standard ? "standard input" : *paths);
+            return false;
+        }
+    }
+    return true;
+}
+
+static struct profile *read_all(const struct report_flags *flags, const struct label_filter *filter,
+                                GError **error)
+{
+    const struct pprof_reading input = {.filter = filter};
+    const struct pprof_reading base = {.filter = filter, .is_base = true};
+    g_autoptr(profile_t) profile = NULL;
+
+    if (!read_files(flags->inputs, &input, &profile, error) ||
+        !read_files(flags->operands, &input, &profile, error) ||
+        !read_files(flags->bases, &base, &profile, error))
+        return NULL;
+
+    const char *type = profile_header(profile)->type->name;
+    if (flags->type && g_ascii_strcasecmp(flags->type, type) != 0) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "the profile's type is %s, not %s", type,
+                    flags->type);
+        return NULL;
+    }
+    if (flags->bases)
+        profile_mark_comparison(profile);
+    if (flags->labels && profile_row_count(profile) == 0)
+        log_line("warning: no sample has these labels");
+    if (profile_overflow_count(profile) != 0)
+        log_line("warning: there are too many stacks; some are counted under " FRAME_TRUNCATED);
+    return g_steal_pointer(&profile);
+}
+
+int report_command(char **arguments, GError **error)
+{
+    g_auto(report_flags_t) flags = {0};
+    g_autoptr(label_filter_t) filter = label_filter_new();
+    const struct format *format = NULL;
+
+    if (!read_flags(arguments, &flags, error))
+        return EXIT_SUCCESS;
+    if (!read_labels(flags.labels, filter, error) ||
+        !destination_format(&flags.destination, format_find("summary", NULL), &format, error))
+        return EXIT_USAGE;
+
+    const char *path = flags.destination.file ? flags.destination.file : "-";
+    g_autoptr(output_t) output = output_open(path, format->is_binary, error);
+    g_autoptr(profile_t) profile = output ? read_all(&flags, filter, error) : NULL;
+    if (!profile)
+        return EXIT_FAILURE;
+
+    g_autoptr(GBytes) content =
+        format->encode(profile, &(struct format_options){.by_thread = flags.destination.by_thread});
+    if (!output_write(output, content, error)) {
+        if (errno != EPIPE)
+            return EXIT_FAILURE;
+        g_clear_error(error); // as with `| head`
+    }
+    if (!flags.is_silent && !g_str_equal(path, "-"))
+        log_line("wrote %s to %s", format->name, output_name(output));
+    return EXIT_SUCCESS;
+}

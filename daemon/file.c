@@ -1,0 +1,44 @@
+#include "file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "error.h"
+
+#define CHUNK_SIZE 65536
+
+GBytes *file_read_fd(int fd, size_t limit, GError **error)
+{
+    g_autoptr(GByteArray) content = g_byte_array_new();
+
+    while (content->len <= limit) {
+        const guint size = content->len;
+        const ssize_t got =
+            read(fd, g_byte_array_set_size(content, size + CHUNK_SIZE)->data + size, CHUNK_SIZE);
+
+        if (got < 0 && errno != EINTR) {
+            g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, g_strerror(errno));
+            return NULL;
+        }
+        g_byte_array_set_size(content, size + (guint)MAX(got, 0));
+        if (got == 0)
+            return g_byte_array_free_to_bytes(g_steal_pointer(&content));
+    }
+    g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is too large: the limit is %zu MiB",
+                limit >> 20);
+    return NULL;
+}
+
+GBytes *file_read(int directory, const char *path, size_t limit, GError **error)
+{
+    const int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+    if (fd < 0) {
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, g_strerror(errno));
+        return NULL;
+    }
+    GBytes *content = file_read_fd(fd, limit, error);
+    close(fd);
+    return content;
+}

@@ -1,0 +1,10 @@
+// Whole files, of bounded size. An error gives only the cause, for the caller to name the file.
+#pragma once
+
+#include <stddef.h>
+
+#include <glib.h>
+
+// `directory` is a descriptor, or AT_FDCWD.
+GBytes *file_read(int directory, const char *path, size_t limit, GError **error);
+GBytes *file_read_fd(int fd, size_t limit, GError **error);

@@ -1,0 +1,14 @@
+// The encoders that format.c lists, a file each.
+#pragma once
+
+#include "format/format.h"
+
+encode_fn pprof_encode;
+encode_fn collapsed_encode;
+encode_fn speedscope_encode;
+encode_fn firefox_encode;
+encode_fn callgrind_encode;
+encode_fn summary_encode;
+encode_fn summary_by_line_encode;
+encode_fn summary_by_gem_encode;
+encode_fn calltree_encode;

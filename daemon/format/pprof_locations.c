@@ -1,0 +1,114 @@
+#include "format/pprof_locations.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MAX_INLINED 256
+
+struct pprof_locations {
+    const struct pprof_message *message;
+    // By id, the messages, and then the frames:
+    GHashTable *mappings;
+    GHashTable *functions;
+    GHashTable *locations;
+    GHashTable *frames;
+};
+
+static void *key_of(uint64_t id)
+{
+    return GSIZE_TO_POINTER(id);
+}
+
+struct pprof_locations *pprof_locations_new(const struct pprof_message *message)
+{
+    const Pprof__Profile *profile = pprof_message_profile(message);
+    struct pprof_locations *self = g_new(struct pprof_locations, 1);
+
+    *self = (struct pprof_locations){
+        .message = message,
+        .mappings = g_hash_table_new(NULL, NULL),
+        .functions = g_hash_table_new(NULL, NULL),
+        .locations = g_hash_table_new(NULL, NULL),
+        .frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
+    };
+    for (size_t i = 0; i < profile->n_mapping; i++)
+        g_hash_table_insert(self->mappings, key_of(profile->mapping[i]->id), profile->mapping[i]);
+    for (size_t i = 0; i < profile->n_function; i++)
+        g_hash_table_insert(self->functions, key_of(profile->function[i]->id),
+                            profile->function[i]);
+    for (size_t i = 0; i < profile->n_location; i++)
+        g_hash_table_insert(self->locations, key_of(profile->location[i]->id),
+                            profile->location[i]);
+    return self;
+}
+
+void pprof_locations_free(struct pprof_locations *locations)
+{
+    g_hash_table_unref(locations->mappings);
+    g_hash_table_unref(locations->functions);
+    g_hash_table_unref(locations->locations);
+    g_hash_table_unref(locations->frames);
+    g_free(locations);
+}
+
+static int32_t line_number(int64_t line)
+{
+    return line > 0 && line <= INT32_MAX ? (int32_t)line : 0;
+}
+
+static const struct frame *frame_of_line(const struct pprof_locations *self,
+                                         const Pprof__Line *line)
+{
+    const Pprof__Function *message =
+        g_hash_table_lookup(self->functions, key_of(line->function_id));
+
+    if (!message)
+        return frame_get_marker(FRAME_UNKNOWN);
+
+    const char *name =
+        pprof_message_text(self->message, message->name ? message->name : message->system_name);
+    if (g_str_has_prefix(name, PPROF_NAME_GUARD))
+        name += strlen(PPROF_NAME_GUARD);
+
+    const struct function *function = function_get(
+        *name ? name : FRAME_UNKNOWN, pprof_message_text(self->message, message->filename),
+        line_number(message->start_line));
+    const struct frame *frame = frame_get(function, line_number(line->line));
+    function_unref(function);
+    return frame;
+}
+
+static const struct frame *frame_of_address(const struct pprof_locations *self,
+                                            const Pprof__Location *location)
+{
+    const Pprof__Mapping *mapping =
+        g_hash_table_lookup(self->mappings, key_of(location->mapping_id));
+    const char *path = mapping ? pprof_message_text(self->message, mapping->filename) : "";
+    g_autofree char *library = g_path_get_basename(path);
+    g_autofree char *name =
+        mapping && *path
+            ? g_strdup_printf("%s+0x%" PRIx64, library,
+                              location->address - mapping->memory_start + mapping->file_offset)
+            : g_strdup_printf("0x%" PRIx64, location->address);
+
+    return frame_get_marker(name);
+}
+
+const GPtrArray *pprof_locations_get(struct pprof_locations *locations, uint64_t id)
+{
+    GPtrArray *frames = g_hash_table_lookup(locations->frames, key_of(id));
+
+    if (frames)
+        return frames;
+
+    const Pprof__Location *location = g_hash_table_lookup(locations->locations, key_of(id));
+    if (!location)
+        return NULL;
+    frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
+    for (size_t i = 0; i < MIN(location->n_line, MAX_INLINED); i++)
+        g_ptr_array_add(frames, (void *)frame_of_line(locations, location->line[i]));
+    if (location->n_line == 0)
+        g_ptr_array_add(frames, (void *)frame_of_address(locations, location));
+    g_hash_table_insert(locations->frames, key_of(id), frames);
+    return frames;
+}

@@ -1,0 +1,127 @@
+#include "format/pprof_message.h"
+
+#include "error.h"
+#include "format/gzip.h"
+#include "format/pprof_reader.h"
+
+// Two bytes of a file can ask for a hundred of memory.
+#define MAX_MEMORY ((size_t)4 * PPROF_MAX_SIZE)
+#define BLOCK_SIZE ((size_t)64 << 10)
+#define ALIGNMENT  sizeof(uint64_t)
+
+// Frees all at once, which is also several times faster than malloc() for each small message.
+struct arena {
+    GPtrArray *blocks;
+    uint8_t *next;
+    size_t room;
+    size_t size;
+    bool is_full;
+};
+
+struct pprof_message {
+    struct arena whole;
+    struct arena sample;
+    const Pprof__Profile *profile;
+};
+
+static void *arena_allocate(void *data, size_t size)
+{
+    struct arena *arena = data;
+
+    size = (MIN(size, MAX_MEMORY) + ALIGNMENT) / ALIGNMENT * ALIGNMENT;
+    if (size > arena->room) {
+        const size_t block = MAX(size, BLOCK_SIZE);
+
+        arena->is_full = arena->size + block > MAX_MEMORY;
+        if (arena->is_full)
+            return NULL;
+        arena->size += block;
+        arena->room = block;
+        arena->next = g_malloc(block);
+        g_ptr_array_add(arena->blocks, arena->next);
+    }
+    arena->room -= size;
+    arena->next += size;
+    return arena->next - size;
+}
+
+static void arena_keep(G_GNUC_UNUSED void *data, G_GNUC_UNUSED void *memory)
+{
+}
+
+// Keeps the first block, which is all that most samples need.
+static void arena_rewind(struct arena *arena)
+{
+    g_ptr_array_set_size(arena->blocks, MIN((gint)arena->blocks->len, 1));
+    arena->next = arena->blocks->len ? arena->blocks->pdata[0] : NULL;
+    arena->size = arena->room = arena->next ? BLOCK_SIZE : 0;
+}
+
+static bool is_whole(const Pprof__Profile *profile)
+{
+    return profile && profile->n_string_table > 0 && !*profile->string_table[0] &&
+           profile->n_sample_type > 0;
+}
+
+// Every writer starts with one of the first fields, and text would not get far.
+static const char *diagnose(const struct pprof_message *message, const uint8_t *data, size_t size)
+{
+    if (size == 0)
+        return "it is empty";
+    if (message->whole.is_full)
+        return "it is too large: it would take over 1 GiB of memory";
+    if (g_utf8_validate((const char *)data, (gssize)MIN(size, 64), NULL) && g_ascii_isprint(*data))
+        return "it is not a pprof file, but text; only pprof can be converted";
+    return "it is not a pprof file, or is cut short";
+}
+
+struct pprof_message *pprof_message_open(GBytes *file, GError **error)
+{
+    g_autoptr(GBytes) plain =
+        gzip_is_one(file) ? gzip_expand(file, PPROF_MAX_SIZE, error) : g_bytes_ref(file);
+    gsize size = 0;
+
+    if (!plain)
+        return NULL;
+    const uint8_t *data = g_bytes_get_data(plain, &size);
+    g_autoptr(pprof_message_t) message = g_new0(struct pprof_message, 1);
+    message->whole.blocks = g_ptr_array_new_with_free_func(g_free);
+    message->sample.blocks = g_ptr_array_new_with_free_func(g_free);
+    message->profile = pprof__profile__unpack(
+        &(ProtobufCAllocator){arena_allocate, arena_keep, &message->whole}, size, data);
+    if (is_whole(message->profile))
+        return g_steal_pointer(&message);
+    g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, diagnose(message, data, size));
+    return NULL;
+}
+
+void pprof_message_free(struct pprof_message *message)
+{
+    if (!message)
+        return;
+    g_ptr_array_unref(message->whole.blocks);
+    g_ptr_array_unref(message->sample.blocks);
+    g_free(message);
+}
+
+const Pprof__Profile *pprof_message_profile(const struct pprof_message *message)
+{
+    return message->profile;
+}
+
+const Pprof__Sample *pprof_message_sample(struct pprof_message *message, size_t index)
+{
+    const ProtobufCBinaryData *packed = &message->profile->sample[index];
+
+    arena_rewind(&message->sample);
+    return pprof__sample__unpack(
+        &(ProtobufCAllocator){arena_allocate, arena_keep, &message->sample}, packed->len,
+        packed->data);
+}
+
+const char *pprof_message_text(const struct pprof_message *message, int64_t index)
+{
+    return (uint64_t)index < message->profile->n_string_table
+               ? message->profile->string_table[index]
+               : "";
+}

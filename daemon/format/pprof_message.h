@@ -1,0 +1,25 @@
+// A pprof file as protobuf messages, within a limit on memory. Samples stay packed until asked for.
+#pragma once
+
+#include <stdbool.h>
+
+#include <glib.h>
+
+#include "profile.pb-c.h"
+
+// Before a name that pprof would shorten.
+#define PPROF_NAME_GUARD "::"
+
+struct pprof_message;
+
+struct pprof_message *pprof_message_open(GBytes *file, GError **error);
+void pprof_message_free(struct pprof_message *message);
+
+const Pprof__Profile *pprof_message_profile(const struct pprof_message *message);
+// It lasts until the next call. NULL if it is malformed.
+const Pprof__Sample *pprof_message_sample(struct pprof_message *message, size_t index);
+// "" for an index that is out of range.
+const char *pprof_message_text(const struct pprof_message *message, int64_t index);
+
+typedef struct pprof_message pprof_message_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(pprof_message_t, pprof_message_free)

@@ -1,0 +1,216 @@
+#include "format/pprof_reader.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "error.h"
+#include "format/pprof_locations.h"
+
+#define MAX_DEPTH  4096
+#define MAX_LABELS 64
+// Any sum of a profile's values, and the difference of two sums, then fits in 64 bits.
+#define MAX_MAGNITUDE 0x1p61
+#define NO_COLUMN     SIZE_MAX
+
+// Which of a sample's values we take.
+struct columns {
+    const struct profile_type *type;
+    size_t count; // without one, each sample counts once
+    size_t weight;
+    int64_t scale; // of the weight, to nanoseconds if it is a time
+};
+
+struct reader {
+    struct pprof_message *message;
+    struct pprof_locations *locations;
+    const struct pprof_reading *reading;
+    struct columns columns;
+    struct profile *profile;
+    const struct frame *unknown;
+    const struct frame *truncated;
+    const struct frame *frames[MAX_DEPTH];
+};
+
+static int64_t nanoseconds_in(const char *unit)
+{
+    static const char *const units[] = {"nanoseconds", "microseconds", "milliseconds", "seconds"};
+    int64_t scale = 1;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(units); i++, scale *= 1000) {
+        if (g_str_equal(unit, units[i]))
+            return scale;
+    }
+    return 0;
+}
+
+static struct value_type value_type_at(const struct pprof_message *message, size_t index)
+{
+    const Pprof__ValueType *type = pprof_message_profile(message)->sample_type[index];
+
+    return (struct value_type){pprof_message_text(message, type->type),
+                               pprof_message_text(message, type->unit)};
+}
+
+// The value that pprof would show, and the count just before it.
+static struct columns choose_columns(const struct pprof_message *message)
+{
+    const Pprof__Profile *profile = pprof_message_profile(message);
+    const char *chosen = pprof_message_text(message, profile->default_sample_type);
+    struct columns columns = {.count = NO_COLUMN, .weight = profile->n_sample_type - 1};
+    struct value_type count = {"samples", "count"};
+
+    for (size_t i = 0; i < profile->n_sample_type && *chosen; i++) {
+        if (g_str_equal(value_type_at(message, i).name, chosen))
+            columns.weight = i;
+    }
+
+    struct value_type weight = value_type_at(message, columns.weight);
+    const int64_t scale = nanoseconds_in(weight.unit);
+    columns.scale = MAX(scale, 1);
+    if (scale)
+        weight.unit = "nanoseconds";
+    if (g_str_equal(weight.unit, "count")) {
+        columns.count = columns.weight;
+        count = weight;
+        weight = (struct value_type){0};
+    } else if (columns.weight > 0 &&
+               g_str_equal(value_type_at(message, columns.weight - 1).unit, "count")) {
+        columns.count = columns.weight - 1;
+        count = value_type_at(message, columns.count);
+    }
+    columns.type = profile_type_of_values(&count, &weight);
+    return columns;
+}
+
+static const struct labels *read_labels(const struct reader *reader, const Pprof__Sample *sample)
+{
+    const size_t count = MIN(sample->n_label, MAX_LABELS);
+    struct label items[MAX_LABELS];
+    char numbers[MAX_LABELS][sizeof("-9223372036854775808")];
+
+    for (size_t i = 0; i < count; i++) {
+        const Pprof__Label *label = sample->label[i];
+
+        if (!label->str)
+            g_snprintf(numbers[i], sizeof(numbers[i]), "%" PRId64, label->num);
+        items[i] = (struct label){pprof_message_text(reader->message, label->key),
+                                  label->str ? pprof_message_text(reader->message, label->str)
+                                             : numbers[i]};
+    }
+    return labels_get(items, count);
+}
+
+// Returns the depth, or 0 if a location is missing.
+static uint32_t read_frames(struct reader *reader, const Pprof__Sample *sample)
+{
+    uint32_t depth = 0;
+
+    for (size_t i = 0; i < sample->n_location_id; i++) {
+        const GPtrArray *frames = pprof_locations_get(reader->locations, sample->location_id[i]);
+        if (!frames)
+            return 0;
+        if (depth + frames->len >= MAX_DEPTH) {
+            reader->frames[depth++] = reader->truncated;
+            break;
+        }
+        for (guint j = 0; j < frames->len; j++)
+            reader->frames[depth++] = frames->pdata[j];
+    }
+    if (depth == 0)
+        reader->frames[depth++] = reader->unknown;
+    return depth;
+}
+
+// NULL, or what is wrong.
+static const char *add_sample(struct reader *reader, const Pprof__Sample *message)
+{
+    const struct columns *columns = &reader->columns;
+
+    if (!message || message->n_value != pprof_message_profile(reader->message)->n_sample_type)
+        return "it is damaged: a sample is malformed";
+
+    g_autoptr(const_labels) labels = read_labels(reader, message);
+    if (reader->reading->filter && !label_filter_matches(reader->reading->filter, labels))
+        return NULL;
+
+    const int64_t count = columns->count == NO_COLUMN ? 1 : message->value[columns->count];
+    const int64_t weight = message->value[columns->weight];
+    if (profile_magnitude(reader->profile) + fabs((double)count) +
+            fabs((double)weight) * (double)columns->scale >
+        MAX_MAGNITUDE)
+        return "its values are too large to add up";
+    if (reader->reading->is_base && labels_find(labels, PROFILE_BASE_LABEL))
+        return "it is a comparison itself, and cannot be the base of another";
+
+    const struct sample sample = {
+        .count = count,
+        .weight = weight * columns->scale,
+        .labels = labels,
+        .depth = read_frames(reader, message),
+        .frames = reader->frames,
+    };
+    if (!sample.depth)
+        return "it is damaged or cut short: a sample's location is missing";
+    if (sample.count || sample.weight)
+        (reader->reading->is_base ? profile_add_base : profile_add)(reader->profile, &sample);
+    return NULL;
+}
+
+static bool add_samples(struct reader *reader, GError **error)
+{
+    const char *fault = NULL;
+
+    reader->locations = pprof_locations_new(reader->message);
+    reader->unknown = frame_get_marker(FRAME_UNKNOWN);
+    reader->truncated = frame_get_marker(FRAME_TRUNCATED);
+    for (size_t i = 0; i < pprof_message_profile(reader->message)->n_sample && !fault; i++)
+        fault = add_sample(reader, pprof_message_sample(reader->message, i));
+    frame_unref(reader->truncated);
+    frame_unref(reader->unknown);
+    pprof_locations_free(reader->locations);
+    if (fault)
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, fault);
+    return !fault;
+}
+
+static bool check_type(const struct profile_type *ours, const struct profile_type *theirs,
+                       GError **error)
+{
+    const struct value_type *wanted = profile_type_measure(ours);
+    const struct value_type *found = profile_type_measure(theirs);
+
+    if (ours != theirs)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
+                    "it measures %s (%s/%s), and the files before it %s (%s/%s)", theirs->name,
+                    found->name, found->unit, ours->name, wanted->name, wanted->unit);
+    return ours == theirs;
+}
+
+bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profile **profile,
+                GError **error)
+{
+    g_autoptr(pprof_message_t) message = pprof_message_open(file, error);
+
+    if (!message)
+        return false;
+    const Pprof__Profile *whole = pprof_message_profile(message);
+    const struct columns columns = choose_columns(message);
+    if (!*profile)
+        *profile = profile_new(
+            &(struct profile_header){.type = columns.type, .period = MAX(whole->period, 1)});
+    if (!check_type(profile_header(*profile)->type, columns.type, error))
+        return false;
+
+    g_autofree struct reader *reader = g_new(struct reader, 1);
+    reader->message = message;
+    reader->reading = reading;
+    reader->columns = columns;
+    reader->profile = *profile;
+    if (!add_samples(reader, error))
+        return false;
+    if (!reading->is_base)
+        profile_widen(*profile, whole->time_nanos, whole->duration_nanos);
+    for (size_t i = 0; i < whole->n_comment; i++)
+        profile_add_comment(*profile, "%s", pprof_message_text(message, whole->comment[i]));
+    return true;
+}

@@ -1,0 +1,17 @@
+// Reads pprof files, ours and others', gzipped or not. They are untrusted.
+#pragma once
+
+#include "profile/label_filter.h"
+#include "profile/profile.h"
+
+#define PPROF_MAX_SIZE (256U << 20) // before and after decompression
+
+struct pprof_reading {
+    const struct label_filter *filter; // may be NULL
+    bool is_base;                      // its rows become those of a comparison's base
+};
+
+// Adds the file to `*profile`, which it makes if that is NULL. Errors say what is wrong with the
+// file, as in "it is cut short"; one about a sample may come after others were added.
+bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profile **profile,
+                GError **error);

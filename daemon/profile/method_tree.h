@@ -1,0 +1,33 @@
+// A profile's stacks without their lines, with the amounts at each node: what a flame graph shows.
+#pragma once
+
+#include "profile/profile.h"
+
+// Sums of weights. In a comparison, `base` is positive too.
+struct amounts {
+    int64_t now;
+    int64_t base;
+};
+
+void amounts_add_row(struct amounts *amounts, const struct profile_row *row);
+void amounts_add(struct amounts *amounts, const struct amounts *more);
+
+// The root is node 0, and a parent comes before its children. A link is 0 if there is none.
+struct method_node {
+    const struct function *function; // borrowed from the profile; NULL in the root
+    uint32_t parent;
+    uint32_t depth;
+    uint32_t first_child; // the heaviest; siblings follow by weight, then by name
+    uint32_t next_sibling;
+    struct amounts self;
+    struct amounts total;
+};
+
+// An array of struct method_node.
+GArray *method_tree_new(const struct profile *profile);
+// The node after `id` in depth-first order, or 0. Without `descends`, it skips those below `id`.
+uint32_t method_tree_next(const struct method_node *nodes, uint32_t id, bool descends);
+
+// For each of the profile's stacks, the function that stands for its leaf's method. Functions with
+// one name in files of one name are one method, since a deploy moves both directories and lines.
+const struct function **methods_of_stacks(const struct profile *profile);

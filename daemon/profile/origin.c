@@ -1,0 +1,90 @@
+#include "profile/origin.h"
+
+#include <string.h>
+
+#include <glib.h>
+
+#define GIT_REVISION_SIZE 12
+#define RBSPY_C_FILE      "(unknown)"
+
+static const char *after_last(const char *path, const char *part)
+{
+    const char *found = g_strrstr(path, part);
+
+    return found ? found + strlen(part) : NULL;
+}
+
+// A directory is NAME-VERSION, NAME-VERSION-PLATFORM or, from git, NAME-REVISION. 0 if it is none.
+static size_t name_size(const char *directory)
+{
+    const size_t size = strcspn(directory, "/");
+
+    for (size_t i = 1; i < size; i++) {
+        const char *rest = directory + i + 1;
+        const size_t digits = strspn(rest, "0123456789");
+
+        if (directory[i] == '-' && ((digits && (rest[digits] == '.' || rest[digits] == '/')) ||
+                                    (size - i - 1 == GIT_REVISION_SIZE &&
+                                     strspn(rest, "0123456789abcdef") == GIT_REVISION_SIZE)))
+            return i;
+    }
+    return 0;
+}
+
+// Where the gem's name is in the path, or NULL.
+static const char *find_gem(const char *path, size_t *size)
+{
+    for (const char *at = path; (at = strstr(at, "/gems/")); at++) {
+        const char *directory = at + strlen("/gems/");
+
+        // Under RVM and Bundler, "ruby-3.4.1" holds all the gems.
+        *size = name_size(directory);
+        if (*size && !(*size == strlen("ruby") && g_str_has_prefix(directory, "ruby")))
+            return directory;
+    }
+
+    const char *packaged = after_last(path, "/vendor_ruby/"); // as Debian installs some
+    if (!packaged || g_str_has_prefix(packaged, "rubygems") || g_ascii_isdigit(*packaged))
+        return NULL;
+    *size = strcspn(packaged, "/.");
+    return packaged;
+}
+
+static bool is_rubys_own(const char *path)
+{
+    const char *library = after_last(path, "/ruby/");
+
+    return g_str_has_prefix(path, "<internal:") || strstr(path, "/vendor_ruby/") ||
+           strstr(path, "/site_ruby/") ||
+           (library && g_ascii_isdigit(library[0]) && library[1] == '.' && strstr(path, "/lib"));
+}
+
+static bool is_c_method(const struct function *function)
+{
+    return g_str_equal(function->file, FRAME_C_FILE) || g_str_equal(function->file, RBSPY_C_FILE);
+}
+
+enum code_origin origin_of(const struct function *function)
+{
+    static const char *const collector[] = {FRAME_GC, FRAME_MARKING, FRAME_SWEEPING, NULL};
+    size_t size;
+
+    if (!*function->file)
+        return g_strv_contains(collector, function->name) ? ORIGIN_GC : ORIGIN_NONE;
+    if (find_gem(function->file, &size))
+        return ORIGIN_GEM;
+    return is_c_method(function) || is_rubys_own(function->file) ? ORIGIN_RUBY : ORIGIN_APP;
+}
+
+char *origin_gem(const struct function *function)
+{
+    size_t size = 0;
+    const char *name = find_gem(function->file, &size);
+
+    return name ? g_strndup(name, size) : NULL;
+}
+
+bool origin_is_callers(const struct function *function)
+{
+    return !*function->file || is_c_method(function);
+}

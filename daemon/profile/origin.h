@@ -1,0 +1,20 @@
+// Whose code a function is, by its file.
+#pragma once
+
+#include <stdbool.h>
+
+#include "profile/frame.h"
+
+enum code_origin {
+    ORIGIN_APP,
+    ORIGIN_GEM,
+    ORIGIN_RUBY, // C methods, the standard library, RubyGems
+    ORIGIN_GC,
+    ORIGIN_NONE, // a marker, such as FRAME_UNKNOWN
+};
+
+enum code_origin origin_of(const struct function *function);
+// A new string without the version; NULL unless it is ORIGIN_GEM.
+char *origin_gem(const struct function *function);
+// Whether it has no file of its own, so that its caller's line is the one to look at.
+bool origin_is_callers(const struct function *function);

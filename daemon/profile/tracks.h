@@ -1,0 +1,20 @@
+// A profile by thread: in time order if it kept its timeline, else row by row.
+#pragma once
+
+#include "profile/profile.h"
+
+struct track {
+    char *name;         // with its process, to tell it from all others
+    const char *thread; // these three are borrowed labels, and may be NULL
+    const char *process;
+    const char *pid;
+    uint32_t tid; // 0 if unknown
+    bool is_base;
+    int64_t weight; // positive in the base too, like the events'
+    GArray *events; // of struct profile_event; with no timeline, each starts as the last ends
+};
+
+// An array that owns its `struct track`s, the heaviest first.
+GPtrArray *tracks_by_time(const struct profile *profile);
+// The same without the timeline, so that a thread is its labels alone.
+GPtrArray *tracks_by_row(const struct profile *profile);
