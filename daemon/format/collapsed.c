@@ -100,7 +100,8 @@ GBytes *collapsed_encode(const struct profile *profile,
 
     for (size_t i = 0; i < profile_row_count(profile); i++) {
         const struct profile_row *row = profile_row(profile, i);
-        const int64_t value = profile_type_is_periodic(type) ? row->count : row->weight;
+        const int64_t value =
+            profile_type_is_periodic(type) || !type->weight.name ? row->count : row->weight;
 
         if (profile_row_is_base(row))
             base[named_ids[row->stack]] -= value;
