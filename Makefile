@@ -15,6 +15,8 @@ CFLAGS   ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wformat=2 -Wundef -Wvla
 INCLUDES  = -I. -Idaemon -isystem $(BUILD)/gen \
             $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
+COMMA    := ,
+ASSETS   := $(sort $(wildcard $(addprefix daemon/web/*/*.,html css js svg)))
 DEFINES  := -D_GNU_SOURCE -DRBLOUPE_VERSION='"$(VERSION)"'
 COMPILE   = -std=gnu11 -pthread $(WARNINGS) $(DEFINES) $(INCLUDES) $(CPPFLAGS)
 LDLIBS    = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread -lm
@@ -48,6 +50,11 @@ $(BUILD)/librbloupe.a: $(filter-out $(MAIN),$(OBJECTS))
 $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE) $(CFLAGS) -MD -MP -c -o $@ $<
+
+# The compiler's own list of dependencies leaves out what the assembler includes.
+$(BUILD)/daemon/web/assets.o: $(ASSETS) $(sort $(dir $(ASSETS)))
+$(BUILD)/daemon/web/assets.o tidy/daemon/web/assets.c: \
+    DEFINES += -DRBLOUPE_ASSETS='"$(subst $() ,$(COMMA),$(ASSETS:daemon/web/%=%))"'
 
 $(BUILD)/gen/%.o: $(BUILD)/gen/%.c
 	$(CC) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<

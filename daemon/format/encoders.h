@@ -5,6 +5,7 @@
 
 encode_fn pprof_encode;
 encode_fn collapsed_encode;
+encode_fn flamegraph_encode;
 encode_fn speedscope_encode;
 encode_fn firefox_encode;
 encode_fn callgrind_encode;

@@ -14,6 +14,8 @@ static const struct format formats[] = {
      .encode = pprof_encode, .is_binary = true, .holds_comments = true},
     {"collapsed",       EXTENSIONS(".collapsed", ".folded"),            PLAIN_TEXT,
      .encode = collapsed_encode},
+    {"flamegraph",      EXTENSIONS(".svg"),                             "image/svg+xml",
+     .encode = flamegraph_encode, .holds_comments = true},
     {"speedscope",      EXTENSIONS(".speedscope.json", ".json"),        "application/json",
      .encode = speedscope_encode, .uses_timeline = true},
     {"firefox",         EXTENSIONS(".firefox.json"),                    "application/json",

@@ -1,0 +1,240 @@
+// One SVG, with the root on top. It reads without its script, which adds zoom and search.
+#include <math.h>
+
+#include "format/encoders.h"
+#include "format/legend.h"
+#include "format/table.h"
+#include "text.h"
+#include "web/assets.h"
+
+// In pixels. Across, frames are placed in percent, so that the script can fill the window.
+#define WIDTH           1200
+#define MARGIN          12
+#define ROW_HEIGHT      18
+#define BASELINE        13
+#define TEXT_INSET      4
+#define CHARACTER_WIDTH 6.7
+#define NARROWEST_FRAME 0.1
+
+#define FEWEST_CHARACTERS 3
+
+struct box {
+    double left; // these two are parts of the whole
+    double width;
+};
+
+struct graph {
+    const struct profile *profile;
+    const struct method_node *nodes;
+    struct box *boxes; // by node
+    GString *frames;
+    uint32_t depth;
+    bool has_origin[G_N_ELEMENTS(legend)];
+};
+
+static void append_escaped(GString *svg, const char *text)
+{
+    g_autofree char *printable = text_printable(text);
+    g_autofree char *escaped = g_markup_escape_text(printable, -1);
+
+    for (const char *at = escaped; *at; at = g_utf8_next_char(at)) {
+        const gunichar character = g_utf8_get_char(at);
+        // XML has no way to write these two.
+        g_string_append_unichar(svg,
+                                character == 0xfffe || character == 0xffff ? 0xfffd : character);
+    }
+}
+
+// Each stack is as wide as the larger of its two amounts, so what only the base has shows too.
+static struct box *place_boxes(const struct method_node *nodes, uint32_t count)
+{
+    struct box *boxes = g_new0(struct box, count);
+
+    for (uint32_t id = count; id-- > 0;) {
+        boxes[id].width += (double)MAX(0, MAX(nodes[id].self.now, nodes[id].self.base));
+        if (id)
+            boxes[nodes[id].parent].width += boxes[id].width;
+    }
+    for (uint32_t id = 1; id < count && boxes->width > 0; id++)
+        boxes[id].width /= boxes->width;
+    boxes->width = 1;
+    for (uint32_t id = 0; id < count; id++) {
+        double left = boxes[id].left;
+        for (uint32_t child = nodes[id].first_child; child; child = nodes[child].next_sibling) {
+            boxes[child].left = left;
+            left += boxes[child].width;
+        }
+    }
+    return boxes;
+}
+
+static void append_amounts(const struct graph *graph, const struct amounts *total)
+{
+    const struct profile_type *type = profile_header(graph->profile)->type;
+    const int64_t whole = graph->nodes->total.now;
+    g_autofree char *now = profile_type_amount(type, total->now);
+
+    append_escaped(graph->frames, now);
+    g_string_append_printf(graph->frames, " (%.2f%%)",
+                           whole ? 100 * (double)total->now / (double)whole : 0);
+    if (profile_is_comparison(graph->profile)) {
+        g_autofree char *base = profile_type_amount(type, total->base);
+        g_autofree char *change = profile_type_amount(type, total->now - total->base);
+        g_autofree char *text = g_strdup_printf(", %s%s from %s in the base",
+                                                total->now > total->base ? "+" : "", change, base);
+        append_escaped(graph->frames, text);
+    }
+}
+
+// A line each for the name, the place if it has one, and the amounts.
+static void append_title(const struct graph *graph, const struct method_node *node,
+                         const char *name)
+{
+    append_escaped(g_string_append(graph->frames, "<title>"), name);
+    if (node->function && *node->function->file) {
+        g_autoptr(GString) place = g_string_new(NULL);
+        table_append_place(place, node->function->file, node->function->first_line);
+        append_escaped(g_string_append_c(graph->frames, '\n'), place->str);
+    }
+    g_string_append_c(graph->frames, '\n');
+    append_amounts(graph, &node->total);
+    g_string_append(graph->frames, "</title>");
+}
+
+static void append_label(GString *svg, const char *name, const struct box *box, uint32_t top)
+{
+    const double room = (box->width * WIDTH - 2 * TEXT_INSET) / CHARACTER_WIDTH;
+
+    if (room < FEWEST_CHARACTERS)
+        return;
+
+    g_autofree char *label = text_printable(name);
+    const bool is_cut = text_width(label) > (size_t)room;
+    if (is_cut)
+        text_cut_to_width(label, (size_t)room - 1);
+    g_string_append_printf(svg, "<text x=\"%.4f%%\" y=\"%u\" dx=\"%d\">", 100 * box->left,
+                           top + BASELINE, TEXT_INSET);
+    append_escaped(svg, label);
+    g_string_append(svg, is_cut ? "…</text>" : "</text>");
+}
+
+// Returns the class that gives the colour.
+static const char *choose_colour(struct graph *graph, const struct method_node *node,
+                                 double *opacity)
+{
+    const enum code_origin origin = node->function ? origin_of(node->function) : ORIGIN_NONE;
+    const double now = (double)node->total.now;
+    const double base = (double)node->total.base;
+
+    if (!profile_is_comparison(graph->profile)) {
+        graph->has_origin[origin] |= node->function != NULL;
+        // Shades tell neighbours apart.
+        *opacity = node->function ? 1 - 0.08 * (g_str_hash(node->function->name) % 4) : 1;
+        return legend[origin].key;
+    }
+    *opacity = 1;
+    if (node->total.now == node->total.base)
+        return "same";
+    *opacity = 0.15 + 0.85 * fmin(1, fabs(now - base) / fmax(fabs(now), fabs(base)));
+    return now > base ? "grew" : "shrank";
+}
+
+static void append_frame(struct graph *graph, uint32_t id)
+{
+    const struct method_node *node = &graph->nodes[id];
+    const struct box *box = &graph->boxes[id];
+    const char *name = node->function ? node->function->name : "all";
+    double opacity;
+
+    g_string_append_printf(graph->frames, "<g class=\"%s\">", choose_colour(graph, node, &opacity));
+    append_title(graph, node, name);
+    g_string_append_printf(
+        graph->frames,
+        "<rect x=\"%.6f%%\" y=\"%u\" width=\"%.6f%%\" height=\"%d\" fill-opacity=\"%.2f\"/>",
+        100 * box->left, node->depth * ROW_HEIGHT, 100 * box->width, ROW_HEIGHT - 1, opacity);
+    append_label(graph->frames, name, box, node->depth * ROW_HEIGHT);
+    g_string_append(graph->frames, "</g>\n");
+    graph->depth = MAX(graph->depth, node->depth);
+}
+
+static void append_key(GString *svg, const struct legend_entry *entry, int *left, unsigned baseline)
+{
+    const int side = 11;
+
+    g_string_append_printf(svg,
+                           "<g class=\"%s\"><rect x=\"%d\" y=\"%u\" width=\"%d\" height=\"%d\" "
+                           "rx=\"2\"/><text x=\"%d\" y=\"%u\">%s</text></g>\n",
+                           entry->key, *left, baseline - side + 1, side, side,
+                           *left + side + TEXT_INSET, baseline, entry->title);
+    *left += 3 * side + (int)(CHARACTER_WIDTH * (double)strlen(entry->title));
+}
+
+static void append_legend(GString *svg, const struct graph *graph, unsigned baseline)
+{
+    static const struct legend_entry changes[] = {
+        {"grew", "Grew"}, {"shrank", "Shrank or gone"}, {"same", "Unchanged"}};
+    int left = MARGIN;
+
+    g_string_append(svg, "<g id=\"legend\">\n");
+    for (size_t i = 0; profile_is_comparison(graph->profile) && i < G_N_ELEMENTS(changes); i++)
+        append_key(svg, &changes[i], &left, baseline);
+    for (size_t i = 0; i < G_N_ELEMENTS(legend); i++) {
+        if (graph->has_origin[i])
+            append_key(svg, &legend[i], &left, baseline);
+    }
+    g_string_append(svg, "</g>\n");
+}
+
+// Returns its height.
+static unsigned append_heading(GString *svg, const struct graph *graph)
+{
+    const GPtrArray *comments = profile_comments(graph->profile);
+    g_autofree char *title = profile_describe(graph->profile);
+    unsigned baseline = 2 * MARGIN;
+
+    g_string_append_printf(svg, "<text id=\"heading\" x=\"%d\" y=\"%u\">", MARGIN, baseline);
+    append_escaped(svg, title);
+    g_string_append(svg, "</text>\n");
+    for (guint i = 0; i < comments->len; i++) {
+        baseline += ROW_HEIGHT;
+        g_string_append_printf(svg, "<text class=\"note\" x=\"%d\" y=\"%u\">", MARGIN, baseline);
+        append_escaped(svg, comments->pdata[i]);
+        g_string_append(svg, "</text>\n");
+    }
+    baseline += 2 * MARGIN;
+    append_legend(svg, graph, baseline);
+    return baseline + MARGIN;
+}
+
+GBytes *flamegraph_encode(const struct profile *profile,
+                          G_GNUC_UNUSED const struct format_options *options)
+{
+    g_autoptr(GArray) tree = method_tree_new(profile);
+    const struct method_node *nodes = (const struct method_node *)tree->data;
+    g_autofree struct box *boxes = place_boxes(nodes, tree->len);
+    g_autoptr(GString) frames = g_string_new(NULL);
+    g_autoptr(GString) heading = g_string_new(NULL);
+    struct graph graph = {.profile = profile, .nodes = nodes, .boxes = boxes, .frames = frames};
+    GString *svg = g_string_new("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
+    uint32_t id = 0;
+
+    do {
+        const bool is_shown = boxes[id].width * WIDTH >= NARROWEST_FRAME;
+        if (is_shown)
+            append_frame(&graph, id);
+        id = method_tree_next(nodes, id, is_shown);
+    } while (id);
+
+    const unsigned top = append_heading(heading, &graph);
+    g_string_append_printf(svg,
+                           "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\">\n"
+                           "<style><![CDATA[%s]]></style>\n"
+                           "<rect id=\"paper\" width=\"100%%\" height=\"100%%\"/>\n"
+                           "%s<g id=\"frames\" transform=\"translate(0 %u)\">\n",
+                           WIDTH, top + (graph.depth + 1) * ROW_HEIGHT + MARGIN,
+                           asset_text("svg/flamegraph.css"), heading->str, top);
+    g_string_append_len(svg, frames->str, (gssize)frames->len);
+    g_string_append_printf(svg, "</g>\n<script><![CDATA[%s]]></script>\n</svg>\n",
+                           asset_text("svg/flamegraph.js"));
+    return g_string_free_to_bytes(svg);
+}
