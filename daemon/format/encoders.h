@@ -13,3 +13,4 @@ encode_fn summary_encode;
 encode_fn summary_by_line_encode;
 encode_fn summary_by_gem_encode;
 encode_fn calltree_encode;
+encode_fn page_encode;

@@ -30,6 +30,8 @@ static const struct format formats[] = {
      .encode = summary_by_gem_encode, .holds_comments = true, .has_tables = true},
     {"calltree",        EXTENSIONS(".calltree.txt"),                    PLAIN_TEXT,
      .encode = calltree_encode, .holds_comments = true},
+    {"page",            EXTENSIONS(".page.json"),                       "application/json",
+     .encode = page_encode, .holds_comments = true},
 };
 // clang-format on
 

@@ -1,7 +1,9 @@
 #include "http/processes_route.h"
 
+#include "clock.h"
 #include "http/availability.h"
 #include "json.h"
+#include "process/procfs.h"
 #include "profile/profile_type.h"
 
 // A reason may quote a target's paths, and jansson refuses what is not UTF-8.
@@ -10,6 +12,36 @@ static json_t *json_text(const char *text)
     g_autofree char *valid = g_utf8_make_valid(text, -1);
 
     return json_string(valid);
+}
+
+// A negative figure is unknown, and left out.
+static void set_count(json_t *figures, const char *key, int64_t count)
+{
+    if (count >= 0)
+        json_object_set_new(figures, key, json_integer(count));
+}
+
+static void set_seconds(json_t *figures, const char *key, int64_t time_ns)
+{
+    if (time_ns >= 0)
+        json_object_set_new(figures, key, json_real((double)time_ns / NS_PER_SECOND));
+}
+
+static json_t *describe_figures(const struct process_report *report)
+{
+    json_t *figures = json_object();
+    clockid_t clock;
+
+    if (clock_getcpuclockid(report->pid, &clock) == 0)
+        set_seconds(figures, "cpu_seconds", clock_read_ns(clock));
+    set_count(figures, "resident_bytes", procfs_status_number(report->pid, "VmRSS") * 1024);
+    set_count(figures, "threads", report->vitals.threads);
+    set_count(figures, "heap_slots", report->vitals.heap_slots);
+    set_count(figures, "allocations", report->vitals.allocations);
+    set_count(figures, "minor_gc_runs", report->vitals.minor_collections);
+    set_count(figures, "major_gc_runs", report->vitals.major_collections);
+    set_seconds(figures, "gc_seconds", report->vitals.gc_time_ns);
+    return figures;
 }
 
 static json_t *describe_process(const struct http_context *context,
@@ -44,6 +76,7 @@ static json_t *describe_process(const struct http_context *context,
     json_object_set_new(process, "types", types);
     json_object_set_new(process, "sources", sources);
     json_object_set_new(process, "unavailable", unavailable);
+    json_object_set_new(process, "figures", describe_figures(report));
     return process;
 }
 

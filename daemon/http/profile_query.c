@@ -37,6 +37,19 @@ static bool read_by_thread(struct profile_query *query, const struct parameter *
     return parse_boolean(given->value, &query->by_thread, error);
 }
 
+static bool read_keep(struct profile_query *query, const struct parameter *given, GError **error)
+{
+    return parse_boolean(given->value, &query->keeps, error);
+}
+
+static bool read_id(struct profile_query *query, const struct parameter *given,
+                    G_GNUC_UNUSED GError **error)
+{
+    g_free(query->id);
+    query->id = g_strdup(given->value);
+    return true;
+}
+
 static bool read_pid(struct profile_query *query, const struct parameter *given, GError **error)
 {
     pid_t pid = 0;
@@ -64,11 +77,14 @@ static const struct reader {
     const char *name;
     bool (*read)(struct profile_query *query, const struct parameter *given, GError **error);
     bool may_repeat;
+    bool suits_kept; // it may go with `id`
 } readers[] = {
     {.name = "seconds", .read = read_seconds},
     {.name = "type", .read = read_type},
-    {.name = "format", .read = read_format},
-    {.name = "by_thread", .read = read_by_thread},
+    {.name = "format", .read = read_format, .suits_kept = true},
+    {.name = "by_thread", .read = read_by_thread, .suits_kept = true},
+    {.name = "keep", .read = read_keep},
+    {.name = "id", .read = read_id, .suits_kept = true},
     {.name = "pid", .read = read_pid, .may_repeat = true},
     {.name = "process", .read = read_label, .may_repeat = true},
     {.name = "thread", .read = read_label, .may_repeat = true},
@@ -99,6 +115,19 @@ static const struct reader *find_reader(const char *name, GError **error)
     g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "unknown parameter '%s'; the choices are: %s",
                 name, choices->str);
     return NULL;
+}
+
+// `given` has each reader's value, or NULL.
+static bool check_suits_kept(const char *const *given, GError **error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(readers); i++) {
+        if (given[i] && !readers[i].suits_kept) {
+            g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                        "%s cannot go with id, which names a finished profile", readers[i].name);
+            return false;
+        }
+    }
+    return true;
 }
 
 struct profile_query *profile_query_parse(const struct parameter *parameters, size_t count,
@@ -133,6 +162,8 @@ struct profile_query *profile_query_parse(const struct parameter *parameters, si
             return NULL;
         }
     }
+    if (query->id && !check_suits_kept(earlier, error))
+        return NULL;
     return g_steal_pointer(&query);
 }
 
@@ -142,5 +173,6 @@ void profile_query_free(struct profile_query *query)
         return;
     label_filter_free(query->filter);
     g_array_unref(query->pids);
+    g_free(query->id);
     g_free(query);
 }

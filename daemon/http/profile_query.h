@@ -10,6 +10,8 @@ struct profile_query {
     const struct profile_type *type;
     const struct format *format;
     bool by_thread;
+    bool keeps; // on the shelf
+    char *id;   // of a kept profile, to answer with; may be NULL
     struct label_filter *filter;
     GArray *pids; // of pid_t: those that the filter names
 };

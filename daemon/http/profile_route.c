@@ -28,6 +28,50 @@ static enum window_end wait_for_window(const struct request *request, const stru
     return WINDOW_COMPLETE;
 }
 
+static struct reply reply_encoded(const struct profile_query *query, enum audience audience,
+                                  const struct profile *profile)
+{
+    return (struct reply){
+        .status = HTTP_OK,
+        .content_type = query->format->content_type,
+        .body =
+            query->format->encode(profile, &(struct format_options){audience, query->by_thread}),
+        .extension = query->format->is_binary ? query->format->extensions[0] : NULL,
+        .comments = query->format->holds_comments
+                        ? NULL
+                        : g_ptr_array_ref((GPtrArray *)profile_comments(profile)),
+    };
+}
+
+// Takes the profile.
+static struct reply reply_finished(const struct request *request, const struct profile_query *query,
+                                   enum audience audience, struct profile *profile)
+{
+    if (audience == AUDIENCE_SCRAPER)
+        profile_drop_labels(profile, labels_hidden_from_scrapers);
+
+    struct reply reply = reply_encoded(query, audience, profile);
+    if (query->keeps)
+        reply.profile_id = shelf_put(request->context->shelf, profile);
+    else
+        profile_free(profile);
+    return reply;
+}
+
+static struct reply reply_kept(const struct request *request, const struct profile_query *query,
+                               enum audience audience)
+{
+    if (audience == AUDIENCE_SCRAPER)
+        return reply_text(HTTP_BAD_REQUEST, "id works only on /profile");
+
+    g_autoptr(shelved_t) kept = shelf_borrow(request->context->shelf, query->id);
+    if (!kept)
+        return reply_text(HTTP_NOT_FOUND,
+                          "no profile has the id '%s'; only the last few are kept, until a restart",
+                          query->id);
+    return reply_encoded(query, audience, shelved_profile(kept));
+}
+
 static struct reply take_profile(const struct request *request, const struct profile_query *query,
                                  enum audience audience)
 {
@@ -35,7 +79,7 @@ static struct reply take_profile(const struct request *request, const struct pro
         .type = query->type,
         .duration_ns = query->duration_ns,
         .filter = query->filter,
-        .keeps_timeline = query->format->uses_timeline,
+        .keeps_timeline = query->format->uses_timeline || query->keeps,
     };
     struct capture *capture = capture_start(request->context->sampler, &options);
     g_autoptr(GError) error = NULL;
@@ -56,18 +100,7 @@ static struct reply take_profile(const struct request *request, const struct pro
         profile_add_comment(profile, "cut short because rbloupe was stopped");
     if (query->type->kind == PROFILE_CALLS)
         profile_add_comment(profile, PROFILE_CALLS_CAVEAT);
-    if (audience == AUDIENCE_SCRAPER)
-        profile_drop_labels(profile, labels_hidden_from_scrapers);
-    return (struct reply){
-        .status = HTTP_OK,
-        .content_type = query->format->content_type,
-        .body =
-            query->format->encode(profile, &(struct format_options){audience, query->by_thread}),
-        .extension = query->format->is_binary ? query->format->extensions[0] : NULL,
-        .comments = query->format->holds_comments
-                        ? NULL
-                        : g_ptr_array_ref((GPtrArray *)profile_comments(profile)),
-    };
+    return reply_finished(request, query, audience, g_steal_pointer(&profile));
 }
 
 static struct reply answer(const struct request *request, enum audience audience)
@@ -80,6 +113,8 @@ static struct reply answer(const struct request *request, enum audience audience
 
     if (!query)
         return reply_text(HTTP_BAD_REQUEST, "%s", error->message);
+    if (query->id)
+        return reply_kept(request, query, audience);
     if (!availability_check_pids(context, (const pid_t *)query->pids->data, query->pids->len,
                                  &error))
         return reply_text(HTTP_NOT_FOUND, "%s", error->message);

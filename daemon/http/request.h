@@ -6,11 +6,13 @@
 
 #include <glib.h>
 
+#include "http/shelf.h"
 #include "sampler/sampler.h"
 
 // What all requests share.
 struct http_context {
     struct sampler *sampler;
+    struct shelf *shelf;
     int shutdown_fd; // becomes readable when the server stops
     bool allows_call_probes;
     atomic_uint running_profiles;
@@ -23,6 +25,7 @@ struct parameter {
 
 struct request {
     struct http_context *context;
+    const char *path;
     int client_fd; // only to see the client hang up
     const struct parameter *parameters;
     size_t parameter_count;
@@ -47,6 +50,7 @@ struct reply {
     GBytes *body;          // owned
     const char *extension; // for the name that a browser saves it under; NULL to show it instead
     GPtrArray *comments;   // owned; lines that the body has no place for. May be NULL
+    char *profile_id;      // owned; under which the profile was kept. May be NULL
 };
 
 // One line of plain text. The arguments may hold untrusted text.

@@ -1,6 +1,7 @@
 #include "http/routes.h"
 
 #include "http/metrics_route.h"
+#include "http/page_route.h"
 #include "http/processes_route.h"
 #include "http/profile_route.h"
 #include "http/snapshot_route.h"
@@ -21,10 +22,15 @@ static const struct route {
     {"/snapshot", snapshot_route, true},
     {"/metrics", metrics_route, false},
     {"/healthz", health_route, false},
+    {"/", page_route, false},
 };
 
 static const struct route *find_route(const char *path)
 {
+    static const struct route page_files = {PAGE_FILES, page_file_route, false};
+
+    if (g_str_has_prefix(path, page_files.path))
+        return &page_files;
     for (size_t i = 0; i < G_N_ELEMENTS(routes); i++) {
         if (g_str_equal(path, routes[i].path))
             return &routes[i];

@@ -12,6 +12,7 @@
 #include "http/gate.h"
 #include "http/routes.h"
 #include "text.h"
+#include "web/assets.h"
 
 #define IDLE_TIMEOUT_SECONDS 30U
 // Well above the limit on headers, so that most requests past it get our reply, not the library's.
@@ -64,6 +65,7 @@ static struct reply answer(struct http_server *server, struct MHD_Connection *co
 
     const struct request request = {
         .context = &server->context,
+        .path = path,
         .client_fd =
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
         .parameters = (const struct parameter *)parameters->data,
@@ -78,6 +80,11 @@ static void add_headers(struct MHD_Response *response, const struct reply *reply
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     MHD_add_response_header(response, "Cache-Control", "no-store");
     MHD_add_response_header(response, "Cross-Origin-Resource-Policy", "same-origin");
+    if (g_str_has_prefix(reply->content_type, "text/html") ||
+        g_str_has_prefix(reply->content_type, "image/svg+xml"))
+        MHD_add_response_header(response, "Content-Security-Policy", asset_policy());
+    if (reply->profile_id)
+        MHD_add_response_header(response, "Rbloupe-Profile-Id", reply->profile_id);
     if (reply->status != HTTP_OK) // without this, pprof hides the text of an error
         MHD_add_response_header(response, "X-Go-Pprof", "1");
     if (reply->status == HTTP_METHOD_NOT_ALLOWED)
@@ -100,6 +107,7 @@ static void add_headers(struct MHD_Response *response, const struct reply *reply
 static enum MHD_Result send_reply(struct MHD_Connection *connection, struct reply reply)
 {
     G_GNUC_UNUSED g_autoptr(GPtrArray) comments = reply.comments;
+    G_GNUC_UNUSED g_autofree char *profile_id = reply.profile_id;
     gsize size = 0;
     void *body = g_bytes_unref_to_data(reply.body, &size);
     struct MHD_Response *response =
@@ -195,6 +203,7 @@ struct http_server *http_server_start(int listener, const struct access *access,
     server->access = access;
     server->seats = seats_new(access);
     server->context.sampler = sampler;
+    server->context.shelf = shelf_new();
     server->context.allows_call_probes = allows_call_probes;
     server->context.shutdown_fd = eventfd(0, EFD_CLOEXEC);
     if (server->context.shutdown_fd >= 0)
@@ -232,6 +241,7 @@ void http_server_stop(struct http_server *server)
     }
     if (server->context.shutdown_fd >= 0)
         close(server->context.shutdown_fd);
+    shelf_free(server->context.shelf);
     seats_free(server->seats);
     g_cond_clear(&server->request_ended);
     g_mutex_clear(&server->lock);
