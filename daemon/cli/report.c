@@ -155,6 +155,9 @@ int report_command(char **arguments, GError **error)
     if (!profile)
         return EXIT_FAILURE;
 
+    for (guint i = 0; !format->holds_comments && i < profile_comments(profile)->len; i++)
+        log_line("%s", (const char *)profile_comments(profile)->pdata[i]);
+
     g_autoptr(GBytes) content =
         format->encode(profile, &(struct format_options){.by_thread = flags.destination.by_thread});
     if (!output_write(output, content, error)) {

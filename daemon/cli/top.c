@@ -76,8 +76,11 @@ static bool run(struct top *top, GError **error)
     struct capture *capture = capture_start(sampler, &options);
     const int64_t start_ns = clock_now_ns();
 
-    for (int64_t elapsed_ns = 0; capture;) {
-        elapsed_ns = MIN(elapsed_ns + NS_PER_SECOND, top->duration_ns);
+    while (capture) {
+        // By the clock, or a reader that stalled would then get a burst of empty windows.
+        const int64_t seconds = (clock_now_ns() - start_ns) / NS_PER_SECOND + 1;
+        const int64_t elapsed_ns = MIN(seconds * NS_PER_SECOND, top->duration_ns);
+
         wait_until(top, start_ns + elapsed_ns);
 
         const bool is_last = top->is_over || elapsed_ns == top->duration_ns;

@@ -57,10 +57,24 @@ static void arena_rewind(struct arena *arena)
     arena->size = arena->room = arena->next ? BLOCK_SIZE : 0;
 }
 
+// Strings come last, so a file that was cut between two of them still unpacks.
+static bool has_its_strings(const Pprof__Profile *profile)
+{
+    int64_t last = 0;
+
+    for (size_t i = 0; i < profile->n_sample_type; i++)
+        last = MAX(last, MAX(profile->sample_type[i]->type, profile->sample_type[i]->unit));
+    for (size_t i = 0; i < profile->n_function; i++)
+        last = MAX(last, MAX(profile->function[i]->name, profile->function[i]->filename));
+    for (size_t i = 0; i < profile->n_comment; i++)
+        last = MAX(last, profile->comment[i]);
+    return (uint64_t)last < profile->n_string_table;
+}
+
 static bool is_whole(const Pprof__Profile *profile)
 {
-    return profile && profile->n_string_table > 0 && !*profile->string_table[0] &&
-           profile->n_sample_type > 0;
+    return profile && profile->n_sample_type > 0 && has_its_strings(profile) &&
+           !*profile->string_table[0];
 }
 
 // Every writer starts with one of the first fields, and text would not get far.

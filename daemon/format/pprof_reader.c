@@ -121,6 +121,17 @@ static uint32_t read_frames(struct reader *reader, const Pprof__Sample *sample)
     return depth;
 }
 
+static bool has_label_strings(const struct reader *reader, const Pprof__Sample *sample)
+{
+    const size_t count = pprof_message_profile(reader->message)->n_string_table;
+
+    for (size_t i = 0; i < sample->n_label; i++) {
+        if ((uint64_t)sample->label[i]->key >= count || (uint64_t)sample->label[i]->str >= count)
+            return false;
+    }
+    return true;
+}
+
 // NULL, or what is wrong.
 static const char *add_sample(struct reader *reader, const Pprof__Sample *message)
 {
@@ -128,6 +139,8 @@ static const char *add_sample(struct reader *reader, const Pprof__Sample *messag
 
     if (!message || message->n_value != pprof_message_profile(reader->message)->n_sample_type)
         return "it is damaged: a sample is malformed";
+    if (!has_label_strings(reader, message))
+        return "it is damaged or cut short: a label's text is missing";
 
     g_autoptr(const_labels) labels = read_labels(reader, message);
     if (reader->reading->filter && !label_filter_matches(reader->reading->filter, labels))
@@ -210,7 +223,12 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
         return false;
     if (!reading->is_base)
         profile_widen(*profile, whole->time_nanos, whole->duration_nanos);
+    if (profile_type_is_periodic(columns.type) &&
+        MAX(whole->period, 1) != profile_header(*profile)->period)
+        profile_add_comment(*profile, "the files were sampled at different rates: go by their "
+                                      "times, not by counts of samples");
     for (size_t i = 0; i < whole->n_comment; i++)
-        profile_add_comment(*profile, "%s", pprof_message_text(message, whole->comment[i]));
+        profile_add_comment(*profile, "%s%s", reading->is_base ? "base: " : "",
+                            pprof_message_text(message, whole->comment[i]));
     return true;
 }

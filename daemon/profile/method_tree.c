@@ -16,29 +16,42 @@ void amounts_add(struct amounts *amounts, const struct amounts *more)
     amounts->base += more->base;
 }
 
-static const char *base_name(const char *path)
+// The end of its path, which stays the same from release to release. A name without a class, like
+// `<top (required)>`, needs a directory to say which `base.rb` it is in.
+static const char *telling_path(const struct function *function)
 {
-    const char *slash = strrchr(path, '/');
+    const char *last = strrchr(function->file, '/');
 
-    return slash ? slash + 1 : path;
+    if (!last || strpbrk(function->name, "#."))
+        return last ? last + 1 : function->file;
+
+    const char *before = memrchr(function->file, '/', (size_t)(last - function->file));
+    return before ? before + 1 : function->file;
 }
 
-static guint method_hash(const void *function)
+static guint method_hash(const void *key)
 {
-    return g_str_hash(((const struct function *)function)->name);
+    const struct function *function = key;
+
+    return g_str_hash(function->name) ^ g_str_hash(telling_path(function));
 }
 
-// `<top (required)>` and its like say nothing of which `base.rb` they are in.
+static gboolean method_equal_on_any_line(const void *left, const void *right)
+{
+    const struct function *a = left;
+    const struct function *b = right;
+
+    return g_str_equal(a->name, b->name) && g_str_equal(telling_path(a), telling_path(b));
+}
+
+// Only their lines tell the blocks of one method apart.
 static gboolean method_equal(const void *left, const void *right)
 {
     const struct function *a = left;
     const struct function *b = right;
 
-    if (!g_str_equal(a->name, b->name))
-        return false;
-    return strstr(a->name, "<top (required)>")
-               ? g_str_equal(a->file, b->file)
-               : g_str_equal(base_name(a->file), base_name(b->file));
+    return method_equal_on_any_line(a, b) &&
+           (a->first_line == b->first_line || !g_str_has_prefix(a->name, "block "));
 }
 
 const struct function **methods_of_stacks(const struct profile *profile)
@@ -46,7 +59,9 @@ const struct function **methods_of_stacks(const struct profile *profile)
     const struct stack_node *stacks = stack_tree_nodes(profile_stacks(profile));
     const uint32_t size = stack_tree_size(profile_stacks(profile));
     const struct function **methods = g_new0(const struct function *, size);
-    g_autoptr(GHashTable) distinct = g_hash_table_new(method_hash, method_equal);
+    // Lines move between the two sides of a comparison.
+    g_autoptr(GHashTable) distinct = g_hash_table_new(
+        method_hash, profile_is_comparison(profile) ? method_equal_on_any_line : method_equal);
     g_autoptr(GHashTable) by_function = g_hash_table_new(NULL, NULL);
 
     for (uint32_t id = 1; id < size; id++) {

@@ -67,7 +67,8 @@ const struct profile_type *profile_type_of_values(const struct value_type *count
     struct profile_type wanted = {.kind = PROFILE_FOREIGN,
                                   .count = lasting(count),
                                   .weight = lasting(weight),
-                                  .event = "sample"};
+                                  .event = g_str_has_suffix(count->name, "_objects") ? "object"
+                                                                                     : "sample"};
     for (const GSList *link = foreign; link; link = link->next) {
         const struct profile_type *type = link->data;
         if (same_values(&wanted.count, &type->count) && same_values(&wanted.weight, &type->weight))
@@ -92,8 +93,11 @@ char *profile_type_amount(const struct profile_type *type, int64_t weight)
 {
     const double size = fabs((double)weight);
 
-    if (g_str_equal(profile_type_measure(type)->unit, "bytes") && size >= 1024) {
+    if (g_str_equal(profile_type_measure(type)->unit, "bytes") && weight != 0) {
         const bool is_large = size >= 0x1p20;
+
+        if (size < 0x1p10)
+            return g_strdup_printf("%" PRId64 " B", weight);
         return g_strdup_printf("%.1f %s", (double)weight / (is_large ? 0x1p20 : 0x1p10),
                                is_large ? "MiB" : "KiB");
     }
