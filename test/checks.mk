@@ -4,6 +4,7 @@ RUBY         ?= ruby
 RUBIES       ?= 2.7 3.1 3.2 3.3 3.4 4.0
 CACHE        ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rbloupe
 RUBIES_DIR   ?= $(CACHE)/rubies
+SPEEDSCOPE   ?= $(CACHE)/speedscope
 BUILDS       ?= stripped-3.2 stripped-3.3 stripped-3.4 stripped-4.0 debian-11 debian-13 musl musl-stripped \
                 embed-linked embed-dlopen embed-thread embed-static newer-fits newer-differs
 CLANG_FORMAT ?= clang-format
@@ -35,7 +36,7 @@ define install_and_build
 endef
 
 .PHONY: demo test test-unit test-rubies test-builds test-oldest-kernel test-sanitizers unit-tests bench \
-        lint format format-check tidy $(TIDY_HOST) $(TIDY_BPF)
+        speedscope lint format format-check tidy $(TIDY_HOST) $(TIDY_BPF)
 
 demo:
 	$(call install_and_build,demo,all)
@@ -43,7 +44,10 @@ demo:
 
 test: test-unit
 	$(call install_and_build,demo test,all)
-	$(TEST_ENV) $(RUBY) test/e2e/run.rb $(E2E)
+	$(TEST_ENV) SPEEDSCOPE=$(abspath $(SPEEDSCOPE)) $(RUBY) test/e2e/run.rb $(E2E)
+
+speedscope:
+	@scripts/install-speedscope $(SPEEDSCOPE)
 
 test-unit:
 	$(call install_and_build,unit,unit-tests)

@@ -21,6 +21,8 @@ class Terminal
   end
 
   def type(keys) = @master.write(keys)
+  def resize(rows, columns) = @master.winsize = [rows, columns]
+  def echo? = @master.echo?
 
   # All that has been written so far, control characters included.
   def text
