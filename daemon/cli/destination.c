@@ -2,11 +2,11 @@
 
 #include "error.h"
 
-char *destination_help(const char *summary)
+char *destination_format_help(void)
 {
     g_autofree char *names = format_list_names();
 
-    return g_strdup_printf("%s\n\nFormats: %s.", summary, names);
+    return g_strdup_printf("One of %s (default: by the file's extension)", names);
 }
 
 bool destination_format(const struct destination_flags *flags, const struct format *fallback,

@@ -11,11 +11,10 @@ typedef struct destination_flags {
     gboolean by_thread;
 } destination_flags_t;
 
-#define DESTINATION_FORMAT_HELP    "One of the formats below (default: by the file's extension)"
 #define DESTINATION_BY_THREAD_HELP "In a summary, give each thread a table of its own"
 
-// A new string: `summary`, then a paragraph that lists the formats.
-char *destination_help(const char *summary);
+// A new string for --format. Shell completion reads the choices from it.
+char *destination_format_help(void);
 // The format that the flags choose, or else `fallback`, which may be NULL. Fails with ERROR_USAGE.
 bool destination_format(const struct destination_flags *flags, const struct format *fallback,
                         const struct format **format, GError **error);

@@ -60,10 +60,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(record_flags_t, record_flags_clear)
 
 static bool read_flags(char **arguments, struct record_flags *flags, GError **error)
 {
-    g_autofree char *summary = destination_help(
+    const char *summary =
         "Writes one profile of a running process, or of a command that it starts, and of\n"
         "their descendants. Ctrl-C writes what it has so far. With neither --format nor\n"
-        "--file, it writes a flame graph and a pprof file.");
+        "--file, it writes a flame graph and a pprof file.";
+    g_autofree char *format_help = destination_format_help();
     g_autofree char *types = profile_type_list_names();
     g_autofree char *type_help = g_strdup_printf("One of %s (default cpu)", types);
     gboolean is_always_on = FALSE;
@@ -75,8 +76,8 @@ static bool read_flags(char **arguments, struct record_flags *flags, GError **er
         {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &flags->rate, SESSION_RATE_HELP, "HZ"},
         {"file", 'f', 0, G_OPTION_ARG_FILENAME, &flags->destination.file,
          "Where to write; - is standard output (default: a new file here)", "FILE"},
-        {"format", 'o', 0, G_OPTION_ARG_FILENAME, &flags->destination.format,
-         DESTINATION_FORMAT_HELP, "FORMAT"},
+        {"format", 'o', 0, G_OPTION_ARG_FILENAME, &flags->destination.format, format_help,
+         "FORMAT"},
         {"by-thread", 0, 0, G_OPTION_ARG_NONE, &flags->destination.by_thread,
          DESTINATION_BY_THREAD_HELP, NULL},
         {"type", 't', 0, G_OPTION_ARG_FILENAME, &flags->type, type_help, "TYPE"},

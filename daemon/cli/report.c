@@ -37,9 +37,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(report_flags_t, report_flags_clear)
 static bool read_flags(char **arguments, struct report_flags *flags, GError **error)
 {
     struct destination_flags *destination = &flags->destination;
-    g_autofree char *summary = destination_help(
+    const char *summary =
         "Merges pprof files, ours or others', and writes them in any format. With neither\n"
-        "--format nor --file, it prints a summary. It needs no privilege.");
+        "--format nor --file, it prints a summary. It needs no privilege.";
+    g_autofree char *format_help = destination_format_help();
     const GOptionEntry entries[] = {
         {"input", 'i', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->inputs,
          "A pprof file; - is standard input; more may follow", "FILE"},
@@ -51,8 +52,7 @@ static bool read_flags(char **arguments, struct report_flags *flags, GError **er
          "Fail unless the files are of this type", "TYPE"},
         {"file", 'f', 0, G_OPTION_ARG_FILENAME, &destination->file,
          "Where to write (default: standard output)", "FILE"},
-        {"format", 'o', 0, G_OPTION_ARG_FILENAME, &destination->format, DESTINATION_FORMAT_HELP,
-         "FORMAT"},
+        {"format", 'o', 0, G_OPTION_ARG_FILENAME, &destination->format, format_help, "FORMAT"},
         {"by-thread", 0, 0, G_OPTION_ARG_NONE, &destination->by_thread, DESTINATION_BY_THREAD_HELP,
          NULL},
         {"silent", 0, 0, G_OPTION_ARG_NONE, &flags->is_silent, "Show only warnings and errors",

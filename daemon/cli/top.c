@@ -124,7 +124,8 @@ int top_command(char **arguments, GError **error)
     const GOptionEntry flags[] = {
         {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &pids,
          "Only this process and its descendants; may be repeated", "PID"},
-        {"type", 't', 0, G_OPTION_ARG_FILENAME, &type, "The type of profile (default cpu)", "TYPE"},
+        {"type", 't', 0, G_OPTION_ARG_FILENAME, &type,
+         "One of cpu, wall, gc, alloc, exceptions, require (default cpu)", "TYPE"},
         {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &rate, SESSION_RATE_HELP, "HZ"},
         {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &duration, "Quit after this long", "TIME"},
         {0},
