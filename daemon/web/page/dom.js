@@ -1,0 +1,52 @@
+// Making elements. Strings become text nodes, never markup.
+
+/** @param {string} id @returns {any} */
+export const byId = (id) => document.getElementById(id);
+
+/** Spells out control characters, and those that reorder a line. @param {string} text */
+export const printable = (text) =>
+  text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) =>
+    encodeURIComponent(character).toLowerCase().replaceAll("%", "\\x"),
+  );
+
+/**
+ * @param {string} tag
+ * @param {object} properties
+ * @param {...(Node | string | false | undefined)} children
+ * @returns {any}
+ */
+export function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.filter(Boolean).map((child) => (typeof child === "string" ? printable(child) : child)));
+  return made;
+}
+
+/** @param {string} text */
+export const faint = (text) => element("span", { className: "faint" }, text);
+
+/** @param {string} colour a name in colours.css */
+export function swatch(colour) {
+  const made = element("span", { className: "swatch" });
+  made.style.background = `var(--${colour}, var(--other))`;
+  return made;
+}
+
+/** @param {string} value @param {string} text */
+export const option = (value, text) => element("option", { value }, text);
+
+/**
+ * Groups in the order of first appearance.
+ * @template T
+ * @param {Iterable<T>} items
+ * @param {(item: T) => string} keyOf
+ * @returns {Map<string, T[]>}
+ */
+export function groupBy(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(item);
+  }
+  return groups;
+}

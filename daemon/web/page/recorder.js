@@ -1,0 +1,92 @@
+// The form that says what to record, and the progress of a recording.
+import { byId, element, groupBy, option } from "./dom.js";
+import { currentState, goTo } from "./state.js";
+
+/** @typedef {import("./api.js").Process} Process */
+
+const DEFAULT_SECONDS = "10";
+const DURATIONS = { 1: "1 s", 5: "5 s", 10: "10 s", 30: "30 s", 60: "1 min", 300: "5 min" };
+const TYPES = { cpu: "CPU", wall: "Wall time", gc: "GC pauses", alloc: "Allocations", exceptions: "Exceptions", require: "Requires", calls: "Calls" };
+const TICK_MS = 100;
+
+const [target, type, seconds] = ["target", "type", "seconds"].map(byId);
+/** @type {Process[]} */
+let processes = [];
+
+/** @param {import("./state.js").State} state */
+export const subjectOf = ({ pid, service }) => (pid ? `Process ${pid}` : (service ?? "All processes"));
+
+const valueOf = ({ pid, service }) => new URLSearchParams(pid ? { pid } : service ? { service } : {}).toString();
+const chosenTarget = () => Object.fromEntries(new URLSearchParams(target.value));
+
+/** Adds the choice if it is missing: a link may name a process that has gone, or any duration. */
+function choose(select, value, text) {
+  if (![...select.options].some((choice) => choice.value === value)) select.append(option(value, text));
+  select.value = value;
+}
+
+function markUnavailableTypes() {
+  const { pid, service } = chosenTarget();
+  const matching = processes.filter((process) => (pid ? String(process.pid) === pid : !service || process.service === service));
+  for (const choice of type.options) {
+    choice.disabled = matching.length > 0 && !matching.some(({ types }) => types.includes(choice.value));
+    choice.title = choice.disabled ? (matching[0].unavailable[choice.value] ?? "") : "";
+  }
+}
+
+/** @param {Process[]} all */
+export function offerTargets(all) {
+  const chosen = chosenTarget();
+  processes = all.filter(({ status }) => status === "profiling");
+  const services = [...groupBy(processes, ({ service }) => service ?? "").keys()].filter(Boolean).sort();
+  if (document.activeElement === target && target.querySelector("optgroup")) return; // it may be open
+
+  target.replaceChildren(
+    option("", subjectOf({})),
+    element("optgroup", { label: "Services" }, ...services.map((service) => option(valueOf({ service }), service))),
+    element("optgroup", { label: "Processes" }, ...processes.map(({ pid, process }) => option(valueOf({ pid }), `${pid} ${process ?? ""}`))));
+  choose(target, valueOf(chosen), subjectOf(chosen));
+  markUnavailableTypes();
+}
+
+/** @param {import("./state.js").State} state */
+export function fillRecorder(state) {
+  choose(target, valueOf(state), subjectOf(state));
+  choose(type, state.type ?? "cpu", state.type);
+  if (state.seconds) choose(seconds, state.seconds, Number(state.seconds) ? `${state.seconds} s` : state.seconds);
+  markUnavailableTypes();
+}
+
+/** With the form's type and duration. @param {{pid?: string, service?: string}} what */
+export function record(what) {
+  const { invert, hide_gems, by, sort } = currentState();
+  goTo({ view: "profile", ...what, type: type.value, seconds: seconds.value, invert, hide_gems, by, sort });
+}
+
+/** Until the signal. @param {import("./state.js").State} state @param {AbortSignal} signal */
+export function showProgress(state, signal) {
+  const isLive = !state.id && !state.from;
+  const length = isLive ? Number(state.seconds ?? 30) : 0;
+  const start = performance.now();
+  const tick = () => {
+    const elapsed = (performance.now() - start) / 1000;
+    if (elapsed < length) byId("progress").value = elapsed / length;
+    else byId("progress").removeAttribute("value");
+    byId("time-left").textContent = elapsed < length ? `${Math.ceil(length - elapsed)} s left` : "\u00a0";
+  };
+  const timer = setInterval(tick, TICK_MS);
+
+  signal.addEventListener("abort", () => clearInterval(timer));
+  byId("waiting-for").replaceChildren(element("span", {}, isLive ? `Recording ${subjectOf(state)}: ${type.selectedOptions[0].text}` : "Loading"));
+  tick();
+}
+
+target.append(option("", subjectOf({})));
+type.append(...Object.entries(TYPES).map(([value, text]) => option(value, text)));
+seconds.append(...Object.entries(DURATIONS).map(([value, text]) => option(value, text)));
+seconds.value = DEFAULT_SECONDS;
+target.onchange = markUnavailableTypes;
+byId("recorder").onsubmit = (event) => {
+  event.preventDefault();
+  record(chosenTarget());
+};
