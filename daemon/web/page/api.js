@@ -44,5 +44,7 @@ export const getSnapshot = async (pid, signal) => (await get(urlOf("snapshot", {
  */
 export async function getProfile(query, signal) {
   const reply = await get(urlOf("profile", { ...query, ...(query.id ? {} : { keep: "1" }), format: "page" }), signal);
-  return { ...(await reply.json()), id: query.id ?? reply.headers.get("Rbloupe-Profile-Id") };
+  const id = query.id || reply.headers.get("Rbloupe-Profile-Id");
+  if (!id) throw new Error("The reply has no Rbloupe-Profile-Id header. A proxy on the way must pass it on.");
+  return { ...(await reply.json()), id };
 }

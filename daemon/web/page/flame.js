@@ -1,5 +1,5 @@
 // The flame graph: which boxes there are, and what the pointer and the keys do to them.
-import { byId, element, faint } from "./dom.js";
+import { byId, element } from "./dom.js";
 import { paint, ROW_HEIGHT } from "./flame_paint.js";
 import { currentState, goTo } from "./state.js";
 import { amount, change, percent, place } from "./words.js";
@@ -7,7 +7,12 @@ import { amount, change, percent, place } from "./words.js";
 /** @typedef {import("./tree.js").Node} Node */
 
 const NARROWEST_BOX = 0.5;
-const HELP = "Click a frame to zoom and see its lines. Keys: f graph, arrows move, Enter zooms, Esc resets, / search, i invert, g hide gems.";
+const SMALLEST_ENTRANCE = 0.1; // of the whole
+const ROWS_OF_CONTEXT = 4;
+const HELP = [
+  "Click a frame to zoom in and see its lines.",
+  "Keys: f graph, t table, arrows move, Enter zooms, Esc resets, / search, i invert, g hide gems, r record",
+];
 
 const scroller = byId("flame");
 const canvas = scroller.querySelector("canvas");
@@ -55,7 +60,8 @@ function describe(node) {
   const { stacks, root } = shown.tree;
   const { unit, isComparison } = stacks.profile;
   if (!node) {
-    byId("pointed").replaceChildren(faint(root.width ? HELP : "This profile has no samples."));
+    const lines = root.width ? HELP : ["This profile has no samples."];
+    byId("pointed").replaceChildren(...lines.map((line) => element("div", { className: "faint" }, line)));
     return;
   }
   const { name = "all", file = "", line = 0 } = stacks.methods[node.method] ?? {};
@@ -68,7 +74,17 @@ function describe(node) {
 /** @param {Node} node */
 function reveal({ depth }) {
   const top = depth * ROW_HEIGHT - scroller.scrollTop;
-  if (top < 0 || top + ROW_HEIGHT > scroller.clientHeight) scroller.scrollTop += top - scroller.clientHeight / 3;
+  if (top < 0 || top + ROW_HEIGHT > scroller.clientHeight) scroller.scrollTop = Math.max(0, depth - ROWS_OF_CONTEXT) * ROW_HEIGHT;
+}
+
+/** Of equals, the one nearest the root. @param {(method: number) => boolean} passes */
+const widestBox = (passes) => rows.flat().filter(({ node }) => passes(node.method)).sort((a, b) => b.width - a.width)[0];
+
+/** Where to start: in a web app, screens of middleware lie above the app's own code. */
+function entrance() {
+  const { stacks, root, isInverted } = shown.tree;
+  const widest = widestBox((method) => stacks.methods[method]?.origin === "app");
+  return !isInverted && widest?.node.width > root.width * SMALLEST_ENTRANCE ? widest.node : root;
 }
 
 /** @param {MouseEvent} event */
@@ -97,7 +113,7 @@ function onKey(event) {
   event.preventDefault();
   if (event.key === "Enter") zoomTo(cursor);
   cursor = moves[event.key] ?? cursor;
-  reveal(cursor);
+  scroller.scrollTop = Math.min(cursor.depth * ROW_HEIGHT, Math.max(scroller.scrollTop, (cursor.depth + 1) * ROW_HEIGHT - scroller.clientHeight));
   describe(cursor);
   repaint();
 }
@@ -108,11 +124,11 @@ export function showFlame(next) {
   shown = next;
   if (next.zoomed !== before?.zoomed) {
     layOut();
-    reveal((cursor = next.zoomed));
-    describe(cursor.parent ? cursor : undefined);
+    reveal((cursor = next.zoomed.parent ? next.zoomed : entrance()));
+    describe(next.zoomed.parent ? cursor : undefined);
   }
   if (next.method >= 0 && next.method !== before?.method && next.method !== next.zoomed.method) {
-    const [widest] = rows.flat().filter(({ node }) => node.method === next.method).sort((a, b) => b.width - a.width);
+    const widest = widestBox((method) => method === next.method);
     if (widest) reveal((cursor = widest.node));
   }
   repaint();

@@ -45,11 +45,13 @@ async function show(state) {
   document.title = state.view ? `${printable(subjectOf(state))} · rbloupe` : "rbloupe";
   try {
     if (state.view === "threads") {
+      fillRecorder(state);
       showThreads(await getSnapshot(state.pid ?? "", request.signal));
       reveal("threads");
     } else if (state.view !== "profile") {
       reveal("processes");
     } else if (profile && profile.id === state.id) {
+      if (byId("profile").hidden) fillRecorder(state);
       reveal("profile");
       showProfile(profile, state, subjectOf(state));
     } else {

@@ -52,7 +52,7 @@ export function offerTargets(all) {
 /** @param {import("./state.js").State} state */
 export function fillRecorder(state) {
   choose(target, valueOf(state), subjectOf(state));
-  choose(type, state.type ?? "cpu", state.type);
+  if (state.view === "profile") choose(type, state.type ?? "cpu", state.type);
   if (state.seconds) choose(seconds, state.seconds, Number(state.seconds) ? `${state.seconds} s` : state.seconds);
   markUnavailableTypes();
 }

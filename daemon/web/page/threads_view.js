@@ -7,7 +7,7 @@ const nameOf = ({ id, name }) => (name ? `thread ${id} “${name}”` : `thread 
 
 function waitOf({ blocked_seconds, gvl_holder, lock, lock_holder }) {
   return [
-    blocked_seconds > 0 && `for ${blocked_seconds.toFixed(1)} s`,
+    blocked_seconds >= 0.1 && `for ${blocked_seconds.toFixed(1)} s`,
     gvl_holder && `for the GVL, held by ${nameOf(gvl_holder)}`,
     lock && `on a ${lock}${lock_holder ? ` held by ${nameOf(lock_holder)}` : ""}`,
   ].filter(Boolean).join(", ");

@@ -46,7 +46,7 @@ class Browser
   end
 
   def texts(selector) = run("return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector)
-  def text(selector) = await("return document.querySelector(arguments[0])?.textContent", selector)
+  def text(selector) = await("return document.querySelector(arguments[0])?.textContent || null", selector)
   def click(selector) = post("/element/#{find(selector)}/click")
   def type(selector, text) = post("/element/#{find(selector)}/value", text: text)
 
