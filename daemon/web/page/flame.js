@@ -78,7 +78,11 @@ function reveal({ depth }) {
 }
 
 /** Of equals, the one nearest the root. @param {(method: number) => boolean} passes */
-const widestBox = (passes) => rows.flat().filter(({ node }) => passes(node.method)).sort((a, b) => b.width - a.width)[0];
+function widestBox(passes) {
+  let widest;
+  for (const row of rows) for (const box of row) if (box.width > (widest?.width ?? 0) && passes(box.node.method)) widest = box;
+  return widest;
+}
 
 /** Where to start: in a web app, screens of middleware lie above the app's own code. */
 function entrance() {

@@ -6,6 +6,7 @@ export const ROW_HEIGHT = 18;
 const BASELINE = 12.5;
 const TEXT_INSET = 4;
 const FEWEST_CHARACTERS = 3;
+const WIDEST_SLIVER = 3;
 const FADED = 0.22;
 
 /** A colour's name in colours.css, and its opacity. */
@@ -20,6 +21,18 @@ function fit(name, room) {
   if (name.length <= room) return name;
   const short = name.replace(/(?:\w+::)+/, "…");
   return short.length <= room ? short : `${short.slice(0, room - 1)}…`;
+}
+
+/** A row may hold a thousand boxes too thin to tell apart; a run of them is painted as one. */
+function joinSlivers(row, looksAlike) {
+  const joined = [];
+  for (const { node, x, width } of row) {
+    const last = joined.at(-1);
+    const isSliver = width <= WIDEST_SLIVER;
+    if (isSliver && last?.isSliver && x - last.x - last.width < 0.1 && looksAlike(last.node, node)) last.width = x + width - last.x;
+    else joined.push({ node, x, width, isSliver });
+  }
+  return joined;
 }
 
 /**
@@ -46,24 +59,27 @@ export function paint(canvas, { stacks, rows, port, zoomDepth, isMatch, method, 
   pen.font = `11px ${style.getPropertyValue("--code")}`;
   pen.lineWidth = 2;
   const characterWidth = pen.measureText("m").width;
+  const isOutlined = (node) => node === cursor || (method >= 0 && node.method === method);
+  const looksAlike = (a, b) =>
+    colourOf(stacks, a)[0] === colourOf(stacks, b)[0] && isMatch?.[a.method] === isMatch?.[b.method] && !isOutlined(a) && !isOutlined(b);
 
   for (let depth = Math.max(0, Math.floor(port.top / ROW_HEIGHT)); depth < rows.length; depth++) {
     const y = Math.round(depth * ROW_HEIGHT - port.top);
     if (y > port.height) break;
-    for (const { node, x, width } of rows[depth]) {
+    for (const { node, x, width, isSliver } of joinSlivers(rows[depth], looksAlike)) {
       const [fill, opacity] = colourOf(stacks, node);
       const emphasis = isMatch ? (isMatch[node.method] ? 1 : FADED) : depth < zoomDepth ? 0.5 : 1;
       const room = Math.floor((width - 2 * TEXT_INSET) / characterWidth);
 
       pen.globalAlpha = opacity * emphasis;
       pen.fillStyle = colour(fill);
-      pen.fillRect(x, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
-      if (room >= FEWEST_CHARACTERS) {
+      pen.fillRect(x, y, isSliver ? width : width - 1, ROW_HEIGHT - 1);
+      if (!isSliver && room >= FEWEST_CHARACTERS) {
         pen.globalAlpha = Math.max(emphasis, 0.6);
         pen.fillStyle = colour("ink");
         pen.fillText(fit(stacks.methods[node.method]?.name ?? "all", room), x + TEXT_INSET, y + BASELINE, width - TEXT_INSET);
       }
-      if (node === cursor || (method >= 0 && node.method === method)) {
+      if (isOutlined(node)) {
         pen.globalAlpha = 1;
         pen.strokeStyle = colour(node === cursor ? "focus" : "ink");
         pen.strokeRect(x + 1, y + 1, Math.max(0, width - 3), ROW_HEIGHT - 3);
