@@ -8,7 +8,7 @@ BPFTOOL    ?= $(or $(shell scripts/find-bpftool),bpftool)
 PROTOC_C   ?= protoc-c
 PKG_CONFIG ?= pkg-config
 
-LIBRARIES := glib-2.0 libbpf libelf libdw zlib libprotobuf-c libmicrohttpd jansson
+LIBRARIES := glib-2.0 libbpf libelf libdw zlib libprotobuf-c libmicrohttpd libcurl jansson
 ARCH      ?= $(shell $(CC) -dumpmachine | cut -d- -f1)
 
 CFLAGS   ?= -O2 -g

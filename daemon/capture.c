@@ -74,7 +74,7 @@ bool capture_check(const struct capture *capture, GError **error)
     return check_refusal(capture, refusal, error);
 }
 
-static void add_comments(struct profile *profile, const struct outcome *outcome)
+void capture_comment_on(struct profile *profile, const struct outcome *outcome)
 {
     const struct profile_type *type = profile_header(profile)->type;
 
@@ -104,7 +104,7 @@ struct profile *capture_finish(struct capture *capture, GError **error)
 
     profile_set_window(profile, capture->from_epoch_ns, duration_ns);
     profile_start_timeline_at(profile, capture->from_ns);
-    add_comments(profile, &outcome);
+    capture_comment_on(profile, &outcome);
     if (!check_refusal(capture, outcome.refusal, error))
         g_clear_pointer(&profile, profile_free);
     outcome_clear(&outcome);

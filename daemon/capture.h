@@ -27,6 +27,8 @@ bool capture_check(const struct capture *capture, GError **error);
 // Frees `capture`, and ends the window if it is still open. The profile's comments say what was
 // estimated, lost or cut. Fails as capture_check() does.
 struct profile *capture_finish(struct capture *capture, GError **error);
+// Adds those comments.
+void capture_comment_on(struct profile *profile, const struct outcome *outcome);
 
 bool capture_has_samples(const struct capture *capture);
 // What it holds so far, as profile_type_quantity() puts it.

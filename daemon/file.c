@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "error.h"
@@ -41,4 +42,21 @@ GBytes *file_read(int directory, const char *path, size_t limit, GError **error)
     GBytes *content = file_read_fd(fd, limit, error);
     close(fd);
     return content;
+}
+
+bool file_write_all(int fd, GBytes *content)
+{
+    gsize size = 0;
+    const char *data = g_bytes_get_data(content, &size);
+
+    for (gsize done = 0; done < size;) {
+        const ssize_t written = write(fd, data + done, size - done);
+        if (written >= 0)
+            done += (gsize)written;
+        else if (errno == EAGAIN) // an inherited pipe may be non-blocking
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
 }

@@ -1,6 +1,7 @@
 // Whole files, of bounded size. An error gives only the cause, for the caller to name the file.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include <glib.h>
@@ -8,3 +9,5 @@
 // `directory` is a descriptor, or AT_FDCWD.
 GBytes *file_read(int directory, const char *path, size_t limit, GError **error);
 GBytes *file_read_fd(int fd, size_t limit, GError **error);
+// To any descriptor, even one that does not block. On failure, sets errno.
+bool file_write_all(int fd, GBytes *content);

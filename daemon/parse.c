@@ -11,7 +11,9 @@
 #define NS_PER_HOUR   (60 * NS_PER_MINUTE)
 #define NS_PER_DAY    (24 * NS_PER_HOUR)
 // Far from overflow, even when added to a clock.
-#define MAX_DURATION_NS (3650 * NS_PER_DAY)
+#define MAX_DURATION_NS  (3650 * NS_PER_DAY)
+#define MAX_UNIX_SECONDS 9e9 // in nanoseconds it still fits
+#define MAX_SIZE         1e18
 
 static const struct unit {
     const char *names[6]; // NULL-terminated
@@ -91,6 +93,84 @@ bool parse_duration(const char *text, int64_t *duration_ns, GError **error)
         return false;
     }
     *duration_ns = llround(total_ns);
+    return true;
+}
+
+// A `+` in a URL arrives as a space, and RFC 3339 allows one for the `T`. Without a zone, it is
+// UTC.
+static bool scan_date(const char *text, double *seconds)
+{
+    g_autofree char *date = g_strstrip(g_ascii_strup(text, -1));
+    g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
+    const size_t day_size = strlen("2026-12-25");
+
+    if (strlen(date) > day_size && date[day_size] == ' ')
+        date[day_size] = 'T';
+    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(g_strdelimit(date, " ", '+'), utc);
+    if (time)
+        *seconds = (double)g_date_time_to_unix(time) + g_date_time_get_microsecond(time) / 1e6;
+    return time != NULL;
+}
+
+static bool scan_time(const char *text, double now_seconds, double *seconds)
+{
+    const char *cursor = text;
+    double ago_ns = 0;
+
+    if (g_ascii_strncasecmp(text, "now", strlen("now")) == 0)
+        cursor += strlen("now");
+    if ((cursor > text && !*cursor) || (*cursor == '-' && scan_duration(cursor + 1, &ago_ns))) {
+        *seconds = now_seconds - ago_ns / NS_PER_SECOND;
+        return true;
+    }
+    return (cursor == text && scan_number(&cursor, seconds) && !*cursor) ||
+           scan_date(text, seconds);
+}
+
+bool parse_time(const char *text, int64_t now_ms, int64_t *time_ms, GError **error)
+{
+    double seconds = 0;
+
+    if (!scan_time(text, (double)now_ms / 1000, &seconds))
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "'%s' is not a time; write it like 2026-12-25T03:12:00Z, 1798168320 or -15m",
+                    text);
+    else if (seconds > MAX_UNIX_SECONDS)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "'%s' is too far ahead; a number is Unix seconds, not milliseconds", text);
+    else {
+        *time_ms = llround(MAX(seconds, 0) * 1000);
+        return true;
+    }
+    return false;
+}
+
+// 0 if it is no unit.
+static double unit_bytes(const char *unit)
+{
+    static const char prefixes[] = "kmgt";
+    g_autofree char *name = g_strchomp(g_ascii_strdown(unit, -1));
+    const char *prefix = *name ? strchr(prefixes, *name) : NULL;
+
+    if (!prefix)
+        return !*name || g_str_equal(name, "b");
+    if (g_str_equal(name + 1, "b"))
+        return pow(1000, (double)(prefix - prefixes + 1));
+    return g_str_has_prefix("ib", name + 1) ? pow(1024, (double)(prefix - prefixes + 1)) : 0;
+}
+
+bool parse_size(const char *text, int64_t *bytes, GError **error)
+{
+    const char *cursor = text + strspn(text, " ");
+    double number = 0;
+
+    if (!scan_number(&cursor, &number) || unit_bytes(cursor) == 0 ||
+        number * unit_bytes(cursor) > MAX_SIZE) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "'%s' is not a size; write it like 500MiB or 2GB", text);
+        return false;
+    }
+    *bytes = llround(number * unit_bytes(cursor));
     return true;
 }
 

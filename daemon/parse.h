@@ -9,6 +9,10 @@
 
 // `30`, `1.5`, `30s`, `500ms`, `2m`, `1h30m`, `2 minutes`: a bare number is seconds. Never zero.
 bool parse_duration(const char *text, int64_t *duration_ns, GError **error);
+// RFC 3339, Unix seconds, `-15m` or `now`. `*time_ms` is since the epoch, like `now_ms`.
+bool parse_time(const char *text, int64_t now_ms, int64_t *time_ms, GError **error);
+// `1GiB`, `500MB`, `2g`, `65536`: a lone letter is a power of 1,024.
+bool parse_size(const char *text, int64_t *bytes, GError **error);
 bool parse_pid(const char *text, pid_t *pid, GError **error);
 // `2%`, `2`, `0.5%`: above 0 and at most 100. `*share` becomes a fraction of 1.
 bool parse_percentage(const char *text, double *share, GError **error);

@@ -1,13 +1,34 @@
 #include "cli/always.h"
 
+#include "error.h"
 #include "log.h"
+#include "parse.h"
+
+#define DEFAULT_RETENTION "7d"
+#define DEFAULT_MAX_DISK  "1GiB"
+#define MIN_DISK          16384
 
 struct always {
-    struct sampler *sampler;
-    struct subscription *subscriptions[PROFILE_TYPE_COUNT];
+    bool kinds[PROFILE_TYPE_COUNT];
+    struct store_options store_options; // with no path, there is no history
+    bool path_was_given;
+    struct history history;
+    struct pusher *pusher;
 };
 
-static bool add_types(const char *list, struct always_types *types, GError **error)
+void always_flags_clear(struct always_flags *flags)
+{
+    char *const texts[] = {flags->directory,  flags->retention,       flags->max_disk,
+                           flags->push.url,   flags->push.token_path, flags->push.basic_path,
+                           flags->push.tenant};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        g_free(texts[i]);
+    g_strfreev(flags->types);
+    g_strfreev(flags->labels);
+}
+
+static bool add_types(struct always *always, const char *list, GError **error)
 {
     g_auto(GStrv) names = g_strsplit_set(list, ", ", -1);
     bool has_name = false;
@@ -19,55 +40,136 @@ static bool add_types(const char *list, struct always_types *types, GError **err
         const struct profile_type *type = profile_type_find(*name, error);
         if (!type)
             return false;
-        types->has[type->kind] = true;
+        always->kinds[type->kind] = true;
         has_name = true;
     }
     // An empty list fails as an unknown type does, with the choices.
     return has_name || profile_type_find(list, error);
 }
 
-bool always_parse(char *const *lists, struct always_types *types, GError **error)
+static bool read_types(struct always *always, char *const *lists, bool allows_calls, GError **error)
 {
     for (; lists && *lists; lists++) {
-        if (!add_types(*lists, types, error))
+        if (!add_types(always, *lists, error)) {
+            g_prefix_error(error, "--always: ");
             return false;
+        }
+    }
+    if (always->kinds[PROFILE_CALLS] && !allows_calls) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "--always: calls slows a program severalfold, and needs --allow-call-probes");
+        return false;
     }
     return true;
 }
 
-static void discard(G_GNUC_UNUSED const struct sample *sample, G_GNUC_UNUSED void *data)
+static bool read_history(struct always *always, const struct always_flags *flags, GError **error)
 {
+    struct store_options *options = &always->store_options;
+
+    always->path_was_given = flags->directory != NULL;
+    if (!flags->has_no_history)
+        options->path = flags->directory ? flags->directory : ALWAYS_DEFAULT_DIRECTORY;
+    if (flags->directory && !*flags->directory)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "--data-dir: the name is empty; --no-history keeps none");
+    else if (!parse_duration(flags->retention ? flags->retention : DEFAULT_RETENTION,
+                             &options->retention_ns, error))
+        g_prefix_error(error, "--retention: ");
+    else if (!parse_size(flags->max_disk ? flags->max_disk : DEFAULT_MAX_DISK, &options->max_bytes,
+                         error))
+        g_prefix_error(error, "--max-disk: ");
+    else if (options->max_bytes < MIN_DISK)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "--max-disk: '%s' is under 16KiB; write it like 500MiB", flags->max_disk);
+    else
+        return true;
+    return false;
 }
 
-struct always *always_start(struct sampler *sampler, const struct always_types *types)
+static bool read_push(struct always *always, const struct always_flags *flags, GError **error)
 {
-    struct always *always = g_new0(struct always, 1);
+    const struct courier_settings *push = &flags->push;
 
-    always->sampler = sampler;
-    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
-        if (!types->has[kind] || kind == PROFILE_CPU) // its timers run anyway
-            continue;
-
-        const struct interest interest = {
-            .kind = kind, .duration_ns = INT64_MAX, .deliver = discard};
-        int64_t from_ns = 0;
-        always->subscriptions[kind] = sampler_subscribe(sampler, &interest, &from_ns);
-
-        g_autofree char *refusal = sampler_refusal(sampler, always->subscriptions[kind]);
-        if (refusal)
-            log_line("warning: --always %s: %s", profile_types[kind].name, refusal);
+    if (push->url) {
+        always->pusher = pusher_new(push, flags->labels, error);
+        return always->pusher != NULL;
     }
-    return always;
+    if (!push->token_path && !push->basic_path && !push->tenant && !flags->labels)
+        return true;
+    g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "--label and the --push- flags need --push URL");
+    return false;
+}
+
+struct always *always_new(const struct always_flags *flags, bool allows_calls, GError **error)
+{
+    g_autoptr(always_t) always = g_new0(struct always, 1);
+
+    g_mutex_init(&always->history.reading);
+    if (!read_types(always, flags->types, allows_calls, error) ||
+        !read_history(always, flags, error) || !read_push(always, flags, error))
+        return NULL;
+    return g_steal_pointer(&always);
+}
+
+// Someone who tries `serve` beside the installed service has not asked for its directory.
+bool always_open(struct always *always, GError **error)
+{
+    g_autoptr(GError) refusal = NULL;
+
+    if (always->store_options.path)
+        always->history.store = store_open(&always->store_options, &refusal);
+    if (refusal && always->path_was_given) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_DENIED,
+                    "%s; give another --data-dir, or --no-history", refusal->message);
+        return false;
+    }
+    if (refusal)
+        log_line("warning: %s, so this one keeps no history; give it a --data-dir",
+                 refusal->message);
+    return true;
+}
+
+static void take_window(const struct window *window, void *data)
+{
+    const struct always *always = data;
+
+    if (always->history.store)
+        store_add(always->history.store, window);
+    if (always->pusher)
+        pusher_add(always->pusher, window);
+}
+
+void always_start(struct always *always, struct sampler *sampler)
+{
+    always->kinds[PROFILE_CPU] = always->history.store || always->pusher;
+    if (always->history.store)
+        store_start(always->history.store);
+    if (always->pusher)
+        pusher_start(always->pusher);
+    always->history.period_ns = sampler_period_ns(sampler);
+    always->history.windows = windows_start(sampler, always->kinds, take_window, always);
 }
 
 void always_stop(struct always *always)
 {
-    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
-        if (!always->subscriptions[kind])
-            continue;
+    g_clear_pointer(&always->history.windows, windows_stop);
+}
 
-        struct outcome outcome = sampler_unsubscribe(always->sampler, always->subscriptions[kind]);
-        outcome_clear(&outcome);
-    }
+void always_free(struct always *always)
+{
+    pusher_free(always->pusher);
+    store_close(always->history.store);
+    g_mutex_clear(&always->history.reading);
     g_free(always);
+}
+
+struct history *always_history(struct always *always)
+{
+    return always->history.store ? &always->history : NULL;
+}
+
+struct pusher *always_pusher(const struct always *always)
+{
+    return always->pusher;
 }

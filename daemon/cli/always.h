@@ -1,23 +1,39 @@
-// `serve --always`: subscriptions that keep chosen types' probes on for the daemon's life.
+// What `serve` does unasked: the types that stay on, their history, and pushing them.
 #pragma once
 
-#include <stdbool.h>
+#include "push/pusher.h"
+#include "store/history.h"
 
-#include <glib.h>
+#define ALWAYS_DEFAULT_DIRECTORY "/var/lib/rbloupe"
 
-#include "sampler/sampler.h"
+// As typed.
+typedef struct always_flags {
+    char **types;
+    gboolean has_no_history;
+    char *directory;
+    char *retention;
+    char *max_disk;
+    struct courier_settings push;
+    char **labels;
+} always_flags_t;
 
-struct always_types {
-    bool has[PROFILE_TYPE_COUNT];
-};
+void always_flags_clear(struct always_flags *flags);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(always_flags_t, always_flags_clear)
 
 struct always;
 
-// Adds the types that are named in `lists`, which may be NULL. Fails with ERROR_USAGE.
-bool always_parse(char *const *lists, struct always_types *types, GError **error);
-// Warns of a type that none of the present Rubies gives. The sampler must outlive the result.
-struct always *always_start(struct sampler *sampler, const struct always_types *types);
+// It only checks the flags, and fails with ERROR_USAGE.
+struct always *always_new(const struct always_flags *flags, bool allows_calls, GError **error);
+// Takes the history's directory. It starts no thread.
+bool always_open(struct always *always, GError **error);
+void always_start(struct always *always, struct sampler *sampler);
+// Keeps and pushes the last window. The sampler must still run.
 void always_stop(struct always *always);
+void always_free(struct always *always);
+
+// Each is NULL if it is off.
+struct history *always_history(struct always *always);
+struct pusher *always_pusher(const struct always *always);
 
 typedef struct always always_t;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(always_t, always_stop)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(always_t, always_free)

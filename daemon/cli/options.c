@@ -21,7 +21,7 @@ static void print_flag(const GOptionEntry *flag)
         printf("  -%c, ", flag->short_name);
     else
         printf("      ");
-    printf("%-24s%s\n", names, flag->description);
+    printf("%-29s%s\n", names, flag->description);
 }
 
 // GOption's own help needs a UTF-8 locale, and has no place for the variables.

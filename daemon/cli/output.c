@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -10,6 +9,7 @@
 
 #include "cli/caller.h"
 #include "error.h"
+#include "file.h"
 #include "log.h"
 
 #define NEW_FILE_MODE 0666 // less the umask
@@ -90,23 +90,6 @@ struct output *output_open(const char *path, bool is_binary, GError **error)
     return g_steal_pointer(&output);
 }
 
-bool output_write_all(int fd, GBytes *content)
-{
-    gsize size = 0;
-    const char *data = g_bytes_get_data(content, &size);
-
-    for (gsize done = 0; done < size;) {
-        const ssize_t written = write(fd, data + done, size - done);
-        if (written >= 0)
-            done += (gsize)written;
-        else if (errno == EAGAIN) // an inherited pipe may be non-blocking
-            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        else if (errno != EINTR)
-            return false;
-    }
-    return true;
-}
-
 // Some file systems have neither modes nor owners, which is no reason to lose the profile.
 static void set_mode_and_owner(int fd, const char *file)
 {
@@ -129,7 +112,7 @@ static bool replace_file(const char *file, GBytes *content)
     set_mode_and_owner(fd, file);
 
     const bool is_done =
-        output_write_all(fd, content) && fsync(fd) == 0 && rename(temporary, file) == 0;
+        file_write_all(fd, content) && fsync(fd) == 0 && rename(temporary, file) == 0;
     const int cause = errno;
     close(fd);
     if (!is_done)
@@ -141,7 +124,7 @@ static bool replace_file(const char *file, GBytes *content)
 bool output_write(struct output *output, GBytes *content, GError **error)
 {
     const bool is_written = output->file ? replace_file(output->file, content)
-                                         : output_write_all(output->stream, content);
+                                         : file_write_all(output->stream, content);
 
     const int cause = errno;
     if (!is_written)

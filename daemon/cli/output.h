@@ -14,9 +14,6 @@ struct output *output_open(const char *path, bool is_binary, GError **error);
 bool output_write(struct output *output, GBytes *content, GError **error);
 void output_free(struct output *output);
 
-// To any descriptor, even one that does not block. On failure, sets errno.
-bool output_write_all(int fd, GBytes *content);
-
 // For messages.
 const char *output_name(const struct output *output);
 

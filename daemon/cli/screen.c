@@ -6,7 +6,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "cli/output.h"
+#include "file.h"
 #include "text.h"
 
 #define ENTER       "\x1b[?1049h\x1b[?25l" // the alternate screen, without a cursor
@@ -27,7 +27,7 @@ static bool emit(const char *text)
 {
     g_autoptr(GBytes) bytes = g_bytes_new_static(text, strlen(text));
 
-    return output_write_all(STDOUT_FILENO, bytes);
+    return file_write_all(STDOUT_FILENO, bytes);
 }
 
 struct screen *screen_open(void)

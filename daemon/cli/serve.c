@@ -7,31 +7,11 @@
 #include "cli/notifier.h"
 #include "cli/options.h"
 #include "cli/session.h"
-#include "error.h"
 #include "http/listener.h"
 #include "http/server.h"
 #include "log.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:9090"
-
-struct probe_settings {
-    struct always_types always;
-    gboolean allows_calls;
-};
-
-static bool read_always(char *const *lists, struct probe_settings *probes, GError **error)
-{
-    if (!always_parse(lists, &probes->always, error)) {
-        g_prefix_error(error, "--always: ");
-        return false;
-    }
-    if (probes->always.has[PROFILE_CALLS] && !probes->allows_calls) {
-        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
-                    "--always: calls slows a program severalfold, and needs --allow-call-probes");
-        return false;
-    }
-    return true;
-}
 
 // Only a warning: the processes may yet start a Ruby.
 static void warn_of_no_ruby(const struct session *session)
@@ -49,18 +29,12 @@ static bool is_over(const struct session *session)
                                         : session_was_asked_to_stop(session);
 }
 
-static int serve(struct session *session, int listener, const struct access *access,
-                 const struct probe_settings *probes, GError **error)
+static int serve_requests(struct session *session, int listener, const struct access *access,
+                          const struct http_sources *sources, struct notifier *notifier,
+                          GError **error)
 {
-    g_autoptr(notifier_t) notifier = notifier_new();
+    g_autoptr(http_server_t) server = http_server_start(listener, access, sources, error);
 
-    if (!session_start(session, error))
-        return EXIT_FAILURE;
-
-    G_GNUC_UNUSED g_autoptr(always_t) always =
-        always_start(session_sampler(session), &probes->always);
-    g_autoptr(http_server_t) server =
-        http_server_start(listener, access, session_sampler(session), probes->allows_calls, error);
     if (!server)
         return EXIT_FAILURE;
 
@@ -77,14 +51,30 @@ static int serve(struct session *session, int listener, const struct access *acc
     return session_wait_for_command(session);
 }
 
+static int serve(struct session *session, int listener, const struct access *access,
+                 struct always *always, bool allows_calls, GError **error)
+{
+    g_autoptr(notifier_t) notifier = notifier_new();
+
+    if (!session_start(session, error) || !always_open(always, error))
+        return EXIT_FAILURE;
+    always_start(always, session_sampler(session));
+
+    const struct http_sources sources = {session_sampler(session), always_history(always),
+                                         always_pusher(always), allows_calls};
+    const int status = serve_requests(session, listener, access, &sources, notifier, error);
+    always_stop(always);
+    return status;
+}
+
 int serve_command(char **arguments, GError **error)
 {
     g_autofree char *address_text = NULL;
     g_auto(GStrv) pids = NULL;
     g_autofree char *rate = NULL;
     g_autofree char *max_overhead = NULL;
-    g_auto(GStrv) always = NULL;
-    struct probe_settings probes = {0};
+    g_auto(always_flags_t) kept = {0};
+    gboolean allows_calls = FALSE;
     g_auto(access_settings_t) settings = {0};
     char **command = NULL;
     const GOptionEntry flags[] = {
@@ -105,10 +95,26 @@ int serve_command(char **arguments, GError **error)
         {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &rate, SESSION_RATE_HELP, "HZ"},
         {"max-overhead", 0, 0, G_OPTION_ARG_FILENAME, &max_overhead, SESSION_OVERHEAD_HELP,
          "PERCENT"},
-        {"always", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &always,
+        {"always", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &kept.types,
          "Keep these types on, like wall,gc,exceptions; may be repeated", "TYPES"},
-        {"allow-call-probes", 0, 0, G_OPTION_ARG_NONE, &probes.allows_calls,
+        {"allow-call-probes", 0, 0, G_OPTION_ARG_NONE, &allows_calls,
          "Offer type=calls, which slows a program severalfold and can crash Ruby 3.0 to 3.2", NULL},
+        {"data-dir", 0, 0, G_OPTION_ARG_FILENAME, &kept.directory,
+         "Where history is kept (default " ALWAYS_DEFAULT_DIRECTORY ")", "DIR"},
+        {"retention", 0, 0, G_OPTION_ARG_FILENAME, &kept.retention, "For how long (default 7d)",
+         "TIME"},
+        {"max-disk", 0, 0, G_OPTION_ARG_FILENAME, &kept.max_disk,
+         "In how much space; the oldest goes first (default 1GiB)", "SIZE"},
+        {"no-history", 0, 0, G_OPTION_ARG_NONE, &kept.has_no_history, "Keep none", NULL},
+        {"push", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.url,
+         "Send each service's profiles to this Pyroscope", "URL"},
+        {"push-token-file", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.token_path,
+         "With this file's bearer token", "FILE"},
+        {"push-basic-auth-file", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.basic_path,
+         "Or with its USER:PASSWORD", "FILE"},
+        {"push-tenant", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.tenant, "As this tenant", "NAME"},
+        {"label", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &kept.labels,
+         "Add this label to what is pushed; may be repeated", "KEY=VALUE"},
         {0},
     };
     const struct syntax syntax = {
@@ -127,7 +133,9 @@ int serve_command(char **arguments, GError **error)
         g_prefix_error(error, "--listen: ");
         return EXIT_USAGE;
     }
-    if (!read_always(always, &probes, error))
+
+    g_autoptr(always_t) always = always_new(&kept, allows_calls, error);
+    if (!always)
         return EXIT_USAGE;
 
     g_autoptr(access_t) access = access_new(&settings, address.host, error);
@@ -148,7 +156,7 @@ int serve_command(char **arguments, GError **error)
     if (listener < 0)
         return EXIT_FAILURE;
 
-    const int status = serve(session, listener, access, &probes, error);
+    const int status = serve(session, listener, access, always, allows_calls, error);
     close(listener);
     return status;
 }

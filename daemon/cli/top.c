@@ -5,12 +5,12 @@
 #include "capture.h"
 #include "cli/command.h"
 #include "cli/options.h"
-#include "cli/output.h"
 #include "cli/screen.h"
 #include "cli/session.h"
 #include "cli/top_view.h"
 #include "clock.h"
 #include "error.h"
+#include "file.h"
 #include "parse.h"
 
 #define KEY_INTERVAL_MS 50
@@ -38,7 +38,7 @@ static void show(struct top *top)
         g_autofree char *table = top_view_render(&top->view, PLAIN_ROWS, 0);
         g_autoptr(GBytes) text =
             g_string_free_to_bytes(g_string_append_c(g_string_new(table), '\n'));
-        top->is_over |= !output_write_all(STDOUT_FILENO, text);
+        top->is_over |= !file_write_all(STDOUT_FILENO, text);
     }
 }
 

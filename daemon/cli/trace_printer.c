@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "cli/output.h"
+#include "file.h"
 
 // The command may share our pipe, and only a write of up to PIPE_BUF stays in one piece.
 #define FLUSH_SIZE (PIPE_BUF - 512)
@@ -27,7 +27,7 @@ static void flush(struct trace_printer *printer)
 {
     g_autoptr(GBytes) content = g_bytes_new_static(printer->lines->str, printer->lines->len);
 
-    if (!printer->write_errno && !output_write_all(STDOUT_FILENO, content))
+    if (!printer->write_errno && !file_write_all(STDOUT_FILENO, content))
         printer->write_errno = errno;
     g_string_truncate(printer->lines, 0);
 }

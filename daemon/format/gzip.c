@@ -1,5 +1,7 @@
 #include "format/gzip.h"
 
+#include <string.h>
+
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -7,7 +9,12 @@
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16) // the 16 asks for gzip's header rather than zlib's
 #define MEMORY_LEVEL     8
-#define CHUNK_SIZE       16384
+#define HEADER_SIZE      10
+#define FLAGS_OFFSET     3
+#define HAS_EXTRA        4
+// An extra field is its size, then subfields: two letters, a size and the data.
+#define NOTE_OFFSET (HEADER_SIZE + 6)
+#define CHUNK_SIZE  16384
 
 struct gzip {
     z_stream stream;
@@ -104,4 +111,42 @@ GBytes *gzip_expand(GBytes *file, size_t limit, GError **error)
     return status == Z_STREAM_END && output->len <= limit
                ? g_byte_array_free_to_bytes(g_steal_pointer(&output))
                : NULL;
+}
+
+size_t gzip_expanded_size(GBytes *file)
+{
+    uint32_t size;
+
+    memcpy(&size,
+           (const uint8_t *)g_bytes_get_data(file, NULL) + g_bytes_get_size(file) - sizeof(size),
+           sizeof(size));
+    return GUINT32_FROM_LE(size);
+}
+
+GBytes *gzip_with_note(GBytes *file, GBytes *note)
+{
+    const uint8_t *data = g_bytes_get_data(file, NULL);
+    const size_t size = g_bytes_get_size(note);
+    const uint8_t field[] = {(size + 4) & 0xff, (size + 4) >> 8, 'R', 'L', size & 0xff, size >> 8};
+    GByteArray *copy = g_byte_array_append(g_byte_array_new(), data, HEADER_SIZE);
+
+    copy->data[FLAGS_OFFSET] |= HAS_EXTRA;
+    g_byte_array_append(copy, field, sizeof(field));
+    g_byte_array_append(copy, g_bytes_get_data(note, NULL), (guint)size);
+    g_byte_array_append(copy, data + HEADER_SIZE, (guint)g_bytes_get_size(file) - HEADER_SIZE);
+    return g_byte_array_free_to_bytes(copy);
+}
+
+GBytes *gzip_note(GBytes *file_start)
+{
+    gsize available = 0;
+    const uint8_t *data = g_bytes_get_data(file_start, &available);
+
+    if (available < NOTE_OFFSET || !(data[FLAGS_OFFSET] & HAS_EXTRA) ||
+        memcmp(data + HEADER_SIZE + 2, "RL", 2) != 0)
+        return NULL;
+
+    const size_t size = data[NOTE_OFFSET - 2] | (size_t)data[NOTE_OFFSET - 1] << 8;
+    return size <= available - NOTE_OFFSET ? g_bytes_new_from_bytes(file_start, NOTE_OFFSET, size)
+                                           : NULL;
 }

@@ -17,3 +17,10 @@ GBytes *gzip_finish(struct gzip *gzip);
 bool gzip_is_one(GBytes *file);
 // All its members. Errors say what is wrong with it, as in "it is cut short".
 GBytes *gzip_expand(GBytes *file, size_t limit, GError **error);
+
+// These take a file from gzip_finish().
+size_t gzip_expanded_size(GBytes *file);
+// A copy with `note`, of under 64 KB, in an extra field of its header.
+GBytes *gzip_with_note(GBytes *file, GBytes *note);
+// NULL if the start of a file has none.
+GBytes *gzip_note(GBytes *file_start);

@@ -209,8 +209,8 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
     const Pprof__Profile *whole = pprof_message_profile(message);
     const struct columns columns = choose_columns(message);
     if (!*profile)
-        *profile = profile_new(
-            &(struct profile_header){.type = columns.type, .period = MAX(whole->period, 1)});
+        *profile = profile_new(&(struct profile_header){.type = columns.type});
+    profile_adopt_period(*profile, MAX(whole->period, 1));
     if (!check_type(profile_header(*profile)->type, columns.type, error))
         return false;
 

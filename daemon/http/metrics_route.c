@@ -5,6 +5,8 @@
 
 #include "clock.h"
 #include "process/procfs.h"
+#include "push/pusher.h"
+#include "store/history.h"
 #include "text.h"
 
 #define MAX_SERIES 3 // of one family, for the daemon or for one process
@@ -25,8 +27,10 @@ struct usage {
     int64_t resident_bytes;
 };
 
-#define TOTAL(field) offsetof(struct sampler_totals, field)
-#define VITAL(field) offsetof(struct ruby_vitals, field)
+#define TOTAL(field)  offsetof(struct sampler_totals, field)
+#define STORED(field) offsetof(struct store_totals, field)
+#define PUSHED(field) offsetof(struct push_totals, field)
+#define VITAL(field)  offsetof(struct ruby_vitals, field)
 
 // clang-format off
 static const struct family sample_families[] = {
@@ -40,6 +44,26 @@ static const struct family sample_families[] = {
      {{"reason=\"unreadable\"", TOTAL(unnamed_unreadable)},
       {"reason=\"torn\"", TOTAL(unnamed_torn)},
       {"reason=\"code_gone\"", TOTAL(unnamed_code_gone)}}},
+};
+
+static const struct family history_families[] = {
+    {"rbloupe_history_bytes", "gauge", "Disk that the history takes.", {{"", STORED(bytes)}}},
+    {"rbloupe_history_faults_total", "counter", "Faults that the history went on after.",
+     {{"reason=\"write_failed\"", STORED(failed_writes)},
+      {"reason=\"damaged_file\"", STORED(damaged_files)},
+      {"reason=\"clock_step\"", STORED(clock_steps)}}},
+};
+
+static const struct family push_families[] = {
+    {"rbloupe_push_sent_total", "counter", "Profiles that the server took.", {{"", PUSHED(sent)}}},
+    {"rbloupe_push_retries_total", "counter", "Attempts that failed, to be made again.",
+     {{"", PUSHED(retries)}}},
+    {"rbloupe_push_dropped_total", "counter", "Profiles that will never be pushed.",
+     {{"reason=\"rejected\"", PUSHED(dropped_rejected)},
+      {"reason=\"backlog_full\"", PUSHED(dropped_backlog_full)},
+      {"reason=\"too_old\"", PUSHED(dropped_too_old)}}},
+    {"rbloupe_push_backlog_bytes", "gauge", "Profiles that wait to be pushed.",
+     {{"", PUSHED(backlog_bytes)}}},
 };
 
 static const struct family usage_families[] = {
@@ -147,6 +171,18 @@ static void append_rubies(GString *body, const GPtrArray *reports)
     }
 }
 
+static void append_keeping(GString *body, const struct http_context *context)
+{
+    if (context->history) {
+        const struct store_totals totals = store_totals(context->history->store);
+        append_families(body, history_families, G_N_ELEMENTS(history_families), &totals);
+    }
+    if (context->pusher) {
+        const struct push_totals totals = pusher_totals(context->pusher);
+        append_families(body, push_families, G_N_ELEMENTS(push_families), &totals);
+    }
+}
+
 struct reply metrics_route(const struct request *request)
 {
     g_autoptr(GPtrArray) reports = sampler_list_processes(request->context->sampler);
@@ -159,6 +195,7 @@ struct reply metrics_route(const struct request *request)
 
     append_families(body, sample_families, G_N_ELEMENTS(sample_families), &totals);
     append_families(body, usage_families, G_N_ELEMENTS(usage_families), &usage);
+    append_keeping(body, request->context);
     append_statuses(body, reports);
     append_rubies(body, reports);
     return (struct reply){

@@ -19,6 +19,11 @@ static bool read_seconds(struct profile_query *query, const struct parameter *gi
     return true;
 }
 
+static bool read_past(struct profile_query *query, const struct parameter *given, GError **error)
+{
+    return past_query_read(&query->past, given, error);
+}
+
 static bool read_type(struct profile_query *query, const struct parameter *given, GError **error)
 {
     query->type = profile_type_find(given->value, error);
@@ -80,6 +85,11 @@ static const struct reader {
     bool suits_kept; // it may go with `id`
 } readers[] = {
     {.name = "seconds", .read = read_seconds},
+    {.name = "last", .read = read_past},
+    {.name = "from", .read = read_past},
+    {.name = "to", .read = read_past},
+    {.name = "base_from", .read = read_past},
+    {.name = "base_to", .read = read_past},
     {.name = "type", .read = read_type},
     {.name = "format", .read = read_format, .suits_kept = true},
     {.name = "by_thread", .read = read_by_thread, .suits_kept = true},
@@ -137,7 +147,7 @@ struct profile_query *profile_query_parse(const struct parameter *parameters, si
     const char *earlier[G_N_ELEMENTS(readers)] = {NULL};
 
     *query = (struct profile_query){
-        .duration_ns = DEFAULT_SECONDS * NS_PER_SECOND,
+        .past = past_query_new(),
         .type = &profile_types[PROFILE_CPU],
         .format = format_default(),
         .filter = label_filter_new(),
@@ -164,6 +174,15 @@ struct profile_query *profile_query_parse(const struct parameter *parameters, si
     }
     if (query->id && !check_suits_kept(earlier, error))
         return NULL;
+    if (!past_query_finish(&query->past, error))
+        return NULL;
+    if (query->duration_ns && past_has_range(&query->past)) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "seconds is for the future, and last and from for the past; give one of them");
+        return NULL;
+    }
+    if (!query->duration_ns)
+        query->duration_ns = DEFAULT_SECONDS * NS_PER_SECOND;
     return g_steal_pointer(&query);
 }
 

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "format/format.h"
-#include "http/request.h"
+#include "http/past.h"
 #include "profile/label_filter.h"
 
 struct profile_query {
     int64_t duration_ns;
+    struct past_query past;
     const struct profile_type *type;
     const struct format *format;
     bool by_thread;

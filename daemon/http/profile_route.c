@@ -1,5 +1,6 @@
 #include "http/profile_route.h"
 
+#include <malloc.h>
 #include <poll.h>
 
 #include "capture.h"
@@ -47,6 +48,10 @@ static struct reply reply_encoded(const struct profile_query *query, enum audien
 static struct reply reply_finished(const struct request *request, const struct profile_query *query,
                                    enum audience audience, struct profile *profile)
 {
+    if (past_has_base(&query->past))
+        past_add_base(request->context->history,
+                      &(struct history_query){query->type, query->filter, query->past.base},
+                      profile);
     if (audience == AUDIENCE_SCRAPER)
         profile_drop_labels(profile, labels_hidden_from_scrapers);
 
@@ -70,6 +75,20 @@ static struct reply reply_kept(const struct request *request, const struct profi
                           "no profile has the id '%s'; only the last few are kept, until a restart",
                           query->id);
     return reply_encoded(query, audience, shelved_profile(kept));
+}
+
+static struct reply recall_profile(const struct request *request, const struct profile_query *query,
+                                   enum audience audience)
+{
+    char *range = NULL;
+    struct profile *profile =
+        past_read(request->context->history,
+                  &(struct history_query){query->type, query->filter, query->past.range}, &range);
+    struct reply reply = reply_finished(request, query, audience, profile);
+
+    reply.range = range;
+    malloc_trim(0);
+    return reply;
 }
 
 static struct reply take_profile(const struct request *request, const struct profile_query *query,
@@ -115,14 +134,18 @@ static struct reply answer(const struct request *request, enum audience audience
         return reply_text(HTTP_BAD_REQUEST, "%s", error->message);
     if (query->id)
         return reply_kept(request, query, audience);
-    if (!availability_check_pids(context, (const pid_t *)query->pids->data, query->pids->len,
-                                 &error))
+
+    const bool is_live = !past_has_range(&query->past);
+    if ((!is_live || past_has_base(&query->past)) && !past_check(context, query->type, &error))
+        return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
+    if (is_live && !availability_check_pids(context, (const pid_t *)query->pids->data,
+                                            query->pids->len, &error))
         return reply_text(HTTP_NOT_FOUND, "%s", error->message);
-    if (!availability_check(context, query->type, query->filter, &error))
+    if (is_live && !availability_check(context, query->type, query->filter, &error))
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
 
     if (atomic_fetch_add(&context->running_profiles, 1) < HTTP_MAX_RUNNING_PROFILES)
-        reply = take_profile(request, query, audience);
+        reply = (is_live ? take_profile : recall_profile)(request, query, audience);
     else
         reply =
             reply_text(HTTP_TOO_MANY_REQUESTS,

@@ -9,9 +9,14 @@
 #include "http/shelf.h"
 #include "sampler/sampler.h"
 
+struct history;
+struct pusher;
+
 // What all requests share.
 struct http_context {
     struct sampler *sampler;
+    struct history *history; // NULL if none is kept
+    struct pusher *pusher;   // likewise
     struct shelf *shelf;
     int shutdown_fd; // becomes readable when the server stops
     bool allows_call_probes;
@@ -51,6 +56,7 @@ struct reply {
     const char *extension; // for the name that a browser saves it under; NULL to show it instead
     GPtrArray *comments;   // owned; lines that the body has no place for. May be NULL
     char *profile_id;      // owned; under which the profile was kept. May be NULL
+    char *range;           // owned; of the past, that it covers. May be NULL
 };
 
 // One line of plain text. The arguments may hold untrusted text.

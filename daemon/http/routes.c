@@ -5,6 +5,7 @@
 #include "http/processes_route.h"
 #include "http/profile_route.h"
 #include "http/snapshot_route.h"
+#include "http/timeline_route.h"
 
 static struct reply health_route(G_GNUC_UNUSED const struct request *request)
 {
@@ -19,6 +20,7 @@ static const struct route {
     {"/profile", profile_route, true},
     {"/debug/pprof/profile", profile_route_for_scrapers, true},
     {"/processes", processes_route, false},
+    {"/timeline", timeline_route, true},
     {"/snapshot", snapshot_route, true},
     {"/metrics", metrics_route, false},
     {"/healthz", health_route, false},

@@ -93,6 +93,8 @@ static void add_headers(struct MHD_Response *response, const struct reply *reply
         MHD_add_response_header(response, "WWW-Authenticate", "Basic realm=\"rbloupe\"");
         MHD_add_response_header(response, "WWW-Authenticate", "Bearer realm=\"rbloupe\"");
     }
+    if (reply->range)
+        MHD_add_response_header(response, "Rbloupe-Range", reply->range);
     if (reply->extension) {
         g_autofree char *disposition =
             g_strdup_printf("attachment; filename=\"profile%s\"", reply->extension);
@@ -108,6 +110,7 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct repl
 {
     G_GNUC_UNUSED g_autoptr(GPtrArray) comments = reply.comments;
     G_GNUC_UNUSED g_autofree char *profile_id = reply.profile_id;
+    G_GNUC_UNUSED g_autofree char *range = reply.range;
     gsize size = 0;
     void *body = g_bytes_unref_to_data(reply.body, &size);
     struct MHD_Response *response =
@@ -193,8 +196,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
 }
 
 struct http_server *http_server_start(int listener, const struct access *access,
-                                      struct sampler *sampler, bool allows_call_probes,
-                                      GError **error)
+                                      const struct http_sources *sources, GError **error)
 {
     g_autoptr(http_server_t) server = g_new0(struct http_server, 1);
 
@@ -202,9 +204,11 @@ struct http_server *http_server_start(int listener, const struct access *access,
     g_cond_init(&server->request_ended);
     server->access = access;
     server->seats = seats_new(access);
-    server->context.sampler = sampler;
+    server->context.sampler = sources->sampler;
+    server->context.history = sources->history;
+    server->context.pusher = sources->pusher;
     server->context.shelf = shelf_new();
-    server->context.allows_call_probes = allows_call_probes;
+    server->context.allows_call_probes = sources->allows_call_probes;
     server->context.shutdown_fd = eventfd(0, EFD_CLOEXEC);
     if (server->context.shutdown_fd >= 0)
         server->daemon = start_daemon(server, listener);

@@ -10,10 +10,16 @@
 
 struct http_server;
 
-// Serves on a duplicate of `listener`. `access` and the sampler must outlive the server.
+struct http_sources {
+    struct sampler *sampler;
+    struct history *history; // these two may be NULL
+    struct pusher *pusher;
+    bool allows_call_probes;
+};
+
+// Serves on a duplicate of `listener`. `access` and the sources must outlive the server.
 struct http_server *http_server_start(int listener, const struct access *access,
-                                      struct sampler *sampler, bool allows_call_probes,
-                                      GError **error);
+                                      const struct http_sources *sources, GError **error);
 // Profiles under way are cut short and sent. NULL-safe.
 void http_server_stop(struct http_server *server);
 

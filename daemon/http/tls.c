@@ -6,7 +6,7 @@
 #include <microhttpd.h>
 
 #include "error.h"
-#include "http/text_file.h"
+#include "text_file.h"
 
 static char *read_pem(const char *flag, const char *path, const char *kind, GError **error)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "error.h"
-#include "http/text_file.h"
+#include "text_file.h"
 
 // In Base64 it must still fit in a request's headers.
 #define MAX_LENGTH 4096

@@ -121,7 +121,7 @@ void profile_free(struct profile *profile)
     stack_tree_free(profile->stacks);
     rows_clear(&profile->rows);
     g_ptr_array_unref(profile->comments);
-    g_clear_pointer(&profile->timeline, g_array_unref);
+    profile_drop_timeline(profile);
     frame_unref(profile->truncated);
     labels_unref(profile->no_labels);
     g_free(profile);
@@ -186,7 +186,7 @@ static void add_event(struct profile *profile, const struct sample *sample,
         g_array_append_val(profile->timeline, event);
         return;
     }
-    g_clear_pointer(&profile->timeline, g_array_unref);
+    profile_drop_timeline(profile);
     profile_add_comment(profile, "there are too many samples to keep their order in time");
 }
 
@@ -257,6 +257,17 @@ void profile_keep_timeline(struct profile *profile)
     profile->timeline = g_array_new(FALSE, FALSE, sizeof(struct profile_event));
 }
 
+void profile_drop_timeline(struct profile *profile)
+{
+    g_clear_pointer(&profile->timeline, g_array_unref);
+}
+
+void profile_adopt_period(struct profile *profile, int64_t period)
+{
+    if (profile->header.period == 0)
+        profile->header.period = period;
+}
+
 void profile_start_timeline_at(struct profile *profile, int64_t time_ns)
 {
     for (guint i = 0; profile->timeline && i < profile->timeline->len; i++)
@@ -313,7 +324,7 @@ void profile_drop_labels(struct profile *profile, const char *const *keys)
     }
     rows_clear(&profile->rows);
     profile->rows = merged;
-    g_clear_pointer(&profile->timeline, g_array_unref);
+    profile_drop_timeline(profile);
 }
 
 const struct profile_header *profile_header(const struct profile *profile)

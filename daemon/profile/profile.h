@@ -59,6 +59,9 @@ void profile_merge(struct profile *profile, const struct profile *other,
                    const struct label_filter *filter, bool as_base);
 // Keeps each sample's time and thread too. Call it before the first.
 void profile_keep_timeline(struct profile *profile);
+void profile_drop_timeline(struct profile *profile);
+// Sets the period if it is still 0.
+void profile_adopt_period(struct profile *profile, int64_t period);
 // Once all are in: their times count from this one, on their own clock.
 void profile_start_timeline_at(struct profile *profile, int64_t time_ns);
 // Takes in a further window: the start is the earliest, and the duration the sum.

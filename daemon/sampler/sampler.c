@@ -53,6 +53,9 @@ struct request {
     struct subscription *subscription;
     int64_t deadline_ns;
     char *refusal;
+    struct outcome outcome;
+    void (*function)(void *data);
+    void *data;
     GPtrArray *reports;
     struct sampler_totals totals;
 };
@@ -356,6 +359,41 @@ struct outcome sampler_unsubscribe(struct sampler *sampler, struct subscription 
         g_clear_pointer(&outcome.refusal, g_free);
     g_free(subscription);
     return outcome;
+}
+
+static void take_outcome(void *data)
+{
+    struct request *request = data;
+    struct subscription *subscription = request->subscription;
+    const uint64_t lost = samples_lost(request->sampler);
+
+    request->outcome = (struct outcome){.lost = lost - subscription->lost_before,
+                                        .notes = subscription->outcome.notes};
+    subscription->lost_before = lost;
+    subscription->outcome.notes = g_ptr_array_new_with_free_func(g_free);
+}
+
+struct outcome sampler_take_outcome(struct sampler *sampler, struct subscription *subscription)
+{
+    struct request request = {.sampler = sampler, .subscription = subscription};
+
+    mailbox_call(sampler->mailbox, take_outcome, &request);
+    return request.outcome;
+}
+
+static void call_at_edge(void *data)
+{
+    const struct request *request = data;
+    int64_t now_ns;
+
+    catch_up_to(request->sampler, &now_ns);
+    request->function(request->data);
+}
+
+void sampler_at_edge(struct sampler *sampler, void (*function)(void *data), void *data)
+{
+    mailbox_call(sampler->mailbox, call_at_edge,
+                 &(struct request){.sampler = sampler, .function = function, .data = data});
 }
 
 static void copy_refusal(void *data)

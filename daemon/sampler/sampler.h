@@ -63,6 +63,10 @@ struct subscription *sampler_subscribe(struct sampler *sampler, const struct int
                                        int64_t *from_ns);
 // Delivers what the kernel still holds; after that `deliver` is never called again.
 struct outcome sampler_unsubscribe(struct sampler *sampler, struct subscription *subscription);
+// The notes and losses since the last call, for a subscription that goes on.
+struct outcome sampler_take_outcome(struct sampler *sampler, struct subscription *subscription);
+// Calls `function` on the sampler's thread, once every sample up to now has been delivered.
+void sampler_at_edge(struct sampler *sampler, void (*function)(void *data), void *data);
 // What its outcome's `refusal` would be now, as a new string, or NULL.
 char *sampler_refusal(struct sampler *sampler, struct subscription *subscription);
 

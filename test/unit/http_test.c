@@ -65,6 +65,18 @@ struct outcome sampler_unsubscribe(G_GNUC_UNUSED struct sampler *sampler,
     };
 }
 
+struct outcome sampler_take_outcome(G_GNUC_UNUSED struct sampler *sampler,
+                                    G_GNUC_UNUSED struct subscription *subscription)
+{
+    return (struct outcome){.notes = g_ptr_array_new()};
+}
+
+void sampler_at_edge(G_GNUC_UNUSED struct sampler *sampler, void (*function)(void *data),
+                     void *data)
+{
+    function(data);
+}
+
 struct sampler_totals sampler_totals(G_GNUC_UNUSED struct sampler *sampler)
 {
     return (struct sampler_totals){0};
@@ -105,7 +117,8 @@ static int start_server(G_GNUC_UNUSED void **state)
 
     getsockname(listener, (struct sockaddr *)&server_address, &size);
     default_access = access_new(&(struct access_settings){0}, "", NULL);
-    server = http_server_start(listener, default_access, NULL, false, NULL);
+    server = http_server_start(listener, default_access,
+                               &(struct http_sources){.allows_call_probes = false}, NULL);
     close(listener);
     return server ? 0 : -1;
 }

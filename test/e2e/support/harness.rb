@@ -62,6 +62,7 @@ module Harness
   def serve(target, *others, rate: 1000, flags: [], prefix: [], **options)
     scope = [target, *others].flat_map { |child| ["--pid", child.pid] }
     scope += ["--rate", rate] if rate
+    flags += ["--data-dir", scratch("history-#{children.size}")] unless flags.include?("--data-dir")
     Daemon.new(start(*prefix, RBLOUPE, "serve", "--listen", "127.0.0.1:0", *scope, *flags, **options))
   end
 

@@ -1,4 +1,4 @@
-#include "http/text_file.h"
+#include "text_file.h"
 
 #include <errno.h>
 #include <stdbool.h>

@@ -1,0 +1,126 @@
+#include "http/past.h"
+
+#include "clock.h"
+#include "error.h"
+#include "parse.h"
+
+#define UNSET (-1)
+
+struct past_query past_query_new(void)
+{
+    return (struct past_query){
+        clock_read_ns(CLOCK_REALTIME) / NS_PER_MS, UNSET, {UNSET, UNSET}, {UNSET, UNSET}};
+}
+
+bool past_query_read(struct past_query *query, const struct parameter *given, GError **error)
+{
+    struct time_range *range =
+        g_str_has_prefix(given->name, "base_") ? &query->base : &query->range;
+    int64_t last_ns = 0;
+
+    if (!g_str_equal(given->name, "last"))
+        return parse_time(given->value, query->now_ms,
+                          g_str_has_suffix(given->name, "from") ? &range->from_ms : &range->to_ms,
+                          error);
+    if (!parse_duration(given->value, &last_ns, error))
+        return false;
+    query->last_ms = MAX(last_ns / NS_PER_MS, 1);
+    return true;
+}
+
+static const char *find_misuse(const struct past_query *query)
+{
+    const struct time_range *range = &query->range;
+
+    if (query->last_ms != UNSET && range->from_ms != UNSET)
+        return "give either last or from, not both";
+    if (query->last_ms == UNSET && range->from_ms == UNSET && range->to_ms != UNSET)
+        return "to needs from or last, to say where the range starts";
+    if ((query->base.from_ms == UNSET) != (query->base.to_ms == UNSET))
+        return "base_from and base_to go together";
+    if (past_has_base(query) && query->base.from_ms >= query->base.to_ms)
+        return "base_from must be before base_to";
+    if (range->from_ms > query->now_ms)
+        return "from is in the future; seconds= takes a profile from now on";
+    return range->to_ms != UNSET && range->from_ms >= range->to_ms ? "from must be before to"
+                                                                   : NULL;
+}
+
+bool past_query_finish(struct past_query *query, GError **error)
+{
+    struct time_range *range = &query->range;
+
+    if (find_misuse(query)) {
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_USAGE, find_misuse(query));
+        return false;
+    }
+    if (query->last_ms != UNSET)
+        range->from_ms =
+            MAX((range->to_ms == UNSET ? query->now_ms : range->to_ms) - query->last_ms, 0);
+    // A window may open between now and the reading.
+    if (range->from_ms != UNSET && range->to_ms == UNSET)
+        range->to_ms = query->now_ms + WINDOW_MS;
+    return true;
+}
+
+bool past_has_range(const struct past_query *query)
+{
+    return query->range.from_ms != UNSET;
+}
+
+bool past_has_base(const struct past_query *query)
+{
+    return query->base.from_ms != UNSET;
+}
+
+bool past_check(const struct http_context *context, const struct profile_type *type, GError **error)
+{
+    if (!context->history)
+        g_set_error(
+            error, RBLOUPE_ERROR, ERROR_UNSUPPORTED,
+            "this rbloupe keeps no history: it has --no-history, or another has its --data-dir");
+    else if (!history_keeps(context->history, type->kind))
+        g_set_error(error, RBLOUPE_ERROR, ERROR_UNSUPPORTED,
+                    "there is no history of type %s; start serve with --always %s", type->name,
+                    type->name);
+    else
+        return true;
+    return false;
+}
+
+static void say_what_is_covered(struct profile *profile, const char *subject,
+                                struct time_range covered)
+{
+    g_autofree char *range = time_range_format(covered);
+
+    if (covered.to_ms)
+        profile_add_comment(profile, "%s covers %s", subject, range);
+    else
+        profile_add_comment(profile, "%s covers nothing: there is no history in that range",
+                            subject);
+}
+
+struct profile *past_read(struct history *history, const struct history_query *query, char **range)
+{
+    struct time_range covered;
+    struct profile *profile = history_read(history, query, &covered);
+
+    *range = covered.to_ms ? time_range_format(covered) : NULL;
+    say_what_is_covered(profile, "this profile", covered);
+    return profile;
+}
+
+void past_add_base(struct history *history, const struct history_query *query,
+                   struct profile *profile)
+{
+    struct time_range covered;
+    g_autoptr(profile_t) base = history_read(history, query, &covered);
+    const GPtrArray *comments = profile_comments(base);
+
+    profile_drop_timeline(profile);
+    profile_merge(profile, base, NULL, true);
+    profile_mark_comparison(profile);
+    say_what_is_covered(profile, "its base", covered);
+    for (guint i = 0; i < comments->len; i++)
+        profile_add_comment(profile, "in the base: %s", (const char *)comments->pdata[i]);
+}

@@ -1,0 +1,188 @@
+#include "push/courier.h"
+
+#include <string.h>
+
+#include <curl/curl.h>
+
+#include "clock.h"
+#include "error.h"
+#include "text_file.h"
+
+#define PUSH_PATH        "/push.v1.PusherService/Push"
+#define CONNECT_SECONDS  10L
+#define TOTAL_SECONDS    30L
+#define MAX_REPLY_SIZE   300
+#define MAX_WAIT_SECONDS 300
+
+struct courier {
+    CURL *curl;
+    char *token_path;
+    char *basic_path;
+    char *tenant;
+};
+
+static bool is_header_safe(const char *text)
+{
+    for (const char *c = text; *c; c++) {
+        if (g_ascii_iscntrl(*c))
+            return false;
+    }
+    return *text != '\0';
+}
+
+// The file is read for each request, so that a secret can be replaced. Errors never quote it.
+static char *authorization(const struct courier *courier, GError **error)
+{
+    const char *path = courier->token_path ? courier->token_path : courier->basic_path;
+    g_autofree char *secret = text_file_read(path, error);
+
+    if (secret &&
+        (!is_header_safe(g_strstrip(secret)) || (courier->basic_path && !strchr(secret, ':')))) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "%s must hold one line: %s", path,
+                    courier->token_path ? "the token" : "USER:PASSWORD");
+        return NULL;
+    }
+    if (!secret || courier->token_path)
+        return secret ? g_strconcat("Authorization: Bearer ", secret, NULL) : NULL;
+
+    g_autofree char *encoded = g_base64_encode((const guchar *)secret, strlen(secret));
+    return g_strconcat("Authorization: Basic ", encoded, NULL);
+}
+
+static struct curl_slist *make_headers(const struct courier *courier, GError **error)
+{
+    const bool has_secret = courier->token_path || courier->basic_path;
+    g_autofree char *secret = has_secret ? authorization(courier, error) : NULL;
+    g_autofree char *tenant =
+        courier->tenant ? g_strconcat("X-Scope-OrgID: ", courier->tenant, NULL) : NULL;
+    const char *const lines[] = {"Content-Type: application/proto", "Expect:", secret, tenant};
+    struct curl_slist *headers = NULL;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(lines) && (secret || !has_secret); i++)
+        headers = lines[i] ? curl_slist_append(headers, lines[i]) : headers;
+    return headers;
+}
+
+// A new string, or NULL. Errors do not quote it either, as it may hold a password.
+static char *complete_url(const char *text, GError **error)
+{
+    g_autoptr(GUri) uri = g_uri_parse(text, G_URI_FLAGS_ENCODED, NULL);
+    const char *scheme = uri ? g_uri_get_scheme(uri) : "";
+
+    if ((!g_str_equal(scheme, "http") && !g_str_equal(scheme, "https")) || !g_uri_get_host(uri) ||
+        !*g_uri_get_host(uri) || g_uri_get_query(uri) || g_uri_get_fragment(uri)) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "--push: give the server's address, like http://pyroscope:4040");
+        return NULL;
+    }
+
+    GString *url = g_string_new(text);
+    while (g_str_has_suffix(url->str, "/"))
+        g_string_truncate(url, url->len - 1);
+    return g_string_free(
+        g_str_has_suffix(url->str, PUSH_PATH) ? url : g_string_append(url, PUSH_PATH), FALSE);
+}
+
+static size_t keep_reply(char *data, size_t size, size_t count, void *reply)
+{
+    const size_t room = MAX_REPLY_SIZE - ((GString *)reply)->len;
+
+    g_string_append_len(reply, data, (gssize)MIN(size * count, room));
+    return size * count;
+}
+
+static int check_deadline(void *deadline_ns, G_GNUC_UNUSED curl_off_t to_get,
+                          G_GNUC_UNUSED curl_off_t got, G_GNUC_UNUSED curl_off_t to_send,
+                          G_GNUC_UNUSED curl_off_t sent)
+{
+    return clock_now_ns() > *(const _Atomic int64_t *)deadline_ns;
+}
+
+static const char *find_misuse(const struct courier_settings *settings)
+{
+    if (settings->token_path && settings->basic_path)
+        return "give either --push-token-file or --push-basic-auth-file, not both";
+    return settings->tenant && !is_header_safe(settings->tenant)
+               ? "--push-tenant: give one line of text"
+               : NULL;
+}
+
+struct courier *courier_new(const struct courier_settings *settings, GError **error)
+{
+    g_autofree char *url = complete_url(settings->url, error);
+
+    if (url && find_misuse(settings))
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_USAGE, find_misuse(settings));
+    if (!url || find_misuse(settings))
+        return NULL;
+
+    struct courier *courier = g_new(struct courier, 1);
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    *courier = (struct courier){curl_easy_init(), g_strdup(settings->token_path),
+                                g_strdup(settings->basic_path), g_strdup(settings->tenant)};
+    curl_easy_setopt(courier->curl, CURLOPT_URL, url);
+    curl_easy_setopt(courier->curl, CURLOPT_USERAGENT, "rbloupe/" RBLOUPE_VERSION);
+    curl_easy_setopt(courier->curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(courier->curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
+    curl_easy_setopt(courier->curl, CURLOPT_TIMEOUT, TOTAL_SECONDS);
+    curl_easy_setopt(courier->curl, CURLOPT_WRITEFUNCTION, keep_reply);
+    curl_easy_setopt(courier->curl, CURLOPT_XFERINFOFUNCTION, check_deadline);
+    curl_easy_setopt(courier->curl, CURLOPT_NOPROGRESS, 0L);
+    if (g_getenv("SSL_CERT_FILE"))
+        curl_easy_setopt(courier->curl, CURLOPT_CAINFO, g_getenv("SSL_CERT_FILE"));
+
+    struct curl_slist *headers = make_headers(courier, error);
+    if (!headers)
+        g_clear_pointer(&courier, courier_free);
+    curl_slist_free_all(headers);
+    return courier;
+}
+
+void courier_free(struct courier *courier)
+{
+    curl_easy_cleanup(courier->curl);
+    curl_global_cleanup();
+    g_free(courier->token_path);
+    g_free(courier->basic_path);
+    g_free(courier->tenant);
+    g_free(courier);
+}
+
+static struct receipt judge(const struct courier *courier, char *reply)
+{
+    long status = 0;
+    curl_off_t wait_seconds = 0;
+
+    curl_easy_getinfo(courier->curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(courier->curl, CURLINFO_RETRY_AFTER, &wait_seconds);
+    if (status / 100 == 2)
+        return (struct receipt){.delivery = DELIVERY_DONE};
+    return (struct receipt){
+        .delivery =
+            status == 408 || status == 429 || status >= 500 ? DELIVERY_LATER : DELIVERY_REJECTED,
+        .wait_ns = CLAMP(wait_seconds, 0, MAX_WAIT_SECONDS) * NS_PER_SECOND,
+        .reason = g_strdup_printf("status %ld %s", status, g_strstrip(reply)),
+    };
+}
+
+struct receipt courier_send(struct courier *courier, GBytes *parcel,
+                            const _Atomic int64_t *deadline_ns)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GString) reply = g_string_new(NULL);
+    struct curl_slist *headers = make_headers(courier, &error);
+
+    if (!headers)
+        return (struct receipt){DELIVERY_LATER, 0, g_strdup(error->message)};
+    curl_easy_setopt(courier->curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(courier->curl, CURLOPT_POSTFIELDS, g_bytes_get_data(parcel, NULL));
+    curl_easy_setopt(courier->curl, CURLOPT_POSTFIELDSIZE, (long)g_bytes_get_size(parcel));
+    curl_easy_setopt(courier->curl, CURLOPT_WRITEDATA, reply);
+    curl_easy_setopt(courier->curl, CURLOPT_XFERINFODATA, (void *)deadline_ns);
+
+    const CURLcode result = curl_easy_perform(courier->curl);
+    curl_slist_free_all(headers);
+    return result == CURLE_OK
+               ? judge(courier, reply->str)
+               : (struct receipt){DELIVERY_LATER, 0, g_strdup(curl_easy_strerror(result))};
+}

@@ -1,0 +1,219 @@
+#include "push/pusher.h"
+
+#include <string.h>
+
+#include "clock.h"
+#include "error.h"
+#include "log.h"
+#include "push/parcels.h"
+
+#define MAX_BACKLOG_BYTES (16 << 20)
+#define MAX_AGE_NS        (3500 * NS_PER_SECOND) // it refuses what is older than an hour
+#define MIN_BACKOFF_NS    NS_PER_SECOND
+#define MAX_BACKOFF_NS    (30 * NS_PER_SECOND)
+#define STOP_GRACE_NS     (2 * NS_PER_SECOND)
+#define REFUSAL_QUIET_NS  (600 * NS_PER_SECOND)
+#define NAME_CHARACTERS   G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
+
+struct parcel {
+    GBytes *request;
+    int64_t made_ns;
+};
+
+struct pusher {
+    struct courier *courier;
+    const struct labels *labels;
+    GThread *thread;
+    _Atomic int64_t deadline_ns; // INT64_MAX until it is to stop
+
+    GMutex lock;
+    GCond changed;
+    GQueue backlog; // oldest first; the one that is being sent is not in it
+    struct push_totals totals;
+    enum delivery last_delivery;
+    int64_t backoff_ns;
+    int64_t quiet_until_ns; // about refusals
+};
+
+static bool add_label(struct pusher *pusher, const char *text, GError **error)
+{
+    const size_t size = strspn(text, NAME_CHARACTERS);
+    g_autofree char *name = g_strndup(text, size);
+
+    if (!size || text[size] != '=' || !text[size + 1] || g_ascii_isdigit(*text) ||
+        g_str_has_prefix(text, "__")) {
+        g_set_error(
+            error, RBLOUPE_ERROR, ERROR_USAGE,
+            "--label: '%s' is not KEY=VALUE with a key of letters, digits and _, like env=prod",
+            text);
+        return false;
+    }
+
+    const struct labels *labels = labels_with(pusher->labels, name, text + size + 1);
+    labels_unref(pusher->labels);
+    pusher->labels = labels;
+    return true;
+}
+
+// Commas let one environment variable hold several.
+static bool add_labels(struct pusher *pusher, char *const *lists, GError **error)
+{
+    for (; lists && *lists; lists++) {
+        g_auto(GStrv) pairs = g_strsplit(*lists, ",", -1);
+
+        for (char **pair = pairs; *pair; pair++) {
+            if (!add_label(pusher, g_strstrip(*pair), error))
+                return false;
+        }
+    }
+    return true;
+}
+
+struct pusher *pusher_new(const struct courier_settings *settings, char *const *labels,
+                          GError **error)
+{
+    struct pusher *pusher = g_new0(struct pusher, 1);
+
+    g_mutex_init(&pusher->lock);
+    g_cond_init(&pusher->changed);
+    pusher->deadline_ns = INT64_MAX;
+    pusher->labels = labels_get(NULL, 0);
+    pusher->courier = add_labels(pusher, labels, error) ? courier_new(settings, error) : NULL;
+    if (!pusher->courier)
+        g_clear_pointer(&pusher, pusher_free);
+    return pusher;
+}
+
+static void discard(struct pusher *pusher, struct parcel *parcel, int64_t *counter)
+{
+    ++*counter;
+    pusher->totals.backlog_bytes -= (int64_t)g_bytes_get_size(parcel->request);
+    g_bytes_unref(parcel->request);
+    g_free(parcel);
+}
+
+static void report(struct pusher *pusher, const struct receipt *receipt)
+{
+    if (receipt->delivery == DELIVERY_LATER && pusher->last_delivery != DELIVERY_LATER)
+        log_line("warning: cannot push: %s; profiles wait, and are sent later", receipt->reason);
+    else if (receipt->delivery == DELIVERY_DONE && pusher->last_delivery == DELIVERY_LATER)
+        log_line("pushing works again");
+    if (receipt->delivery == DELIVERY_REJECTED && clock_now_ns() >= pusher->quiet_until_ns) {
+        pusher->quiet_until_ns = clock_now_ns() + REFUSAL_QUIET_NS;
+        log_line("warning: a pushed profile was refused, and is dropped: %s", receipt->reason);
+    }
+    pusher->last_delivery = receipt->delivery;
+}
+
+static bool is_stopping(const struct pusher *pusher)
+{
+    return pusher->deadline_ns != INT64_MAX;
+}
+
+// At random within its upper half, so that a fleet does not come back all at once.
+static void back_off(struct pusher *pusher, int64_t asked_ns)
+{
+    pusher->backoff_ns = CLAMP(2 * pusher->backoff_ns, MIN_BACKOFF_NS, MAX_BACKOFF_NS);
+
+    const int64_t wait_ns = (int64_t)((double)pusher->backoff_ns * g_random_double_range(0.5, 1));
+    const int64_t end_us = (clock_now_ns() + MAX(wait_ns, asked_ns)) / 1000;
+    while (!is_stopping(pusher) && g_cond_wait_until(&pusher->changed, &pusher->lock, end_us))
+        continue;
+}
+
+// Returns whether to go on.
+static bool send_oldest(struct pusher *pusher)
+{
+    struct parcel *parcel = g_queue_pop_head(&pusher->backlog);
+    const bool is_last_try = is_stopping(pusher);
+
+    if (clock_now_ns() - parcel->made_ns > MAX_AGE_NS) {
+        discard(pusher, parcel, &pusher->totals.dropped_too_old);
+        return true;
+    }
+    g_mutex_unlock(&pusher->lock);
+    const struct receipt receipt =
+        courier_send(pusher->courier, parcel->request, &pusher->deadline_ns);
+    g_mutex_lock(&pusher->lock);
+
+    report(pusher, &receipt);
+    g_free(receipt.reason);
+    if (receipt.delivery == DELIVERY_LATER) {
+        pusher->totals.retries++;
+        g_queue_push_head(&pusher->backlog, parcel);
+        back_off(pusher, receipt.wait_ns);
+        return !is_last_try;
+    }
+    pusher->backoff_ns = 0;
+    discard(pusher, parcel,
+            receipt.delivery == DELIVERY_DONE ? &pusher->totals.sent
+                                              : &pusher->totals.dropped_rejected);
+    return true;
+}
+
+static void *run(void *data)
+{
+    struct pusher *pusher = data;
+
+    g_mutex_lock(&pusher->lock);
+    do {
+        while (!pusher->backlog.length && !is_stopping(pusher))
+            g_cond_wait(&pusher->changed, &pusher->lock);
+    } while (pusher->backlog.length && clock_now_ns() < pusher->deadline_ns && send_oldest(pusher));
+    g_mutex_unlock(&pusher->lock);
+    return NULL;
+}
+
+void pusher_start(struct pusher *pusher)
+{
+    pusher->thread = g_thread_new("push", run, pusher);
+}
+
+void pusher_free(struct pusher *pusher)
+{
+    if (!pusher)
+        return;
+    g_mutex_lock(&pusher->lock);
+    pusher->deadline_ns = clock_now_ns() + STOP_GRACE_NS;
+    g_cond_signal(&pusher->changed);
+    g_mutex_unlock(&pusher->lock);
+    if (pusher->thread)
+        g_thread_join(pusher->thread);
+    if (pusher->backlog.length)
+        log_line("warning: profiles that were not pushed are dropped: %u", pusher->backlog.length);
+    while (pusher->backlog.length)
+        discard(pusher, g_queue_pop_head(&pusher->backlog), &pusher->totals.dropped_too_old);
+    g_clear_pointer(&pusher->courier, courier_free);
+    labels_unref(pusher->labels);
+    g_cond_clear(&pusher->changed);
+    g_mutex_clear(&pusher->lock);
+    g_free(pusher);
+}
+
+void pusher_add(struct pusher *pusher, const struct window *window)
+{
+    g_autoptr(GPtrArray) requests = g_ptr_array_new();
+
+    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
+        if (window->profiles[kind])
+            parcels_make(window->profiles[kind], pusher->labels, requests);
+    }
+
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pusher->lock);
+    for (guint i = 0; i < requests->len; i++) {
+        g_queue_push_tail(
+            &pusher->backlog,
+            g_memdup2(&(struct parcel){requests->pdata[i], clock_now_ns()}, sizeof(struct parcel)));
+        pusher->totals.backlog_bytes += (int64_t)g_bytes_get_size(requests->pdata[i]);
+    }
+    while (pusher->totals.backlog_bytes > MAX_BACKLOG_BYTES && pusher->backlog.length)
+        discard(pusher, g_queue_pop_head(&pusher->backlog), &pusher->totals.dropped_backlog_full);
+    g_cond_signal(&pusher->changed);
+}
+
+struct push_totals pusher_totals(struct pusher *pusher)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pusher->lock);
+
+    return pusher->totals;
+}

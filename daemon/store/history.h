@@ -1,0 +1,40 @@
+// The past, up to the present second: what is on disk, and the window that is still open.
+#pragma once
+
+#include "store/store.h"
+
+// Since the epoch.
+struct time_range {
+    int64_t from_ms;
+    int64_t to_ms;
+};
+
+struct history {
+    struct store *store;
+    struct windows *windows;
+    int64_t period_ns; // for a profile with no file in it
+    GMutex reading;    // one at a time, which bounds the memory
+};
+
+struct history_query {
+    const struct profile_type *type;
+    const struct label_filter *filter;
+    struct time_range range;
+};
+
+// Whether it has any of that kind, or will have.
+bool history_keeps(const struct history *history, enum profile_kind kind);
+// Whole windows are taken, so `*covered` differs from the range; it is all 0 if there were none.
+struct profile *history_read(struct history *history, const struct history_query *query,
+                             struct time_range *covered);
+
+struct history_point {
+    struct time_range range;
+    GArray *totals; // of struct service_total
+};
+
+// CPU by service, at the finest grain that there still is. The array owns its points.
+GArray *history_timeline(struct history *history, struct time_range range);
+
+// A new string: "2026-12-25T03:12:00.002Z/2026-12-25T03:22:00.005Z".
+char *time_range_format(struct time_range range);

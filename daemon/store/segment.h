@@ -1,0 +1,39 @@
+// One file of history, as its name describes it. docs/history.md has the layout.
+//
+// Windows are numbered as they are written. A merged file holds exactly the windows of its type
+// from `first` to `last`, so the names alone say what contains what, whatever the clock did
+// meanwhile.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "profile/profile_type.h"
+
+enum grain {
+    GRAIN_10S,
+    GRAIN_5M,
+    GRAIN_1H,
+    GRAIN_COUNT,
+};
+
+struct segment {
+    enum profile_kind kind;
+    enum grain grain;
+    int64_t from_ms; // since the epoch
+    int64_t to_ms;
+    int64_t first;
+    int64_t last;
+
+    int64_t bytes; // on disk
+    bool is_damaged;
+};
+
+int64_t grain_ms(enum grain grain);
+
+char *segment_name(const struct segment *segment);
+// False unless segment_name() could have made it.
+bool segment_parse(const char *name, struct segment *segment);
+// Oldest first, and a file before those that it contains.
+int segment_compare(const void *left, const void *right);
+bool segment_contains(const struct segment *outer, const struct segment *inner);

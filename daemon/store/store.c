@@ -1,0 +1,242 @@
+#include "store/store.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <stdatomic.h>
+
+#include "clock.h"
+#include "error.h"
+#include "log.h"
+#include "store/digest.h"
+#include "store/plan.h"
+
+// A clock that was set years ahead by mistake must not cost all history at once.
+#define EXPIRY_PAUSE_NS (3600 * NS_PER_SECOND)
+#define MERGE_PAUSE_NS  (60 * NS_PER_SECOND) // after one that failed
+
+struct store {
+    struct archive *archive;
+    int64_t retention_ms;
+    GThread *keeper;
+    GAsyncQueue *chores; // an item for each time that there may be work
+    atomic_bool is_stopping;
+
+    atomic_bool is_failing;
+    _Atomic int64_t failed_writes;
+    _Atomic int64_t damaged_files;
+    _Atomic int64_t clock_steps;
+    _Atomic int64_t expiry_resumes_ns;
+
+    // The keeper's. Merged files may make room for their own parts, which must not be merged again.
+    int64_t merged_through[PROFILE_TYPE_COUNT][GRAIN_COUNT];
+    int64_t merging_resumes_ns;
+    bool has_told_of_tidying;
+};
+
+static void note_write(struct store *store, const GError *failure)
+{
+    const bool was_failing = atomic_exchange(&store->is_failing, failure != NULL);
+
+    store->failed_writes += failure != NULL;
+    if (failure && !was_failing)
+        log_line("warning: history is not being kept: %s; live profiles still work",
+                 failure->message);
+    else if (!failure && was_failing)
+        log_line("history is being kept again");
+}
+
+struct store *store_open(const struct store_options *options, GError **error)
+{
+    struct store *store = g_new0(struct store, 1);
+    g_autoptr(GError) failure = NULL;
+
+    store->archive = archive_new(options->path, options->max_bytes);
+    store->retention_ms = options->retention_ns / NS_PER_MS;
+    store->chores = g_async_queue_new();
+    if (!archive_open(store->archive, &failure) && failure->code == ERROR_DENIED) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        store_close(store);
+        return NULL;
+    }
+    note_write(store, failure);
+    return store;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    store->is_stopping = true;
+    g_async_queue_push(store->chores, store);
+    if (store->keeper)
+        g_thread_join(store->keeper);
+    g_async_queue_unref(store->chores);
+    archive_free(store->archive);
+    g_free(store);
+}
+
+static bool write_window(struct store *store, const struct window *window, GError **error)
+{
+    if (!archive_open(store->archive, error))
+        return false;
+
+    const int64_t number = archive_take_number(store->archive);
+    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
+        if (!window->profiles[kind])
+            continue;
+
+        const struct profile_header *header = profile_header(window->profiles[kind]);
+        const struct segment segment = {
+            .kind = kind,
+            .from_ms = header->time_ns / NS_PER_MS,
+            .to_ms = (header->time_ns + header->duration_ns) / NS_PER_MS,
+            .first = number,
+            .last = number,
+        };
+        g_autoptr(GBytes) file = digest_encode_with(window->profiles[kind]);
+        if (!archive_write(store->archive, &segment, file, error))
+            return false;
+    }
+    return true;
+}
+
+void store_add(struct store *store, const struct window *window)
+{
+    g_autoptr(GError) failure = NULL;
+
+    if (window->clock_step_ms) {
+        store->clock_steps++;
+        if (window->clock_step_ms > 0)
+            store->expiry_resumes_ns = clock_now_ns() + EXPIRY_PAUSE_NS;
+        log_line("warning: the clock stepped by %+" PRId64 " s; history goes on by the new time",
+                 window->clock_step_ms / 1000);
+    }
+    write_window(store, window, &failure);
+    note_write(store, failure);
+    g_async_queue_push(store->chores, store);
+}
+
+bool store_read(struct store *store, const struct segment *segment,
+                const struct pprof_reading *reading, struct profile *profile)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GBytes) file = archive_read(store->archive, segment, PPROF_MAX_SIZE, &error);
+
+    if (file && pprof_read(file, reading, &profile, &error))
+        return true;
+    if (error->code == ERROR_NOT_READY) {
+        archive_rescan(store->archive);
+    } else if (archive_mark_damaged(store->archive, segment)) {
+        g_autofree char *name = segment_name(segment);
+        store->damaged_files++;
+        log_line("warning: the history file %s is left out: %s", name, error->message);
+    }
+    return false;
+}
+
+static void tell_once(struct store *store, const GError *failure)
+{
+    store->failed_writes++;
+    if (!store->has_told_of_tidying && !store->is_failing)
+        log_line("warning: old history cannot be merged or removed: %s", failure->message);
+    store->has_told_of_tidying = true;
+}
+
+// The parts stay, so a crash at any point leaves each window in one file or in two that nest.
+static void merge(struct store *store, const GArray *parts)
+{
+    struct segment whole = g_array_index(parts, struct segment, 0);
+    const enum grain grain = whole.grain++;
+    g_autoptr(profile_t) profile =
+        profile_new(&(struct profile_header){.type = &profile_types[whole.kind]});
+    g_autoptr(GError) failure = NULL;
+
+    for (guint i = 0; i < parts->len; i++) {
+        const struct segment *part = &g_array_index(parts, struct segment, i);
+        const int64_t damaged_before = store->damaged_files;
+
+        if (store->is_stopping || !store_read(store, part, &(struct pprof_reading){0}, profile)) {
+            if (store->damaged_files == damaged_before)
+                store->merging_resumes_ns = clock_now_ns() + MERGE_PAUSE_NS;
+            return;
+        }
+        whole.from_ms = MIN(whole.from_ms, part->from_ms);
+        whole.to_ms = MAX(whole.to_ms, part->to_ms);
+        whole.last = part->last;
+    }
+
+    g_autoptr(GBytes) file = digest_encode_with(profile);
+    if (archive_write(store->archive, &whole, file, &failure)) {
+        store->merged_through[whole.kind][grain] = whole.last;
+        store->has_told_of_tidying = false;
+    } else {
+        store->merging_resumes_ns = clock_now_ns() + MERGE_PAUSE_NS;
+        tell_once(store, failure);
+    }
+}
+
+// Finer grains go first. Returns whether there was anything to merge.
+static bool merge_next(struct store *store)
+{
+    g_autoptr(GArray) all = archive_list(store->archive);
+
+    for (enum grain grain = 0; grain < GRAIN_1H; grain++) {
+        for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
+            g_autoptr(GArray) parts =
+                plan_merge(all, kind, grain, store->merged_through[kind][grain]);
+            if (parts->len) {
+                merge(store, parts);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void expire(struct store *store)
+{
+    g_autoptr(GArray) all = archive_list(store->archive);
+    g_autoptr(GArray) old =
+        plan_expiry(all, clock_read_ns(CLOCK_REALTIME) / NS_PER_MS, store->retention_ms);
+    g_autoptr(GError) failure = NULL;
+
+    if (clock_now_ns() >= store->expiry_resumes_ns &&
+        !archive_delete(store->archive, old, &failure))
+        tell_once(store, failure);
+}
+
+static void *keep(void *data)
+{
+    struct store *store = data;
+
+    while (!store->is_stopping) {
+        bool has_merged = false;
+
+        expire(store);
+        while (!store->is_stopping && clock_now_ns() >= store->merging_resumes_ns &&
+               merge_next(store))
+            has_merged = true;
+        if (has_merged) {
+            expire(store);
+            malloc_trim(0);
+        }
+        g_async_queue_pop(store->chores);
+    }
+    return NULL;
+}
+
+void store_start(struct store *store)
+{
+    store->keeper = g_thread_new("history", keep, store);
+}
+
+struct store_totals store_totals(struct store *store)
+{
+    return (struct store_totals){archive_bytes(store->archive), store->failed_writes,
+                                 store->damaged_files, store->clock_steps};
+}
+
+struct archive *store_archive(const struct store *store)
+{
+    return store->archive;
+}

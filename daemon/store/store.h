@@ -1,0 +1,36 @@
+// History on disk. Windows come in, a thread of its own merges and expires them, and any thread may
+// read. A fault of the disk is logged once and counted, and never passed on to live profiling.
+#pragma once
+
+#include "format/pprof_reader.h"
+#include "store/archive.h"
+#include "windows.h"
+
+struct store_options {
+    const char *path;
+    int64_t retention_ns;
+    int64_t max_bytes;
+};
+
+struct store_totals {
+    int64_t bytes;
+    int64_t failed_writes;
+    int64_t damaged_files;
+    int64_t clock_steps;
+};
+
+struct store;
+
+// It fails only if the directory is another daemon's or another user's, and starts no thread.
+struct store *store_open(const struct store_options *options, GError **error);
+void store_start(struct store *store);
+void store_close(struct store *store);
+
+void store_add(struct store *store, const struct window *window);
+struct store_totals store_totals(struct store *store);
+struct archive *store_archive(const struct store *store);
+
+// Adds a segment's samples to the profile. On false, the profile may hold some of them, and the
+// listing has been corrected.
+bool store_read(struct store *store, const struct segment *segment,
+                const struct pprof_reading *reading, struct profile *profile);
