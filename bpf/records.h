@@ -1,16 +1,21 @@
 // The records that the BPF programs and the daemon share.
 #pragma once
 
+#include "bpf/arch.h"
 #include "bpf/events.h"
 #include "bpf/walk/abi.h"
 
-#define RAW_MAX_FRAMES       1024
-#define RAW_MAX_ENTRY_POINTS 4
+#define RAW_MAX_FRAMES        1024
+#define RAW_MAX_ENTRY_POINTS  4
+#define RAW_MAX_KERNEL_FRAMES 48
+#define RAW_PAGE_SIZE         4096
+#define RAW_STACK_PAGES       5 // whole ones, after the rest of the first
 
 // A process that is sampled. Keyed by its pid in the daemon's namespace; a fork copies it.
 struct registration {
     __u64 instance; // when it was made, which tells a reused pid or a new image from the old
     __u64 vm_id;    // the daemon's description of the VM, which forks share
+    __u64 wants_native;
     struct walk_layout layout;
 };
 
@@ -58,7 +63,17 @@ struct raw_text {
     char bytes[126];
 };
 
-// Sent only as far as `frames[depth]`.
+// Sent only as far as `stack[stack_size]`.
+struct raw_native {
+    __u64 registers[ARCH_REGISTER_WORDS]; // in user space, in the kernel's order
+    __u64 kernel[RAW_MAX_KERNEL_FRAMES];  // leaf first
+    __u64 stack_start;
+    __u32 stack_size;
+    __u32 kernel_depth;
+    __u8 stack[(RAW_STACK_PAGES + 1) * RAW_PAGE_SIZE];
+};
+
+// Sent only as far as `frames[depth]`, where a raw_native of `native_size` bytes may follow.
 struct raw_sample {
     __u64 time_ns;
     __u64 instance;
@@ -69,6 +84,8 @@ struct raw_sample {
     __u16 depth; // 0 on a thread that runs no Ruby
     __u16 gc;    // enum raw_gc
     __u32 entry_point_count;
+    __u32 native_size;
+    __u32 is_in_kernel;
     struct raw_entry_point entry_points[RAW_MAX_ENTRY_POINTS]; // outermost first
     __u64 action_name;      // as a Ruby value, which lasts if it is a symbol
     struct raw_text action; // of the entry point that is one

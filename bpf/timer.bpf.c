@@ -1,6 +1,6 @@
 // CPU samples: runs on every tick of each CPU's timer.
 #include "bpf/arch.h"
-#include "bpf/unwind.h"
+#include "bpf/native.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -9,8 +9,9 @@ SEC("perf_event")
 int on_timer(const __u64 *registers)
 {
     const __u32 pid = current_pid();
+    const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
 
-    if (!bpf_map_lookup_elem(&registrations, &pid))
+    if (!registration)
         return 0;
 
     const __u32 cpu = bpf_get_smp_processor_id();
@@ -22,12 +23,15 @@ int on_timer(const __u64 *registers)
     const bool in_kernel = (__s64)ip < 0;
     unwinder->interrupted.ip = 0;
     if (in_kernel) {
-        bpf_get_stack((void *)registers, &ip, sizeof(ip), BPF_F_USER_STACK);
+        ip = user_ip_of((void *)registers);
     } else if (ARCH_IS_X86) {
         unwinder->interrupted.ip = ip;
         interrupted_save(&unwinder->interrupted, registers);
     }
     unwind_take(cpu, pid, ip, WALK_MAX_STEPS);
+    unwinder->walk.sample.is_in_kernel = in_kernel;
+    if (registration->wants_native)
+        native_take(registers, unwinder);
     unwind_send(cpu);
     return 0;
 }

@@ -181,12 +181,12 @@ __noinline int unwind_send(__u32 cpu)
         return false;
     struct walk *walk = &unwinder->walk;
     const __u64 lead = settings.for_probes ? sizeof(walk->event) : 0;
-    __u64 size = RAW_SAMPLE_SIZE(walk->sample.depth);
+    __u64 size = RAW_SAMPLE_SIZE(walk->sample.depth) + walk->sample.native_size;
     const bool wake =
         unwinder->has_news || bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > settings.wake_bytes;
 
     WALK_OPAQUE(size);
-    if (size <= sizeof(walk->sample) &&
+    if (size <= sizeof(walk->sample) + sizeof(unwinder->room) &&
         bpf_ringbuf_output(&samples, lead ? (void *)&walk->event : &walk->sample, lead + size,
                            wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
         return true;
@@ -210,6 +210,8 @@ __noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
     sample->gc = RAW_GC_NONE;
     sample->thread_name.length = 0;
     sample->entry_point_count = 0;
+    sample->native_size = 0;
+    sample->is_in_kernel = false;
     unwinder->entry_frames = 0;
     unwinder->has_news = false;
 

@@ -19,6 +19,7 @@ struct unwinder {
     __u64 entry_frames;       // see walk/entry_frames.h
     struct walk_thread thread;
     struct walk walk;
+    struct raw_native room; // for what follows the walk's sample
 };
 
 // One for each CPU, or two for probes, as a per-CPU map's values stop at 32 KB. The daemon sets the

@@ -33,6 +33,14 @@ static void add_sample(const struct sample *sample, void *data)
     atomic_fetch_add_explicit(&capture->weight, sample->weight, memory_order_relaxed);
 }
 
+bool capture_check_native(const struct profile_type *type, GError **error)
+{
+    if (type->kind != PROFILE_CPU)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "native frames are for type cpu, not %s",
+                    type->name);
+    return type->kind == PROFILE_CPU;
+}
+
 struct capture *capture_start(struct sampler *sampler, const struct capture_options *options)
 {
     struct capture *capture = g_new0(struct capture, 1);
@@ -46,6 +54,7 @@ struct capture *capture_start(struct sampler *sampler, const struct capture_opti
         .duration_ns = options->duration_ns,
         .deliver = add_sample,
         .data = capture,
+        .wants_native = options->wants_native,
     };
 
     capture->options = *options;

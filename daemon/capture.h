@@ -16,10 +16,14 @@ struct capture_options {
     int64_t duration_ns;               // or CAPTURE_UNLIMITED
     const struct label_filter *filter; // may be NULL; else it must outlive the capture
     bool keeps_timeline;
+    bool wants_native;
     // Asked on the sampler's thread whether to leave a sample out. May be NULL.
     bool (*hides)(const struct sample *sample, void *data);
     void *data;
 };
+
+// Fails with ERROR_USAGE unless the type can have native frames.
+bool capture_check_native(const struct profile_type *type, GError **error);
 
 struct capture *capture_start(struct sampler *sampler, const struct capture_options *options);
 // Fails, with the cause, if Rubies have matched so far but not one can give the type.

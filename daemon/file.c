@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "error.h"
@@ -59,4 +60,24 @@ bool file_write_all(int fd, GBytes *content)
             return false;
     }
     return true;
+}
+
+int file_open_regular(const char *path)
+{
+    const int handle = open(path, O_PATH | O_CLOEXEC);
+    struct stat info;
+    char reopen[32];
+
+    if (handle < 0)
+        return -1;
+    int fd = -1;
+    int cause = ENOENT;
+    if (fstat(handle, &info) == 0 && S_ISREG(info.st_mode)) {
+        g_snprintf(reopen, sizeof(reopen), "/proc/self/fd/%d", handle);
+        fd = open(reopen, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        cause = errno;
+    }
+    close(handle);
+    errno = cause;
+    return fd;
 }

@@ -20,6 +20,7 @@ typedef struct record_flags {
     char *max_overhead;
     struct destination_flags destination;
     char *type;
+    gboolean wants_native;
     gboolean is_silent;
     char **command; // borrowed
 } record_flags_t;
@@ -81,6 +82,7 @@ static bool read_flags(char **arguments, struct record_flags *flags, GError **er
         {"by-thread", 0, 0, G_OPTION_ARG_NONE, &flags->destination.by_thread,
          DESTINATION_BY_THREAD_HELP, NULL},
         {"type", 't', 0, G_OPTION_ARG_FILENAME, &flags->type, type_help, "TYPE"},
+        {"native", 0, 0, G_OPTION_ARG_NONE, &flags->wants_native, SESSION_NATIVE_HELP, NULL},
         {"max-overhead", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_overhead, SESSION_OVERHEAD_HELP,
          "PERCENT"},
         {"silent", 0, 0, G_OPTION_ARG_NONE, &flags->is_silent,
@@ -144,7 +146,10 @@ static bool read_settings(const struct record_flags *flags, struct record_settin
     }
     recording->type =
         flags->type ? profile_type_find(flags->type, error) : &profile_types[PROFILE_CPU];
-    return recording->type && choose_formats(&flags->destination, settings, error);
+    recording->wants_native = flags->wants_native;
+    return recording->type &&
+           (!flags->wants_native || capture_check_native(recording->type, error)) &&
+           choose_formats(&flags->destination, settings, error);
 }
 
 // Our pid keeps apart two recordings that start in the same second.

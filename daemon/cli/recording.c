@@ -72,6 +72,7 @@ struct profile *recording_run(struct session *session, const struct recording_op
         .type = options->type,
         .duration_ns = options->duration_ns,
         .keeps_timeline = options->keeps_timeline,
+        .wants_native = options->wants_native,
         .hides = session_preamble(session) ? preamble_claims : NULL,
         .data = session_preamble(session),
     };

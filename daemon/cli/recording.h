@@ -11,6 +11,7 @@ struct recording_options {
     const struct profile_type *type;
     int64_t duration_ns; // or CAPTURE_UNLIMITED
     bool keeps_timeline;
+    bool wants_native;
     bool is_silent;
 };
 

@@ -41,6 +41,7 @@ static bool read_flags(char **arguments, struct report_flags *flags, GError **er
         "Merges pprof files, ours or others', and writes them in any format. With neither\n"
         "--format nor --file, it prints a summary. It needs no privilege.";
     g_autofree char *format_help = destination_format_help();
+    gboolean is_always_on = FALSE;
     const GOptionEntry entries[] = {
         {"input", 'i', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->inputs,
          "A pprof file; - is standard input; more may follow", "FILE"},
@@ -55,6 +56,8 @@ static bool read_flags(char **arguments, struct report_flags *flags, GError **er
         {"format", 'o', 0, G_OPTION_ARG_FILENAME, &destination->format, format_help, "FORMAT"},
         {"by-thread", 0, 0, G_OPTION_ARG_NONE, &destination->by_thread, DESTINATION_BY_THREAD_HELP,
          NULL},
+        {"native", 0, 0, G_OPTION_ARG_NONE, &is_always_on,
+         "Show native frames (always on, for the files that have them)", NULL},
         {"silent", 0, 0, G_OPTION_ARG_NONE, &flags->is_silent, "Show only warnings and errors",
          NULL},
         {0},

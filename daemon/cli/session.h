@@ -12,6 +12,7 @@
 #define SESSION_RATE_HELP "Samples a second of CPU time (default 99, at most 10000)"
 G_STATIC_ASSERT(SAMPLER_DEFAULT_RATE == 99 && SAMPLER_MAX_RATE == 10000);
 
+#define SESSION_NATIVE_HELP   "Go on into machine code: extensions, the interpreter and the kernel"
 #define SESSION_OVERHEAD_HELP "The most that probes may cost a process, of its CPU (default 2%)"
 
 struct session;

@@ -22,6 +22,7 @@ struct top {
     struct top_view view;
     const struct profile_type *type;
     int64_t duration_ns;
+    gboolean wants_native;
     bool has_pids;
     bool is_over;
 };
@@ -72,7 +73,8 @@ static void wait_until(struct top *top, int64_t end_ns)
 static bool run(struct top *top, GError **error)
 {
     struct sampler *sampler = session_sampler(top->session);
-    const struct capture_options options = {.type = top->type, .duration_ns = CAPTURE_UNLIMITED};
+    const struct capture_options options = {
+        .type = top->type, .duration_ns = CAPTURE_UNLIMITED, .wants_native = top->wants_native};
     struct capture *capture = capture_start(sampler, &options);
     const int64_t start_ns = clock_now_ns();
 
@@ -111,7 +113,7 @@ static bool read_settings(const char *type, const char *duration, struct top *to
                     "top does not take calls; `record` and `trace` do");
         return false;
     }
-    return top->type != NULL;
+    return top->type && (!top->wants_native || capture_check_native(top->type, error));
 }
 
 int top_command(char **arguments, GError **error)
@@ -121,11 +123,13 @@ int top_command(char **arguments, GError **error)
     g_autofree char *type = NULL;
     g_autofree char *duration = NULL;
     char **command = NULL;
+    struct top top = {0};
     const GOptionEntry flags[] = {
         {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &pids,
          "Only this process and its descendants; may be repeated", "PID"},
         {"type", 't', 0, G_OPTION_ARG_FILENAME, &type,
          "One of cpu, wall, gc, alloc, exceptions, require (default cpu)", "TYPE"},
+        {"native", 0, 0, G_OPTION_ARG_NONE, &top.wants_native, SESSION_NATIVE_HELP, NULL},
         {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &rate, SESSION_RATE_HELP, "HZ"},
         {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &duration, "Quit after this long", "TIME"},
         {0},
@@ -137,7 +141,6 @@ int top_command(char **arguments, GError **error)
             "of the given ones. Into a pipe, it prints a plain table each second.",
         .flags = flags,
     };
-    struct top top = {0};
 
     if (!options_parse(&syntax, arguments, &command, error))
         return EXIT_SUCCESS;

@@ -147,8 +147,9 @@ static json_t *describe_thread(const struct profile *profile, const struct funct
 static json_t *describe_categories(void)
 {
     static const char *const looks[][2] = {
-        [ORIGIN_APP] = {"App", "blue"},     [ORIGIN_GEM] = {"Gem", "green"},
-        [ORIGIN_RUBY] = {"Ruby", "yellow"}, [ORIGIN_GC] = {"GC", "red"},
+        [ORIGIN_APP] = {"App", "blue"},         [ORIGIN_GEM] = {"Gem", "green"},
+        [ORIGIN_RUBY] = {"Ruby", "yellow"},     [ORIGIN_GC] = {"GC", "red"},
+        [ORIGIN_NATIVE] = {"Native", "purple"}, [ORIGIN_KERNEL] = {"Kernel", "orange"},
         [ORIGIN_NONE] = {"Other", "grey"},
     };
     json_t *categories = json_array();

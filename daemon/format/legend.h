@@ -11,5 +11,6 @@ struct legend_entry {
 static const struct legend_entry legend[] = {
     [ORIGIN_APP] = {"app", "App"},           [ORIGIN_GEM] = {"gem", "Gems"},
     [ORIGIN_RUBY] = {"ruby", "Ruby itself"}, [ORIGIN_GC] = {"gc", "GC"},
+    [ORIGIN_NATIVE] = {"native", "Native"},  [ORIGIN_KERNEL] = {"kernel", "Kernel"},
     [ORIGIN_NONE] = {"other", "Other"},
 };

@@ -5,8 +5,8 @@
 #include "format/gzip.h"
 #include "format/pprof_message.h"
 
-#define MAPPING_ID   1
-#define MAPPING_NAME "ruby"
+#define RUBY_MAPPING_ID   1
+#define RUBY_MAPPING_NAME "ruby"
 
 // pprof's graphs shorten what looks like C++ (`A::B::C#baz` to `B::C`) or like a Go package path
 // (`app/views/show.erb` to `show.erb`). A leading `::` looks like neither.
@@ -21,6 +21,7 @@ struct encoder {
     GHashTable *string_indexes;
     GHashTable *function_ids;
     GHashTable *location_ids;
+    GHashTable *mapping_ids; // of native files, by path and build id
 };
 
 static void write_part(struct encoder *encoder, const Pprof__Profile *part)
@@ -81,6 +82,42 @@ static uint32_t function_id(struct encoder *encoder, const struct function *func
     return (uint32_t)message.id;
 }
 
+// Without the flags pprof looks for a binary to symbolize with, and takes the nearest names in it.
+static void write_mapping(struct encoder *encoder, uint64_t id, const char *path,
+                          const struct native_file *file)
+{
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    mapping.id = id;
+    mapping.filename = string_index(encoder, path);
+    mapping.build_id = string_index(encoder, file->build_id);
+    mapping.memory_start = file->start;
+    mapping.memory_limit = file->limit;
+    mapping.file_offset = file->offset;
+    mapping.has_functions = true;
+    mapping.has_filenames = true;
+    mapping.has_line_numbers = true;
+
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+    part.n_mapping = 1;
+    part.mapping = (Pprof__Mapping *[]){&mapping};
+    write_part(encoder, &part);
+}
+
+// Writes the mapping if it is new.
+static uint32_t mapping_id(struct encoder *encoder, const struct function *function)
+{
+    if (!function->native)
+        return RUBY_MAPPING_ID;
+
+    g_autofree char *key = g_strconcat(function->native->build_id, " ", function->file, NULL);
+    uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->mapping_ids, key));
+    if (!id) {
+        id = assign_id(encoder->mapping_ids, g_steal_pointer(&key));
+        write_mapping(encoder, RUBY_MAPPING_ID + id, function->file, function->native);
+    }
+    return RUBY_MAPPING_ID + id;
+}
+
 // Writes the location if it is new.
 static uint32_t location_id(struct encoder *encoder, const struct frame *frame)
 {
@@ -94,7 +131,8 @@ static uint32_t location_id(struct encoder *encoder, const struct frame *frame)
 
     Pprof__Location message = PPROF__LOCATION__INIT;
     message.id = assign_id(encoder->location_ids, frame);
-    message.mapping_id = MAPPING_ID;
+    message.mapping_id = mapping_id(encoder, frame->function);
+    message.address = frame->address;
     message.n_line = 1;
     message.line = (Pprof__Line *[]){&line};
 
@@ -163,19 +201,9 @@ static void write_header(struct encoder *encoder, const struct profile_header *h
     Pprof__ValueType count = value_type(encoder, &type->count);
     Pprof__ValueType weight = type->weight.name ? value_type(encoder, &type->weight) : count;
 
-    // Without these flags pprof looks for a binary to symbolize with.
-    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-    mapping.id = MAPPING_ID;
-    mapping.filename = string_index(encoder, MAPPING_NAME);
-    mapping.has_functions = true;
-    mapping.has_filenames = true;
-    mapping.has_line_numbers = true;
-
     Pprof__Profile part = PPROF__PROFILE__INIT;
     part.n_sample_type = encoder->value_count;
     part.sample_type = (Pprof__ValueType *[]){&count, &weight};
-    part.n_mapping = 1;
-    part.mapping = (Pprof__Mapping *[]){&mapping};
     part.time_nanos = header->time_ns;
     part.duration_nanos = MAX(header->duration_ns, 1); // Parca takes 0 for "not a delta"
     part.period_type = profile_type_is_periodic(type) ? &weight : &count;
@@ -205,6 +233,8 @@ GBytes *pprof_encode(const struct profile *profile, const struct format_options 
     g_autoptr(GHashTable) string_indexes = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) function_ids = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) location_ids = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) mapping_ids =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct encoder encoder = {
         .gzip = gzip_new(),
         .packed = packed,
@@ -214,11 +244,14 @@ GBytes *pprof_encode(const struct profile *profile, const struct format_options 
         .string_indexes = string_indexes,
         .function_ids = function_ids,
         .location_ids = location_ids,
+        .mapping_ids = mapping_ids,
     };
     const struct stack_tree *stacks = profile_stacks(profile);
 
     string_index(&encoder, ""); // must be string 0
     write_header(&encoder, profile_header(profile));
+    write_mapping(&encoder, RUBY_MAPPING_ID, RUBY_MAPPING_NAME,
+                  &(struct native_file){.build_id = ""});
 
     g_autofree uint32_t *node_locations = write_locations(&encoder, stacks);
     for (size_t i = 0; i < profile_row_count(profile); i++)

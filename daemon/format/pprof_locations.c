@@ -56,8 +56,27 @@ static int32_t line_number(int64_t line)
     return line > 0 && line <= INT32_MAX ? (int32_t)line : 0;
 }
 
+// We give a native function its mapping's path for a file. NULL for any other.
+static const struct frame *native_frame(const struct pprof_locations *self,
+                                        const Pprof__Location *location, const char *name,
+                                        int64_t file)
+{
+    const Pprof__Mapping *mapping =
+        g_hash_table_lookup(self->mappings, key_of(location->mapping_id));
+
+    if (!mapping || !mapping->memory_limit || !file || mapping->filename != file)
+        return NULL;
+
+    g_autofree char *build_id =
+        g_utf8_make_valid(pprof_message_text(self->message, mapping->build_id), -1);
+    return frame_get_native(name, pprof_message_text(self->message, file),
+                            &(struct native_file){build_id, mapping->memory_start,
+                                                  mapping->memory_limit, mapping->file_offset},
+                            location->address);
+}
+
 static const struct frame *frame_of_line(const struct pprof_locations *self,
-                                         const Pprof__Line *line)
+                                         const Pprof__Location *location, const Pprof__Line *line)
 {
     const Pprof__Function *message =
         g_hash_table_lookup(self->functions, key_of(line->function_id));
@@ -69,6 +88,10 @@ static const struct frame *frame_of_line(const struct pprof_locations *self,
         pprof_message_text(self->message, message->name ? message->name : message->system_name);
     if (g_str_has_prefix(name, PPROF_NAME_GUARD))
         name += strlen(PPROF_NAME_GUARD);
+
+    const struct frame *native = native_frame(self, location, name, message->filename);
+    if (native)
+        return native;
 
     const struct function *function = function_get(
         *name ? name : FRAME_UNKNOWN, pprof_message_text(self->message, message->filename),
@@ -106,7 +129,7 @@ const GPtrArray *pprof_locations_get(struct pprof_locations *locations, uint64_t
         return NULL;
     frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
     for (size_t i = 0; i < MIN(location->n_line, MAX_INLINED); i++)
-        g_ptr_array_add(frames, (void *)frame_of_line(locations, location->line[i]));
+        g_ptr_array_add(frames, (void *)frame_of_line(locations, location, location->line[i]));
     if (location->n_line == 0)
         g_ptr_array_add(frames, (void *)frame_of_address(locations, location));
     g_hash_table_insert(locations->frames, key_of(id), frames);

@@ -30,13 +30,20 @@ void table_append_heading(GString *text, const struct profile *profile)
     }
 }
 
+static bool has_jit_column(const struct profile *profile)
+{
+    return profile_header(profile)->type->kind == PROFILE_CPU && !profile_is_comparison(profile) &&
+           profile_row_count(profile) > 0 && labels_find(profile_row(profile, 0)->labels, "mode");
+}
+
 void table_append_titles(GString *text, const struct profile *profile)
 {
     if (profile_is_comparison(profile))
         g_string_append_printf(text, "%11s %11s %11s %11s %11s %11s  ", "Self change", "Base",
                                "Now", "Tot. change", "Base", "Now");
     else
-        g_string_append_printf(text, "%11s %6s %11s %6s  ", "Self", "Self%", "Total", "Total%");
+        g_string_append_printf(text, "%11s %6s %11s %6s %s ", "Self", "Self%", "Total", "Total%",
+                               has_jit_column(profile) ? " JIT " : "");
 }
 
 static void append_columns(GString *text, const struct profile *profile,
@@ -58,6 +65,10 @@ void table_append_amounts(GString *text, const struct profile *profile, const st
 {
     append_columns(text, profile, self, sum);
     append_columns(text, profile, total, sum);
+    if (has_jit_column(profile) && self->now > 0)
+        g_string_append_printf(text, "%3.0f%% ", 100 * (double)self->jit / (double)self->now);
+    else if (has_jit_column(profile))
+        g_string_append(text, "   - ");
     g_string_append_c(text, ' ');
 }
 

@@ -1,5 +1,6 @@
 #include "http/profile_query.h"
 
+#include "capture.h"
 #include "clock.h"
 #include "error.h"
 #include "parse.h"
@@ -55,6 +56,11 @@ static bool read_id(struct profile_query *query, const struct parameter *given,
     return true;
 }
 
+static bool read_native(struct profile_query *query, const struct parameter *given, GError **error)
+{
+    return parse_boolean(given->value, &query->wants_native, error);
+}
+
 static bool read_pid(struct profile_query *query, const struct parameter *given, GError **error)
 {
     pid_t pid = 0;
@@ -95,6 +101,7 @@ static const struct reader {
     {.name = "by_thread", .read = read_by_thread, .suits_kept = true},
     {.name = "keep", .read = read_keep},
     {.name = "id", .read = read_id, .suits_kept = true},
+    {.name = "native", .read = read_native},
     {.name = "pid", .read = read_pid, .may_repeat = true},
     {.name = "process", .read = read_label, .may_repeat = true},
     {.name = "thread", .read = read_label, .may_repeat = true},
@@ -106,6 +113,7 @@ static const struct reader {
     {.name = "container", .read = read_label, .may_repeat = true},
     {.name = "pod", .read = read_label, .may_repeat = true},
     {.name = "namespace", .read = read_label, .may_repeat = true},
+    {.name = "mode", .read = read_label, .may_repeat = true},
     {.name = "state", .read = read_label, .may_repeat = true},
     {.name = "gvl_holder", .read = read_label, .may_repeat = true},
     {.name = "phase", .read = read_label, .may_repeat = true},
@@ -138,6 +146,21 @@ static bool check_suits_kept(const char *const *given, GError **error)
         }
     }
     return true;
+}
+
+static bool check_fit(const struct profile_query *query, GError **error)
+{
+    const bool is_past = past_has_range(&query->past);
+
+    if (query->duration_ns && is_past)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "seconds is for the future, and last and from for the past; give one of them");
+    else if (query->wants_native && (is_past || past_has_base(&query->past)))
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "history has no native frames; native goes with seconds alone");
+    else
+        return !query->wants_native || capture_check_native(query->type, error);
+    return false;
 }
 
 struct profile_query *profile_query_parse(const struct parameter *parameters, size_t count,
@@ -174,13 +197,8 @@ struct profile_query *profile_query_parse(const struct parameter *parameters, si
     }
     if (query->id && !check_suits_kept(earlier, error))
         return NULL;
-    if (!past_query_finish(&query->past, error))
+    if (!past_query_finish(&query->past, error) || !check_fit(query, error))
         return NULL;
-    if (query->duration_ns && past_has_range(&query->past)) {
-        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
-                    "seconds is for the future, and last and from for the past; give one of them");
-        return NULL;
-    }
     if (!query->duration_ns)
         query->duration_ns = DEFAULT_SECONDS * NS_PER_SECOND;
     return g_steal_pointer(&query);

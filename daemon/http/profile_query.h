@@ -11,6 +11,7 @@ struct profile_query {
     const struct profile_type *type;
     const struct format *format;
     bool by_thread;
+    bool wants_native;
     bool keeps; // on the shelf
     char *id;   // of a kept profile, to answer with; may be NULL
     struct label_filter *filter;

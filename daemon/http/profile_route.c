@@ -98,6 +98,7 @@ static struct reply take_profile(const struct request *request, const struct pro
         .type = query->type,
         .duration_ns = query->duration_ns,
         .filter = query->filter,
+        .wants_native = query->wants_native,
         .keeps_timeline = query->format->uses_timeline || query->keeps,
     };
     struct capture *capture = capture_start(request->context->sampler, &options);

@@ -1,20 +1,19 @@
 #include "process/code_map.h"
 
-#include "process/maps.h"
-
-struct code_range {
-    uint64_t start;
-    uint64_t end;
-};
-
-static bool contains(const struct code_map *map, uint64_t address)
+static const struct mapping *search(const GArray *mappings, uint64_t address)
 {
-    for (guint i = 0; map->ranges && i < map->ranges->len; i++) {
-        const struct code_range *range = &g_array_index(map->ranges, struct code_range, i);
-        if (address >= range->start && address < range->end)
-            return true;
+    for (guint low = 0, high = mappings ? mappings->len : 0; low < high;) {
+        const guint middle = low + (high - low) / 2;
+        const struct mapping *mapping = &g_array_index(mappings, struct mapping, middle);
+
+        if (address < mapping->start)
+            high = middle;
+        else if (address >= mapping->end)
+            low = middle + 1;
+        else
+            return mapping;
     }
-    return false;
+    return NULL;
 }
 
 static void refresh(struct code_map *map, pid_t pid)
@@ -24,23 +23,20 @@ static void refresh(struct code_map *map, pid_t pid)
     map->is_current = true;
     if (!mappings || !mappings->len) // it has exited
         return;
-    g_clear_pointer(&map->ranges, g_array_unref);
-    map->ranges = g_array_sized_new(FALSE, FALSE, sizeof(struct code_range), mappings->len);
-    for (guint i = 0; i < mappings->len; i++) {
-        const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
-        const struct code_range range = {mapping->start, mapping->end};
-        g_array_append_val(map->ranges, range);
-    }
+    code_map_clear(map);
+    map->mappings = g_steal_pointer(&mappings);
+}
+
+const struct mapping *code_map_find(struct code_map *map, pid_t pid, uint64_t address)
+{
+    if (!map->is_current)
+        refresh(map, pid);
+    return search(map->mappings, address);
 }
 
 bool code_map_is_generated(struct code_map *map, pid_t pid, uint64_t address)
 {
-    if (contains(map, address))
-        return false;
-    if (map->is_current)
-        return map->ranges != NULL;
-    refresh(map, pid);
-    return map->ranges && !contains(map, address);
+    return !search(map->mappings, address) && !code_map_find(map, pid, address) && map->mappings;
 }
 
 void code_map_invalidate(struct code_map *map)
@@ -50,11 +46,11 @@ void code_map_invalidate(struct code_map *map)
 
 void code_map_inherit(struct code_map *map, const struct code_map *parent)
 {
-    if (!map->ranges && parent->ranges)
-        map->ranges = g_array_ref(parent->ranges);
+    if (!map->mappings && parent->mappings)
+        map->mappings = g_array_ref(parent->mappings);
 }
 
 void code_map_clear(struct code_map *map)
 {
-    g_clear_pointer(&map->ranges, g_array_unref);
+    g_clear_pointer(&map->mappings, g_array_unref);
 }

@@ -5,14 +5,16 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include <glib.h>
+#include "process/maps.h"
 
 // Starts zeroed, and reads the process's memory map only when it has to.
 struct code_map {
-    GArray *ranges;
+    GArray *mappings;
     bool is_current;
 };
 
+// NULL if it is not from a file, or the map could not be read. It lasts until the next call.
+const struct mapping *code_map_find(struct code_map *map, pid_t pid, uint64_t address);
 bool code_map_is_generated(struct code_map *map, pid_t pid, uint64_t address);
 // To be called when the process may have mapped another file.
 void code_map_invalidate(struct code_map *map);

@@ -6,9 +6,10 @@
 
 #include "bpf/arch.h"
 
-#define MAX_SEGMENTS   64
-#define MAX_SECTIONS   1024
-#define MAX_TABLE_SIZE (16U << 20)
+#define MAX_SEGMENTS      64
+#define MAX_SECTIONS      1024
+#define MAX_BUILD_ID_SIZE 64
+#define MAX_TABLE_SIZE    (16U << 20)
 
 struct elf_file {
     int fd;
@@ -152,11 +153,11 @@ void elf_file_find_symbols(const struct elf_file *file, bool private, const char
                 &(struct wanted_symbols){names, addresses, count});
 }
 
-void elf_file_each_function(const struct elf_file *file,
+void elf_file_each_function(const struct elf_file *file, bool private,
                             void (*visit)(const char *name, struct elf_range range, void *data),
                             void *data)
 {
-    each_symbol(file, SHT_SYMTAB, STT_FUNC, visit, data);
+    each_symbol(file, private ? SHT_SYMTAB : SHT_DYNSYM, STT_FUNC, visit, data);
 }
 
 static uint64_t search_relocations(const struct elf_file *file, Elf_Scn *section, Elf_Scn *table,
@@ -229,6 +230,39 @@ uint64_t elf_file_offset(const struct elf_file *file, uint64_t address)
             return load->p_offset + (address - load->p_vaddr);
     }
     return UINT64_MAX;
+}
+
+uint64_t elf_file_address(const struct elf_file *file, uint64_t offset)
+{
+    for (size_t i = 0; i < file->load_count; i++) {
+        if (offset - file->loads[i].p_offset < file->loads[i].p_filesz)
+            return offset - file->loads[i].p_offset + file->loads[i].p_vaddr;
+    }
+    return UINT64_MAX;
+}
+
+char *elf_file_build_id(const struct elf_file *file)
+{
+    Elf_Scn *section = elf_file_find_section(file, ".note.gnu.build-id");
+    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    GElf_Nhdr note;
+    size_t name;
+    size_t id;
+
+    if (!data || !gelf_getnote(data, 0, &note, &name, &id) || note.n_type != NT_GNU_BUILD_ID ||
+        note.n_descsz < 2 || note.n_descsz > MAX_BUILD_ID_SIZE)
+        return NULL;
+
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < note.n_descsz; i++)
+        g_string_append_printf(text, "%02x", ((const uint8_t *)data->d_buf)[id + i]);
+    return g_string_free(text, FALSE);
+}
+
+bool elf_file_has_modest_frames(const struct elf_file *file)
+{
+    return elf_file_find_section(file, ".eh_frame") &&
+           elf_file_section(file, ".eh_frame_hdr").size <= MAX_TABLE_SIZE;
 }
 
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *to, size_t size)

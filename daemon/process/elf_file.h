@@ -32,8 +32,8 @@ const struct elf_segments *elf_file_segments(const struct elf_file *file);
 // Sets each address that is still 0 from the exported symbols or, with `private`, from .symtab.
 void elf_file_find_symbols(const struct elf_file *file, bool private, const char *const *names,
                            uint64_t *addresses, size_t count);
-// Those in .symtab. `name` lasts as long as the file is open.
-void elf_file_each_function(const struct elf_file *file,
+// Those exported or, with `private`, in .symtab. `name` lasts as long as the file is open.
+void elf_file_each_function(const struct elf_file *file, bool private,
                             void (*visit)(const char *name, struct elf_range range, void *data),
                             void *data);
 // Where the loader stores the address of a variable that the file imports; 0 if nowhere.
@@ -45,6 +45,12 @@ Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name);
 Elf *elf_file_handle(const struct elf_file *file);
 // UINT64_MAX if the address has no bytes in the file.
 uint64_t elf_file_offset(const struct elf_file *file, uint64_t address);
+// The reverse.
+uint64_t elf_file_address(const struct elf_file *file, uint64_t offset);
+// A new string in hexadecimal, or NULL.
+char *elf_file_build_id(const struct elf_file *file);
+// Whether libdw may be given its call frame information, all of which it reads at once.
+bool elf_file_has_modest_frames(const struct elf_file *file);
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *to, size_t size);
 
 typedef struct elf_file elf_file_t;

@@ -1,13 +1,13 @@
 #include "process/maps.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "file.h"
 #include "process/procfs.h"
 
 #define MAPS_LIMIT (32U << 20)
@@ -75,33 +75,22 @@ GArray *maps_read(pid_t pid, GError **error)
     return maps_parse(text->str);
 }
 
-// The target controls the path, so look before opening: it could be a device or a pipe by now.
-static int open_if_mapped(const char *path, const struct mapping *mapping, bool trust_path)
+static int open_if_mapped(const char *path, const struct mapping *mapping)
 {
-    const int handle = open(path, O_PATH | O_CLOEXEC);
+    const int fd = file_open_regular(path);
     struct stat info;
-    char reopen[32];
 
-    if (handle < 0)
-        return -1;
-    int fd = -1;
-    int cause = ENOENT;
-    if (fstat(handle, &info) == 0 && S_ISREG(info.st_mode) &&
-        (trust_path || info.st_ino == mapping->inode)) {
-        g_snprintf(reopen, sizeof(reopen), "/proc/self/fd/%d", handle);
-        fd = open(reopen, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        cause = errno;
-    }
-    close(handle);
-    errno = cause;
-    return fd;
+    if (fd < 0 || (fstat(fd, &info) == 0 && info.st_ino == mapping->inode))
+        return fd;
+    close(fd);
+    return -1;
 }
 
 int mapping_open(pid_t pid, const struct mapping *mapping)
 {
     g_autofree char *exact = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
                                              mapping->start, mapping->end);
-    int fd = open_if_mapped(exact, mapping, true);
+    int fd = file_open_regular(exact);
     if (fd >= 0)
         return fd;
 
@@ -111,7 +100,7 @@ int mapping_open(pid_t pid, const struct mapping *mapping)
     g_autofree char *executable = g_strdup_printf("/proc/%d/exe", pid);
     const char *const others[] = {by_name, executable, mapping->path};
     for (size_t i = 0; i < G_N_ELEMENTS(others) && fd < 0; i++)
-        fd = open_if_mapped(others[i], mapping, false);
+        fd = open_if_mapped(others[i], mapping);
     errno = cause;
     return fd;
 }

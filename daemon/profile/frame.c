@@ -1,5 +1,6 @@
 #include "profile/frame.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #include "profile/intern.h"
@@ -13,23 +14,37 @@ static guint function_hash(const void *value)
            (guint)function->first_line;
 }
 
+static bool native_equal(const struct native_file *a, const struct native_file *b)
+{
+    return a == b || (a && b && a->start == b->start && a->limit == b->limit &&
+                      a->offset == b->offset && g_str_equal(a->build_id, b->build_id));
+}
+
 static gboolean function_equal(const void *left, const void *right)
 {
     const struct function *a = left;
     const struct function *b = right;
 
     return a->first_line == b->first_line && g_str_equal(a->name, b->name) &&
-           g_str_equal(a->file, b->file);
+           g_str_equal(a->file, b->file) && native_equal(a->native, b->native);
 }
 
-// One allocation: the struct, then its strings.
+// One allocation: the struct, its native file if it has one, then the strings.
 static void *function_copy(const void *value)
 {
     const struct function *function = value;
-    struct function *copy =
-        intern_alloc(sizeof(*copy) + strlen(function->name) + 1 + strlen(function->file) + 1);
-    char *strings = (char *)(copy + 1);
+    const size_t native_size =
+        function->native ? sizeof(*function->native) + strlen(function->native->build_id) + 1 : 0;
+    struct function *copy = intern_alloc(sizeof(*copy) + native_size + strlen(function->name) + 1 +
+                                         strlen(function->file) + 1);
+    struct native_file *native = function->native ? (struct native_file *)(copy + 1) : NULL;
+    char *strings = native ? (char *)(native + 1) : (char *)(copy + 1);
 
+    if (native) {
+        *native = *function->native;
+        native->build_id = text_pack(&strings, function->native->build_id);
+    }
+    copy->native = native;
     copy->name = text_pack(&strings, function->name);
     copy->file = text_pack(&strings, function->file);
     copy->first_line = function->first_line;
@@ -42,7 +57,8 @@ static struct intern_table functions = {
     .copy = function_copy,
 };
 
-const struct function *function_get(const char *name, const char *file, int32_t first_line)
+static const struct function *get_function(const char *name, const char *file, int32_t first_line,
+                                           const struct native_file *native)
 {
     g_autofree char *mended_name = text_mend_utf8(name);
     g_autofree char *mended_file = text_mend_utf8(file);
@@ -50,9 +66,15 @@ const struct function *function_get(const char *name, const char *file, int32_t 
         .name = mended_name ? mended_name : name,
         .file = mended_file ? mended_file : file,
         .first_line = first_line,
+        .native = native,
     };
 
     return intern_get(&functions, &wanted);
+}
+
+const struct function *function_get(const char *name, const char *file, int32_t first_line)
+{
+    return get_function(name, file, first_line, NULL);
 }
 
 void function_unref(const struct function *function)
@@ -64,7 +86,7 @@ static guint frame_hash(const void *value)
 {
     const struct frame *frame = value;
 
-    return g_direct_hash(frame->function) * 31 + (guint)frame->line;
+    return g_direct_hash(frame->function) * 31 + (guint)frame->line + (guint)frame->address;
 }
 
 static gboolean frame_equal(const void *left, const void *right)
@@ -72,7 +94,7 @@ static gboolean frame_equal(const void *left, const void *right)
     const struct frame *a = left;
     const struct frame *b = right;
 
-    return a->function == b->function && a->line == b->line;
+    return a->function == b->function && a->line == b->line && a->address == b->address;
 }
 
 static void *frame_copy(const void *value)
@@ -82,6 +104,7 @@ static void *frame_copy(const void *value)
 
     copy->function = intern_ref(frame->function);
     copy->line = frame->line;
+    copy->address = frame->address;
     return copy;
 }
 
@@ -102,6 +125,17 @@ static struct intern_table frames = {
 const struct frame *frame_get(const struct function *function, int32_t line)
 {
     return intern_get(&frames, &(struct frame){.function = function, .line = line});
+}
+
+const struct frame *frame_get_native(const char *name, const char *path,
+                                     const struct native_file *file, uint64_t address)
+{
+    const struct function *function = get_function(name, path, 0, file);
+    const struct frame *frame =
+        intern_get(&frames, &(struct frame){.function = function, .address = address});
+
+    function_unref(function);
+    return frame;
 }
 
 const struct frame *frame_get_marker(const char *name)

@@ -3,27 +3,40 @@
 
 #include <stdint.h>
 
-#define FRAME_UNKNOWN   "(unknown)"
-#define FRAME_TRUNCATED "(truncated)"
-#define FRAME_GC        "(garbage collection)"
-#define FRAME_MARKING   "(marking)"
-#define FRAME_SWEEPING  "(sweeping)"
-#define FRAME_C_FILE    "<cfunc>"
+#define FRAME_UNKNOWN     "(unknown)"
+#define FRAME_TRUNCATED   "(truncated)"
+#define FRAME_GC          "(garbage collection)"
+#define FRAME_MARKING     "(marking)"
+#define FRAME_SWEEPING    "(sweeping)"
+#define FRAME_C_FILE      "<cfunc>"
+#define FRAME_KERNEL_FILE "[kernel]"
+
+// Where a file's machine code lies, in the file's own addresses.
+struct native_file {
+    const char *build_id; // "" if it has none
+    uint64_t start;
+    uint64_t limit;
+    uint64_t offset;
+};
 
 struct function {
     const char *name; // valid UTF-8, like `file`
     const char *file;
     int32_t first_line;
+    const struct native_file *native; // NULL unless it is machine code from a file
 };
 
 struct frame {
     const struct function *function;
     int32_t line;
+    uint64_t address; // in a native file
 };
 
 // Each returns a new reference.
 const struct function *function_get(const char *name, const char *file, int32_t first_line);
 const struct frame *frame_get(const struct function *function, int32_t line);
+const struct frame *frame_get_native(const char *name, const char *path,
+                                     const struct native_file *file, uint64_t address);
 // A frame that stands for no source code, such as FRAME_UNKNOWN.
 const struct frame *frame_get_marker(const char *name);
 const struct frame *frame_ref(const struct frame *frame);

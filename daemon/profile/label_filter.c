@@ -75,8 +75,8 @@ bool label_filter_matches(const struct label_filter *filter, const struct labels
 
 bool label_filter_admits(const struct label_filter *filter, const struct labels *process)
 {
-    static const char *const of_samples[] = {"thread",  "endpoint", "phase",      "class",
-                                             "feature", "state",    "gvl_holder", NULL};
+    static const char *const of_samples[] = {"thread", "endpoint", "phase",      "class", "feature",
+                                             "state",  "mode",     "gvl_holder", NULL};
 
     return matches(filter, process, of_samples);
 }

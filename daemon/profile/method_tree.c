@@ -8,12 +8,15 @@ void amounts_add_row(struct amounts *amounts, const struct profile_row *row)
         amounts->base -= row->weight;
     else
         amounts->now += row->weight;
+    if (row->weight > 0 && g_strcmp0(labels_find(row->labels, "mode"), "jit") == 0)
+        amounts->jit += row->weight;
 }
 
 void amounts_add(struct amounts *amounts, const struct amounts *more)
 {
     amounts->now += more->now;
     amounts->base += more->base;
+    amounts->jit += more->jit;
 }
 
 // The end of its path, which stays the same from release to release. A name without a class, like

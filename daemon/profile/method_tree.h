@@ -7,6 +7,7 @@
 struct amounts {
     int64_t now;
     int64_t base;
+    int64_t jit; // the part of `now` in compiled code
 };
 
 void amounts_add_row(struct amounts *amounts, const struct profile_row *row);

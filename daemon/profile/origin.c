@@ -64,6 +64,11 @@ static bool is_c_method(const struct function *function)
     return g_str_equal(function->file, FRAME_C_FILE) || g_str_equal(function->file, RBSPY_C_FILE);
 }
 
+static bool is_kernels(const struct function *function)
+{
+    return g_str_equal(function->file, FRAME_KERNEL_FILE);
+}
+
 enum code_origin origin_of(const struct function *function)
 {
     static const char *const collector[] = {FRAME_GC, FRAME_MARKING, FRAME_SWEEPING, NULL};
@@ -71,6 +76,8 @@ enum code_origin origin_of(const struct function *function)
 
     if (!*function->file)
         return g_strv_contains(collector, function->name) ? ORIGIN_GC : ORIGIN_NONE;
+    if (function->native || is_kernels(function))
+        return function->native ? ORIGIN_NATIVE : ORIGIN_KERNEL;
     if (find_gem(function->file, &size))
         return ORIGIN_GEM;
     return is_c_method(function) || is_rubys_own(function->file) ? ORIGIN_RUBY : ORIGIN_APP;
@@ -79,12 +86,12 @@ enum code_origin origin_of(const struct function *function)
 char *origin_gem(const struct function *function)
 {
     size_t size = 0;
-    const char *name = find_gem(function->file, &size);
+    const char *name = function->native ? NULL : find_gem(function->file, &size);
 
     return name ? g_strndup(name, size) : NULL;
 }
 
 bool origin_is_callers(const struct function *function)
 {
-    return !*function->file || is_c_method(function);
+    return !*function->file || is_c_method(function) || function->native || is_kernels(function);
 }

@@ -10,11 +10,13 @@ enum code_origin {
     ORIGIN_GEM,
     ORIGIN_RUBY, // C methods, the standard library, RubyGems
     ORIGIN_GC,
+    ORIGIN_NATIVE,
+    ORIGIN_KERNEL,
     ORIGIN_NONE, // a marker, such as FRAME_UNKNOWN
 };
 
 enum code_origin origin_of(const struct function *function);
 // A new string without the version; NULL unless it is ORIGIN_GEM.
 char *origin_gem(const struct function *function);
-// Whether it has no file of its own, so that its caller's line is the one to look at.
+// Whether it has no lines of its own, so that its caller's line is the one to look at.
 bool origin_is_callers(const struct function *function);

@@ -33,10 +33,9 @@ static uint32_t rank_of(struct ranker *ranker, const char *name, const char *fil
 static const char *owner_name(struct ranker *ranker, const struct function *function)
 {
     static const char *const names[] = {
-        [ORIGIN_APP] = "(app)",
-        [ORIGIN_RUBY] = "(ruby)",
-        [ORIGIN_GC] = FRAME_GC,
-        [ORIGIN_NONE] = FRAME_UNKNOWN,
+        [ORIGIN_APP] = "(app)",       [ORIGIN_RUBY] = "(ruby)",
+        [ORIGIN_GC] = FRAME_GC,       [ORIGIN_NATIVE] = "(native code)",
+        [ORIGIN_KERNEL] = "(kernel)", [ORIGIN_NONE] = FRAME_UNKNOWN,
     };
     g_autofree char *gem = origin_gem(function);
 

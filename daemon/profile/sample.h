@@ -25,4 +25,5 @@ struct sample {
     uint32_t depth;                    // at least 1
     const struct frame *const *frames; // leaf first
     const struct call_step *step;      // NULL but in PROFILE_FLOW
+    uint32_t native_depth;             // how many of the frames, from the leaf, are machine code
 };

@@ -234,7 +234,7 @@ void ruby_sites_find(const struct elf_file *file, const struct ruby_version *ver
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function_symbol));
     struct search search = {file, notes, functions, sites};
 
-    elf_file_each_function(file, keep_if_named, &search);
+    elf_file_each_function(file, true, keep_if_named, &search);
     for (size_t i = 0; layout && i < G_N_ELEMENTS(recipes); i++) {
         const struct recipe *recipe = &recipes[i];
         const enum probe_kind kind = recipe->points[0].site >> PROBE_KIND_SHIFT;

@@ -134,7 +134,8 @@ static bool try_sampling(pid_t pid, GPtrArray *findings)
     }
     int64_t from_ns;
     struct subscription *subscription = sampler_subscribe(
-        sampler, &(struct interest){PROFILE_CPU, NULL, INT64_MAX, count_sample, &trial}, &from_ns);
+        sampler, &(struct interest){PROFILE_CPU, NULL, INT64_MAX, count_sample, &trial, false},
+        &from_ns);
     g_usleep(TRIAL_US);
     struct outcome outcome = sampler_unsubscribe(sampler, subscription);
     outcome_clear(&outcome);

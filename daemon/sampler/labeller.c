@@ -30,7 +30,7 @@ struct labeller {
     char *script;
     GString *arguments; // the command line, from before any title
     const struct labels *labels;
-    GHashTable *sample_labels; // by thread and endpoint
+    GHashTable *sample_labels; // by mode, thread and endpoint
     struct class_cache *classes;
 };
 
@@ -218,15 +218,15 @@ char *labeller_class_name(struct labeller *labeller, const struct ruby *ruby, ui
 }
 
 const struct labels *labeller_of_sample(struct labeller *labeller, const struct ruby *ruby,
-                                        const struct raw_sample *sample)
+                                        const struct raw_sample *sample, const char *mode)
 {
     refresh(labeller, ruby);
 
     g_autofree char *name = ruby_raw_text_to_utf8(ruby, &sample->thread_name);
     g_autofree char *endpoint = endpoint_name(labeller->classes, ruby, sample);
     const char *thread = !*name && sample->tid == sample->pid ? "main" : name;
-    // Both are valid UTF-8, which this byte is never part of.
-    g_autofree char *key = g_strconcat(thread, "\xff", endpoint, NULL);
+    // All are valid UTF-8, which this byte is never part of.
+    g_autofree char *key = g_strconcat(mode, "\xff", thread, "\xff", endpoint, NULL);
     const struct labels *labels = g_hash_table_lookup(labeller->sample_labels, key);
 
     if (labels)
@@ -235,7 +235,8 @@ const struct labels *labeller_of_sample(struct labeller *labeller, const struct 
         g_hash_table_remove_all(labeller->sample_labels);
 
     g_autoptr(const_labels) with_thread = labels_with(labeller->labels, "thread", thread);
-    labels = labels_with(with_thread, "endpoint", endpoint);
+    g_autoptr(const_labels) with_mode = labels_with(with_thread, "mode", mode);
+    labels = labels_with(with_mode, "endpoint", endpoint);
     g_hash_table_insert(labeller->sample_labels, g_steal_pointer(&key), (void *)labels);
     return labels;
 }

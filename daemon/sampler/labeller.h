@@ -19,7 +19,7 @@ void labeller_inherit(struct labeller *labeller, const struct labeller *parent);
 const struct labels *labeller_of_process(struct labeller *labeller, const struct ruby *ruby);
 const struct labels *labeller_of_late(struct labeller *labeller, const struct ruby *ruby);
 const struct labels *labeller_of_sample(struct labeller *labeller, const struct ruby *ruby,
-                                        const struct raw_sample *sample);
+                                        const struct raw_sample *sample, const char *mode);
 // A new string: "" for a class without a name. NULL if it cannot be read.
 char *labeller_class_name(struct labeller *labeller, const struct ruby *ruby, uint64_t klass,
                           uint64_t key);

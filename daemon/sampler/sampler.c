@@ -7,6 +7,7 @@
 #include "clock.h"
 #include "log.h"
 #include "sampler/mailbox.h"
+#include "sampler/natives.h"
 #include "sampler/probing.h"
 #include "sampler/reports.h"
 #include "sampler/scope.h"
@@ -38,6 +39,7 @@ struct sampler {
     struct targets *targets;
     struct probing *probing;
     struct wall *wall;
+    struct natives *natives;
     struct ruby_stack *stack;
     GPtrArray *subscriptions;
     struct sampler_totals totals; // but for what the kernel counts
@@ -52,6 +54,7 @@ struct request {
     struct sampler *sampler;
     struct subscription *subscription;
     int64_t deadline_ns;
+    struct symbols *kernel_symbols;
     char *refusal;
     struct outcome outcome;
     void (*function)(void *data);
@@ -79,7 +82,8 @@ static void on_raw_sample(const struct raw_sample *raw, void *data)
         sampler->totals.lost_process_gone++;
         return;
     }
-    target_name_sample(target, raw, sampler->stack, &sample);
+    target_name_cpu_sample(target, raw, sampler->stack, &sample);
+    natives_add(sampler->natives, target, raw, &sample);
     count_sample(&sampler->totals, sampler->stack->flaws);
     subscriptions_deliver(sampler->subscriptions, PROFILE_CPU, &sample);
     if (raw->gc != RAW_GC_NONE)
@@ -137,6 +141,8 @@ static int64_t catch_up_to(struct sampler *sampler, int64_t *edge_ns)
     kernel_drain(sampler->kernel);
 
     int64_t due = targets_update(sampler->targets);
+    natives_update(sampler->natives, edge_ns != NULL, now);
+
     const int64_t probes_due = probing_update(sampler->probing, edge_ns != NULL, &now);
     const int64_t wall_due = wall_update(sampler->wall, edge_ns != NULL, now);
 
@@ -234,6 +240,7 @@ struct sampler *sampler_start(const struct sampler_options *options, GError **er
         probing_new(sampler->kernel, sampler->targets, sampler->subscriptions, options);
     sampler->wall =
         wall_new(sampler->kernel, sampler->targets, sampler->subscriptions, sampler->period_ns);
+    sampler->natives = natives_new(sampler->kernel, sampler->targets, sampler->subscriptions);
     scope_seed(sampler->kernel, options->roots, options->root_count);
     if (!cover_cpus(sampler, error))
         return NULL;
@@ -257,6 +264,7 @@ void sampler_stop(struct sampler *sampler)
     }
     timers_stop(sampler->timers);
     watch_stop(sampler->watch);
+    natives_free(sampler->natives);
     wall_free(sampler->wall);
     probing_free(sampler->probing);
     targets_free(sampler->targets);
@@ -284,6 +292,8 @@ static void subscribe(void *data)
     int64_t now_ns;
 
     g_ptr_array_add(request->sampler->subscriptions, request->subscription);
+    if (request->kernel_symbols)
+        natives_prepare(request->sampler->natives, request->kernel_symbols);
     catch_up_to(request->sampler, &now_ns);
 }
 
@@ -313,6 +323,8 @@ struct subscription *sampler_subscribe(struct sampler *sampler, const struct int
         .period_ns = sampler->period_ns,
         .outcome.notes = g_ptr_array_new_with_free_func(g_free),
     };
+    if (interest->wants_native)
+        request.kernel_symbols = symbols_of_kernel();
     if (interest->kind == PROFILE_WALL) {
         wall_load(sampler->wall);
     } else if (interest->kind != PROFILE_CPU) {
@@ -345,7 +357,7 @@ static void unsubscribe(void *data)
         targets_each(request->sampler->targets, cover_cpu, request->sampler->subscriptions);
     subscription->outcome.lost = samples_lost(request->sampler) - subscription->lost_before;
     g_ptr_array_remove_fast(request->sampler->subscriptions, subscription);
-    if (subscription->interest.kind != PROFILE_CPU)
+    if (subscription->interest.kind != PROFILE_CPU || subscription->interest.wants_native)
         catch_up_to(request->sampler, &now_ns); // takes its probes out
 }
 

@@ -48,6 +48,7 @@ struct interest {
     int64_t duration_ns;               // or INT64_MAX
     sample_fn deliver;
     void *data;
+    bool wants_native; // frames of machine code, in PROFILE_CPU
 };
 
 struct outcome {

@@ -12,12 +12,18 @@ static bool takes(const struct interest *interest, enum profile_kind kind,
 void subscriptions_deliver(const GPtrArray *all, enum profile_kind kind,
                            const struct sample *sample)
 {
+    struct sample plain = *sample;
+
+    plain.frames += sample->native_depth;
+    plain.depth -= sample->native_depth;
+    plain.native_depth = 0;
     for (guint i = 0; i < all->len; i++) {
         const struct subscription *subscription = all->pdata[i];
 
         if (sample->time_ns >= subscription->from_ns && sample->time_ns < subscription->to_ns &&
             takes(&subscription->interest, kind, sample))
-            subscription->interest.deliver(sample, subscription->interest.data);
+            subscription->interest.deliver(subscription->interest.wants_native ? sample : &plain,
+                                           subscription->interest.data);
     }
 }
 
@@ -51,6 +57,16 @@ bool subscriptions_want(const GPtrArray *all, enum profile_kind kind, const stru
 {
     for (guint i = 0; i < all->len; i++) {
         if (concerns(all->pdata[i], kind, process))
+            return true;
+    }
+    return false;
+}
+
+bool subscriptions_want_native(const GPtrArray *all, const struct labels *process)
+{
+    for (guint i = 0; i < all->len; i++) {
+        const struct subscription *subscription = all->pdata[i];
+        if (subscription->interest.wants_native && concerns(subscription, PROFILE_CPU, process))
             return true;
     }
     return false;

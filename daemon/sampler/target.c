@@ -16,6 +16,7 @@ struct target *target_new(pid_t pid)
 void target_free(struct target *target)
 {
     labeller_free(target->labeller);
+    machine_code_clear(&target->machine_code);
     code_map_clear(&target->code_map);
     code_cache_free(target->code);
     ruby_image_unref(target->image);
@@ -54,23 +55,52 @@ void target_inherit(struct target *target, const struct target *parent)
     labeller_inherit(target->labeller, parent->labeller);
 }
 
+static bool is_in_interpreter(const struct target *target, const struct raw_sample *raw)
+{
+    return raw->user_ip - target->ruby.vm->code.start < target->ruby.vm->code.size;
+}
+
 static bool is_in_jit_code(struct target *target, const struct raw_sample *raw)
 {
-    const struct elf_range *interpreter = &target->ruby.vm->code;
-
-    return raw->depth > 0 && raw->frames[0].iseq &&
-           raw->user_ip - interpreter->start >= interpreter->size &&
+    return raw->depth > 0 && raw->user_ip && !is_in_interpreter(target, raw) &&
            code_map_is_generated(&target->code_map, target->ruby.memory.pid, raw->user_ip);
+}
+
+static void name(struct target *target, const struct raw_sample *raw, const char *mode,
+                 struct ruby_stack *stack, struct sample *sample)
+{
+    const bool has_stale_line =
+        raw->depth > 0 && raw->frames[0].iseq && is_in_jit_code(target, raw);
+
+    ruby_stack_name(stack, &target->ruby, target->code, raw, has_stale_line);
+    sample->time_ns = (int64_t)raw->time_ns;
+    sample->pid = raw->pid;
+    sample->tid = raw->tid;
+    sample->labels = labeller_of_sample(target->labeller, &target->ruby, raw, mode);
+    sample->depth = stack->depth;
+    sample->frames = stack->frames;
 }
 
 void target_name_sample(struct target *target, const struct raw_sample *raw,
                         struct ruby_stack *stack, struct sample *sample)
 {
-    ruby_stack_name(stack, &target->ruby, target->code, raw, is_in_jit_code(target, raw));
-    sample->time_ns = (int64_t)raw->time_ns;
-    sample->pid = raw->pid;
-    sample->tid = raw->tid;
-    sample->labels = labeller_of_sample(target->labeller, &target->ruby, raw);
-    sample->depth = stack->depth;
-    sample->frames = stack->frames;
+    name(target, raw, "", stack, sample);
+}
+
+static const char *mode_of(struct target *target, const struct raw_sample *raw)
+{
+    if (raw->is_in_kernel)
+        return "kernel";
+    if (raw->gc != RAW_GC_NONE)
+        return "gc";
+    if (is_in_jit_code(target, raw))
+        return "jit";
+    return raw->depth > 0 && raw->frames[0].iseq && is_in_interpreter(target, raw) ? "interpreter"
+                                                                                   : "native";
+}
+
+void target_name_cpu_sample(struct target *target, const struct raw_sample *raw,
+                            struct ruby_stack *stack, struct sample *sample)
+{
+    name(target, raw, mode_of(target, raw), stack, sample);
 }

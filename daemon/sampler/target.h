@@ -6,6 +6,7 @@
 
 #include "bpf/records.h"
 #include "process/code_map.h"
+#include "ruby/machine_code.h"
 #include "ruby/stack.h"
 #include "sampler/labeller.h"
 #include "sampler/sampler.h"
@@ -26,6 +27,7 @@ struct target {
     uint64_t vm_id;
     struct code_cache *code;
     struct code_map code_map;
+    struct machine_code machine_code;
 
     struct labeller *labeller;
 };
@@ -40,3 +42,6 @@ void target_inherit(struct target *target, const struct target *parent);
 // Names the stack and fills in `sample`, which borrows from both.
 void target_name_sample(struct target *target, const struct raw_sample *raw,
                         struct ruby_stack *stack, struct sample *sample);
+// The same for a timer's sample, which also gets the label `mode`.
+void target_name_cpu_sample(struct target *target, const struct raw_sample *raw,
+                            struct ruby_stack *stack, struct sample *sample);

@@ -72,7 +72,8 @@ static void configure(struct rbloupe_bpf *bpf, bool scoped, uint32_t pid_namespa
 
 static bool is_whole(const struct raw_sample *sample, size_t size)
 {
-    return size >= RAW_SAMPLE_SIZE(0) && size == RAW_SAMPLE_SIZE(sample->depth);
+    return size >= RAW_SAMPLE_SIZE(0) &&
+           size == RAW_SAMPLE_SIZE(sample->depth) + sample->native_size;
 }
 
 // Stops the drain, which samples that come faster than we name them would keep going.
@@ -197,6 +198,18 @@ bool kernel_find_registration(const struct kernel *kernel, pid_t pid,
 {
     return bpf_map__lookup_elem(kernel->bpf->maps.registrations, &pid, sizeof(pid), registration,
                                 sizeof(*registration), 0) == 0;
+}
+
+void kernel_want_native(struct kernel *kernel, pid_t pid, bool wanted)
+{
+    struct registration registration;
+
+    if (!kernel_find_registration(kernel, pid, &registration) ||
+        registration.wants_native == wanted)
+        return;
+    registration.wants_native = wanted;
+    bpf_map__update_elem(kernel->bpf->maps.registrations, &pid, sizeof(pid), &registration,
+                         sizeof(registration), BPF_EXIST);
 }
 
 bool kernel_scope_add(struct kernel *kernel, pid_t pid)

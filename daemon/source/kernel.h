@@ -36,6 +36,8 @@ bool kernel_register(struct kernel *kernel, pid_t pid, const struct registration
 void kernel_unregister(struct kernel *kernel, pid_t pid);
 bool kernel_find_registration(const struct kernel *kernel, pid_t pid,
                               struct registration *registration);
+// Whether its samples, and those of its later forks, come with a raw_native.
+void kernel_want_native(struct kernel *kernel, pid_t pid, bool wanted);
 
 // The scope's members pass membership on to their children.
 bool kernel_scope_add(struct kernel *kernel, pid_t pid);

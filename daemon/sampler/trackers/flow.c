@@ -33,7 +33,7 @@ static void emit(const struct feed *feed, const struct sample *at, const struct 
                  const struct call_step *step, int64_t length_ns)
 {
     feed_emit_sample(feed, &(struct sample){at->time_ns, at->pid, at->tid, 1, length_ns, at->labels,
-                                            1, &method, step});
+                                            1, &method, step, 0});
 }
 
 static void close_innermost(GArray *calls, const struct feed *feed, const struct sample *at,

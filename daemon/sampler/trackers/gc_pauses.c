@@ -59,7 +59,7 @@ static void emit(const struct pauses *pauses, const struct feed *feed, enum phas
     frames[1] = feed->stack->markers[MARKER_GC];
     memcpy(frames + 2, stack->frames, stack->depth * sizeof(*frames));
     feed_emit_sample(feed, &(struct sample){time_ns, stack->pid, stack->tid, count, length_ns,
-                                            labels, stack->depth + 2, frames, NULL});
+                                            labels, stack->depth + 2, frames, NULL, 0});
     held_free(unknown);
 }
 

@@ -1,0 +1,195 @@
+#include "native/unwinder.h"
+
+#include "bpf/walk/identity.h"
+#include "native/library.h"
+
+#define MAX_BYTES         (48U << 20)
+#define MAX_KERNEL_FRAMES 65536
+
+struct native_unwinder {
+    GHashTable *libraries; // by file
+    size_t bytes;
+    struct symbols *kernel;
+    GHashTable *kernel_frames; // by address
+    const struct frame *truncated;
+};
+
+// Compared as a whole.
+struct function_id {
+    const struct library *library;
+    uint64_t start;
+};
+
+struct native_unwinder *native_unwinder_new(struct symbols *kernel)
+{
+    struct native_unwinder *unwinder = g_new(struct native_unwinder, 1);
+
+    *unwinder = (struct native_unwinder){
+        .libraries = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)library_close),
+        .kernel = kernel,
+        .kernel_frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref),
+        .truncated = frame_get_marker(FRAME_TRUNCATED),
+    };
+    return unwinder;
+}
+
+void native_unwinder_free(struct native_unwinder *unwinder)
+{
+    if (!unwinder)
+        return;
+    g_hash_table_unref(unwinder->libraries);
+    g_hash_table_unref(unwinder->kernel_frames);
+    symbols_free(unwinder->kernel);
+    frame_unref(unwinder->truncated);
+    g_free(unwinder);
+}
+
+static const struct frame *kernel_frame(const struct native_unwinder *unwinder, uint64_t address)
+{
+    const struct frame *frame =
+        g_hash_table_lookup(unwinder->kernel_frames, GSIZE_TO_POINTER(address));
+
+    if (frame)
+        return frame;
+
+    // Its addresses are secret, and never shown.
+    const char *name = symbols_find(unwinder->kernel, address);
+    const struct function *function = function_get(name ? name : "(kernel)", FRAME_KERNEL_FILE, 0);
+    frame = frame_get(function, 0);
+    function_unref(function);
+    g_hash_table_insert(unwinder->kernel_frames, GSIZE_TO_POINTER(address), (void *)frame);
+    return frame;
+}
+
+static uint32_t add_kernel(const struct native_unwinder *unwinder, const struct raw_native *native,
+                           const struct frame **frames)
+{
+    uint32_t depth = 0;
+
+    for (uint32_t i = 0; i < MIN(native->kernel_depth, RAW_MAX_KERNEL_FRAMES); i++) {
+        // A return address may be the first of the next function.
+        frames[depth] = kernel_frame(unwinder, native->kernel[i] - (i > 0));
+        depth += depth == 0 || frames[depth] != frames[depth - 1];
+    }
+    return depth;
+}
+
+// NULL for generated code. The library's open descriptor keeps its inode from being reused.
+static const struct site *find_site(struct native_unwinder *unwinder,
+                                    const struct native_process *process, uint64_t address,
+                                    struct function_id *function)
+{
+    const struct mapping *mapping =
+        address ? code_map_find(process->code_map, process->pid, address) : NULL;
+
+    *function = (struct function_id){0};
+    if (!mapping)
+        return NULL;
+
+    void *key = GSIZE_TO_POINTER(identity_mix(identity_mix(1, mapping->device), mapping->inode));
+    struct library *library = g_hash_table_lookup(unwinder->libraries, key);
+    const size_t before = library ? library_bytes(library) : 0;
+    if (!library) {
+        library =
+            unwinder->bytes < 2 * (size_t)MAX_BYTES ? library_open(process->pid, mapping) : NULL;
+        if (!library)
+            return NULL;
+        g_hash_table_insert(unwinder->libraries, key, library);
+    }
+
+    const struct site *site = library_site(library, mapping, address);
+    unwinder->bytes += library_bytes(library) - before;
+    *function = (struct function_id){library, site->function};
+    return site;
+}
+
+static bool is_among(const struct function_id *function, const struct function_id *others,
+                     size_t count)
+{
+    for (size_t i = 0; i < count && function->start; i++) {
+        if (function->library == others[i].library && function->start == others[i].start)
+            return true;
+    }
+    return false;
+}
+
+// The bounds, as functions.
+struct limits {
+    struct function_id leaf_method;
+    struct function_id loops[NATIVE_MAX_LOOPS];
+    struct function_id methods[NATIVE_MAX_METHODS];
+};
+
+static struct limits find_limits(struct native_unwinder *unwinder,
+                                 const struct native_process *process,
+                                 const struct native_bounds *bounds)
+{
+    struct limits limits;
+
+    find_site(unwinder, process, bounds->leaf_method, &limits.leaf_method);
+    for (size_t i = 0; i < NATIVE_MAX_LOOPS; i++)
+        find_site(unwinder, process, bounds->loops[i], &limits.loops[i]);
+    for (size_t i = 0; i < NATIVE_MAX_METHODS; i++)
+        find_site(unwinder, process, bounds->methods[i], &limits.methods[i]);
+    return limits;
+}
+
+static bool is_inside(const struct elf_range *range, uint64_t address)
+{
+    return address - range->start < range->size;
+}
+
+static uint32_t add_user(struct native_unwinder *unwinder, const struct native_process *process,
+                         const struct raw_native *native, const struct native_bounds *bounds,
+                         const struct frame **frames)
+{
+    const struct limits limits = find_limits(unwinder, process, bounds);
+    struct cfi_state state = cfi_state_of(native);
+    uint32_t depth = 0;
+    uint32_t outside = 0; // the depth up to the last frame that is not the interpreter's
+
+    for (bool has_returned = false; state.ip; depth++) {
+        struct function_id function;
+        const struct site *site = find_site(unwinder, process, state.ip - has_returned, &function);
+
+        if (!site && !bounds->runs_ruby)
+            frames[depth++] = unwinder->truncated;
+        if (!site)
+            break;
+        frames[depth] = site->frame;
+        if (is_among(&function, &limits.leaf_method, 1))
+            return depth + 1;
+        if (is_among(&function, limits.loops, NATIVE_MAX_LOOPS)) {
+            depth = MAX(depth, 1);
+            break;
+        }
+        if (is_among(&function, limits.methods, NATIVE_MAX_METHODS))
+            break;
+        outside = is_inside(&bounds->interpreter, state.ip) ? outside : depth + 1;
+        if (depth + 1 == NATIVE_MAX_USER_FRAMES || !site->has_step ||
+            !cfi_take_step(&site->step, &state)) {
+            frames[depth + 1] = unwinder->truncated;
+            return depth + 2;
+        }
+        has_returned = !site->step.is_signal_frame;
+    }
+    // An extension's method has jumped on and left no frame. What lies beyond only called it.
+    return bounds->leaf_method && !is_inside(&bounds->interpreter, bounds->leaf_method) && outside
+               ? outside
+               : depth;
+}
+
+uint32_t native_unwind(struct native_unwinder *unwinder, const struct native_process *process,
+                       const struct raw_native *native, const struct native_bounds *bounds,
+                       const struct frame *frames[NATIVE_MAX_FRAMES])
+{
+    if (unwinder->bytes > MAX_BYTES) {
+        g_hash_table_remove_all(unwinder->libraries);
+        unwinder->bytes = 0;
+    }
+    if (g_hash_table_size(unwinder->kernel_frames) > MAX_KERNEL_FRAMES)
+        g_hash_table_remove_all(unwinder->kernel_frames);
+
+    const uint32_t depth = add_kernel(unwinder, native, frames);
+    return depth + add_user(unwinder, process, native, bounds, frames + depth);
+}
