@@ -5,6 +5,7 @@
 #include "profile/hash.h"
 
 #define INITIAL_CAPACITY 256
+#define RECENT_DEPTH     256
 
 // The index is open-addressed and holds bare ids: a GHashTable would double the size of a node,
 // and nodes are most of a profile's memory.
@@ -13,6 +14,8 @@ struct stack_tree {
     uint32_t size;
     uint32_t capacity; // a power of two
     uint32_t *index;   // 2 * capacity slots; STACK_EMPTY marks a free one
+    // The last node found at each depth. Stacks share their roots, and a slot is a cache miss.
+    uint32_t recent[RECENT_DEPTH];
 };
 
 struct stack_tree *stack_tree_new(void)
@@ -80,6 +83,16 @@ uint32_t stack_tree_push(struct stack_tree *tree, uint32_t parent, const struct 
     return *slot;
 }
 
+static uint32_t find_child(struct stack_tree *tree, uint32_t parent, uint32_t depth,
+                           const struct frame *frame)
+{
+    uint32_t *recent = &tree->recent[depth % RECENT_DEPTH];
+
+    if (tree->nodes[*recent].frame != frame || tree->nodes[*recent].parent != parent)
+        *recent = *find_slot(tree, parent, frame);
+    return *recent;
+}
+
 uint32_t stack_tree_insert(struct stack_tree *tree, const struct frame *const *frames,
                            uint32_t depth, uint32_t max_nodes)
 {
@@ -87,7 +100,7 @@ uint32_t stack_tree_insert(struct stack_tree *tree, const struct frame *const *f
     uint32_t missing = depth;
 
     for (; missing > 0; missing--) {
-        const uint32_t child = *find_slot(tree, stack, frames[missing - 1]);
+        const uint32_t child = find_child(tree, stack, depth - missing, frames[missing - 1]);
         if (child == STACK_EMPTY)
             break;
         stack = child;

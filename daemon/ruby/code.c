@@ -9,6 +9,9 @@
 
 // What an entry takes beyond itself and its text: table slots, a function and a frame or two.
 #define ENTRY_OVERHEAD 256
+// A class is named soon after it is made, or hardly ever: Rails' views never are.
+#define YOUNG_CLASS_NS    (5 * NS_PER_SECOND)
+#define OLD_CLASS_REST_NS NS_PER_SECOND
 
 void code_free(struct code *code)
 {
@@ -32,6 +35,7 @@ static struct code *code_new(const struct ruby_label *label, const GArray *spans
     code->function = function_get(label->name, label->file, label->first_line);
     code->replaces_caller = label->replaces_caller;
     code->anonymous_owner = label->anonymous_owner;
+    code->read_ns = clock_now_ns();
     code->start = (uint32_t)label->iseq.code;
     code->size = label->iseq.size;
     code->line_count = line_count;
@@ -95,10 +99,12 @@ const struct frame *code_frame_at(struct code *code, uint32_t pc)
 
 bool code_has_gained_name(struct code *code, const struct ruby *ruby, int64_t time_ns)
 {
-    if (!code->anonymous_owner || time_ns < code->asked_ns)
+    if (!code->anonymous_owner || time_ns < code->ask_ns)
         return false;
 
     g_autofree char *prefix = NULL;
-    code->asked_ns = clock_now_ns();
+    code->ask_ns = clock_now_ns();
+    if (code->ask_ns - code->read_ns > YOUNG_CLASS_NS)
+        code->ask_ns += OLD_CLASS_REST_NS;
     return ruby_class_prefix(ruby, code->anonymous_owner, &prefix) == CLASS_NAMED;
 }

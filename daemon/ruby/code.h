@@ -16,7 +16,8 @@ struct code_line {
 struct code {
     bool replaces_caller;
     uint64_t anonymous_owner;
-    int64_t asked_ns;                // when that class last had no name
+    int64_t read_ns;
+    int64_t ask_ns;                  // from when a sample makes us look for that class's name again
     const struct function *function; // NULL if torn
     const struct frame *first_frame;
     uint32_t start; // the low half of the first instruction's address
