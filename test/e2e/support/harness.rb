@@ -1,4 +1,5 @@
 require "fileutils"
+require "securerandom"
 require "shellwords"
 require "tmpdir"
 require_relative "child"
@@ -18,7 +19,9 @@ module Harness
   def scratch(name = ".") = File.expand_path(name, @scratch ||= File.realpath(Dir.mktmpdir("rbloupe")))
   def children = @children ||= []
 
+  # However a daemon comes to be started, it stays out of this system's own history.
   def start(*argv, env: {}, **options)
+    env = { "RBLOUPE_DATA_DIR" => scratch("history-#{SecureRandom.hex(4)}") }.merge(env)
     Child.new(argv, env: CLEAN_ENV.merge(env), **{ chdir: scratch }.merge(options))
          .tap { |child| children << child }
   end
@@ -62,7 +65,6 @@ module Harness
   def serve(target, *others, rate: 1000, flags: [], prefix: [], **options)
     scope = [target, *others].flat_map { |child| ["--pid", child.pid] }
     scope += ["--rate", rate] if rate
-    flags += ["--data-dir", scratch("history-#{children.size}")] unless flags.include?("--data-dir")
     Daemon.new(start(*prefix, RBLOUPE, "serve", "--listen", "127.0.0.1:0", *scope, *flags, **options))
   end
 
