@@ -78,9 +78,16 @@ spec:
             - name: container-names
               mountPath: /var/log/containers
               readOnly: true
+            - name: history
+              mountPath: /var/lib/rbloupe
       volumes:
         # The names of the kubelet's links here give each container's pod and namespace.
         - name: container-names
           hostPath:
             path: /var/log/containers
+            type: DirectoryOrCreate
+        # On the node, so that history outlives the pod.
+        - name: history
+          hostPath:
+            path: /var/lib/rbloupe
             type: DirectoryOrCreate

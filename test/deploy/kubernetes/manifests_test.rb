@@ -39,9 +39,9 @@ class ManifestsTest < EndToEndTest
 
   def assert_sees_the_node(spec)
     assert_equal [true, true, nil], spec.values_at("hostPID", "hostNetwork", "hostIPC")
-    # A service account's token would be a second volume.
-    assert_equal ["/var/log/containers"], spec["volumes"].map { |volume| volume.dig("hostPath", "path") }
-    assert_equal [["/var/log/containers", true]],
+    # A service account's token would be a third volume.
+    assert_equal %w[/var/log/containers /var/lib/rbloupe], spec["volumes"].map { |volume| volume.dig("hostPath", "path") }
+    assert_equal [["/var/log/containers", true], ["/var/lib/rbloupe", nil]],
                  spec.dig("containers", 0, "volumeMounts").map { |mount| mount.values_at("mountPath", "readOnly") }
   end
 
