@@ -36,7 +36,7 @@ class TopTest < EndToEndTest
     assert_includes lines.join, "Shop##{NASTY_AS_TEXT}"
     refute_match CONTROL, lines.join
 
-    { "l" => [3, /Method +Line/], "g" => [4, /\(app\)/], "m" => [3, /Location/], "t" => [4, /100.0%  /],
+    { "l" => [3, /Method +Line/], "g" => [4, /\(app\)/], "m" => [3, /Location/], "t" => [4, /100.0% /],
       "s" => [4, /Object#spin/], "p" => [0, /paused/] }.each do |key, (row, pattern)|
       terminal.type(key)
       shown.call("#{pattern} after #{key}") { |now| now[row]&.match?(pattern) }

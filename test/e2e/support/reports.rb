@@ -20,13 +20,14 @@ module Reports
 
     def +(other) = Amount.new(value + other.value, error + other.error)
   end
-  Row = Struct.new(:own, :total, :text)
+  # `jit` is a percentage, where the table has one.
+  Row = Struct.new(:own, :total, :text, :jit)
 
   def report(*arguments, **options) = finish!(Harness::RBLOUPE, "report", *arguments, **options).stdout
 
   def table_rows(text)
-    text.scan(/^ *(#{AMOUNT}) +[\d.]+% +(#{AMOUNT}) +[\d.]+%  (.*)$/o)
-        .map { |own, total, rest| Row.new(Amount.parse(own), Amount.parse(total), rest) }
+    text.scan(/^ *(#{AMOUNT}) +[\d.]+% +(#{AMOUNT}) +[\d.]+%(?: +(\d+)%| {4}-)?  (.*)$/o)
+        .map { |own, total, jit, rest| Row.new(Amount.parse(own), Amount.parse(total), rest, jit&.to_i) }
   end
 
   def assert_amount(expected, amount, message = nil)
