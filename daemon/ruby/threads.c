@@ -72,7 +72,7 @@ static pid_t tid_at(const struct ruby *ruby, uint64_t pthread, uint16_t offset)
 }
 
 // Ruby keeps a thread's id itself only from 3.1 on, and then not across every fork.
-static uint16_t locate_tid(const struct ruby *ruby, uint64_t thread)
+static void locate_tid(const struct ruby *ruby, uint64_t thread, struct thread_places *places)
 {
     static const uint16_t offsets[] = ARCH_PTHREAD_TID_OFFSETS;
     g_auto(task_ids_t) ids = task_ids_of(ruby->memory.pid);
@@ -80,14 +80,13 @@ static uint16_t locate_tid(const struct ruby *ruby, uint64_t thread)
     struct task task;
 
     if (!memory_read(&ruby->memory, thread, words, sizeof(words)))
-        return 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(offsets); i++) {
-        const pid_t tid =
+        return;
+    for (size_t i = 0; i < G_N_ELEMENTS(offsets) && !places->pthread_tid; i++) {
+        places->main_tid =
             task_ids_translate(&ids, tid_at(ruby, pthread_of(ruby, words), offsets[i]));
-        if (tid && task_read(ruby->memory.pid, tid, &task))
-            return offsets[i];
+        if (places->main_tid && task_read(ruby->memory.pid, places->main_tid, &task))
+            places->pthread_tid = offsets[i];
     }
-    return 0;
 }
 
 // A thread starts with its node, and the main thread and the main Ractor are first in their lists.
@@ -102,9 +101,9 @@ struct thread_places ruby_threads_locate(const struct ruby *ruby, uint64_t main_
         .list = list,
         .count = list + (has_ractors ? RACTOR_COUNT : VM_COUNT),
         .ractor_node = node,
-        .pthread_tid = locate_tid(ruby, main_thread),
     };
 
+    locate_tid(ruby, main_thread, &places);
     if (list < MAX_OFFSET && node < MAX_OFFSET && places.pthread_tid &&
         locate_gvl(ruby, base, has_ractors ? list + RACTOR_GVL : VM_GVL, &places))
         return places;

@@ -20,6 +20,7 @@ struct thread_places {
     uint16_t gvl_queue;
     uint16_t ractor_node; // in the VM's list
     uint16_t pthread_tid; // in the C library's thread
+    pid_t main_tid;       // not the pid if a program embeds Ruby on another thread; no fork's
 };
 
 struct thread_places ruby_threads_locate(const struct ruby *ruby, uint64_t main_thread);

@@ -224,7 +224,9 @@ const struct labels *labeller_of_sample(struct labeller *labeller, const struct 
 
     g_autofree char *name = ruby_raw_text_to_utf8(ruby, &sample->thread_name);
     g_autofree char *endpoint = endpoint_name(labeller->classes, ruby, sample);
-    const char *thread = !*name && sample->tid == sample->pid ? "main" : name;
+    const bool is_main = sample->tid == sample->pid ||
+                         (sample->tid && (pid_t)sample->tid == ruby->vm->threads.main_tid);
+    const char *thread = !*name && is_main ? "main" : name;
     // All are valid UTF-8, which this byte is never part of.
     g_autofree char *key = g_strconcat(mode, "\xff", thread, "\xff", endpoint, NULL);
     const struct labels *labels = g_hash_table_lookup(labeller->sample_labels, key);
