@@ -11,7 +11,8 @@
 #define PUSH_PATH        "/push.v1.PusherService/Push"
 #define CONNECT_SECONDS  10L
 #define TOTAL_SECONDS    30L
-#define MAX_REPLY_SIZE   300
+#define MAX_REPLY_SIZE   16384
+#define MAX_QUOTE_SIZE   300
 #define MAX_WAIT_SECONDS 300
 
 struct courier {
@@ -27,38 +28,43 @@ static bool is_header_safe(const char *text)
         if (g_ascii_iscntrl(*c))
             return false;
     }
-    return *text != '\0';
+    return text[strspn(text, " ")] != '\0';
 }
 
-// The file is read for each request, so that a secret can be replaced. Errors never quote it.
-static char *authorization(const struct courier *courier, GError **error)
+// What follows the scheme in Authorization; empty without a file. The file is read for each
+// request, so that a secret can be replaced. Errors never quote it.
+static char *read_credential(const struct courier *courier, GError **error)
 {
     const char *path = courier->token_path ? courier->token_path : courier->basic_path;
-    g_autofree char *secret = text_file_read(path, error);
 
-    if (secret &&
-        (!is_header_safe(g_strstrip(secret)) || (courier->basic_path && !strchr(secret, ':')))) {
-        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "%s must hold one line: %s", path,
-                    courier->token_path ? "the token" : "USER:PASSWORD");
+    if (!path)
+        return g_strdup("");
+
+    g_autofree char *secret = text_file_read(path, error);
+    if (!secret)
+        return NULL;
+    if (!is_header_safe(g_strstrip(secret)) ||
+        (courier->token_path ? strchr(secret, ' ') != NULL : !strchr(secret, ':'))) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "'%s' must hold one line: %s", path,
+                    courier->token_path ? "the token alone" : "USER:PASSWORD");
         return NULL;
     }
-    if (!secret || courier->token_path)
-        return secret ? g_strconcat("Authorization: Bearer ", secret, NULL) : NULL;
-
-    g_autofree char *encoded = g_base64_encode((const guchar *)secret, strlen(secret));
-    return g_strconcat("Authorization: Basic ", encoded, NULL);
+    return courier->token_path ? g_steal_pointer(&secret)
+                               : g_base64_encode((const guchar *)secret, strlen(secret));
 }
 
-static struct curl_slist *make_headers(const struct courier *courier, GError **error)
+static struct curl_slist *make_headers(const struct courier *courier, const char *credential)
 {
-    const bool has_secret = courier->token_path || courier->basic_path;
-    g_autofree char *secret = has_secret ? authorization(courier, error) : NULL;
+    const char *scheme = courier->token_path ? "Bearer" : "Basic";
+    g_autofree char *authorization =
+        *credential ? g_strdup_printf("Authorization: %s %s", scheme, credential) : NULL;
     g_autofree char *tenant =
         courier->tenant ? g_strconcat("X-Scope-OrgID: ", courier->tenant, NULL) : NULL;
-    const char *const lines[] = {"Content-Type: application/proto", "Expect:", secret, tenant};
+    const char *const lines[] = {"Content-Type: application/proto", "Expect:", authorization,
+                                 tenant};
     struct curl_slist *headers = NULL;
 
-    for (size_t i = 0; i < G_N_ELEMENTS(lines) && (secret || !has_secret); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(lines); i++)
         headers = lines[i] ? curl_slist_append(headers, lines[i]) : headers;
     return headers;
 }
@@ -73,6 +79,12 @@ static char *complete_url(const char *text, GError **error)
         !*g_uri_get_host(uri) || g_uri_get_query(uri) || g_uri_get_fragment(uri)) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "--push: give the server's address, like http://pyroscope:4040");
+        return NULL;
+    }
+    if (g_uri_get_userinfo(uri)) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "--push: every user can read a command line; put USER:PASSWORD in a file, and "
+                    "give --push-basic-auth-file");
         return NULL;
     }
 
@@ -131,10 +143,9 @@ struct courier *courier_new(const struct courier_settings *settings, GError **er
     if (g_getenv("SSL_CERT_FILE"))
         curl_easy_setopt(courier->curl, CURLOPT_CAINFO, g_getenv("SSL_CERT_FILE"));
 
-    struct curl_slist *headers = make_headers(courier, error);
-    if (!headers)
+    g_autofree char *credential = read_credential(courier, error);
+    if (!credential)
         g_clear_pointer(&courier, courier_free);
-    curl_slist_free_all(headers);
     return courier;
 }
 
@@ -148,7 +159,15 @@ void courier_free(struct courier *courier)
     g_free(courier);
 }
 
-static struct receipt judge(const struct courier *courier, char *reply)
+// A gateway's refusal may repeat the request's headers.
+static const char *quote(GString *reply, const char *credential)
+{
+    if (*credential)
+        g_string_replace(reply, credential, "(secret)", 0);
+    return g_strstrip(g_string_truncate(reply, MAX_QUOTE_SIZE)->str);
+}
+
+static struct receipt judge(const struct courier *courier, const char *reply)
 {
     long status = 0;
     curl_off_t wait_seconds = 0;
@@ -161,7 +180,7 @@ static struct receipt judge(const struct courier *courier, char *reply)
         .delivery =
             status == 408 || status == 429 || status >= 500 ? DELIVERY_LATER : DELIVERY_REJECTED,
         .wait_ns = CLAMP(wait_seconds, 0, MAX_WAIT_SECONDS) * NS_PER_SECOND,
-        .reason = g_strdup_printf("status %ld %s", status, g_strstrip(reply)),
+        .reason = g_strdup_printf("status %ld %s", status, reply),
     };
 }
 
@@ -170,10 +189,12 @@ struct receipt courier_send(struct courier *courier, GBytes *parcel,
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(GString) reply = g_string_new(NULL);
-    struct curl_slist *headers = make_headers(courier, &error);
+    g_autofree char *credential = read_credential(courier, &error);
 
-    if (!headers)
+    if (!credential)
         return (struct receipt){DELIVERY_LATER, 0, g_strdup(error->message)};
+
+    struct curl_slist *headers = make_headers(courier, credential);
     curl_easy_setopt(courier->curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(courier->curl, CURLOPT_POSTFIELDS, g_bytes_get_data(parcel, NULL));
     curl_easy_setopt(courier->curl, CURLOPT_POSTFIELDSIZE, (long)g_bytes_get_size(parcel));
@@ -183,6 +204,6 @@ struct receipt courier_send(struct courier *courier, GBytes *parcel,
     const CURLcode result = curl_easy_perform(courier->curl);
     curl_slist_free_all(headers);
     return result == CURLE_OK
-               ? judge(courier, reply->str)
+               ? judge(courier, quote(reply, credential))
                : (struct receipt){DELIVERY_LATER, 0, g_strdup(curl_easy_strerror(result))};
 }

@@ -31,6 +31,7 @@ struct pusher {
     GQueue backlog; // oldest first; the one that is being sent is not in it
     struct push_totals totals;
     enum delivery last_delivery;
+    bool has_told_of_loss; // in this outage
     int64_t backoff_ns;
     int64_t quiet_until_ns; // about refusals
 };
@@ -92,6 +93,14 @@ static void discard(struct pusher *pusher, struct parcel *parcel, int64_t *count
     g_free(parcel);
 }
 
+static void lose(struct pusher *pusher, struct parcel *parcel, int64_t *counter, const char *why)
+{
+    if (!pusher->has_told_of_loss)
+        log_line("warning: the oldest profiles that wait to be pushed are dropped: %s", why);
+    pusher->has_told_of_loss = true;
+    discard(pusher, parcel, counter);
+}
+
 static void report(struct pusher *pusher, const struct receipt *receipt)
 {
     if (receipt->delivery == DELIVERY_LATER && pusher->last_delivery != DELIVERY_LATER)
@@ -128,7 +137,8 @@ static bool send_oldest(struct pusher *pusher)
     const bool is_last_try = is_stopping(pusher);
 
     if (clock_now_ns() - parcel->made_ns > MAX_AGE_NS) {
-        discard(pusher, parcel, &pusher->totals.dropped_too_old);
+        lose(pusher, parcel, &pusher->totals.dropped_too_old,
+             "the server takes none over an hour old");
         return true;
     }
     g_mutex_unlock(&pusher->lock);
@@ -145,6 +155,8 @@ static bool send_oldest(struct pusher *pusher)
         return !is_last_try;
     }
     pusher->backoff_ns = 0;
+    if (!pusher->backlog.length)
+        pusher->has_told_of_loss = false;
     discard(pusher, parcel,
             receipt.delivery == DELIVERY_DONE ? &pusher->totals.sent
                                               : &pusher->totals.dropped_rejected);
@@ -207,7 +219,8 @@ void pusher_add(struct pusher *pusher, const struct window *window)
         pusher->totals.backlog_bytes += (int64_t)g_bytes_get_size(requests->pdata[i]);
     }
     while (pusher->totals.backlog_bytes > MAX_BACKLOG_BYTES && pusher->backlog.length)
-        discard(pusher, g_queue_pop_head(&pusher->backlog), &pusher->totals.dropped_backlog_full);
+        lose(pusher, g_queue_pop_head(&pusher->backlog), &pusher->totals.dropped_backlog_full,
+             "the backlog is full");
     g_cond_signal(&pusher->changed);
 }
 
