@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "error.h"
@@ -62,9 +64,9 @@ bool file_write_all(int fd, GBytes *content)
     return true;
 }
 
-int file_open_regular(const char *path)
+// Takes the handle, which is an O_PATH descriptor or -1.
+static int reopen_regular(int handle)
 {
-    const int handle = open(path, O_PATH | O_CLOEXEC);
     struct stat info;
     char reopen[32];
 
@@ -80,4 +82,23 @@ int file_open_regular(const char *path)
     close(handle);
     errno = cause;
     return fd;
+}
+
+int file_open_regular(const char *path)
+{
+    return reopen_regular(open(path, O_PATH | O_CLOEXEC));
+}
+
+int file_open_regular_in(const char *root, const char *path)
+{
+    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    const int directory = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (directory < 0)
+        return -1;
+
+    const int handle = (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
+    close(directory);
+    return reopen_regular(handle);
 }

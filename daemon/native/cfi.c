@@ -6,7 +6,10 @@
 
 #include <elfutils/libdw.h>
 
-#define STACK_DEPTH 8
+#include "native/cfi_check.h"
+
+#define STACK_DEPTH  8
+#define CHECK_PASSES 8 // bounds the work on entries that overlap
 
 static const uint8_t unwound[ARCH_UNWOUND_COUNT] = ARCH_UNWOUND_REGISTERS;
 
@@ -29,28 +32,53 @@ struct cfi {
     uint64_t table_address;
 };
 
-static void find_table(struct cfi *cfi, const struct elf_file *file)
+// False if there is one that libdw might read in another way than we do.
+static bool find_table(struct cfi *cfi, const struct elf_file *file)
 {
     Elf_Scn *section = elf_file_find_section(file, ".eh_frame_hdr");
-    const Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
     const struct search_table *table = data ? data->d_buf : NULL;
 
-    if (table && data->d_size >= sizeof(*table) && (uintptr_t)table % sizeof(int32_t) == 0 &&
-        table->encodings[2] == (DW_EH_PE_datarel | DW_EH_PE_sdata4) &&
-        table->count <= (data->d_size - sizeof(*table)) / sizeof(table->functions[0])) {
-        cfi->table = table;
-        cfi->table_address = elf_file_section(file, ".eh_frame_hdr").start;
+    if (!table ||
+        (data->d_size >= offsetof(struct search_table, frames) &&
+         ((const uint8_t *)table)[offsetof(struct search_table, encodings[2])] == DW_EH_PE_omit))
+        return true;
+    if (data->d_size < sizeof(*table) || (uintptr_t)table % sizeof(int32_t) != 0 ||
+        table->encodings[0] != (DW_EH_PE_pcrel | DW_EH_PE_sdata4) ||
+        table->encodings[1] != DW_EH_PE_udata4 ||
+        table->encodings[2] != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
+        table->count > (data->d_size - sizeof(*table)) / sizeof(table->functions[0]))
+        return false;
+    cfi->table = table;
+    cfi->table_address = elf_file_section(file, ".eh_frame_hdr").start;
+    return true;
+}
+
+static bool is_sound(const struct cfi *cfi, const struct elf_file *file)
+{
+    const struct elf_range section = elf_file_section(file, ".eh_frame");
+    struct cfi_check check = {
+        .ident = (const unsigned char *)elf_getident(elf_file_handle(file), NULL),
+        .frames = elf_rawdata(elf_file_find_section(file, ".eh_frame"), NULL),
+        .budget = CHECK_PASSES * section.size,
+    };
+
+    if (!check.ident || !check.frames || !check.frames->d_buf || !cfi_check_all(&check))
+        return false;
+    for (uint32_t i = 0; cfi->table && i < cfi->table->count; i++) {
+        if (!cfi_check_at(&check, cfi->table_address + (uint64_t)cfi->table->functions[i].entry -
+                                      section.start))
+            return false;
     }
+    return true;
 }
 
 struct cfi *cfi_open(const struct elf_file *file)
 {
     struct cfi *cfi = g_new0(struct cfi, 1);
 
-    if (file && elf_file_has_modest_frames(file)) {
+    if (file && elf_file_has_modest_frames(file) && find_table(cfi, file) && is_sound(cfi, file))
         cfi->frames = dwarf_getcfi_elf(elf_file_handle(file));
-        find_table(cfi, file);
-    }
     return cfi;
 }
 

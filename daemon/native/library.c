@@ -42,31 +42,38 @@ static int open_vdso(void)
     return fd;
 }
 
-static void add_symbol(const char *name, struct elf_range range, void *data)
+static void add_symbol(const char *name, struct elf_range range, void *symbols)
 {
-    struct library *library = data;
+    if (range.size)
+        symbols_add(symbols, name, range);
+}
 
-    if (!range.size)
-        return;
-    symbols_add(library->symbols, name, range);
-    library->bytes += strnlen(name, 2048) + 2 * sizeof(range);
+// Through a handle of its own, since libelf keeps the tables that it has read. False unless the
+// file has the library's build id.
+static bool add_symbols(struct library *library, int fd)
+{
+    struct elf_file *file = elf_file_open(fd);
+    g_autofree char *build_id = file ? elf_file_build_id(file) : NULL;
+    const bool is_its_own = file && g_strcmp0(build_id, library->build_id) == 0;
+
+    if (is_its_own) {
+        elf_file_each_function(file, false, add_symbol, library->symbols);
+        elf_file_each_function(file, true, add_symbol, library->symbols);
+    }
+    elf_file_close(file);
+    return is_its_own;
 }
 
 static bool add_debug_symbols(struct library *library, const char *root)
 {
-    g_autofree char *path = g_strdup_printf("%s" DEBUG_DIRECTORY "/%.2s/%s.debug", root,
-                                            library->build_id, library->build_id + 2);
-    const int fd = file_open_regular(path);
+    g_autofree char *path =
+        g_strdup_printf(DEBUG_DIRECTORY "/%.2s/%s.debug", library->build_id, library->build_id + 2);
+    const int fd = file_open_regular_in(root, path);
 
     if (fd < 0)
         return false;
-    struct elf_file *file = elf_file_open(fd);
-    g_autofree char *build_id = file ? elf_file_build_id(file) : NULL;
-    const bool is_its_own = g_strcmp0(build_id, library->build_id) == 0;
 
-    if (is_its_own)
-        elf_file_each_function(file, true, add_symbol, library);
-    elf_file_close(file);
+    const bool is_its_own = add_symbols(library, fd);
     close(fd);
     return is_its_own;
 }
@@ -80,13 +87,14 @@ static void read_file(struct library *library, pid_t pid)
     library->description.start = segments->code.start;
     library->description.limit = segments->code.start + segments->code.size;
     library->description.offset = segments->code.start - segments->code_skew;
-    library->bytes += elf_file_section(library->file, ".eh_frame").size % (64U << 20);
-    elf_file_each_function(library->file, false, add_symbol, library);
-    elf_file_each_function(library->file, true, add_symbol, library);
+    add_symbols(library, library->fd);
     if (library->build_id && !elf_file_find_section(library->file, ".symtab") &&
         !add_debug_symbols(library, root))
-        add_debug_symbols(library, "");
+        add_debug_symbols(library, "/");
     symbols_sort(library->symbols);
+    library->bytes += symbols_bytes(library->symbols) +
+                      elf_file_section(library->file, ".eh_frame").size +
+                      elf_file_section(library->file, ".eh_frame_hdr").size;
 }
 
 static void site_free(void *item)

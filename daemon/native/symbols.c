@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_NAME_SIZE  2048
-#define MAX_TEXT_BYTES (32U << 20)
+#define MAX_NAME_SIZE 2048
+#define MAX_BYTES     (24U << 20)
 
 struct symbol {
     uint64_t start;
@@ -36,13 +36,18 @@ void symbols_free(struct symbols *symbols)
     g_free(symbols);
 }
 
+size_t symbols_bytes(const struct symbols *symbols)
+{
+    return symbols->text->len + symbols->all->len * sizeof(struct symbol);
+}
+
 void symbols_add(struct symbols *symbols, const char *name, struct elf_range range)
 {
     const size_t length = strnlen(name, MAX_NAME_SIZE);
     const struct symbol symbol = {range.start, (uint32_t)MIN(range.size, UINT32_MAX),
                                   (uint32_t)symbols->text->len};
 
-    if (!length || symbols->text->len > MAX_TEXT_BYTES)
+    if (!length || symbols_bytes(symbols) > MAX_BYTES)
         return;
     g_array_append_val(symbols->all, symbol);
     g_string_append_c(g_string_append_len(symbols->text, name, (gssize)length), '\0');

@@ -9,6 +9,8 @@ struct symbols;
 
 struct symbols *symbols_new(void);
 void symbols_free(struct symbols *symbols);
+// Of memory. It is bounded: symbols that do not fit are left out.
+size_t symbols_bytes(const struct symbols *symbols);
 
 // Of two that start together, the one that is added first wins, unless its name is the uglier. A
 // size of 0 reaches to the next.

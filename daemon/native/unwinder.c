@@ -1,14 +1,18 @@
 #include "native/unwinder.h"
 
 #include "bpf/walk/identity.h"
+#include "clock.h"
 #include "native/library.h"
 
-#define MAX_BYTES         (48U << 20)
+#define MAX_BYTES (48U << 20)
+// If what is in use does not fit, reading it all again for each sample would stall the sampler.
+#define FLUSH_INTERVAL_NS (10 * NS_PER_SECOND)
 #define MAX_KERNEL_FRAMES 65536
 
 struct native_unwinder {
     GHashTable *libraries; // by file
     size_t bytes;
+    int64_t flush_due_ns;
     struct symbols *kernel;
     GHashTable *kernel_frames; // by address
     const struct frame *truncated;
@@ -183,7 +187,8 @@ uint32_t native_unwind(struct native_unwinder *unwinder, const struct native_pro
                        const struct raw_native *native, const struct native_bounds *bounds,
                        const struct frame *frames[NATIVE_MAX_FRAMES])
 {
-    if (unwinder->bytes > MAX_BYTES) {
+    if (unwinder->bytes > MAX_BYTES && clock_now_ns() >= unwinder->flush_due_ns) {
+        unwinder->flush_due_ns = clock_now_ns() + FLUSH_INTERVAL_NS;
         g_hash_table_remove_all(unwinder->libraries);
         unwinder->bytes = 0;
     }

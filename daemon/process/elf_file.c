@@ -63,9 +63,9 @@ static bool is_plausible(int fd, Elf64_Ehdr *header)
 {
     return pread(fd, header, sizeof(*header), 0) == sizeof(*header) &&
            memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
-           header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_machine == ARCH_ELF_MACHINE &&
-           header->e_phnum <= MAX_SEGMENTS && header->e_shnum <= MAX_SECTIONS &&
-           (header->e_shnum > 0 || header->e_shoff == 0);
+           header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
+           header->e_machine == ARCH_ELF_MACHINE && header->e_phnum <= MAX_SEGMENTS &&
+           header->e_shnum <= MAX_SECTIONS && (header->e_shnum > 0 || header->e_shoff == 0);
 }
 
 struct elf_file *elf_file_open(int fd)
@@ -107,6 +107,15 @@ static bool is_modest(Elf_Scn *section)
            !(header.sh_flags & SHF_COMPRESSED);
 }
 
+// In a table that does not end in a NUL, libelf searches all of it for each name.
+static bool is_modest_text(const struct elf_file *file, size_t index)
+{
+    Elf_Scn *section = elf_getscn(file->elf, index);
+    const Elf_Data *data = is_modest(section) ? elf_rawdata(section, NULL) : NULL;
+
+    return data && data->d_buf && data->d_size && !((const char *)data->d_buf)[data->d_size - 1];
+}
+
 static void each_symbol(const struct elf_file *file, uint32_t table_type, int symbol_type,
                         void (*visit)(const char *name, struct elf_range range, void *data),
                         void *data)
@@ -118,7 +127,7 @@ static void each_symbol(const struct elf_file *file, uint32_t table_type, int sy
     while ((table = elf_nextscn(file->elf, table)) &&
            !(gelf_getshdr(table, &header) && header.sh_type == table_type))
         continue;
-    if (!is_modest(table) || !is_modest(elf_getscn(file->elf, header.sh_link)))
+    if (!is_modest(table) || !is_modest_text(file, header.sh_link))
         return;
     Elf_Data *symbols = elf_getdata(table, NULL);
     for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
@@ -168,7 +177,7 @@ static uint64_t search_relocations(const struct elf_file *file, Elf_Scn *section
     GElf_Sym symbol;
 
     if (!is_modest(section) || !is_modest(table) || !gelf_getshdr(table, &header) ||
-        !is_modest(elf_getscn(file->elf, header.sh_link)))
+        !is_modest_text(file, header.sh_link))
         return 0;
     Elf_Data *relocations = elf_getdata(section, NULL);
     Elf_Data *symbols = elf_getdata(table, NULL);
@@ -193,19 +202,26 @@ uint64_t elf_file_find_import(const struct elf_file *file, const char *name)
     return 0;
 }
 
-Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name)
+static Elf_Scn *next_named(const struct elf_file *file, Elf_Scn *section, const char *name)
 {
     GElf_Shdr header;
     size_t names;
 
-    if (elf_getshdrstrndx(file->elf, &names) != 0 || !is_modest(elf_getscn(file->elf, names)))
+    if (elf_getshdrstrndx(file->elf, &names) != 0 || !is_modest_text(file, names))
         return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+    while ((section = elf_nextscn(file->elf, section))) {
         if (gelf_getshdr(section, &header) &&
             g_strcmp0(elf_strptr(file->elf, names, header.sh_name), name) == 0)
-            return is_modest(section) ? section : NULL;
+            break;
     }
-    return NULL;
+    return section;
+}
+
+Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name)
+{
+    Elf_Scn *section = next_named(file, NULL, name);
+
+    return is_modest(section) ? section : NULL;
 }
 
 struct elf_range elf_file_section(const struct elf_file *file, const char *name)
@@ -261,8 +277,11 @@ char *elf_file_build_id(const struct elf_file *file)
 
 bool elf_file_has_modest_frames(const struct elf_file *file)
 {
+    Elf_Scn *table = next_named(file, NULL, ".eh_frame_hdr");
+
+    // Of several tables, libdw would take the last.
     return elf_file_find_section(file, ".eh_frame") &&
-           elf_file_section(file, ".eh_frame_hdr").size <= MAX_TABLE_SIZE;
+           (!table || (is_modest(table) && !next_named(file, table, ".eh_frame_hdr")));
 }
 
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *to, size_t size)
