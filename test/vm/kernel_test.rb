@@ -1,8 +1,10 @@
 require_relative "../e2e/helper"
+require_relative "../e2e/support/native"
 require_relative "../e2e/support/probing"
 
 # For a guest. Emulation is slow and uneven, so these check names and never rates.
 class KernelTest < EndToEndTest
+  include Native
   include Probing
 
   def test_a_deep_stack_is_walked_and_named
@@ -12,6 +14,16 @@ class KernelTest < EndToEndTest
     note "Linux #{File.read("/proc/sys/kernel/osrelease").chomp}: #{samples.total} samples"
     assert_equal [["<main>", 1000]], samples.map { |sample| [sample.names.first, sample.frames.size] }.uniq
     assert_empty samples.through("(unknown)").to_a
+  end
+
+  def test_native_frames_are_unwound_from_user_space_and_from_the_kernel
+    target = start_jobs("chain", *["read"] * 20)
+    samples = record_native(target, rate: 49, window: 3) do |all|
+      %w[Extension.chain vfs_read].all? { |name| all.through(name).total >= 10 }
+    end
+
+    assert_under("Extension.chain", samples, 0.8) { |names| names == CHAIN }
+    assert_under("IO#sysread", samples.through("vfs_read"), 0.8) { |names| names.size > 1 }
   end
 
   def test_a_usdt_probe_gives_a_class_and_a_stack

@@ -5,9 +5,9 @@ require_relative "samples"
 
 # A gzipped pprof file. Field numbers are those of profile.proto.
 class Pprof
-  Mapping = Struct.new(:id, :has_functions, :has_filenames, :has_line_numbers)
+  Mapping = Struct.new(:id, :has_functions, :has_filenames, :has_line_numbers, :file, :build_id)
   Function = Struct.new(:id, :name, :system_name, :file)
-  Location = Struct.new(:id, :mapping_id, :lines)
+  Location = Struct.new(:id, :mapping_id, :lines, :address)
   Line = Struct.new(:function_id, :number)
 
   def self.read(path) = new(File.binread(path))
@@ -25,12 +25,12 @@ class Pprof
   def comments = @message.ints(13).map { |index| strings.fetch(index) }
 
   def mappings
-    @message.messages(3).map { |m| Mapping.new(m.int(1), *[7, 8, 9].map { |n| m.int(n) == 1 }) }
+    @message.messages(3).map { |m| Mapping.new(m.int(1), *[7, 8, 9].map { |n| m.int(n) == 1 }, string(m, 5), string(m, 6)) }
   end
 
   def locations
     @message.messages(4).map do |m|
-      Location.new(m.int(1), m.int(2), m.messages(4).map { |l| Line.new(l.int(1), l.int(2)) })
+      Location.new(m.int(1), m.int(2), m.messages(4).map { |l| Line.new(l.int(1), l.int(2)) }, m.int(3))
     end
   end
 
