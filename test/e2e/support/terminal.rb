@@ -7,7 +7,7 @@ class Terminal
     # Returns the process and its terminal. It leads a session, so that a typed Ctrl-C reaches it.
     def start_on_terminal(*argv)
       master, slave = PTY.open
-      slave.winsize = [24, 100]
+      slave.winsize = [24, 110]
       child = start("setsid", "--ctty", *argv, in: slave, out: slave, err: slave, pgroup: false)
       [child, Terminal.new(master)]
     ensure
