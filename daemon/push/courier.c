@@ -191,7 +191,7 @@ struct receipt courier_send(struct courier *courier, GBytes *parcel,
     g_autoptr(GString) reply = g_string_new(NULL);
     g_autofree char *credential = read_credential(courier, &error);
 
-    if (!credential)
+    if (error)
         return (struct receipt){DELIVERY_LATER, 0, g_strdup(error->message)};
 
     struct curl_slist *headers = make_headers(courier, credential);
