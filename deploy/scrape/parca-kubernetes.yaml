@@ -14,7 +14,7 @@ scrape_configs:
         selectors:
           - role: pod
             label: app.kubernetes.io/name=rbloupe
-    # No pod, namespace or container here: the samples have their own, which Parca would rename.
+    # No pod, namespace or container here: they would be rbloupe's, not the applications'.
     relabel_configs:
       - source_labels: [__meta_kubernetes_pod_node_name]
         target_label: node

@@ -8,7 +8,10 @@ object_storage:
 scrape_configs:
   - job_name: rbloupe
     static_configs:
+      # Parca 0.28 drops the samples' own labels. This target takes every Ruby on the host; use
+      # targets like the second instead to tell applications apart.
       - targets: ["127.0.0.1:9090"]
+      # - {targets: ["127.0.0.1:9090"], labels: {service: web, __param_service: web}}
     scrape_interval: 10s
     # Parca asks for a whole interval of samples, and demands a longer timeout.
     scrape_timeout: 15s
