@@ -37,14 +37,17 @@ static void *function_copy(const void *value)
         function->native ? sizeof(*function->native) + strlen(function->native->build_id) + 1 : 0;
     struct function *copy = intern_alloc(sizeof(*copy) + native_size + strlen(function->name) + 1 +
                                          strlen(function->file) + 1);
-    struct native_file *native = function->native ? (struct native_file *)(copy + 1) : NULL;
-    char *strings = native ? (char *)(native + 1) : (char *)(copy + 1);
+    char *strings = (char *)(copy + 1);
 
-    if (native) {
+    copy->native = NULL;
+    if (function->native) {
+        struct native_file *native = (struct native_file *)(copy + 1);
+
+        strings += sizeof(*native);
         *native = *function->native;
         native->build_id = text_pack(&strings, function->native->build_id);
+        copy->native = native;
     }
-    copy->native = native;
     copy->name = text_pack(&strings, function->name);
     copy->file = text_pack(&strings, function->file);
     copy->first_line = function->first_line;
