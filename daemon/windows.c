@@ -91,6 +91,7 @@ static void close_window(struct windows *windows)
         struct outcome outcome =
             sampler_take_outcome(windows->sampler, windows->subscriptions[kind]);
         profile_set_window(profile, windows->from_ms * NS_PER_MS, length_ms * NS_PER_MS);
+        outcome.had_process = false; // or one idle window would call a whole range idle
         capture_comment_on(profile, &outcome);
         outcome_clear(&outcome);
     }

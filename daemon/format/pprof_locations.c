@@ -12,6 +12,9 @@ struct pprof_locations {
     GHashTable *functions;
     GHashTable *locations;
     GHashTable *frames;
+    // The same frames, for ids that count from 1, as nearly every writer's do.
+    const GPtrArray **dense;
+    size_t dense_count;
 };
 
 static void *key_of(uint64_t id)
@@ -30,6 +33,8 @@ struct pprof_locations *pprof_locations_new(const struct pprof_message *message)
         .functions = g_hash_table_new(NULL, NULL),
         .locations = g_hash_table_new(NULL, NULL),
         .frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
+        .dense = g_new0(const GPtrArray *, profile->n_location + 1),
+        .dense_count = profile->n_location + 1,
     };
     for (size_t i = 0; i < profile->n_mapping; i++)
         g_hash_table_insert(self->mappings, key_of(profile->mapping[i]->id), profile->mapping[i]);
@@ -48,6 +53,7 @@ void pprof_locations_free(struct pprof_locations *locations)
     g_hash_table_unref(locations->functions);
     g_hash_table_unref(locations->locations);
     g_hash_table_unref(locations->frames);
+    g_free(locations->dense);
     g_free(locations);
 }
 
@@ -117,7 +123,8 @@ static const struct frame *frame_of_address(const struct pprof_locations *self,
     return frame_get_marker(name);
 }
 
-const GPtrArray *pprof_locations_get(struct pprof_locations *locations, uint64_t id)
+__attribute__((noinline)) static const GPtrArray *find_frames(struct pprof_locations *locations,
+                                                              uint64_t id)
 {
     GPtrArray *frames = g_hash_table_lookup(locations->frames, key_of(id));
 
@@ -134,4 +141,13 @@ const GPtrArray *pprof_locations_get(struct pprof_locations *locations, uint64_t
         g_ptr_array_add(frames, (void *)frame_of_address(locations, location));
     g_hash_table_insert(locations->frames, key_of(id), frames);
     return frames;
+}
+
+const GPtrArray *pprof_locations_get(struct pprof_locations *locations, uint64_t id)
+{
+    if (id >= locations->dense_count)
+        return find_frames(locations, id);
+    if (!locations->dense[id])
+        locations->dense[id] = find_frames(locations, id);
+    return locations->dense[id];
 }

@@ -9,6 +9,10 @@
 #define BLOCK_SIZE ((size_t)64 << 10)
 #define ALIGNMENT  sizeof(uint64_t)
 
+#define LOCATIONS_TAG   0x0a
+#define VALUES_TAG      0x12
+#define MAX_PACKED_SIZE 4096
+
 // Frees all at once, which is also several times faster than malloc() for each small message.
 struct arena {
     GPtrArray *blocks;
@@ -22,6 +26,9 @@ struct pprof_message {
     struct arena whole;
     struct arena sample;
     const Pprof__Profile *profile;
+    Pprof__Sample start;
+    uint64_t location_ids[MAX_PACKED_SIZE];
+    uint64_t values[MAX_PACKED_SIZE];
 };
 
 static void *arena_allocate(void *data, size_t size)
@@ -131,6 +138,57 @@ const Pprof__Sample *pprof_message_sample(struct pprof_message *message, size_t 
     return pprof__sample__unpack(
         &(ProtobufCAllocator){arena_allocate, arena_keep, &message->sample}, packed->len,
         packed->data);
+}
+
+// These return where they stopped, or NULL.
+static inline const uint8_t *scan_varint(const uint8_t *at, const uint8_t *end, uint64_t *number)
+{
+    uint64_t value = 0;
+
+    for (unsigned shift = 0; at < end && shift < 64; shift += 7) {
+        value |= (uint64_t)(*at & 0x7f) << shift;
+        if (*at++ < 0x80) {
+            *number = value;
+            return at;
+        }
+    }
+    return NULL;
+}
+
+static const uint8_t *scan_packed(const uint8_t *at, const uint8_t *end, uint8_t tag,
+                                  uint64_t numbers[MAX_PACKED_SIZE], size_t *count)
+{
+    uint64_t size = 0;
+    size_t found = 0;
+
+    at = at && at < end && *at == tag ? scan_varint(at + 1, end, &size) : NULL;
+    if (!at || size > MIN((size_t)(end - at), MAX_PACKED_SIZE))
+        return NULL;
+    for (end = at + size; at && at < end; found++)
+        at = scan_varint(at, end, &numbers[found]);
+    *count = found;
+    return at;
+}
+
+const Pprof__Sample *pprof_message_sample_start(struct pprof_message *message, size_t index,
+                                                ProtobufCBinaryData *rest)
+{
+    const ProtobufCBinaryData *packed = &message->profile->sample[index];
+    Pprof__Sample *sample = &message->start;
+
+    if (!packed->len)
+        return NULL;
+
+    const uint8_t *end = packed->data + packed->len;
+    const uint8_t *at = scan_packed(packed->data, end, LOCATIONS_TAG, message->location_ids,
+                                    &sample->n_location_id);
+    at = scan_packed(at, end, VALUES_TAG, message->values, &sample->n_value);
+    if (!at)
+        return NULL;
+    sample->location_id = message->location_ids;
+    sample->value = (int64_t *)message->values;
+    *rest = (ProtobufCBinaryData){(size_t)(end - at), (uint8_t *)at};
+    return sample;
 }
 
 const char *pprof_message_text(const struct pprof_message *message, int64_t index)

@@ -2,12 +2,14 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "error.h"
 #include "format/pprof_locations.h"
 
-#define MAX_DEPTH  4096
-#define MAX_LABELS 64
+#define MAX_DEPTH        4096
+#define MAX_LABELS       64
+#define MAX_KNOWN_LABELS 65536
 // Any sum of a profile's values, and the difference of two sums, then fits in 64 bits.
 #define MAX_MAGNITUDE 0x1p61
 #define NO_COLUMN     SIZE_MAX
@@ -20,12 +22,20 @@ struct columns {
     int64_t scale; // of the weight, to nanoseconds if it is a time
 };
 
+// Most samples have the labels of an earlier one, in the same bytes.
+struct known_labels {
+    ProtobufCBinaryData bytes;
+    const struct labels *labels;
+    bool is_wanted;
+};
+
 struct reader {
     struct pprof_message *message;
     struct pprof_locations *locations;
     const struct pprof_reading *reading;
     struct columns columns;
     struct profile *profile;
+    GHashTable *known_labels;
     const struct frame *unknown;
     const struct frame *truncated;
     const struct frame *frames[MAX_DEPTH];
@@ -132,20 +142,35 @@ static bool has_label_strings(const struct reader *reader, const Pprof__Sample *
     return true;
 }
 
-// NULL, or what is wrong.
-static const char *add_sample(struct reader *reader, const Pprof__Sample *message)
+static guint known_hash(const void *item)
+{
+    const ProtobufCBinaryData *bytes = &((const struct known_labels *)item)->bytes;
+    guint hash = 0;
+
+    for (size_t i = 0; i < bytes->len; i++)
+        hash = hash * 33 + bytes->data[i];
+    return hash;
+}
+
+static gboolean known_equal(const void *left, const void *right)
+{
+    const ProtobufCBinaryData *a = &((const struct known_labels *)left)->bytes;
+    const ProtobufCBinaryData *b = &((const struct known_labels *)right)->bytes;
+
+    return a->len == b->len && memcmp(a->data, b->data, a->len) == 0;
+}
+
+static void known_free(void *item)
+{
+    labels_unref(((struct known_labels *)item)->labels);
+    g_free(item);
+}
+
+// These return NULL, or what is wrong.
+static const char *add_labelled(struct reader *reader, const Pprof__Sample *message,
+                                const struct labels *labels)
 {
     const struct columns *columns = &reader->columns;
-
-    if (!message || message->n_value != pprof_message_profile(reader->message)->n_sample_type)
-        return "it is damaged: a sample is malformed";
-    if (!has_label_strings(reader, message))
-        return "it is damaged or cut short: a label's text is missing";
-
-    g_autoptr(const_labels) labels = read_labels(reader, message);
-    if (reader->reading->filter && !label_filter_matches(reader->reading->filter, labels))
-        return NULL;
-
     const int64_t count = columns->count == NO_COLUMN ? 1 : message->value[columns->count];
     const int64_t weight = message->value[columns->weight];
     if (profile_magnitude(reader->profile) + fabs((double)count) +
@@ -169,15 +194,45 @@ static const char *add_sample(struct reader *reader, const Pprof__Sample *messag
     return NULL;
 }
 
+static const char *add_sample(struct reader *reader, size_t index)
+{
+    struct known_labels found = {0};
+    const Pprof__Sample *start = pprof_message_sample_start(reader->message, index, &found.bytes);
+    const struct known_labels *known =
+        start ? g_hash_table_lookup(reader->known_labels, &found) : NULL;
+    const Pprof__Sample *message = known ? start : pprof_message_sample(reader->message, index);
+
+    if (!message || message->n_value != pprof_message_profile(reader->message)->n_sample_type)
+        return "it is damaged: a sample is malformed";
+    if (known)
+        return known->is_wanted ? add_labelled(reader, message, known->labels) : NULL;
+    if (!has_label_strings(reader, message))
+        return "it is damaged or cut short: a label's text is missing";
+
+    g_autoptr(const_labels) labels = read_labels(reader, message);
+    found.is_wanted =
+        !reader->reading->filter || label_filter_matches(reader->reading->filter, labels);
+    // The rest could also have held more locations or values.
+    if (start && start->n_location_id == message->n_location_id &&
+        start->n_value == message->n_value &&
+        g_hash_table_size(reader->known_labels) < MAX_KNOWN_LABELS) {
+        found.labels = labels_ref(labels);
+        g_hash_table_add(reader->known_labels, g_memdup2(&found, sizeof(found)));
+    }
+    return found.is_wanted ? add_labelled(reader, message, labels) : NULL;
+}
+
 static bool add_samples(struct reader *reader, GError **error)
 {
     const char *fault = NULL;
 
     reader->locations = pprof_locations_new(reader->message);
+    reader->known_labels = g_hash_table_new_full(known_hash, known_equal, known_free, NULL);
     reader->unknown = frame_get_marker(FRAME_UNKNOWN);
     reader->truncated = frame_get_marker(FRAME_TRUNCATED);
     for (size_t i = 0; i < pprof_message_profile(reader->message)->n_sample && !fault; i++)
-        fault = add_sample(reader, pprof_message_sample(reader->message, i));
+        fault = add_sample(reader, i);
+    g_hash_table_unref(reader->known_labels);
     frame_unref(reader->truncated);
     frame_unref(reader->unknown);
     pprof_locations_free(reader->locations);
@@ -227,7 +282,8 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
         MAX(whole->period, 1) != profile_header(*profile)->period)
         profile_add_comment(*profile, "the files were sampled at different rates: go by their "
                                       "times, not by counts of samples");
-    for (size_t i = 0; i < whole->n_comment; i++)
+    const unsigned most = reading->max_comments ? reading->max_comments : G_MAXUINT;
+    for (size_t i = 0; i < whole->n_comment && profile_comments(*profile)->len < most; i++)
         profile_add_comment(*profile, "%s%s", reading->is_base ? "base: " : "",
                             pprof_message_text(message, whole->comment[i]));
     return true;

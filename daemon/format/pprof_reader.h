@@ -9,6 +9,7 @@
 struct pprof_reading {
     const struct label_filter *filter; // may be NULL
     bool is_base;                      // its rows become those of a comparison's base
+    unsigned max_comments; // if not 0, the file's are left out once the profile has so many
 };
 
 // Adds the file to `*profile`, which it makes if that is NULL. Errors say what is wrong with the

@@ -22,7 +22,7 @@ struct archive {
     int64_t max_bytes;
     GRecMutex lock;
     int top;       // holds the lock against other daemons; -1 until it is open
-    int directory; // never changes once it has been listed
+    int directory; // keeps its number once it has been listed, so it can be used without the lock
     GArray *segments;
     int64_t writing_bytes;
     int64_t next_number;
@@ -135,13 +135,43 @@ static bool open_top(struct archive *archive, GError **error)
     return true;
 }
 
+static bool is_deleted(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && status.st_nlink == 0;
+}
+
+// Takes `directory`.
+static bool adopt(struct archive *archive, int directory, GError **error)
+{
+    if (archive->directory >= 0) {
+        const bool is_done = dup3(directory, archive->directory, O_CLOEXEC) >= 0 ||
+                             fail(archive, "open " VERSION_DIRECTORY " in", error);
+        close(directory);
+        scan(archive, false);
+        return is_done;
+    }
+    archive->directory = directory;
+    if (scan(archive, true))
+        return true;
+    fail(archive, "list", error);
+    archive->directory = -1;
+    close(directory);
+    return false;
+}
+
 bool archive_open(struct archive *archive, GError **error)
 {
     LOCK(archive);
     struct stat status;
 
-    if (archive->directory >= 0)
+    if (archive->directory >= 0 && !is_deleted(archive->directory))
         return true;
+    if (archive->top >= 0 && is_deleted(archive->top)) {
+        close(archive->top);
+        archive->top = -1;
+    }
     if (archive->top < 0 && !open_top(archive, error))
         return false;
     if (mkdirat(archive->top, VERSION_DIRECTORY, 0700) == 0)
@@ -159,13 +189,7 @@ bool archive_open(struct archive *archive, GError **error)
                     archive->path);
         return false;
     }
-    archive->directory = directory;
-    if (scan(archive, true))
-        return true;
-    fail(archive, "list", error);
-    archive->directory = -1;
-    close(directory);
-    return false;
+    return adopt(archive, directory, error);
 }
 
 void archive_rescan(struct archive *archive)
@@ -256,6 +280,14 @@ static int write_durably(int directory, const char *name, GBytes *content)
     return 0;
 }
 
+// Whether its first part has been evicted meanwhile. Kept, it would outlive newer windows.
+static bool is_outrun(const struct archive *archive, const struct segment *segment)
+{
+    return segment->grain != GRAIN_10S &&
+           (!archive->segments->len ||
+            g_array_index(archive->segments, struct segment, 0).first > segment->first);
+}
+
 bool archive_write(struct archive *archive, const struct segment *segment, GBytes *content,
                    GError **error)
 {
@@ -276,6 +308,8 @@ bool archive_write(struct archive *archive, const struct segment *segment, GByte
     }
     if (find(archive->segments, &written, &index))
         g_array_remove_index(archive->segments, index);
+    if (is_outrun(archive, &written) && unlinkat(archive->directory, name, 0) == 0)
+        return true;
     g_array_append_val(archive->segments, written);
     g_array_sort(archive->segments, segment_compare);
     return true;

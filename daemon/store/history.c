@@ -87,8 +87,7 @@ static bool read_files(const struct history *history, const struct history_query
     for (guint i = 0; i < plan->len; i++) {
         const struct segment *segment = &g_array_index(plan, struct segment, i);
 
-        if (store_read(history->store, segment, &(struct pprof_reading){.filter = query->filter},
-                       profile))
+        if (store_read(history->store, segment, query->filter, profile))
             cover(covered, segment->from_ms, segment->to_ms);
         else
             is_whole = false;
@@ -103,8 +102,11 @@ static struct profile *try_reading(struct history *history, const struct history
     g_autoptr(profile_t) profile = profile_new(&(struct profile_header){.type = query->type});
 
     *covered = (struct time_range){0};
-    if (!read_files(history, query, view.segments, profile, covered) && may_give_up)
-        return NULL;
+    if (!read_files(history, query, view.segments, profile, covered)) {
+        if (may_give_up)
+            return NULL;
+        profile_add_comment(profile, "some history files in this range could not be read");
+    }
     if (touches(view.open, query->range)) {
         profile_merge(profile, view.open, query->filter, false);
         cover(covered, range_of(view.open).from_ms, range_of(view.open).to_ms);
@@ -113,6 +115,7 @@ static struct profile *try_reading(struct history *history, const struct history
     if (!covered->to_ms)
         profile_set_window(profile, query->range.from_ms * NS_PER_MS, 0);
     mention_damage(view.segments, query, profile);
+    store_mention_overflow(profile);
     return g_steal_pointer(&profile);
 }
 

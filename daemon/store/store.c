@@ -13,6 +13,8 @@
 // A clock that was set years ahead by mistake must not cost all history at once.
 #define EXPIRY_PAUSE_NS (3600 * NS_PER_SECOND)
 #define MERGE_PAUSE_NS  (60 * NS_PER_SECOND) // after one that failed
+// Each window may have its own, and they must not crowd out what is said of the whole range.
+#define MAX_COMMENTS 20
 
 struct store {
     struct archive *archive;
@@ -26,6 +28,7 @@ struct store {
     _Atomic int64_t damaged_files;
     _Atomic int64_t clock_steps;
     _Atomic int64_t expiry_resumes_ns;
+    _Atomic int64_t now_ms; // the last window's end: the clock itself may have just been set
 
     // The keeper's. Merged files may make room for their own parts, which must not be merged again.
     int64_t merged_through[PROFILE_TYPE_COUNT][GRAIN_COUNT];
@@ -53,6 +56,7 @@ struct store *store_open(const struct store_options *options, GError **error)
     store->archive = archive_new(options->path, options->max_bytes);
     store->retention_ms = options->retention_ns / NS_PER_MS;
     store->chores = g_async_queue_new();
+    store->now_ms = clock_read_ns(CLOCK_REALTIME) / NS_PER_MS;
     if (!archive_open(store->archive, &failure) && failure->code == ERROR_DENIED) {
         g_propagate_error(error, g_steal_pointer(&failure));
         store_close(store);
@@ -75,6 +79,19 @@ void store_close(struct store *store)
     g_free(store);
 }
 
+static struct segment describe(const struct window *window, enum profile_kind kind, int64_t number)
+{
+    const struct profile_header *header = profile_header(window->profiles[kind]);
+
+    return (struct segment){
+        .kind = kind,
+        .from_ms = header->time_ns / NS_PER_MS,
+        .to_ms = (header->time_ns + header->duration_ns) / NS_PER_MS,
+        .first = number,
+        .last = number,
+    };
+}
+
 static bool write_window(struct store *store, const struct window *window, GError **error)
 {
     if (!archive_open(store->archive, error))
@@ -85,14 +102,7 @@ static bool write_window(struct store *store, const struct window *window, GErro
         if (!window->profiles[kind])
             continue;
 
-        const struct profile_header *header = profile_header(window->profiles[kind]);
-        const struct segment segment = {
-            .kind = kind,
-            .from_ms = header->time_ns / NS_PER_MS,
-            .to_ms = (header->time_ns + header->duration_ns) / NS_PER_MS,
-            .first = number,
-            .last = number,
-        };
+        const struct segment segment = describe(window, kind, number);
         g_autoptr(GBytes) file = digest_encode_with(window->profiles[kind]);
         if (!archive_write(store->archive, &segment, file, error))
             return false;
@@ -111,18 +121,21 @@ void store_add(struct store *store, const struct window *window)
         log_line("warning: the clock stepped by %+" PRId64 " s; history goes on by the new time",
                  window->clock_step_ms / 1000);
     }
+    if (window->profiles[PROFILE_CPU])
+        store->now_ms = describe(window, PROFILE_CPU, 0).to_ms;
     write_window(store, window, &failure);
     note_write(store, failure);
     g_async_queue_push(store->chores, store);
 }
 
 bool store_read(struct store *store, const struct segment *segment,
-                const struct pprof_reading *reading, struct profile *profile)
+                const struct label_filter *filter, struct profile *profile)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(GBytes) file = archive_read(store->archive, segment, PPROF_MAX_SIZE, &error);
+    const struct pprof_reading reading = {.filter = filter, .max_comments = MAX_COMMENTS};
 
-    if (file && pprof_read(file, reading, &profile, &error))
+    if (file && pprof_read(file, &reading, &profile, &error))
         return true;
     if (error->code == ERROR_NOT_READY) {
         archive_rescan(store->archive);
@@ -132,6 +145,14 @@ bool store_read(struct store *store, const struct segment *segment,
         log_line("warning: the history file %s is left out: %s", name, error->message);
     }
     return false;
+}
+
+void store_mention_overflow(struct profile *profile)
+{
+    if (profile_overflow_count(profile) > 0)
+        profile_add_comment(profile,
+                            "this range has more stacks than a profile holds: the rest are "
+                            "under " FRAME_TRUNCATED ", and may have lost their labels");
 }
 
 static void tell_once(struct store *store, const GError *failure)
@@ -155,7 +176,7 @@ static void merge(struct store *store, const GArray *parts)
         const struct segment *part = &g_array_index(parts, struct segment, i);
         const int64_t damaged_before = store->damaged_files;
 
-        if (store->is_stopping || !store_read(store, part, &(struct pprof_reading){0}, profile)) {
+        if (store->is_stopping || !store_read(store, part, NULL, profile)) {
             if (store->damaged_files == damaged_before)
                 store->merging_resumes_ns = clock_now_ns() + MERGE_PAUSE_NS;
             return;
@@ -165,6 +186,7 @@ static void merge(struct store *store, const GArray *parts)
         whole.last = part->last;
     }
 
+    store_mention_overflow(profile);
     g_autoptr(GBytes) file = digest_encode_with(profile);
     if (archive_write(store->archive, &whole, file, &failure)) {
         store->merged_through[whole.kind][grain] = whole.last;
@@ -196,8 +218,7 @@ static bool merge_next(struct store *store)
 static void expire(struct store *store)
 {
     g_autoptr(GArray) all = archive_list(store->archive);
-    g_autoptr(GArray) old =
-        plan_expiry(all, clock_read_ns(CLOCK_REALTIME) / NS_PER_MS, store->retention_ms);
+    g_autoptr(GArray) old = plan_expiry(all, store->now_ms, store->retention_ms);
     g_autoptr(GError) failure = NULL;
 
     if (clock_now_ns() >= store->expiry_resumes_ns &&

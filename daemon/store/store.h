@@ -33,4 +33,6 @@ struct archive *store_archive(const struct store *store);
 // Adds a segment's samples to the profile. On false, the profile may hold some of them, and the
 // listing has been corrected.
 bool store_read(struct store *store, const struct segment *segment,
-                const struct pprof_reading *reading, struct profile *profile);
+                const struct label_filter *filter, struct profile *profile);
+// For a profile that several files have been read into.
+void store_mention_overflow(struct profile *profile);
