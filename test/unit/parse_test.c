@@ -111,6 +111,60 @@ static void booleans_take_three_spellings(G_GNUC_UNUSED void **state)
     assert_usage_error(parse_boolean("maybe", &value, &error), &error, "maybe");
 }
 
+static void times_are_dates_seconds_or_ago(G_GNUC_UNUSED void **state)
+{
+    const int64_t now_ms = 1798168320000; // 2026-12-25T03:12:00Z
+    const struct {
+        const char *text;
+        int64_t ago_ms;
+    } cases[] = {
+        {"now", 0},
+        {"NOW-1h", 3600000},
+        {"-15m", 900000},
+        {"-1.5", 1500},
+        {"1798168319.25", 750},
+        {"2026-12-25T03:12:00Z", 0},
+        {"2026-12-25t03:11:59.5z", 500},
+        {"2026-12-25 03:12:00", 0},
+        {"2026-12-25T04:12:00+01:00", 0},
+        {"2026-12-25T04:12:00 01:00", 0},
+        {"2026-12-24T22:12:00-05:00", 0},
+        {"-99999d", now_ms},
+    };
+    static const char *const bad[] = {
+        "", "-", "15m", "now+1h", "nowhere", "1798168320000", "2026-13-01T00:00:00Z", "1e9"};
+    int64_t time_ms = 0;
+    GError *error = NULL;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        assert_true(parse_time(cases[i].text, now_ms, &time_ms, NULL));
+        assert_int_equal(now_ms - time_ms, cases[i].ago_ms);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
+        assert_usage_error(parse_time(bad[i], now_ms, &time_ms, &error), &error, bad[i]);
+}
+
+static void sizes_are_decimal_or_binary(G_GNUC_UNUSED void **state)
+{
+    const struct {
+        const char *text;
+        int64_t bytes;
+    } cases[] = {
+        {"4096", 4096},  {"12B", 12},      {"1kB", 1000},           {"1.5KiB", 1536},
+        {"2m", 2 << 20}, {"1Gi", 1 << 30}, {" 500 MB ", 500000000}, {"1TB", 1000000000000},
+    };
+    static const char *const bad[] = {"", "GiB", "-1G", "1,5G", "1X", "1GiBs", "9999999999T"};
+    int64_t bytes = 0;
+    GError *error = NULL;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        assert_true(parse_size(cases[i].text, &bytes, NULL));
+        assert_int_equal(bytes, cases[i].bytes);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
+        assert_usage_error(parse_size(bad[i], &bytes, &error), &error, bad[i]);
+}
+
 static void printable_text_cannot_steer_a_terminal(G_GNUC_UNUSED void **state)
 {
     g_autofree char *text = text_printable("é\033[2J\n\xc2\x9b\xff\xe2\x82");
@@ -123,6 +177,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(durations_are_read_as_people_type_them),
         cmocka_unit_test(bad_durations_are_refused),
+        cmocka_unit_test(times_are_dates_seconds_or_ago),
+        cmocka_unit_test(sizes_are_decimal_or_binary),
         cmocka_unit_test(pids_are_positive_numbers),
         cmocka_unit_test(percentages_are_above_zero),
         cmocka_unit_test(booleans_take_three_spellings),

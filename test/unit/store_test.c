@@ -1,0 +1,283 @@
+#include <glib/gstdio.h>
+
+#include "clock.h"
+#include "samples.h"
+#include "store/plan.h"
+#include "store/store.h"
+#include "unit.h"
+
+#define MINUTE_MS INT64_C(60000)
+#define HOUR_MS   (60 * MINUTE_MS)
+#define DAY_MS    (24 * HOUR_MS)
+#define WEEK_MS   (7 * DAY_MS)
+
+// Window 1 starts at the epoch.
+static struct segment cpu(enum grain grain, int64_t first, int64_t last)
+{
+    return (struct segment){
+        PROFILE_CPU, grain, (first - 1) * WINDOW_MS, last * WINDOW_MS, first, last, .bytes = 1};
+}
+
+static struct segment *at(const GArray *list, guint index)
+{
+    return &g_array_index(list, struct segment, index);
+}
+
+static void add(GArray *list, struct segment segment)
+{
+    g_array_append_val(list, segment);
+    g_array_sort(list, segment_compare);
+}
+
+static GArray *windows(int64_t count)
+{
+    GArray *list = g_array_new(FALSE, FALSE, sizeof(struct segment));
+
+    for (int64_t number = 1; number <= count; number++)
+        add(list, cpu(GRAIN_10S, number, number));
+    return list;
+}
+
+static GArray *merged_windows(int64_t count)
+{
+    GArray *list = windows(count);
+
+    for (enum grain grain = 0; grain < GRAIN_1H;) {
+        g_autoptr(GArray) parts = plan_merge(list, PROFILE_CPU, grain, 0);
+
+        if (parts->len)
+            add(list, cpu(grain + 1, at(parts, 0)->first, at(parts, parts->len - 1)->last));
+        else
+            grain++;
+    }
+    return list;
+}
+
+static void drop(GArray *list, const struct segment *segment)
+{
+    guint index = 0;
+
+    assert_true(g_array_binary_search(list, segment, segment_compare, &index));
+    g_array_remove_index(list, index);
+}
+
+// Returns the number of files, which must hold just these windows, once each.
+static guint assert_reads(const GArray *all, int64_t from_ms, int64_t to_ms, int64_t first,
+                          int64_t last)
+{
+    g_autoptr(GArray) plan = plan_reading(all, PROFILE_CPU, from_ms, to_ms, false);
+
+    for (guint i = 0; i < plan->len; i++) {
+        assert_int_equal(at(plan, i)->first, first);
+        first = at(plan, i)->last + 1;
+    }
+    assert_int_equal(first, last + 1);
+    return plan->len;
+}
+
+static void only_our_own_names_are_segments(G_GNUC_UNUSED void **state)
+{
+    static const char *const foreign[] = {
+        "",
+        "notes.txt",
+        "cpu-5m-0-300000-1-30.pb.gz.bak",
+        "CPU-5m-0-300000-1-30.pb.gz",
+        "heap-5m-0-300000-1-30.pb.gz",
+        "cpu-2m-0-300000-1-30.pb.gz",
+        "cpu-5m-00-300000-1-30.pb.gz",
+        "cpu-5m-300000-0-1-30.pb.gz",
+        "cpu-5m-0-300000-30-1.pb.gz",
+        "cpu-5m-0-9223372036854775807-1-30.pb.gz",
+    };
+    const struct segment whole = cpu(GRAIN_5M, 1, 30);
+    g_autofree char *name = segment_name(&whole);
+    struct segment parsed;
+
+    assert_string_equal(name, "cpu-5m-0-300000-1-30.pb.gz");
+    assert_true(segment_parse(name, &parsed));
+    assert_int_equal(segment_compare(&parsed, &whole), 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(foreign); i++)
+        assert_false(segment_parse(foreign[i], &parsed));
+}
+
+static void a_range_takes_the_fewest_files(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GArray) all = merged_windows(400);
+    g_autoptr(GArray) finest = plan_reading(all, PROFILE_CPU, 0, DAY_MS, true);
+    g_autoptr(GArray) other = plan_reading(all, PROFILE_WALL, 0, DAY_MS, false);
+
+    assert_int_equal(assert_reads(all, 0, DAY_MS, 1, 400), 1 + 1 + 10);
+    assert_int_equal(assert_reads(all, 285000, 615000, 29, 62), 2 + 1 + 2);
+    assert_int_equal(finest->len, 400);
+    assert_int_equal(other->len, 0);
+    for (int64_t first = 1; first <= 400; first += 7) {
+        for (int64_t last = first; last <= 400; last += 29)
+            assert_reads(all, (first - 1) * WINDOW_MS, last * WINDOW_MS, first, last);
+    }
+}
+
+static void a_damaged_file_has_stand_ins(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GArray) all = merged_windows(31);
+
+    at(all, 0)->is_damaged = true;
+    assert_int_equal(assert_reads(all, 0, DAY_MS, 1, 31), 31);
+    at(all, 0)->is_damaged = false;
+    at(all, 1)->is_damaged = true;
+    assert_int_equal(assert_reads(all, 0, WINDOW_MS, 1, 30), 1);
+}
+
+static void only_complete_runs_are_merged_and_only_once(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GArray) all = windows(30);
+    g_autoptr(GArray) open = plan_merge(all, PROFILE_CPU, GRAIN_10S, 0);
+
+    add(all, cpu(GRAIN_10S, 31, 31));
+    g_autoptr(GArray) complete = plan_merge(all, PROFILE_CPU, GRAIN_10S, 0);
+    g_autoptr(GArray) again = plan_merge(all, PROFILE_CPU, GRAIN_10S, 30);
+    assert_int_equal(open->len, 0);
+    assert_int_equal(complete->len, 30);
+    assert_int_equal(again->len, 0);
+}
+
+static void expiry_may_be_cut_short_anywhere(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GArray) all = merged_windows(361);
+    const int64_t times_ms[] = {HOUR_MS, 2 * HOUR_MS + 1, DAY_MS + HOUR_MS + 1};
+    const guint left[] = {361 + 12 + 1, 1 + 12 + 1, 1 + 1};
+
+    for (size_t step = 0; step < G_N_ELEMENTS(times_ms); step++) {
+        g_autoptr(GArray) plan = plan_expiry(all, times_ms[step], WEEK_MS);
+
+        for (guint i = 0; i < plan->len; i++) {
+            g_autoptr(GArray) finest = NULL;
+            int64_t count = 0;
+
+            drop(all, at(plan, i));
+            assert_reads(all, 0, DAY_MS, 1, 361);
+            finest = plan_reading(all, PROFILE_CPU, 0, DAY_MS, true);
+            for (guint j = 0; j < finest->len; j++)
+                count += at(finest, j)->last - at(finest, j)->first + 1;
+            assert_int_equal(count, 361);
+        }
+        assert_int_equal(all->len, left[step]);
+    }
+}
+
+static void a_short_retention_is_kept_to_the_window(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GArray) all = merged_windows(61);
+    g_autoptr(GArray) plan = plan_expiry(all, 10 * MINUTE_MS, 8 * MINUTE_MS);
+
+    for (guint i = 0; i < plan->len; i++)
+        drop(all, at(plan, i));
+    assert_reads(all, 0, DAY_MS, 13, 61);
+}
+
+static void eviction_takes_the_oldest(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GArray) all = merged_windows(61);
+    g_autoptr(GArray) plan = plan_eviction(all, 40);
+
+    for (guint i = 0; i < plan->len; i++)
+        drop(all, at(plan, i));
+    assert_int_equal(all->len, 40);
+    assert_reads(all, 0, DAY_MS, 23, 61);
+}
+
+static void add_window(struct store *store, int64_t from_ms, int64_t clock_step_ms)
+{
+    g_autoptr(profile_t) profile = new_profile();
+
+    add_stack(profile, "leaf|root", 1, "7");
+    profile_set_window(profile, from_ms * NS_PER_MS, WINDOW_MS * NS_PER_MS);
+    store_add(store, &(struct window){{[PROFILE_CPU] = profile}, clock_step_ms});
+}
+
+static struct store *open_scratch(char **path)
+{
+    *path = g_dir_make_tmp("rbloupe-XXXXXX", NULL);
+    return store_open(&(struct store_options){*path, WEEK_MS * NS_PER_MS, 1 << 20}, NULL);
+}
+
+static void remove_scratch(struct store *store, const char *path)
+{
+    g_autoptr(GArray) all = archive_list(store_archive(store));
+    g_autofree char *version = g_build_filename(path, "v1", NULL);
+
+    assert_true(archive_delete(store_archive(store), all, NULL));
+    assert_int_equal(g_rmdir(version), 0);
+    assert_int_equal(g_rmdir(path), 0);
+}
+
+static int64_t count_samples(struct store *store)
+{
+    g_autoptr(GArray) all = archive_list(store_archive(store));
+    g_autoptr(GArray) plan = plan_reading(all, PROFILE_CPU, 0, INT64_MAX, false);
+    g_autoptr(profile_t) profile = new_profile();
+
+    for (guint i = 0; i < plan->len; i++)
+        assert_true(store_read(store, at(plan, i), NULL, profile));
+    return profile_total_count(profile);
+}
+
+// The keeper expires before it merges.
+static void await_files(struct store *store, guint count)
+{
+    for (int tries = 0; tries < 60000; tries++) {
+        g_autoptr(GArray) all = archive_list(store_archive(store));
+        if (all->len == count)
+            return;
+        g_usleep(1000);
+    }
+    fail_msg("there are never %u files", count);
+}
+
+static void clock_steps_lose_and_repeat_nothing(G_GNUC_UNUSED void **state)
+{
+    const int64_t now_ms = clock_read_ns(CLOCK_REALTIME) / NS_PER_MS / HOUR_MS * HOUR_MS;
+    g_autofree char *path = NULL;
+    struct store *store = open_scratch(&path);
+
+    add_window(store, now_ms, -WINDOW_MS);
+    add_window(store, now_ms, 365 * DAY_MS);
+    add_window(store, now_ms + 365 * DAY_MS, 0);
+    store_start(store);
+    await_files(store, 3 + 2);
+    assert_int_equal(count_samples(store), 3);
+    assert_int_equal(store_totals(store).clock_steps, 2);
+    remove_scratch(store, path);
+    store_close(store);
+}
+
+static void a_deleted_directory_is_made_again(G_GNUC_UNUSED void **state)
+{
+    g_autofree char *path = NULL;
+    struct store *store = open_scratch(&path);
+
+    add_window(store, 0, 0);
+    remove_scratch(store, path);
+    add_window(store, WINDOW_MS, 0);
+    assert_int_equal(store_totals(store).failed_writes, 0);
+    assert_int_equal(count_samples(store), 1);
+    assert_null(store_open(&(struct store_options){path, 1, 1}, NULL));
+    remove_scratch(store, path);
+    store_close(store);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_our_own_names_are_segments),
+        cmocka_unit_test(a_range_takes_the_fewest_files),
+        cmocka_unit_test(a_damaged_file_has_stand_ins),
+        cmocka_unit_test(only_complete_runs_are_merged_and_only_once),
+        cmocka_unit_test(expiry_may_be_cut_short_anywhere),
+        cmocka_unit_test(a_short_retention_is_kept_to_the_window),
+        cmocka_unit_test(eviction_takes_the_oldest),
+        cmocka_unit_test(clock_steps_lose_and_repeat_nothing),
+        cmocka_unit_test(a_deleted_directory_is_made_again),
+    };
+
+    return cmocka_run_group_tests_name("store", tests, NULL, NULL);
+}
