@@ -16,6 +16,8 @@ spec:
       hostPID: true
       # A hostPort may hide the client's address, by which rbloupe decides whom to answer.
       hostNetwork: true
+      # So that RBLOUPE_PUSH can name a Service.
+      dnsPolicy: ClusterFirstWithHostNet
       automountServiceAccountToken: false
       # A Service named rbloupe would otherwise set RBLOUPE_* variables, which are flags.
       enableServiceLinks: false
