@@ -306,7 +306,7 @@ bool archive_write(struct archive *archive, const struct segment *segment, GByte
         errno = cause;
         return fail(archive, "write in", error);
     }
-    if (find(archive->segments, &written, &index))
+    if (g_array_binary_search(archive->segments, &written, segment_compare, &index))
         g_array_remove_index(archive->segments, index);
     if (is_outrun(archive, &written) && unlinkat(archive->directory, name, 0) == 0)
         return true;
