@@ -34,6 +34,9 @@ async function get(url, signal) {
 /** @returns {Promise<Process[]>} */
 export const getProcesses = async () => (await get(urlOf("processes"))).json();
 
+/** @param {Record<string, string>} query @param {AbortSignal} signal */
+export const getTimeline = async (query, signal) => (await get(urlOf("timeline", query), signal)).json();
+
 /** @param {string} pid @param {AbortSignal} signal */
 export const getSnapshot = async (pid, signal) => (await get(urlOf("snapshot", { pid, format: "json" }), signal)).json();
 

@@ -10,7 +10,11 @@ function stepBack() {
   else amend({ method: "", search: "" });
 }
 
-const ANYWHERE = { r: () => byId("record").click() };
+const ANYWHERE = {
+  r: () => byId("record").click(),
+  h: () => byId("chart").focus(),
+  c: () => byId("compare").offsetParent && byId("compare").click(),
+};
 const IN_PROFILE = {
   ...ANYWHERE,
   "/": () => byId("search").focus(),

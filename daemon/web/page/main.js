@@ -7,6 +7,7 @@ import { showProfile } from "./profile_view.js";
 import { fillRecorder, offerTargets, showProgress, subjectOf } from "./recorder.js";
 import { amend, currentState, followState, queryOf } from "./state.js";
 import { showThreads } from "./threads_view.js";
+import { showTimeline } from "./timeline.js";
 
 /** @typedef {import("./state.js").State} State */
 
@@ -43,6 +44,8 @@ async function show(state) {
   loading.abort();
   const request = (loading = new AbortController());
   document.title = state.view ? `${printable(subjectOf(state))} · rbloupe` : "rbloupe";
+  if (state.from) fillRecorder(state);
+  showTimeline(state);
   try {
     if (state.view === "threads") {
       fillRecorder(state);

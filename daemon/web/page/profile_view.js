@@ -11,6 +11,7 @@ import { Tree } from "./tree.js";
 import { percent } from "./words.js";
 
 const MAX_LABEL_VALUES = 100;
+const COVERAGE = /^(this profile|its base) covers \d/; // the other comments are warnings
 const CHANGES = { grew: "Grew", shrank: "Shrank or gone", same: "Unchanged" };
 
 /** Makes a function that repeats its work only when an argument has changed. */
@@ -36,7 +37,7 @@ const showHeading = onChange((/** @type {import("./profile.js").Profile} */ prof
   const keys = profile.isComparison ? Object.entries(CHANGES) : Object.entries(profile.origins).filter(([key]) => origins.has(key));
   byId("summary").textContent = `${printable(subject)} · ${profile.title}`;
   byId("started").textContent = profile.startMs ? new Date(profile.startMs).toLocaleString() : "";
-  byId("comments").replaceChildren(...profile.comments.map((comment) => element("li", {}, comment)));
+  byId("comments").replaceChildren(...profile.comments.map((comment) => element("li", { className: COVERAGE.test(comment) ? "faint" : "" }, comment)));
   byId("legend").replaceChildren(...keys.map(([key, title]) => element("span", {}, swatch(key), title)));
   byId("downloads").replaceChildren(...Object.entries(profile.downloads).map(([format, extension]) =>
     element("a", { href: urlOf("profile", { id: profile.id, format }), download: `${profile.type}-${profile.id}${extension}` }, format, faint(extension))));

@@ -17,7 +17,7 @@ let processes = [];
 export const subjectOf = ({ pid, service }) => (pid ? `Process ${pid}` : (service ?? "All processes"));
 
 const valueOf = ({ pid, service }) => new URLSearchParams(pid ? { pid } : service ? { service } : {}).toString();
-const chosenTarget = () => Object.fromEntries(new URLSearchParams(target.value));
+export const chosenTarget = () => Object.fromEntries(new URLSearchParams(target.value));
 
 /** Adds the choice if it is missing: a link may name a process that has gone, or any duration. */
 function choose(select, value, text) {
@@ -56,6 +56,9 @@ export function fillRecorder(state) {
   if (state.seconds) choose(seconds, state.seconds, Number(state.seconds) ? `${state.seconds} s` : state.seconds);
   markUnavailableTypes();
 }
+
+/** @param {string} service Empty for all */
+export const chooseService = (service) => fillRecorder(service ? { service } : {});
 
 /** With the form's type and duration. @param {{pid?: string, service?: string}} what */
 export function record(what) {

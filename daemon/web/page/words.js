@@ -28,3 +28,21 @@ export const place = (file, line) => (line > 0 ? `${file}:${line}` : file);
 
 /** With only the file's own name. @param {string} file @param {number} line */
 export const shortPlace = (file, line) => place(file.slice(file.lastIndexOf("/") + 1), line);
+
+/** In its two largest units. @param {number} seconds */
+export function duration(seconds) {
+  const whole = Math.round(seconds);
+  const parts = [[whole / 86400, "d"], [(whole / 3600) % 24, "h"], [(whole / 60) % 60, "min"], [whole % 60, "s"]];
+  const first = parts.findIndex(([size]) => size >= 1);
+  return parts.slice(first, first + 2).filter(([size]) => size >= 1).map(([size, unit]) => `${Math.floor(size)} ${unit}`).join(" ") || "0 s";
+}
+
+/** On the reader's clock, with the day unless it is today. @param {import("./columns.js").Range} range */
+export function period({ from, to }) {
+  const [start, end] = [from, to].map((time) => new Date(1000 * time));
+  const write = (date, known) => date.toLocaleString([], {
+    ...(date.toDateString() !== known.toDateString() && { month: "short", day: "numeric" }),
+    hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23",
+  });
+  return `${write(start, new Date())} – ${write(end, start)}`;
+}

@@ -9,7 +9,7 @@ class Browser
   # No name resolves, so nothing that a page asks for can leave this host.
   OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1".freeze
   KEYS = { tab: "\uE004", enter: "\uE007", escape: "\uE00C", left: "\uE012", up: "\uE013", right: "\uE014",
-           down: "\uE015" }.freeze
+           down: "\uE015", shift: "\uE008", end: "\uE010", page_up: "\uE00E" }.freeze
 
   # Why it cannot run here, or nil.
   def self.obstacle(harness)
@@ -55,6 +55,19 @@ class Browser
     steps = [{ type: "pointerMove", x: x.round, y: y.round }, { type: "pointerDown", button: 0 },
              { type: "pointerUp", button: 0 }]
     post("/actions", actions: [{ type: "pointer", id: "mouse", actions: steps }])
+  end
+
+  def drag(from_x, to_x, y)
+    steps = [{ type: "pointerMove", x: from_x.round, y: y.round }, { type: "pointerDown", button: 0 },
+             { type: "pointerMove", x: to_x.round, y: y.round, duration: 0 }, { type: "pointerUp", button: 0 }]
+    post("/actions", actions: [{ type: "pointer", id: "mouse", actions: steps }])
+  end
+
+  def holding(key)
+    act = ->(type) { post("/actions", actions: [{ type: "key", id: "keyboard", actions: [{ type: type, value: KEYS.fetch(key) }] }]) }
+    act.call("keyDown")
+    yield
+    act.call("keyUp")
   end
 
   # Each is a character, or a name in KEYS.
