@@ -106,7 +106,9 @@ static bool scan_date(const char *text, double *seconds)
 
     if (strlen(date) > day_size && date[day_size] == ' ')
         date[day_size] = 'T';
-    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(g_strdelimit(date, " ", '+'), utc);
+    g_autofree char *whole =
+        g_strconcat(g_strdelimit(date, " ", '+'), strchr(date, 'T') ? "" : "T00:00:00", NULL);
+    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(whole, utc);
     if (time)
         *seconds = (double)g_date_time_to_unix(time) + g_date_time_get_microsecond(time) / 1e6;
     return time != NULL;

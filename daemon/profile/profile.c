@@ -153,10 +153,10 @@ static struct profile_row *find_row(const struct profile *profile, const struct 
 static struct profile_row *add_row(struct profile *profile, const struct sample *sample,
                                    uint64_t frames_hash)
 {
-    const bool has_room = profile->rows.entries->len < PROFILE_MAX_ROWS;
+    const guint rows = profile->rows.entries->len;
     uint32_t stack = STACK_EMPTY;
 
-    if (has_room)
+    if (rows < PROFILE_MAX_ROWS)
         stack =
             stack_tree_insert(profile->stacks, sample->frames, sample->depth, PROFILE_MAX_NODES);
     if (stack != STACK_EMPTY)
@@ -168,7 +168,7 @@ static struct profile_row *add_row(struct profile *profile, const struct sample 
     g_autoptr(const_labels) fewest = labels_with(profile->no_labels, PROFILE_BASE_LABEL,
                                                  labels_find(sample->labels, PROFILE_BASE_LABEL));
     return rows_find_or_add(&profile->rows, stack, hash_frames(&profile->truncated, 1),
-                            has_room ? sample->labels : fewest);
+                            rows < PROFILE_MAX_ROWS + PROFILE_SPARE_ROWS ? sample->labels : fewest);
 }
 
 static void add_event(struct profile *profile, const struct sample *sample,

@@ -15,6 +15,8 @@
 // totals stay right.
 #define PROFILE_MAX_NODES 2000000
 #define PROFILE_MAX_ROWS  500000
+// That many further rows have no stack but keep their labels, so that filters stay right too.
+#define PROFILE_SPARE_ROWS 100000
 // Past this, a profile gives up its timeline.
 #define PROFILE_MAX_EVENTS 1000000
 
