@@ -19,7 +19,8 @@ UNIT_SOURCES := $(wildcard test/unit/*_test.c)
 UNIT_TESTS   := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 C_FILES       = $(shell find bpf daemon test -name '*.[ch]')
 TIDY_HOST    := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c) test/fixtures/embed.c)
-TIDY_BPF     := $(addprefix tidy/,$(BPF_SOURCES))
+TIDY_BPF     := $(addprefix tidy/,$(wildcard bpf/*.bpf.c test/bench/*.bpf.c))
+BASELINE_BPF := $(filter-out bpf/timer.bpf.c,$(BPF_SOURCES)) test/bench/baseline.bpf.c
 
 # A second make, since this one may have started before the packages were there.
 AFTER_SETUP = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) \
@@ -35,7 +36,7 @@ define install_and_build
 @$(HAND_BACK)
 endef
 
-.PHONY: demo test test-unit test-rubies test-builds test-oldest-kernel test-sanitizers unit-tests bench \
+.PHONY: demo test test-unit test-rubies test-builds test-oldest-kernel test-sanitizers unit-tests bench soak \
         speedscope lint format format-check tidy $(TIDY_HOST) $(TIDY_BPF)
 
 demo:
@@ -76,8 +77,14 @@ test-sanitizers:
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitizers CFLAGS='$(SANITIZE)' test
 
 bench:
+	$(call install_and_build,demo test bench,all)
+	+@$(MAKE) -s $(AFTER_SETUP) BUILD=$(BUILD)/baseline BPF_SOURCES='$(BASELINE_BPF)' all
+	RBLOUPE=$(abspath $(BUILD)/rbloupe) BASELINE=$(abspath $(BUILD)/baseline/rbloupe) \
+	    $(RUBY) test/bench/run.rb $(BENCH)
+
+soak:
 	$(call install_and_build,demo test,all)
-	RBLOUPE=$(abspath $(BUILD)/rbloupe) $(RUBY) test/bench/run.rb $(BENCH)
+	$(TEST_ENV) $(RUBY) test/e2e/run.rb test/soak
 
 lint:
 	$(call install_and_build,unit lint,--keep-going --output-sync format-check tidy)

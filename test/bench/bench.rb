@@ -4,6 +4,7 @@ require_relative "../e2e/support/harness"
 class Bench
   include Harness
 
+  ROUNDS = Integer(ENV.fetch("ROUNDS", 3))
   BPF_STATS = "/proc/sys/kernel/bpf_stats_enabled".freeze
 
   def self.all = @all ||= []
@@ -16,7 +17,7 @@ class Bench
   def median(values) = values.sort.values_at((values.size - 1) / 2, values.size / 2).sum / 2.0
 
   def print_row(title, values, unit)
-    puts format("  %-28s %9.1f %s  (%.1f to %.1f)", title, median(values), unit, *values.minmax)
+    puts format("  %-36s %9.4g %s  (%.4g to %.4g)", title, median(values), unit, *values.minmax)
   end
 
   # The kernel times BPF programs only while this is on.
@@ -26,6 +27,30 @@ class Bench
     yield
   ensure
     File.write(BPF_STATS, before) if before
+  end
+
+  # What a daemon costs while it only keeps history: the samples, and the CPU seconds of its BPF
+  # programs and of itself. Whole windows of history fit in `seconds`.
+  def cost_over(daemon, seconds)
+    with_bpf_stats do
+      samples = -> { daemon.metrics.fetch("rbloupe_samples_total").to_i }
+      taken = samples.call
+      before = cost_of(daemon)
+      sleep seconds
+      spent = cost_of(daemon).zip(before).map { |now, earlier| now - earlier }
+      [samples.call - taken, *spent]
+    end
+  end
+
+  # The same as microseconds for each sample.
+  def cost_per_sample(daemon, seconds)
+    samples, *spent = cost_over(daemon, seconds)
+    spent.map { |part| 1e6 * part / samples }
+  end
+
+  def peak_megabytes(daemon)
+    pid = daemon.child.pid
+    (Procfs.peak_rss_bytes(pid) + Procfs.bpf_total(pid, "map", "memlock")) / 1e6
   end
 
   # CPU seconds so far: in all of a daemon's BPF programs, and in the daemon itself.

@@ -5,7 +5,6 @@ require_relative "../e2e/support/native"
 class NativeBench < Bench
   include Native
 
-  ROUNDS = 3
   WINDOW = 10
   WARM_UP = 2
   RATE_HZ = 99

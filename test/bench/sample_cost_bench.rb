@@ -1,12 +1,12 @@
 require_relative "bench"
 
-# CPU per 150-frame sample at the default rate, ours and rbspy's in turn on the same process.
-# Neither one's start-up counts.
+# CPU per 150-frame sample with default settings: ours, the baseline walk's, rbspy's and stackprof's in
+# turn on the same program. No start-up counts.
 class SampleCostBench < Bench
   DEPTH = 150
-  ROUNDS = 5
   WINDOW = 10
   WARM_UP = 1
+  BASELINE = ENV["BASELINE"]
 
   def run
     target = start(*ruby_command("mixed_stack.rb", DEPTH))
@@ -15,41 +15,42 @@ class SampleCostBench < Bench
     rbspy = ENV["RBSPY"] || which("rbspy")
     puts "CPU per #{DEPTH}-frame sample at 99 Hz on Ruby #{ruby_version}: " \
          "median (and range) of #{ROUNDS} rounds of #{WINDOW} s"
-    rounds = Array.new(ROUNDS) { [*ours(target), rbspy && theirs(rbspy, target)] }
-    bpf, daemon, peer = rounds.transpose
+    rounds = Array.new(ROUNDS) { [*ours(target), BASELINE && baseline(target), rbspy && theirs(rbspy, target), stackprof] }
+    bpf, daemon, walk, spy, inside = rounds.transpose
     total = bpf.zip(daemon).map(&:sum)
 
     print_row "rbloupe, BPF programs", bpf, "us"
     print_row "rbloupe, daemon", daemon, "us"
     print_row "rbloupe, in all", total, "us"
-    return puts "  Skipped rbspy: put it on the PATH, or its path in RBSPY." unless rbspy
-
-    print_row finish!(rbspy, "--version").stdout.chomp, peer, "us"
-    print_row "rbspy / rbloupe (goal: 50)", peer.zip(total).map { |a, b| a / b }, "x "
+    compare "frame-by-frame walk", walk, "our BPF (goal: 4)", bpf, "use `make bench`"
+    compare "rbspy", spy, "ours (goal: 100; 200 on 3.4)", total, "put it on the PATH, or its path in RBSPY"
+    compare "stackprof", inside, "ours (goal: 1)", total, "this Ruby lacks the gem"
   end
 
   private
 
-  def ours(target)
-    daemon = serve(target, rate: nil)
+  def compare(name, theirs, title, ours, cure)
+    return puts "  Skipped #{name}: #{cure}." unless theirs.all?
+
+    print_row name, theirs, "us"
+    print_row "  over #{title}", theirs.zip(ours).map { |a, b| a / b }, "x "
+  end
+
+  # A profiler that gave up on the stack would look cheap, so the block says which samples are whole.
+  def measure(target, program, &whole)
+    daemon = serve(target, rate: nil, program: program)
     daemon.await(target.pid)
-    daemon.profile("seconds=#{WARM_UP}")
-    with_bpf_stats do
-      before = cost_of(daemon)
-      samples = daemon.profile("seconds=#{WINDOW}").samples
-      spent = cost_of(daemon).zip(before).map { |now, earlier| now - earlier }
-      check_whole(samples)
-      spent.map { |seconds| 1e6 * seconds / samples.total }
+    sleep WARM_UP
+    cost_per_sample(daemon, WINDOW).tap do
+      samples = daemon.profile("last=1m").samples
+      raise "too few whole stacks in #{samples}" unless samples.where(&whole).total > 0.9 * samples.total
     end
   ensure
     daemon&.child&.kill
   end
 
-  # A profiler that gave up on the stack would look cheap.
-  def check_whole(samples)
-    whole = samples.where { |sample| sample.frames.size == DEPTH && !sample.has?("(unknown)") }
-    raise "too few whole stacks in #{samples}" unless whole.total > 0.9 * samples.total
-  end
+  def ours(target) = measure(target, RBLOUPE) { |sample| sample.frames.size == DEPTH && !sample.has?("(unknown)") }
+  def baseline(target) = measure(target, BASELINE) { |sample| sample.frames.size == DEPTH }.first
 
   def theirs(rbspy, target)
     duration = WINDOW + 2 * WARM_UP
@@ -64,5 +65,13 @@ class SampleCostBench < Bench
     peer.wait
     samples = File.foreach(scratch("stacks")).sum { |line| line[/\d+$/].to_i }
     1e6 * spent / (samples * WINDOW.fdiv(duration))
+  end
+
+  def stackprof
+    return unless finish(*RUBY, "-rstackprof", "-e", "").status.success?
+
+    program = start(*RUBY, "-r", fixture("stackprof_cost.rb"), fixture("mixed_stack.rb"), DEPTH)
+    program.next_report
+    program.next_report
   end
 end

@@ -3,7 +3,6 @@ require_relative "bench"
 # What a wall profile at the default rate costs, for a process with many idle threads and a busy one.
 class WallBench < Bench
   IDLE_THREADS = 500
-  ROUNDS = 3
   WINDOW = 10
 
   def run

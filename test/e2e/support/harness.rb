@@ -62,10 +62,10 @@ module Harness
   end
 
   # Always scoped to the given processes, so that a test never reads a stranger's.
-  def serve(target, *others, rate: 1000, flags: [], prefix: [], **options)
+  def serve(target, *others, rate: 1000, flags: [], prefix: [], program: RBLOUPE, **options)
     scope = [target, *others].flat_map { |child| ["--pid", child.pid] }
     scope += ["--rate", rate] if rate
-    Daemon.new(start(*prefix, RBLOUPE, "serve", "--listen", "127.0.0.1:0", *scope, *flags, **options))
+    Daemon.new(start(*prefix, program, "serve", "--listen", "127.0.0.1:0", *scope, *flags, **options))
   end
 
   def which(program)

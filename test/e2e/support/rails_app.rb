@@ -21,16 +21,16 @@ class RailsApp
     @port = master.stdout[%r{Listening on http://127\.0\.0\.1:(\d+)}, 1]
   end
 
-  def workers = master.stdout.scan(/Worker \d \(PID: (\d+)\) booted/).flatten.map(&:to_i).sort
+  def workers = master.stdout.scan(/Worker \d+ \(PID: (\d+)\) booted/).flatten.map(&:to_i).sort
 
   def get(path)
     Net::HTTP.start("127.0.0.1", @port, nil) { |http| http.get(path).tap(&:value).body }
   end
 
   # Kept-alive connections could all land on one worker.
-  def start_load(seconds)
+  def start_load(seconds, connections: 8)
     get("/posts")
-    @harness.start("wrk", "--threads", 1, "--connections", 8, "--duration", seconds,
+    @harness.start("wrk", "--threads", 1, "--connections", connections, "--duration", seconds,
                    "--header", "Connection: close", "http://127.0.0.1:#{@port}/posts")
   end
 end
