@@ -75,6 +75,6 @@ $(BUILD)/gen/rbloupe.skel.h: $(BPF_OBJECTS)
 clean:
 	rm -rf $(BUILD)
 
--include test/checks.mk
+-include test/checks.mk test/fuzz.mk
 -include $(wildcard deploy/*.mk)
 -include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)

@@ -33,7 +33,7 @@ bool task_read(pid_t pid, pid_t tid, struct task *task)
     g_autoptr(GString) stat = read_file(pid, tid, "stat");
     const char *field = after(stat, ") ");
 
-    if (!field)
+    if (!field || !*field)
         return false;
     task->state = *field;
     for (int number = STATE_FIELD; field && number < CPU_FIELD; number++)
