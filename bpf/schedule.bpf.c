@@ -29,14 +29,24 @@ struct {
     __type(value, struct raw_sample);
 } glimpse SEC(".maps");
 
-// The daemon's thread that looks at the others.
-__u32 observer_tid;
+// When the daemon means to look next.
+__u64 next_tick_ns;
 
 static __always_inline volatile struct native_thread *find_native(__u32 tid)
 {
     const __u32 *index = tid ? bpf_map_lookup_elem(&native_by_tid, &tid) : NULL;
 
     return index ? bpf_map_lookup_elem(&natives, index) : NULL;
+}
+
+static __always_inline void note_change(volatile struct native_thread *native)
+{
+    const __u64 tick_ns = *(const volatile __u64 *)&next_tick_ns;
+
+    if (native->tick_ns == tick_ns || bpf_ktime_get_ns() < tick_ns)
+        return;
+    native->state_at_tick = native->status.state;
+    native->tick_ns = tick_ns;
 }
 
 static __always_inline void note_switch(volatile struct native_thread *native,
@@ -49,6 +59,7 @@ static __always_inline void note_switch(volatile struct native_thread *native,
         .is_half_built = is_half_built,
     };
 
+    note_change(native);
     native->status.word = status.word;
 }
 
@@ -62,8 +73,7 @@ static __always_inline void note_interruption(struct unwinder *unwinder, __u64 i
 }
 
 // A preempted thread may be at any instruction, and only now are its registers in reach.
-static __always_inline void note_preemption(void *context, volatile struct native_thread *native,
-                                            enum native_state state)
+static __always_inline void note_preemption(void *context, volatile struct native_thread *native)
 {
     const __u32 cpu = bpf_get_smp_processor_id();
     const __u32 pid = current_pid();
@@ -71,13 +81,12 @@ static __always_inline void note_preemption(void *context, volatile struct nativ
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
     bool is_half_built = false;
 
-    native->time_ns = bpf_ktime_get_ns();
     native->user_ip = user_ip_of(context);
     if (unwinder && registration && registration->layout.publishes_frames_early) {
         note_interruption(unwinder, native->user_ip);
         is_half_built = unwind_begin(cpu, pid) && unwinder->walk.next != unwinder->walk.leaf;
     }
-    note_switch(native, state, is_half_built);
+    note_switch(native, NATIVE_RUNNABLE, is_half_built);
 }
 
 static __always_inline bool is_runnable(const struct task_struct *task)
@@ -95,8 +104,7 @@ int on_switch(struct bpf_raw_tracepoint_args *event)
     volatile struct native_thread *native = find_native(visible_id(leaving));
 
     if (native && ((bool)event->args[0] || is_runnable(leaving)))
-        note_preemption(event, native,
-                        next_tid == observer_tid ? NATIVE_DISPLACED : NATIVE_RUNNABLE);
+        note_preemption(event, native);
     else if (native)
         note_switch(native, NATIVE_ASLEEP, false);
     native = find_native(next_tid);
@@ -112,6 +120,7 @@ int on_wakeup(const struct bpf_raw_tracepoint_args *event)
         find_native(visible_id((const struct task_struct *)event->args[0]));
 
     if (native && native->status.state == NATIVE_ASLEEP) {
+        note_change(native);
         native->user_ip = 0;
         native->status.state = NATIVE_RUNNABLE;
     }

@@ -9,7 +9,6 @@ enum native_state {
     NATIVE_UNSEEN,
     NATIVE_ON_CPU,
     NATIVE_RUNNABLE,
-    NATIVE_DISPLACED, // from its CPU, by the daemon itself
     NATIVE_ASLEEP,
 };
 
@@ -26,9 +25,11 @@ union native_status {
 
 struct native_thread {
     union native_status status;
-    // As it was last preempted:
-    __u64 time_ns;
-    __u64 user_ip;
+    __u64 user_ip; // as it was last preempted
+    // Its state at the last tick that it has changed since. The daemon comes later than that, and
+    // may itself take the thread's CPU.
+    __u64 tick_ns;
+    __u64 state_at_tick;
 };
 
 enum glimpse_result {

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <malloc.h>
-#include <unistd.h>
 
 #include <bpf/bpf.h>
 
@@ -73,7 +72,6 @@ void schedule_unload(struct schedule *schedule)
 
 bool schedule_attach(struct schedule *schedule, GError **error)
 {
-    schedule->bpf->bss->observer_tid = (uint32_t)gettid();
     if (rbloupe_bpf__attach(schedule->bpf) == 0)
         return true;
     requirements_explain(error, errno, "follow the scheduler");
@@ -84,6 +82,19 @@ bool schedule_attach(struct schedule *schedule, GError **error)
 void schedule_detach(struct schedule *schedule)
 {
     rbloupe_bpf__detach(schedule->bpf);
+}
+
+void schedule_announce_tick(struct schedule *schedule, int64_t time_ns)
+{
+    schedule->bpf->bss->next_tick_ns = (uint64_t)time_ns;
+}
+
+enum native_state schedule_state_at_tick(const struct schedule *schedule,
+                                         const volatile struct native_thread *native)
+{
+    return native->tick_ns == schedule->bpf->bss->next_tick_ns
+               ? (enum native_state)native->state_at_tick
+               : NATIVE_UNSEEN;
 }
 
 // Until its first switch, only /proc knows. A thread is "sleeping" there from a moment before it

@@ -10,10 +10,14 @@ struct schedule;
 struct schedule *schedule_load(const struct kernel *kernel, GError **error);
 void schedule_unload(struct schedule *schedule);
 
-// While it is attached, every context switch of the host costs two lookups. The calling thread
-// becomes the observer.
+// While it is attached, every context switch of the host costs two lookups.
 bool schedule_attach(struct schedule *schedule, GError **error);
 void schedule_detach(struct schedule *schedule);
+
+void schedule_announce_tick(struct schedule *schedule, int64_t time_ns);
+// NATIVE_UNSEEN if it has not changed since the announced tick, or that is still to come.
+enum native_state schedule_state_at_tick(const struct schedule *schedule,
+                                         const volatile struct native_thread *native);
 
 // Watches are counted. NULL if the process has no such thread, or too many are watched.
 const volatile struct native_thread *schedule_watch(struct schedule *schedule, pid_t pid,

@@ -208,11 +208,24 @@ static bool holds_gvl(const struct roster *roster, const struct watched *watched
     return ractor_at(roster, watched->ractor)->gvl_holder == watched->address;
 }
 
+// Whether a thread that could run did is taken from the tick's own instant, since our look disturbs
+// it.
+static enum native_state native_state_of(const struct roster *roster, const struct watched *watched)
+{
+    if (watched->native_state == NATIVE_ASLEEP || !watched->native)
+        return watched->native_state;
+
+    const enum native_state then = schedule_state_at_tick(roster->tools->schedule, watched->native);
+    return then == NATIVE_ON_CPU || then == NATIVE_RUNNABLE ? then : watched->native_state;
+}
+
 static enum thread_state state_of(const struct roster *roster, const struct watched *watched)
 {
+    const enum native_state native_state = native_state_of(roster, watched);
+
     return thread_state_from(&(struct thread_signs){
-        .is_on_cpu = watched->native_state == NATIVE_ON_CPU,
-        .is_runnable = watched->native_state == NATIVE_RUNNABLE,
+        .is_on_cpu = native_state == NATIVE_ON_CPU,
+        .is_runnable = native_state == NATIVE_RUNNABLE,
         .is_parked = !watched->native,
         .holds_gvl = holds_gvl(roster, watched),
         .wants_gvl = watched->is_queued || watched->is_ready,

@@ -137,6 +137,8 @@ static void plan_next_tick(struct wall *wall, int64_t now_ns, int64_t work_ns)
     wall->rested_ns = MAX(wall->rested_ns, now_ns - MAX_CREDIT_NS) + work_ns * REST_PER_WORK;
     wall->tick_due_ns = MAX(wall->rested_ns, now_ns + (int64_t)((double)wall->period_ns *
                                                                 g_random_double_range(0.5, 1.5)));
+    if (wall->is_attached)
+        schedule_announce_tick(wall->tools.schedule, wall->tick_due_ns);
 }
 
 static void tick(struct wall *wall, bool is_edge, int64_t now_ns)

@@ -107,7 +107,7 @@ static const struct raw_sample *read_off_cpu(struct watched *watched, const stru
     struct raw_sample *raw = watched->native
                                  ? ruby_reader_copy(reader, ruby, context, status.is_half_built)
                                  : ruby_reader_copy_parked(reader, ruby, watched->address, context);
-    const bool is_preempted = status.state == NATIVE_RUNNABLE || status.state == NATIVE_DISPLACED;
+    const bool is_preempted = status.state == NATIVE_RUNNABLE;
 
     if (!raw)
         return NULL;
@@ -120,16 +120,6 @@ static const struct raw_sample *read_off_cpu(struct watched *watched, const stru
     ruby_reader_identify(reader, ruby);
     // Only the entry points came from the stack itself.
     return !raw->entry_point_count || stayed_off(watched, look) ? raw : NULL;
-}
-
-// A thread that we have just pushed off its CPU would be running but for us.
-static enum native_state state_seen(const struct watched *watched, const struct look *look,
-                                    enum native_state state)
-{
-    if (state == NATIVE_DISPLACED && watched->native &&
-        (int64_t)watched->native->time_ns > look->tick->from_ns)
-        return NATIVE_ON_CPU;
-    return state == NATIVE_ASLEEP ? NATIVE_ASLEEP : NATIVE_RUNNABLE;
 }
 
 // Sets `*raw` if this attempt succeeds.
@@ -163,7 +153,7 @@ static bool attempt(struct watched *watched, const struct look *look, const stru
         if (result != GLIMPSE_OFF_CPU || !stayed_off(watched, look))
             return true;
     }
-    watched->native_state = state_seen(watched, look, status.state);
+    watched->native_state = status.state == NATIVE_ASLEEP ? NATIVE_ASLEEP : NATIVE_RUNNABLE;
     *raw = read_off_cpu(watched, look, thread.context, status);
     return true;
 }

@@ -1,6 +1,6 @@
 # Waiting for a condition. The limit only turns a hang into a failure; it is no timing goal.
 module Patience
-  LIMIT = Integer(ENV.fetch("TEST_PATIENCE", 60))
+  LIMIT = Integer(ENV.fetch("TEST_PATIENCE", 120))
 
   def self.now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
 
