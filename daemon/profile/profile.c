@@ -3,11 +3,14 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include "clock.h"
 #include "profile/hash.h"
 
-#define MAX_COMMENTS 100
+#define MAX_COMMENTS      100
+#define MAX_LABELLED_ROWS (PROFILE_MAX_ROWS + PROFILE_SPARE_ROWS)
+#define FUNCTION_OVERHEAD 256 // bytes, beside its text
 
 // Rows are found by a hash of their frames and labels, so a stack that was seen before costs one
 // lookup, however deep it is, rather than one in the tree for each frame.
@@ -22,13 +25,22 @@ struct rows {
     GHashTable *chains; // key -> the first entry, as index + 1
 };
 
+// Of the limits.
+struct usage {
+    int64_t nodes;
+    int64_t rows;
+    int64_t text;
+};
+
 struct profile {
     struct profile_header header;
     struct stack_tree *stacks;
     struct rows rows;
+    GHashTable *usages;    // by pid
+    GHashTable *functions; // a set of those in `stacks`
+    int64_t text;
     GPtrArray *comments;
     const struct frame *truncated;
-    const struct labels *no_labels;
     int64_t total_count;
     int64_t total_weight;
     int64_t overflow_count;
@@ -107,9 +119,10 @@ struct profile *profile_new(const struct profile_header *header)
         .header = *header,
         .stacks = stack_tree_new(),
         .rows = rows_new(),
+        .usages = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .functions = g_hash_table_new(NULL, NULL),
         .comments = g_ptr_array_new_with_free_func(g_free),
         .truncated = frame_get_marker(FRAME_TRUNCATED),
-        .no_labels = labels_get(NULL, 0),
     };
     return profile;
 }
@@ -120,10 +133,11 @@ void profile_free(struct profile *profile)
         return;
     stack_tree_free(profile->stacks);
     rows_clear(&profile->rows);
+    g_hash_table_unref(profile->usages);
+    g_hash_table_unref(profile->functions);
     g_ptr_array_unref(profile->comments);
     profile_drop_timeline(profile);
     frame_unref(profile->truncated);
-    labels_unref(profile->no_labels);
     g_free(profile);
 }
 
@@ -150,25 +164,80 @@ static struct profile_row *find_row(const struct profile *profile, const struct 
     return NULL;
 }
 
+// NULL if the sample names no process.
+static struct usage *usage_of(const struct profile *profile, const struct sample *sample)
+{
+    const char *pid = labels_find(sample->labels, "pid");
+    struct usage *usage = pid ? g_hash_table_lookup(profile->usages, pid) : NULL;
+
+    if (pid && !usage) {
+        usage = g_new0(struct usage, 1);
+        g_hash_table_insert(profile->usages, g_strdup(pid), usage);
+    }
+    return usage;
+}
+
+static bool may_take_more(int64_t own, int64_t all, int64_t limit)
+{
+    return own < PROFILE_SHARE_RATIO * (limit - all);
+}
+
+// STACK_EMPTY if it does not fit.
+static uint32_t add_stack(struct profile *profile, const struct sample *sample, struct usage *own)
+{
+    const uint32_t before = stack_tree_size(profile->stacks);
+    const bool may_grow = may_take_more(own->nodes, before - 1, PROFILE_MAX_NODES) &&
+                          may_take_more(own->text, profile->text, PROFILE_MAX_TEXT);
+    const uint32_t stack = stack_tree_insert(profile->stacks, sample->frames, sample->depth,
+                                             may_grow ? PROFILE_MAX_NODES : 0);
+    const uint32_t added = stack_tree_size(profile->stacks) - before;
+
+    own->nodes += added;
+    for (uint32_t i = 0; i < added; i++) {
+        const struct function *function = sample->frames[i]->function;
+        if (!g_hash_table_add(profile->functions, (void *)function))
+            continue;
+
+        const int64_t text = strlen(function->name) + strlen(function->file) + FUNCTION_OVERHEAD;
+        own->text += text;
+        profile->text += text;
+    }
+    return stack;
+}
+
+// The labels of a sample that may not have a row of its own.
+static const struct labels *fewest_labels(const struct labels *labels, bool keeps_process)
+{
+    struct label kept[] = {{.key = PROFILE_BASE_LABEL}, {.key = "pid"}, {.key = "service"}};
+    const size_t count = keeps_process ? G_N_ELEMENTS(kept) : 1;
+
+    for (size_t i = 0; i < count; i++)
+        kept[i].value = labels_find(labels, kept[i].key);
+    return labels_get(kept, count);
+}
+
 static struct profile_row *add_row(struct profile *profile, const struct sample *sample,
                                    uint64_t frames_hash)
 {
     const guint rows = profile->rows.entries->len;
-    uint32_t stack = STACK_EMPTY;
+    struct usage *known = rows < MAX_LABELLED_ROWS ? usage_of(profile, sample) : NULL;
+    struct usage *own = known ? known : &(struct usage){0};
+    const bool has_room = may_take_more(own->rows, rows, PROFILE_MAX_ROWS);
+    uint32_t stack = has_room ? add_stack(profile, sample, own) : STACK_EMPTY;
 
-    if (rows < PROFILE_MAX_ROWS)
-        stack =
-            stack_tree_insert(profile->stacks, sample->frames, sample->depth, PROFILE_MAX_NODES);
-    if (stack != STACK_EMPTY)
-        return rows_find_or_add(&profile->rows, stack, frames_hash, sample->labels);
+    if (stack == STACK_EMPTY) {
+        profile->overflow_count += sample->count;
+        stack = stack_tree_push(profile->stacks, STACK_EMPTY, profile->truncated);
+        frames_hash = hash_frames(&profile->truncated, 1);
+    }
 
-    profile->overflow_count += sample->count;
-    stack = stack_tree_push(profile->stacks, STACK_EMPTY, profile->truncated);
-
-    g_autoptr(const_labels) fewest = labels_with(profile->no_labels, PROFILE_BASE_LABEL,
-                                                 labels_find(sample->labels, PROFILE_BASE_LABEL));
-    return rows_find_or_add(&profile->rows, stack, hash_frames(&profile->truncated, 1),
-                            rows < PROFILE_MAX_ROWS + PROFILE_SPARE_ROWS ? sample->labels : fewest);
+    g_autoptr(const_labels) fewest = may_take_more(own->rows, rows, MAX_LABELLED_ROWS)
+                                         ? NULL
+                                         : fewest_labels(sample->labels, known != NULL);
+    struct profile_row *row =
+        rows_find_or_add(&profile->rows, stack, frames_hash, fewest ? fewest : sample->labels);
+    own->rows += profile->rows.entries->len - rows;
+    return row;
 }
 
 static void add_event(struct profile *profile, const struct sample *sample,

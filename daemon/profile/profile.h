@@ -17,6 +17,9 @@
 #define PROFILE_MAX_ROWS  500000
 // That many further rows have no stack but keep their labels, so that filters stay right too.
 #define PROFILE_SPARE_ROWS 100000
+#define PROFILE_MAX_TEXT   (128 << 20) // of functions' names and files
+// A process may hold only this many times what is still free of each, so that others find room.
+#define PROFILE_SHARE_RATIO 8
 // Past this, a profile gives up its timeline.
 #define PROFILE_MAX_EVENTS 1000000
 

@@ -44,12 +44,12 @@ static void dropping_labels_merges_rows(G_GNUC_UNUSED void **state)
 }
 
 // Adds `count` stacks of `depth` frames that differ in their two outermost ones.
-static void add_distinct_stacks(struct profile *profile, uint32_t count, uint32_t depth)
+static void add_stacks_of(struct profile *profile, const char *pid, uint32_t count, uint32_t depth)
 {
     enum {
         POOL = 1000
     };
-    g_autoptr(const_labels) labels = labels_get(&(struct label){"pid", "1"}, 1);
+    g_autoptr(const_labels) labels = labels_get(&(struct label){"pid", pid}, 1);
     const struct frame *pool[POOL];
     const struct frame *frames[POOL];
 
@@ -62,6 +62,11 @@ static void add_distinct_stacks(struct profile *profile, uint32_t count, uint32_
     }
     for (int i = 0; i < POOL; i++)
         frame_unref(pool[i]);
+}
+
+static void add_distinct_stacks(struct profile *profile, uint32_t count, uint32_t depth)
+{
+    add_stacks_of(profile, NULL, count, depth);
 }
 
 static void assert_overflow_is_counted(const struct profile *profile, int64_t total)
@@ -89,6 +94,39 @@ static void stacks_past_the_node_limit_are_truncated(G_GNUC_UNUSED void **state)
                     PROFILE_MAX_NODES + 2);
     assert_int_equal(profile_row(profile, 0)->count, 2);
     assert_overflow_is_counted(profile, count + 1);
+}
+
+static void assert_another_finds_room(struct profile *profile)
+{
+    const int64_t overflow = profile_overflow_count(profile);
+
+    assert_true(overflow > 0);
+    assert_string_equal(
+        labels_find(profile_row(profile, profile_row_count(profile) - 1)->labels, "pid"), "1");
+    add_stacks_of(profile, "2", 1000, 100);
+    assert_int_equal(profile_overflow_count(profile), overflow);
+}
+
+static void one_process_cannot_fill_a_profile(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(profile_t) deep = new_profile();
+    g_autoptr(profile_t) wide = new_profile();
+    g_autoptr(profile_t) wordy = new_profile();
+    g_autoptr(const_labels) labels = labels_get(&(struct label){"pid", "1"}, 1);
+    g_autofree char *padding = g_strnfill(1 << 16, 'x');
+
+    add_stacks_of(deep, "1", PROFILE_MAX_NODES / 1000 + 100, 1000);
+    assert_another_finds_room(deep);
+    add_stacks_of(wide, "1", PROFILE_MAX_ROWS + 100, 2);
+    assert_another_finds_room(wide);
+    for (int i = 0; i < PROFILE_MAX_TEXT >> 16; i++) {
+        g_autofree char *name = g_strdup_printf("%d%s", i, padding);
+        const struct frame *frame = new_frame(name, 1);
+
+        add_frames(wordy, &frame, 1, labels);
+        frame_unref(frame);
+    }
+    assert_another_finds_room(wordy);
 }
 
 // So many rows also collide in their 32-bit keys, and must stay apart all the same.
@@ -133,6 +171,7 @@ int main(void)
         cmocka_unit_test(samples_are_summed_by_stack_and_labels),
         cmocka_unit_test(dropping_labels_merges_rows),
         cmocka_unit_test(stacks_past_the_node_limit_are_truncated),
+        cmocka_unit_test(one_process_cannot_fill_a_profile),
         cmocka_unit_test(samples_past_the_row_limit_are_truncated),
         cmocka_unit_test(a_filter_ors_values_and_ands_keys),
     };
