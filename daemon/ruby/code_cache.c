@@ -1,10 +1,15 @@
 #include "ruby/code_cache.h"
 
 #include "bpf/walk/identity.h"
+#include "clock.h"
 #include "ruby/code.h"
 
 #define INITIAL_SLOTS   64
 #define MAX_CACHE_BYTES (8U << 20)
+// One thread names all processes' frames. Past a burst, each may use only a part of its time.
+#define READING_BURST_NS (NS_PER_SECOND / 2)
+#define LATE_NS          (NS_PER_SECOND / 2)
+#define READING_PARTS    4
 
 // Naming a sample is mostly waiting for memory. So the table is open-addressed, which lets a whole
 // stack's slots be prefetched, and a slot holds the answer for the call that it was last seen at.
@@ -22,6 +27,7 @@ struct code_cache {
     size_t count;
     size_t bytes;
     GPtrArray *replaced; // kept until the next trim, as the current sample may show them
+    int64_t paid_ns;     // when the time spent on reading will have been earned
 };
 
 struct code_cache *code_cache_new(void)
@@ -112,6 +118,23 @@ static struct slot *store(struct code_cache *cache, uint64_t identity, struct co
     return slot;
 }
 
+static struct code *read_within_budget(struct code_cache *cache, const struct ruby *ruby,
+                                       const struct raw_frame *raw, int64_t time_ns)
+{
+    const int64_t now_ns = clock_now_ns();
+
+    if (cache->paid_ns - now_ns > READING_PARTS * READING_BURST_NS)
+        return NULL;
+
+    // Time spent waiting for a CPU counts only once samples pile up.
+    const clockid_t clock = now_ns - time_ns > LATE_NS ? CLOCK_MONOTONIC : CLOCK_THREAD_CPUTIME_ID;
+    const int64_t before_ns = clock_read_ns(clock);
+    struct code *code = code_read(ruby, raw);
+    cache->paid_ns =
+        MAX(cache->paid_ns, now_ns) + READING_PARTS * (clock_read_ns(clock) - before_ns);
+    return code;
+}
+
 struct named_frame code_cache_name(struct code_cache *cache, const struct ruby *ruby,
                                    const struct raw_frame *raw, int64_t time_ns, bool has_pc)
 {
@@ -124,7 +147,7 @@ struct named_frame code_cache_name(struct code_cache *cache, const struct ruby *
             return (struct named_frame){.frame = slot->last_frame};
     }
     if (!is_known || code_has_gained_name(slot->code, ruby, time_ns)) {
-        struct code *fresh = code_read(ruby, raw);
+        struct code *fresh = read_within_budget(cache, ruby, raw, time_ns);
         if (fresh)
             slot = store(cache, raw->identity, fresh);
         else if (!is_known)

@@ -11,7 +11,7 @@
 struct code_cache;
 
 struct named_frame {
-    const struct frame *frame; // borrowed; NULL if it is torn or no longer there to be read
+    const struct frame *frame; // borrowed; NULL if it is torn, gone, or past the budget
     bool is_torn;
     bool replaces_caller; // a rescue or ensure clause
 };

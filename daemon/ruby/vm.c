@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "clock.h"
 #include "error.h"
 #include "process/procfs.h"
 #include "ruby/calibrate.h"
@@ -17,6 +18,7 @@
 #define MAIN_THREAD_SLACK 4
 #define BOOT_ATTEMPTS     20
 #define BOOT_PAUSE_US     (10 * G_TIME_SPAN_MILLISECOND)
+#define BOOT_CPU_NS       (200 * NS_PER_MS) // for all attempts but the last
 
 // 0 stays 0.
 static uint64_t loaded(const struct ruby_image *image, uint64_t address)
@@ -179,7 +181,10 @@ struct ruby_vm *ruby_vm_attach(pid_t pid, const struct ruby_image *image, GError
 
 struct ruby_vm *ruby_vm_attach_patiently(pid_t pid, const struct ruby_image *image, GError **error)
 {
-    for (int attempt = 1; attempt < BOOT_ATTEMPTS; attempt++) {
+    const int64_t limit_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + BOOT_CPU_NS;
+
+    for (int attempt = 1;
+         attempt < BOOT_ATTEMPTS && clock_read_ns(CLOCK_THREAD_CPUTIME_ID) < limit_ns; attempt++) {
         struct ruby_vm *vm = ruby_vm_attach(pid, image, NULL);
         if (vm)
             return vm;

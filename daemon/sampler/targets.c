@@ -10,6 +10,9 @@
 #define REFUSED_RETRY_NS (10 * NS_PER_SECOND)
 // A booting VM fails the proof too, but not for this long.
 #define BOOT_GRACE_NS (200 * NS_PER_MS)
+// An attempt that takes more CPU time than any Ruby's is followed by a rest many times as long.
+#define COSTLY_ATTEMPT_NS (50 * NS_PER_MS)
+#define REST_PER_COST     10
 
 struct targets {
     struct kernel *kernel;
@@ -205,6 +208,7 @@ static enum process_status status_after(struct target *target, const GError *err
 static void attempt(struct targets *targets, struct target *target)
 {
     const pid_t pid = target->ruby.memory.pid;
+    const int64_t cpu_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     g_autoptr(GError) error = NULL;
 
     if (start_profiling(targets, target, &error)) {
@@ -223,6 +227,10 @@ static void attempt(struct targets *targets, struct target *target)
                          : g_strdup(error->message);
     const int64_t most = target->status == PROCESS_STARTING ? MAX_RETRY_NS : REFUSED_RETRY_NS;
     target->next_attempt_ns = now + CLAMP((now - target->found_ns) / 8, MIN_RETRY_NS, most);
+
+    const int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
+    if (cost_ns > COSTLY_ATTEMPT_NS)
+        target->next_attempt_ns += REST_PER_COST * cost_ns;
 }
 
 // The kernel's registration of `pid`, if it has one that we can follow.
