@@ -10,6 +10,8 @@ PKG_CONFIG ?= pkg-config
 
 LIBRARIES := glib-2.0 libbpf libelf libdw zlib libprotobuf-c libmicrohttpd libcurl jansson
 ARCH      ?= $(shell $(CC) -dumpmachine | cut -d- -f1)
+# When cross-compiling, where the other system is unpacked.
+SYSROOT   ?=
 
 CFLAGS   ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wformat=2 -Wundef -Wvla
@@ -21,7 +23,7 @@ DEFINES  := -D_GNU_SOURCE -DRBLOUPE_VERSION='"$(VERSION)"'
 COMPILE   = -std=gnu11 -pthread $(WARNINGS) $(DEFINES) $(INCLUDES) $(CPPFLAGS)
 LDLIBS    = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread -lm -l:libstdc++.so.6
 BPF_COMPILE = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -D__$(ARCH)__ -I. \
-              -idirafter /usr/include/$(shell $(CC) -print-multiarch) \
+              -idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch) \
               $(shell $(PKG_CONFIG) --cflags libbpf)
 
 SOURCES     := $(wildcard daemon/*.c daemon/*/*.c daemon/*/*/*.c)
@@ -75,6 +77,6 @@ $(BUILD)/gen/rbloupe.skel.h: $(BPF_OBJECTS)
 clean:
 	rm -rf $(BUILD)
 
--include test/checks.mk test/fuzz.mk
+-include test/checks.mk test/fuzz.mk test/kernels.mk
 -include $(wildcard deploy/*.mk)
 -include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)

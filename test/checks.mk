@@ -36,7 +36,7 @@ define install_and_build
 @$(HAND_BACK)
 endef
 
-.PHONY: demo test test-unit test-rubies test-builds test-oldest-kernel test-sanitizers unit-tests bench soak \
+.PHONY: demo test test-unit test-rubies test-builds test-sanitizers unit-tests bench soak \
         speedscope lint format format-check tidy $(TIDY_HOST) $(TIDY_BPF)
 
 demo:
@@ -66,12 +66,6 @@ test-rubies:
 test-builds:
 	$(call install_and_build,demo test builds,all)
 	@$(TEST_ENV) RUBY=$(RUBY) test/builds/run $(CACHE)/builds $(RUBIES_DIR) $(BUILDS) $(abspath $(EXTRA_RUBIES))
-
-# Debian 11's, which is Linux 5.10.
-test-oldest-kernel:
-	$(call install_and_build,demo test vm,all)
-	@test/vm/fetch-kernel bullseye $(CACHE)/kernels/bullseye
-	test/vm/run $(CACHE)/kernels/bullseye env $(TEST_ENV) $(RUBY) test/e2e/run.rb test/vm
 
 test-sanitizers:
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitizers CFLAGS='$(SANITIZE)' test

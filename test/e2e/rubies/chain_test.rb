@@ -1,9 +1,10 @@
 require_relative "../helper"
-require_relative "../support/backtrace"
-require_relative "../support/chain_generator"
+require_relative "../support/chains"
 
 # Random call chains: samples must equal the program's own backtrace in every name, file and line.
 class ChainTest < EndToEndTest
+  include Chains
+
   SEED = Integer(ENV.fetch("CHAIN_SEED", 1))
   SAMPLES = 5000
   RATE = 3001
@@ -34,19 +35,6 @@ class ChainTest < EndToEndTest
 
   private
 
-  def start_chains(mode, count, seed)
-    program = scratch("generated.rb")
-    File.write(program, ChainGenerator.new(seed).program(count))
-    traces = finish!(*ruby_command("chains.rb", program, "traced")).next_report
-    target = start(*ruby_command("chains.rb", program, mode))
-    accounts = target.next_report
-    modern = Gem::Version.new(ruby_version) >= Gem::Version.new("3.4")
-    stacks = accounts.zip(traces).map do |account, calls|
-      Backtrace.frames(account["backtrace"], calls, labels_have_owners: modern)
-    end
-    [target, accounts, stacks]
-  end
-
   def assert_true_stacks(mode, samples, &expected)
     wrong = samples.where { |sample| sample.frames != expected.call(sample) }
     share = 1 - wrong.total.fdiv(samples.total)
@@ -54,16 +42,5 @@ class ChainTest < EndToEndTest
                 ruby_version, SEED, mode, 100 * share, samples.total)
     wrong.heaviest(5).each { |sample| puts difference(sample, expected.call(sample)) }
     assert_operator share, :>=, GOAL
-  end
-
-  def difference(sample, expected)
-    actual = sample.frames
-    at = sample.names.index("(unknown)") || (0..).find { |index| actual[index] != expected[index] }
-    <<~TEXT
-      #{sample.count} samples of #{actual.size} frames (Ruby has #{expected.size}) differ at #{at}:
-        after    #{actual[at - 1] if at > 0}
-        rbloupe  #{actual[at, 2].join(" > ")}
-        Ruby     #{expected[at, 2]&.join(" > ")}
-    TEXT
   end
 end
