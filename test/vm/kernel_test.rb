@@ -7,9 +7,10 @@ class KernelTest < EndToEndTest
   include Native
   include Probing
 
+  # Of few methods: an emulator cannot read thousands within a process's budget.
   def test_a_deep_stack_is_walked_and_named
-    target = start_target("mixed_stack.rb", 1000)
-    samples = record_at_least(50, pid: target.pid, rate: 49, window: 2).through("Layers#leaf")
+    target = start_target("deep.rb", 1000)
+    samples = record_at_least(50, pid: target.pid, rate: 49, window: 2).through("Object#leaf")
 
     note "Linux #{File.read("/proc/sys/kernel/osrelease").chomp}: #{samples.total} samples"
     assert_equal [["<main>", 1000]], samples.map { |sample| [sample.names.first, sample.frames.size] }.uniq
