@@ -107,8 +107,8 @@ void capture_comment_on(struct profile *profile, const struct outcome *outcome)
 
 struct profile *capture_finish(struct capture *capture, GError **error)
 {
-    const int64_t duration_ns = capture_elapsed_ns(capture);
     struct outcome outcome = sampler_unsubscribe(capture->sampler, capture->subscription);
+    const int64_t duration_ns = MIN(outcome.ended_ns, capture->to_ns) - capture->from_ns;
     struct profile *profile = capture->profile;
 
     profile_set_window(profile, capture->from_epoch_ns, duration_ns);

@@ -355,6 +355,7 @@ static void unsubscribe(void *data)
     catch_up_to(request->sampler, &now_ns);
     if (subscription->interest.kind == PROFILE_CPU)
         targets_each(request->sampler->targets, cover_cpu, request->sampler->subscriptions);
+    subscription->outcome.ended_ns = now_ns;
     subscription->outcome.lost = samples_lost(request->sampler) - subscription->lost_before;
     g_ptr_array_remove_fast(request->sampler->subscriptions, subscription);
     if (subscription->interest.kind != PROFILE_CPU || subscription->interest.wants_native)

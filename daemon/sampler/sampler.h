@@ -52,6 +52,7 @@ struct interest {
 };
 
 struct outcome {
+    int64_t ended_ns; // up to when samples were delivered
     uint64_t lost;    // samples of any process, while the subscription lasted
     GPtrArray *notes; // lines for the reader: what was estimated, what was left out
     bool had_process; // a profiled Ruby matched at some time

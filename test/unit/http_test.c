@@ -60,6 +60,7 @@ struct outcome sampler_unsubscribe(G_GNUC_UNUSED struct sampler *sampler,
     if (kind_of(subscription) == PROFILE_GC)
         g_ptr_array_add(notes, "thinned\r\nby half");
     return (struct outcome){
+        .ended_ns = clock_now_ns(),
         .notes = notes,
         .refusal = kind_of(subscription) == PROFILE_REQUIRE ? g_strdup("came too late") : NULL,
     };
