@@ -21,7 +21,7 @@ class RailsBench < Bench
 
   def loaded(workers, seconds, rate)
     app = RailsApp.new(self, workers: workers)
-    daemon = serve(app.master, rate: rate)
+    daemon = serve(app.master, rate: rate, prefix: workers == CROWD ? FAVOURED : [])
     daemon.await(app.workers.last)
     app.start_load(seconds + 5, connections: 4 * workers)
     daemon

@@ -22,7 +22,7 @@ class ScalingBench < Bench
 
   def cost_at(depth, processes)
     target = start_target("mixed_stack.rb", depth, processes)
-    daemon = serve(target, rate: nil)
+    daemon = serve(target, rate: nil, prefix: FAVOURED)
     daemon.await(target.pid)
     sleep WARM_UP
     cost_per_sample(daemon, WINDOW).sum
