@@ -19,3 +19,9 @@ static inline int64_t clock_now_ns(void)
 {
     return clock_read_ns(CLOCK_MONOTONIC);
 }
+
+// On the wall clock.
+static inline int64_t clock_epoch_ms(void)
+{
+    return clock_read_ns(CLOCK_REALTIME) / NS_PER_MS;
+}

@@ -34,9 +34,9 @@ GBytes *file_read_fd(int fd, size_t limit, GError **error)
     return NULL;
 }
 
-GBytes *file_read(int directory, const char *path, size_t limit, GError **error)
+GBytes *file_read(const char *path, size_t limit, GError **error)
 {
-    const int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 
     if (fd < 0) {
         g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, g_strerror(errno));

@@ -6,8 +6,7 @@
 
 #include <glib.h>
 
-// `directory` is a descriptor, or AT_FDCWD.
-GBytes *file_read(int directory, const char *path, size_t limit, GError **error);
+GBytes *file_read(const char *path, size_t limit, GError **error);
 GBytes *file_read_fd(int fd, size_t limit, GError **error);
 // To any descriptor, even one that does not block. On failure, sets errno.
 bool file_write_all(int fd, GBytes *content);

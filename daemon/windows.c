@@ -33,11 +33,6 @@ struct cut {
     int64_t time_ms;
 };
 
-static int64_t epoch_ms(void)
-{
-    return clock_read_ns(CLOCK_REALTIME) / NS_PER_MS;
-}
-
 static struct profile *new_profile(const struct windows *windows, enum profile_kind kind)
 {
     const struct profile_type *type = &profile_types[kind];
@@ -58,7 +53,7 @@ static void swap_all(void *data)
     struct cut *cut = data;
 
     cut->time_ns = clock_now_ns();
-    cut->time_ms = epoch_ms();
+    cut->time_ms = clock_epoch_ms();
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
         cut->window.profiles[kind] = cut->windows->open[kind];
         if (cut->window.profiles[kind])
@@ -147,7 +142,7 @@ struct windows *windows_start(struct sampler *sampler, const bool kinds[PROFILE_
                                 .take = take,
                                 .data = data,
                                 .from_ns = clock_now_ns(),
-                                .from_ms = epoch_ms()};
+                                .from_ms = clock_epoch_ms()};
     g_mutex_init(&windows->turn);
     g_cond_init(&windows->stop_asked);
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
@@ -191,7 +186,7 @@ static void copy_one(void *data)
     struct cut *cut = data;
 
     cut->time_ns = clock_now_ns();
-    cut->time_ms = epoch_ms();
+    cut->time_ms = clock_epoch_ms();
     profile_merge(cut->window.profiles[cut->kind], cut->windows->open[cut->kind], NULL, false);
 }
 

@@ -1,6 +1,5 @@
 // rbloupe report: converts, merges, filters and compares pprof files.
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -101,9 +100,8 @@ static bool read_files(char *const *paths, const struct pprof_reading *reading,
 {
     for (; paths && *paths; paths++) {
         const bool is_standard = g_str_equal(*paths, "-");
-        g_autoptr(GBytes) content = is_standard
-                                        ? file_read_fd(STDIN_FILENO, PPROF_MAX_SIZE, error)
-                                        : file_read(AT_FDCWD, *paths, PPROF_MAX_SIZE, error);
+        g_autoptr(GBytes) content = is_standard ? file_read_fd(STDIN_FILENO, PPROF_MAX_SIZE, error)
+                                                : file_read(*paths, PPROF_MAX_SIZE, error);
 
         if (!content || !pprof_read(content, reading, profile, error)) {
             g_prefix_error(error, "cannot read %s: ", is_standard ? "standard input" : *paths);

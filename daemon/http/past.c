@@ -8,8 +8,7 @@
 
 struct past_query past_query_new(void)
 {
-    return (struct past_query){
-        clock_read_ns(CLOCK_REALTIME) / NS_PER_MS, UNSET, {UNSET, UNSET}, {UNSET, UNSET}};
+    return (struct past_query){clock_epoch_ms(), UNSET, {UNSET, UNSET}, {UNSET, UNSET}};
 }
 
 bool past_query_read(struct past_query *query, const struct parameter *given, GError **error)

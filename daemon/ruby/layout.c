@@ -128,3 +128,8 @@ bool ruby_layout_is_exact(const struct ruby_layout *layout, const struct ruby_ve
 {
     return layout->major == version->major && layout->minor == version->minor;
 }
+
+char *ruby_version_text(const struct ruby_version *version)
+{
+    return g_strdup_printf("%u.%u.%u", version->major, version->minor, version->patch);
+}

@@ -83,3 +83,5 @@ struct ruby_layout {
 const struct ruby_layout *ruby_layout_nearest(const struct ruby_version *version);
 const struct ruby_layout *ruby_layout_oldest(void);
 bool ruby_layout_is_exact(const struct ruby_layout *layout, const struct ruby_version *version);
+// A new string: "3.4.8".
+char *ruby_version_text(const struct ruby_version *version);

@@ -78,8 +78,7 @@ void labeller_free(struct labeller *labeller)
 
 void labeller_set_version(struct labeller *labeller, const struct ruby_version *version)
 {
-    g_autofree char *text =
-        g_strdup_printf("%u.%u.%u", version->major, version->minor, version->patch);
+    g_autofree char *text = ruby_version_text(version);
 
     set(labeller, "ruby", text);
     labeller->title_due_ns = labeller->place_due_ns = 0;

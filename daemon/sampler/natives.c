@@ -6,9 +6,6 @@
 #include "clock.h"
 #include "sampler/subscriptions.h"
 
-// Labels change, and with them whether a filter takes a process in.
-#define SURVEY_INTERVAL_NS (500 * NS_PER_MS)
-
 struct natives {
     struct kernel *kernel;
     struct targets *targets;
@@ -64,7 +61,7 @@ void natives_update(struct natives *natives, bool is_edge, int64_t now_ns)
         (!is_edge && version == natives->targets_version && now_ns < natives->survey_due_ns))
         return;
     natives->targets_version = version;
-    natives->survey_due_ns = now_ns + SURVEY_INTERVAL_NS;
+    natives->survey_due_ns = now_ns + SUBSCRIPTIONS_SURVEY_NS;
     targets_each(natives->targets, survey, natives);
     if (!subscriptions_want_native(natives->subscriptions, NULL)) {
         g_clear_pointer(&natives->unwinder, native_unwinder_free);

@@ -4,9 +4,6 @@
 #include "sampler/probed.h"
 #include "sampler/subscriptions.h"
 
-// Labels change, and with them whether a filter takes a process in.
-#define SURVEY_INTERVAL_NS (500 * NS_PER_MS)
-
 struct probing {
     struct kernel *kernel;
     struct targets *targets;
@@ -172,7 +169,7 @@ int64_t probing_update(struct probing *probing, bool is_edge, int64_t *now_ns)
         g_hash_table_foreach(probing->by_pid, hurry_if_attaching, NULL);
     if (is_edge || version != probing->targets_version || *now_ns >= probing->survey_due_ns) {
         probing->targets_version = version;
-        probing->survey_due_ns = *now_ns + SURVEY_INTERVAL_NS;
+        probing->survey_due_ns = *now_ns + SUBSCRIPTIONS_SURVEY_NS;
         targets_each(probing->targets, enlist_if_wanted, probing);
     } else if (!has_news && *now_ns < probing->due_ns) {
         return probing->due_ns;

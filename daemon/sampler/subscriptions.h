@@ -3,7 +3,11 @@
 
 #include <stdbool.h>
 
+#include "clock.h"
 #include "sampler/sampler.h"
+
+// Labels change, and with them whether a filter takes a process in.
+#define SUBSCRIPTIONS_SURVEY_NS (500 * NS_PER_MS)
 
 struct subscription {
     struct interest interest;

@@ -68,10 +68,9 @@ static void inspect_threads(struct snapshot *snapshot, const struct ruby *ruby,
 static bool fill(struct snapshot *snapshot, const struct ruby *ruby, GError **error)
 {
     g_autoptr(GArray) ractors = g_array_new(FALSE, FALSE, sizeof(struct ruby_ractor));
-    const struct ruby_version *version = &ruby->vm->version;
     bool is_listed = false;
 
-    snapshot->ruby = g_strdup_printf("%u.%u.%u", version->major, version->minor, version->patch);
+    snapshot->ruby = ruby_version_text(&ruby->vm->version);
     for (int attempt = 0; attempt < LIST_ATTEMPTS && !is_listed; attempt++)
         is_listed = list_threads(snapshot, ruby, ractors);
     if (is_listed)

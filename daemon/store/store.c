@@ -56,7 +56,7 @@ struct store *store_open(const struct store_options *options, GError **error)
     store->archive = archive_new(options->path, options->max_bytes);
     store->retention_ms = options->retention_ns / NS_PER_MS;
     store->chores = g_async_queue_new();
-    store->now_ms = clock_read_ns(CLOCK_REALTIME) / NS_PER_MS;
+    store->now_ms = clock_epoch_ms();
     if (!archive_open(store->archive, &failure) && failure->code == ERROR_DENIED) {
         g_propagate_error(error, g_steal_pointer(&failure));
         store_close(store);
