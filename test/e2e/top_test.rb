@@ -76,7 +76,7 @@ class TopTest < EndToEndTest
 
   # The lines of the last whole drawing.
   def screen(terminal)
-    drawing = terminal.text.b.scan(/\e\[H(.*?)\e\[J/m).flatten.last.to_s
+    drawing = terminal.text.b.scan(/\e\[H(.*?)\e\[J/m).flatten.last || +""
     drawing.force_encoding("UTF-8").gsub("\r\r\n", "\n").gsub(OWN_SEQUENCES, "").split("\n")
   end
 
