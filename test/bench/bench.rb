@@ -5,8 +5,6 @@ class Bench
   include Harness
 
   ROUNDS = Integer(ENV.fetch("ROUNDS", 3))
-  # Among hundreds of busy processes, the daemon would get a hundredth of a core.
-  FAVOURED = %w[nice -n -19].freeze
   BPF_STATS = "/proc/sys/kernel/bpf_stats_enabled".freeze
 
   def self.all = @all ||= []

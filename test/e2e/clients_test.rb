@@ -11,18 +11,19 @@ class ClientsTest < EndToEndTest
   end
 
   def test_overlapping_requests_each_get_every_sample_once
-    target = start_target("busy.rb")
-    daemon = serve(target)
+    # With a small share of a CPU, its time around a window could rival that within.
+    target = start_target("busy.rb", ruby: [*FAVOURED, *RUBY])
+    daemon = serve(target, prefix: FAVOURED)
     daemon.await(target.pid)
     waiting = request_an_hour(daemon)
     windows = in_parallel([0, 0.2, 0.4]) do |delay|
       sleep delay
       before = Procfs.cpu_seconds(target.pid)
-      [daemon.profile("seconds=1.5").samples, Procfs.cpu_seconds(target.pid) - before]
+      [daemon.profile("seconds=3"), Procfs.cpu_seconds(target.pid) - before]
     end
 
     # Wide enough for the time around a window, narrow enough for samples shared out or doubled.
-    windows.each { |samples, charged| assert_in_epsilon charged, samples.seconds, 0.25 }
+    windows.each { |profile, charged| assert_in_epsilon charged, profile.samples.seconds, 0.25 }
     assert_nil waiting.wait_readable(0), "the first request should still be open"
   end
 
