@@ -1,6 +1,6 @@
 // Protobuf messages that are written end to end read as one, with their repeated fields joined.
-// So each sample, location and function is packed as a Profile of its own and compressed at once:
-// the whole message, which is many times the size of the result, never exists in memory.
+// So samples, locations and functions are packed in batches, each a Profile of its own, and
+// compressed at once: the whole message, many times the size of the result, never exists in memory.
 #include "format/encoders.h"
 #include "format/gzip.h"
 #include "format/pprof_message.h"
@@ -12,34 +12,83 @@
 // (`app/views/show.erb` to `show.erb`). A leading `::` looks like neither.
 #define NAME_THAT_PPROF_CUTS "^(([A-Za-z_]\\w*::)+_*[A-Z]\\w*::[A-Za-z_]|([\\w.-]+/)+[^.]+\\..)"
 
+#define LOOK_AHEAD 4 // nodes
+#define BATCH_SIZE 64
+// More than a location or a function can take, or a sample beside its own bytes.
+#define MAX_ITEM_SIZE 64
+
+struct batch {
+    Pprof__Profile part;
+    Pprof__Location *location_list[BATCH_SIZE];
+    Pprof__Location locations[BATCH_SIZE];
+    Pprof__Line *line_list[BATCH_SIZE];
+    Pprof__Line lines[BATCH_SIZE];
+    Pprof__Function *function_list[BATCH_SIZE];
+    Pprof__Function functions[BATCH_SIZE];
+    ProtobufCBinaryData samples[BATCH_SIZE];
+    GByteArray *sample_bytes;
+};
+
 struct encoder {
     struct gzip *gzip;
     GByteArray *packed;
     GRegex *cut_name; // NULL if names stay exact
     size_t value_count;
-    GPtrArray *strings;
+    GPtrArray *strings; // borrowed from the profile, or from `made_strings`
+    GStringChunk *made_strings;
     GHashTable *string_indexes;
+    int64_t last_file; // index
     GHashTable *function_ids;
     GHashTable *location_ids;
-    GHashTable *mapping_ids; // of native files, by path and build id
+    GHashTable *mapping_ids;   // of native files, by path and build id
+    GHashTable *packed_labels; // each set as a Sample with nothing else
+    GArray *stack;             // of location ids
+    struct batch batch;
 };
+
+static void write_within(struct encoder *encoder, const Pprof__Profile *part, size_t most_bytes)
+{
+    uint8_t *packed = g_byte_array_set_size(encoder->packed, (guint)most_bytes)->data;
+
+    gzip_write(encoder->gzip, packed, pprof__profile__pack(part, packed));
+}
 
 static void write_part(struct encoder *encoder, const Pprof__Profile *part)
 {
-    g_byte_array_set_size(encoder->packed, (guint)pprof__profile__get_packed_size(part));
-    pprof__profile__pack(part, encoder->packed->data);
-    gzip_write(encoder->gzip, encoder->packed->data, encoder->packed->len);
+    write_within(encoder, part, pprof__profile__get_packed_size(part));
 }
 
+static void start_batch(struct batch *batch)
+{
+    pprof__profile__init(&batch->part);
+    batch->part.location = batch->location_list;
+    batch->part.function = batch->function_list;
+    batch->part.sample = batch->samples;
+    g_byte_array_set_size(batch->sample_bytes, 0);
+}
+
+// Measuring it first would cost as much as packing it.
+static void write_batch(struct encoder *encoder)
+{
+    struct batch *batch = &encoder->batch;
+    const size_t items = batch->part.n_location + batch->part.n_function + batch->part.n_sample;
+    uint8_t *bytes = batch->sample_bytes->data;
+
+    for (size_t i = 0; i < batch->part.n_sample; bytes += batch->samples[i++].len)
+        batch->samples[i].data = bytes;
+    write_within(encoder, &batch->part, items * MAX_ITEM_SIZE + batch->sample_bytes->len);
+    start_batch(batch);
+}
+
+// `text` must outlive the encoder.
 static int64_t string_index(struct encoder *encoder, const char *text)
 {
     void *index = NULL;
 
     if (!g_hash_table_lookup_extended(encoder->string_indexes, text, NULL, &index)) {
-        char *copy = g_strdup(text);
         index = GUINT_TO_POINTER(encoder->strings->len);
-        g_ptr_array_add(encoder->strings, copy);
-        g_hash_table_insert(encoder->string_indexes, copy, index);
+        g_ptr_array_add(encoder->strings, (void *)text);
+        g_hash_table_insert(encoder->string_indexes, (void *)text, index);
     }
     return GPOINTER_TO_UINT(index);
 }
@@ -50,7 +99,15 @@ static int64_t name_index(struct encoder *encoder, const char *name)
         return string_index(encoder, name);
 
     g_autofree char *guarded = g_strconcat(PPROF_NAME_GUARD, name, NULL);
-    return string_index(encoder, guarded);
+    return string_index(encoder, g_string_chunk_insert(encoder->made_strings, guarded));
+}
+
+// Paths are long to hash, and a caller is often in the same file.
+static int64_t file_index(struct encoder *encoder, const char *file)
+{
+    if (!g_str_equal(encoder->strings->pdata[encoder->last_file], file))
+        encoder->last_file = string_index(encoder, file);
+    return encoder->last_file;
 }
 
 // Ids run from 1 in the order of writing, which Parca relies on.
@@ -62,24 +119,23 @@ static uint32_t assign_id(GHashTable *ids, const void *key)
     return id;
 }
 
-// Writes the function if it is new.
+// Adds the function to the batch if it is new.
 static uint32_t function_id(struct encoder *encoder, const struct function *function)
 {
     const uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->function_ids, function));
     if (known)
         return known;
 
-    Pprof__Function message = PPROF__FUNCTION__INIT;
-    message.id = assign_id(encoder->function_ids, function);
-    message.name = name_index(encoder, function->name);
-    message.filename = string_index(encoder, function->file);
-    message.start_line = function->first_line;
+    struct batch *batch = &encoder->batch;
+    Pprof__Function *message = &batch->functions[batch->part.n_function];
 
-    Pprof__Profile part = PPROF__PROFILE__INIT;
-    part.n_function = 1;
-    part.function = (Pprof__Function *[]){&message};
-    write_part(encoder, &part);
-    return (uint32_t)message.id;
+    batch->function_list[batch->part.n_function++] = message;
+    *message = (Pprof__Function)PPROF__FUNCTION__INIT;
+    message->id = assign_id(encoder->function_ids, function);
+    message->name = name_index(encoder, function->name);
+    message->filename = file_index(encoder, function->file);
+    message->start_line = function->first_line;
+    return (uint32_t)message->id;
 }
 
 // Without the flags pprof looks for a binary to symbolize with, and takes the nearest names in it.
@@ -118,29 +174,31 @@ static uint32_t mapping_id(struct encoder *encoder, const struct function *funct
     return RUBY_MAPPING_ID + id;
 }
 
-// Writes the location if it is new.
+// Adds the location to the batch if it is new.
 static uint32_t location_id(struct encoder *encoder, const struct frame *frame)
 {
     const uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->location_ids, frame));
     if (known)
         return known;
 
-    Pprof__Line line = PPROF__LINE__INIT;
-    line.function_id = function_id(encoder, frame->function);
-    line.line = frame->line;
+    struct batch *batch = &encoder->batch;
+    if (batch->part.n_location == BATCH_SIZE)
+        write_batch(encoder);
 
-    Pprof__Location message = PPROF__LOCATION__INIT;
-    message.id = assign_id(encoder->location_ids, frame);
-    message.mapping_id = mapping_id(encoder, frame->function);
-    message.address = frame->address;
-    message.n_line = 1;
-    message.line = (Pprof__Line *[]){&line};
+    const size_t at = batch->part.n_location++;
+    Pprof__Line *line = batch->line_list[at] = &batch->lines[at];
+    *line = (Pprof__Line)PPROF__LINE__INIT;
+    line->function_id = function_id(encoder, frame->function);
+    line->line = frame->line;
 
-    Pprof__Profile part = PPROF__PROFILE__INIT;
-    part.n_location = 1;
-    part.location = (Pprof__Location *[]){&message};
-    write_part(encoder, &part);
-    return (uint32_t)message.id;
+    Pprof__Location *message = batch->location_list[at] = &batch->locations[at];
+    *message = (Pprof__Location)PPROF__LOCATION__INIT;
+    message->id = assign_id(encoder->location_ids, frame);
+    message->mapping_id = mapping_id(encoder, frame->function);
+    message->address = frame->address;
+    message->n_line = 1;
+    message->line = &batch->line_list[at];
+    return (uint32_t)message->id;
 }
 
 // Returns the location id of each node.
@@ -150,40 +208,64 @@ static uint32_t *write_locations(struct encoder *encoder, const struct stack_tre
     const uint32_t size = stack_tree_size(stacks);
     uint32_t *node_locations = g_new0(uint32_t, size);
 
-    for (uint32_t id = 1; id < size; id++)
+    for (uint32_t id = 1; id < size; id++) {
+        __builtin_prefetch(nodes[MIN(id + 2 * LOOK_AHEAD, size - 1)].frame);
+        __builtin_prefetch(nodes[MIN(id + LOOK_AHEAD, size - 1)].frame->function);
         node_locations[id] = location_id(encoder, nodes[id].frame);
+    }
+    write_batch(encoder);
     return node_locations;
 }
 
-static void write_sample(struct encoder *encoder, const struct profile_row *row,
-                         const struct stack_node *nodes, const uint32_t *node_locations)
+static void append_packed(GByteArray *bytes, const Pprof__Sample *sample)
 {
-    g_autofree uint64_t *locations = g_new(uint64_t, nodes[row->stack].depth);
-    g_autofree Pprof__Label *labels = g_new(Pprof__Label, row->labels->count);
-    g_autofree Pprof__Label **label_list = g_new(Pprof__Label *, row->labels->count);
+    const guint start = bytes->len;
+
+    g_byte_array_set_size(bytes, start + (guint)pprof__sample__get_packed_size(sample));
+    pprof__sample__pack(sample, bytes->data + start);
+}
+
+static const GByteArray *packed_labels(struct encoder *encoder, const struct labels *labels)
+{
+    GByteArray *packed = g_hash_table_lookup(encoder->packed_labels, labels);
+    if (packed)
+        return packed;
+
+    packed = g_byte_array_new();
+    for (size_t i = 0; i < labels->count; i++) {
+        Pprof__Label label = PPROF__LABEL__INIT;
+        label.key = string_index(encoder, labels->items[i].key);
+        label.str = string_index(encoder, labels->items[i].value);
+
+        Pprof__Sample part = PPROF__SAMPLE__INIT;
+        part.n_label = 1;
+        part.label = (Pprof__Label *[]){&label};
+        append_packed(packed, &part);
+    }
+    g_hash_table_insert(encoder->packed_labels, (void *)labels, packed);
+    return packed;
+}
+
+static void add_sample(struct encoder *encoder, const struct profile_row *row,
+                       const struct stack_node *nodes, const uint32_t *node_locations)
+{
+    struct batch *batch = &encoder->batch;
+    const GByteArray *labels = packed_labels(encoder, row->labels);
+    const guint start = batch->sample_bytes->len;
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
 
-    sample.location_id = locations;
+    g_array_set_size(encoder->stack, nodes[row->stack].depth);
+    sample.location_id = &g_array_index(encoder->stack, uint64_t, 0);
     for (uint32_t id = row->stack; id != STACK_EMPTY; id = nodes[id].parent)
-        locations[sample.n_location_id++] = node_locations[id];
-
+        sample.location_id[sample.n_location_id++] = node_locations[id];
     sample.n_value = encoder->value_count;
     sample.value = (int64_t[]){row->count, row->weight};
 
-    sample.n_label = row->labels->count;
-    sample.label = label_list;
-    for (size_t i = 0; i < sample.n_label; i++) {
-        pprof__label__init(&labels[i]);
-        labels[i].key = string_index(encoder, row->labels->items[i].key);
-        labels[i].str = string_index(encoder, row->labels->items[i].value);
-        label_list[i] = &labels[i];
-    }
-
-    g_autofree uint8_t *packed = g_malloc(pprof__sample__get_packed_size(&sample));
-    Pprof__Profile part = PPROF__PROFILE__INIT;
-    part.n_sample = 1;
-    part.sample = &(ProtobufCBinaryData){pprof__sample__pack(&sample, packed), packed};
-    write_part(encoder, &part);
+    append_packed(batch->sample_bytes, &sample);
+    g_byte_array_append(batch->sample_bytes, labels->data, labels->len);
+    batch->samples[batch->part.n_sample++].len = batch->sample_bytes->len - start;
+    if (batch->part.n_sample == BATCH_SIZE)
+        write_batch(encoder);
 }
 
 static Pprof__ValueType value_type(struct encoder *encoder, const struct value_type *type)
@@ -225,38 +307,61 @@ static void write_comments_and_strings(struct encoder *encoder, const GPtrArray 
     write_part(encoder, &part);
 }
 
+static void encoder_init(struct encoder *encoder, const struct profile *profile,
+                         const struct format_options *options)
+{
+    *encoder = (struct encoder){
+        .gzip = gzip_new(),
+        .packed = g_byte_array_new(),
+        .value_count = profile_header(profile)->type->weight.name ? 2 : 1,
+        .strings = g_ptr_array_new(),
+        .made_strings = g_string_chunk_new(4096),
+        .string_indexes = g_hash_table_new(g_str_hash, g_str_equal),
+        .function_ids = g_hash_table_new(NULL, NULL),
+        .location_ids = g_hash_table_new(NULL, NULL),
+        .mapping_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .packed_labels =
+            g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_byte_array_unref),
+        .stack = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+        .batch.sample_bytes = g_byte_array_new(),
+    };
+    if (options->audience == AUDIENCE_PEOPLE)
+        encoder->cut_name = g_regex_new(NAME_THAT_PPROF_CUTS, G_REGEX_RAW, 0, NULL);
+    start_batch(&encoder->batch);
+    string_index(encoder, ""); // must be string 0
+}
+
+static GBytes *encoder_finish(struct encoder *encoder)
+{
+    g_byte_array_unref(encoder->batch.sample_bytes);
+    g_array_unref(encoder->stack);
+    g_hash_table_unref(encoder->packed_labels);
+    g_hash_table_unref(encoder->mapping_ids);
+    g_hash_table_unref(encoder->location_ids);
+    g_hash_table_unref(encoder->function_ids);
+    g_hash_table_unref(encoder->string_indexes);
+    g_string_chunk_free(encoder->made_strings);
+    g_ptr_array_unref(encoder->strings);
+    g_clear_pointer(&encoder->cut_name, g_regex_unref);
+    g_byte_array_unref(encoder->packed);
+    return gzip_finish(encoder->gzip);
+}
+
 GBytes *pprof_encode(const struct profile *profile, const struct format_options *options)
 {
-    g_autoptr(GByteArray) packed = g_byte_array_new();
-    g_autoptr(GRegex) cut_name = g_regex_new(NAME_THAT_PPROF_CUTS, G_REGEX_RAW, 0, NULL);
-    g_autoptr(GPtrArray) strings = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GHashTable) string_indexes = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) function_ids = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) location_ids = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) mapping_ids =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct encoder encoder = {
-        .gzip = gzip_new(),
-        .packed = packed,
-        .cut_name = options->audience == AUDIENCE_PEOPLE ? cut_name : NULL,
-        .value_count = profile_header(profile)->type->weight.name ? 2 : 1,
-        .strings = strings,
-        .string_indexes = string_indexes,
-        .function_ids = function_ids,
-        .location_ids = location_ids,
-        .mapping_ids = mapping_ids,
-    };
     const struct stack_tree *stacks = profile_stacks(profile);
+    struct encoder encoder;
 
-    string_index(&encoder, ""); // must be string 0
+    encoder_init(&encoder, profile, options);
     write_header(&encoder, profile_header(profile));
     write_mapping(&encoder, RUBY_MAPPING_ID, RUBY_MAPPING_NAME,
                   &(struct native_file){.build_id = ""});
 
     g_autofree uint32_t *node_locations = write_locations(&encoder, stacks);
     for (size_t i = 0; i < profile_row_count(profile); i++)
-        write_sample(&encoder, profile_row(profile, i), stack_tree_nodes(stacks), node_locations);
+        add_sample(&encoder, profile_row(profile, i), stack_tree_nodes(stacks), node_locations);
+    write_batch(&encoder);
 
     write_comments_and_strings(&encoder, profile_comments(profile));
-    return gzip_finish(encoder.gzip);
+    return encoder_finish(&encoder);
 }
