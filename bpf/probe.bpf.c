@@ -221,7 +221,7 @@ __noinline int probe_begin(__u32 cpu, __u32 index, __u32 site, __u32 flags, __u3
     unwinder->walk.sample.gc = RAW_GC_NONE;
     if (gate->spent_ns > gate->allowed_ns) {
         event->flags |= EVENT_OVER_BUDGET;
-        unwinder->has_news = true;
+        unwinder->news |= NEWS_URGENT;
     }
     return unwinder->walk.sample.instance == slot->instance &&
            (site >= SITE_METHOD_ENTRY || walk_counters(NULL, &slot->counters, &event->counters));

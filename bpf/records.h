@@ -101,7 +101,8 @@ struct settings {
     __u32 pid_namespace; // inode of the daemon's; 0 for the initial one
     __u32 scoped;        // whether only the processes in the `scope` map may be sampled
     __u32 wake_bytes;    // unread bytes in the ring at which the daemon is woken
-    __u32 memo_mask;     // slots in the `memo` map, less one
+    __u32 memo_mask;     // sets in the `memo` map, less one
+    __u32 run_mask;      // and the same for `runs`
     __u32 for_probes;    // whether each sample is sent with its raw_event
 };
 

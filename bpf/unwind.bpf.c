@@ -7,8 +7,14 @@
 #include "bpf/unwind.h"
 #include "bpf/arch.h"
 #include "bpf/memo.h"
+#include "bpf/runs.h"
 
-#define RECALL_BATCH 32
+// News of lasting code may wait for this part of the process's age, which is then the most that
+// its exit can leave unnamed. A wait so short that no later sample would end it is not begun.
+#define NEWS_WAIT_PARTS  256
+#define MIN_NEWS_WAIT_NS 10000000
+
+static __u64 news_due_ns; // 0 if none is waiting
 
 // The daemon sets its size.
 struct {
@@ -24,26 +30,35 @@ __noinline int unwind_role(__u32 cpu)
                     : RAW_ROLE_NONE;
 }
 
+// Returns whether its identity lasts until a major collection, under the holder that it came with.
 __noinline int unwind_identify(__u32 cpu, __u64 index)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
     if (!unwinder)
-        return 0;
+        return false;
     const struct walk_layout *layout = &unwinder->walk.layout;
     struct identity *identity = &unwinder->identity;
     struct raw_frame *frame = walk_frame_at(&unwinder->walk, index);
+    const __u64 holder = frame->entry;
 
+    if (frame->kind != RAW_FRAME_CODE)
+        return false;
+    const enum memo_age age = memo_recall(&unwinder->stamps, frame);
+    if (age != MEMO_UNKNOWN)
+        return age == MEMO_OLD;
     frame->kind = walk_unwrap_entry(NULL, layout, frame);
-    if (frame->kind != RAW_FRAME_CODE || memo_recall(&unwinder->stamps, frame))
-        return 0;
+    if (frame->kind != RAW_FRAME_CODE ||
+        (frame->entry != holder && memo_recall(&unwinder->stamps, frame) != MEMO_UNKNOWN))
+        return false;
     frame->kind = identity_of(NULL, layout, frame, identity);
     if (frame->kind != RAW_FRAME_CODE)
-        return 0;
+        return false;
     frame->identity = memo_compose(&unwinder->stamps, identity, unwind_role(cpu));
-    memo_remember(&unwinder->stamps, frame, identity->old);
-    unwinder->has_news |= memo_announce(&unwinder->stamps, frame->identity);
-    return 0;
+    if (memo_remember(&unwinder->stamps, frame, identity->old))
+        unwinder->news |=
+            identity->old && identity->is_vouched ? NEWS_OF_LASTING_CODE : NEWS_URGENT;
+    return identity->old && frame->entry == holder;
 }
 
 // Returns whether there are more frames.
@@ -79,25 +94,84 @@ __noinline int unwind_entry_point(__u32 cpu)
         return false;
     const bool goes_on =
         entry_frames_take(NULL, &unwinder->entry_frames, &unwinder->walk, &unwinder->stamps, &key);
-    if (key)
-        unwinder->has_news |= memo_announce(&unwinder->stamps, key);
+    if (key && memo_announce(&unwinder->stamps, key))
+        unwinder->news |= NEWS_URGENT;
     return goes_on;
 }
 
-// Apart from the walk, so that the processor can wait for several of the memo's slots at once.
-__noinline int unwind_recall_batch(__u32 cpu, __u64 first)
+// Touches every run before any is needed, so that the processor waits for several at once.
+__noinline int unwind_fetch_runs(__u32 cpu)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    for (__u32 number = 0; unwinder && number < MAX_RUNS; number++) {
+        const struct raw_frame *frames = run_frames(&unwinder->walk, number);
+        if (!frames)
+            break;
+        unwinder->run_keys[number] = run_key(&unwinder->stamps, frames);
+    }
+    for (__u32 number = 0; unwinder && number < MAX_RUNS; number++) {
+        if ((number + 1) * RUN_FRAMES > unwinder->walk.sample.depth)
+            break;
+        const volatile struct run *run = run_of(unwinder->run_keys[number]);
+        if (run)
+            (void)run->check;
+    }
+    return 0;
+}
+
+__noinline int unwind_recall_run(__u32 cpu, __u64 number)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    if (!unwinder || number >= MAX_RUNS)
+        return 0;
+    const __u64 key = unwinder->run_keys[number];
+    const __u64 first = unwinder->walk.sample.depth - (number + 1) * RUN_FRAMES;
+    struct raw_frame *frames = run_frames(&unwinder->walk, number);
+    struct run *kept = run_of(key);
+    struct run *run = &unwinder->run;
+    bool has_grown = false;
+
+    if (!frames || !kept)
+        return 0;
+    *run = *kept;
+    if (run->check != run_check(run, key, &unwinder->stamps))
+        *run = (struct run){0};
+#pragma unroll
+    for (__u32 i = 0; i < RUN_FRAMES; i++) {
+        frames[i].identity = run->identities[i];
+        if (!frames[i].identity && unwind_identify(cpu, first + i)) {
+            run->identities[i] = frames[i].identity;
+            has_grown = true;
+        }
+        if (entry_frame_role(&frames[i]))
+            unwind_note_entry(cpu, first + i);
+    }
+    if (has_grown && unwinder->stamps.writable) {
+        run->check = run_check(run, key, &unwinder->stamps);
+        *kept = *run;
+    }
+    return 0;
+}
+
+// Leaf first, beginning with the frames that make no whole run.
+__noinline int unwind_recall(__u32 cpu)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
     if (!unwinder)
         return 0;
-    for (__u32 i = 0; i < RECALL_BATCH && first + i < unwinder->walk.sample.depth; i++) {
-        struct raw_frame *frame = walk_frame_at(&unwinder->walk, first + i);
-        if (frame->kind == RAW_FRAME_CODE && !memo_recall(&unwinder->stamps, frame))
-            unwind_identify(cpu, first + i);
-        if (entry_frame_role(frame))
-            unwind_note_entry(cpu, first + i);
+    const __u32 depth = unwinder->walk.sample.depth;
+
+    unwind_fetch_runs(cpu);
+    for (__u32 i = 0; i < RUN_FRAMES && i < depth % RUN_FRAMES; i++) {
+        unwind_identify(cpu, i);
+        if (entry_frame_role(walk_frame_at(&unwinder->walk, i)))
+            unwind_note_entry(cpu, i);
     }
+    for (__u32 i = 1; i <= MAX_RUNS && i <= depth / RUN_FRAMES; i++)
+        unwind_recall_run(cpu, depth / RUN_FRAMES - i);
     return 0;
 }
 
@@ -171,6 +245,18 @@ __noinline int unwind_begin(__u32 cpu, __u32 pid)
     return true;
 }
 
+static __always_inline bool news_is_due(const struct unwinder *unwinder)
+{
+    const struct raw_sample *sample = &unwinder->walk.sample;
+    const __u64 wait_ns = (sample->time_ns - sample->instance) / NEWS_WAIT_PARTS;
+
+    if (unwinder->news & NEWS_URGENT || (unwinder->news && wait_ns < MIN_NEWS_WAIT_NS))
+        return true;
+    if (unwinder->news && (!news_due_ns || sample->time_ns + wait_ns < news_due_ns))
+        news_due_ns = sample->time_ns + wait_ns;
+    return news_due_ns && sample->time_ns >= news_due_ns;
+}
+
 // A wake-up costs more than a walk, so the daemon is left to come by on its own schedule unless
 // waiting could lose a name or a sample.
 __noinline int unwind_send(__u32 cpu)
@@ -182,9 +268,11 @@ __noinline int unwind_send(__u32 cpu)
     struct walk *walk = &unwinder->walk;
     const __u64 lead = settings.for_probes ? sizeof(walk->event) : 0;
     __u64 size = RAW_SAMPLE_SIZE(walk->sample.depth) + walk->sample.native_size;
-    const bool wake =
-        unwinder->has_news || bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > settings.wake_bytes;
+    const bool wake = news_is_due(unwinder) ||
+                      bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > settings.wake_bytes;
 
+    if (wake)
+        news_due_ns = 0;
     WALK_OPAQUE(size);
     if (size <= sizeof(walk->sample) + sizeof(unwinder->room) &&
         bpf_ringbuf_output(&samples, lead ? (void *)&walk->event : &walk->sample, lead + size,
@@ -213,15 +301,14 @@ __noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
     sample->native_size = 0;
     sample->is_in_kernel = false;
     unwinder->entry_frames = 0;
-    unwinder->has_news = false;
+    unwinder->news = 0;
 
     if (!unwind_begin(cpu, pid))
         return false;
     for (__u32 step = 0; step < WALK_MAX_STEPS && step < steps && unwind_walk_batch(cpu);
          step += WALK_BATCH)
         continue;
-    for (__u32 i = 0; i <= RAW_MAX_FRAMES && i < sample->depth; i += RECALL_BATCH)
-        unwind_recall_batch(cpu, i);
+    unwind_recall(cpu);
     for (__u32 i = 0; i < RAW_MAX_ENTRY_POINTS && unwind_entry_point(cpu); i++)
         continue;
     return true;
@@ -236,6 +323,7 @@ __noinline int unwind_note_class(__u32 cpu, __u64 value)
         return 0;
     unwinder->walk.event.value = klass.address;
     unwinder->walk.event.key = memo_class_key(&unwinder->stamps, &unwinder->walk.layout, &klass);
-    unwinder->has_news |= memo_announce(&unwinder->stamps, unwinder->walk.event.key);
+    if (memo_announce(&unwinder->stamps, unwinder->walk.event.key))
+        unwinder->news |= NEWS_URGENT;
     return 0;
 }

@@ -8,15 +8,30 @@
 
 #define WALK_BATCH       8
 #define PROBE_CANDIDATES 40
+#define RUN_FRAMES       7
+#define MAX_RUNS         ((RAW_MAX_FRAMES + 1) / RUN_FRAMES)
+
+struct run { // see runs.h
+    __u64 check;
+    __u64 identities[RUN_FRAMES];
+};
+
+// Whether a sample shows something that the daemon has yet to name.
+enum news {
+    NEWS_OF_LASTING_CODE = 1 << 0,
+    NEWS_URGENT = 1 << 1, // the next collection may take it away
+};
 
 struct unwinder {
     struct interrupted interrupted;     // set by the source
     __u32 users;                        // of a probe's, which may be preempted by another
     __u64 candidates[PROBE_CANDIDATES]; // see callee.h; else room for registers
     struct memo_stamps stamps;
-    bool has_news;            // a frame that the daemon should name before its code can go away
+    __u32 news;               // enum news
     struct identity identity; // of the frame in hand
     __u64 entry_frames;       // see walk/entry_frames.h
+    struct run run;           // in hand
+    __u64 run_keys[MAX_RUNS];
     struct walk_thread thread;
     struct walk walk;
     struct raw_native room; // for what follows the walk's sample

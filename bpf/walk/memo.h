@@ -9,9 +9,22 @@
 
 #include "bpf/walk/identity.h"
 
+#define MEMO_WAYS 4
+
 struct memo_slot {
     __u64 check;
     __u64 identity;
+};
+
+// One cache line. With a single slot for each key, frames that share it would always miss.
+struct memo_set {
+    struct memo_slot slots[MEMO_WAYS];
+};
+
+enum memo_age {
+    MEMO_UNKNOWN,
+    MEMO_YOUNG,
+    MEMO_OLD,
 };
 
 // The collector's counts, fixed for one sample.
@@ -19,6 +32,7 @@ struct memo_stamps {
     __u64 process;
     __u64 young;
     __u64 old;
+    __u64 chance; // differs from sample to sample
     bool writable;
 };
 
@@ -29,6 +43,7 @@ WALK_INLINE void memo_stamp(const struct memory *memory, const struct walk_layou
     __u64 counts[2]; // minor, major
 
     stamps->process = identity_mix(sample->instance, sample->pid);
+    stamps->chance = sample->time_ns;
     stamps->young = stamps->old = 0;
     stamps->writable = false;
     if (!layout->gc_counts || !memory_read(memory, layout->gc_counts, counts, sizeof(counts)))
@@ -57,28 +72,51 @@ WALK_INLINE __u64 memo_compose(const struct memo_stamps *stamps, const struct id
            (identity->is_vouched ? 0 : memo_era(stamps, identity->old));
 }
 
-// Its upper half chooses the slot.
+// Its upper half chooses the set.
 WALK_INLINE __u64 memo_key(const struct memo_stamps *stamps, const struct raw_frame *frame)
 {
     return identity_mix(identity_mix(stamps->process, frame->iseq), frame->entry);
 }
 
-WALK_INLINE bool memo_slot_recall(const volatile struct memo_slot *slot, __u64 key,
-                                  const struct memo_stamps *stamps, struct raw_frame *frame)
+WALK_INLINE enum memo_age memo_set_recall(const volatile struct memo_set *set, __u64 key,
+                                          const struct memo_stamps *stamps, struct raw_frame *frame)
 {
-    frame->identity = slot->identity;
-    const __u64 stamp = slot->check ^ key ^ frame->identity;
-    return stamp == stamps->old || stamp == stamps->young;
+    for (__u32 way = 0; way < MEMO_WAYS; way++) {
+        const __u64 identity = set->slots[way].identity;
+        const __u64 stamp = set->slots[way].check ^ key ^ identity;
+
+        if (stamp == stamps->old || stamp == stamps->young) {
+            frame->identity = identity;
+            return stamp == stamps->old ? MEMO_OLD : MEMO_YOUNG;
+        }
+    }
+    return MEMO_UNKNOWN;
 }
 
-WALK_INLINE void memo_slot_remember(struct memo_slot *slot, __u64 key,
-                                    const struct memo_stamps *stamps, const struct raw_frame *frame,
-                                    bool old)
+// The slot that had this identity in any era, or else a free one, or else one by `chance`.
+WALK_INLINE struct memo_slot *memo_set_choose(struct memo_set *set, __u64 identity, __u64 chance)
 {
-    if (!stamps->writable)
-        return;
-    slot->identity = frame->identity;
-    slot->check = key ^ frame->identity ^ (old ? stamps->old : stamps->young);
+    for (__u32 way = 0; way < MEMO_WAYS; way++) {
+        const __u64 there = set->slots[way].identity;
+        if (!there || ((there ^ identity) & IDENTITY_HASH_MASK) == 0)
+            return &set->slots[way];
+    }
+    return &set->slots[(identity_mix(identity, chance) >> 32) % MEMO_WAYS];
+}
+
+// Returns whether the identity is new to the set. A dead slot still tells that.
+WALK_INLINE bool memo_set_remember(struct memo_set *set, __u64 key,
+                                   const struct memo_stamps *stamps, __u64 identity,
+                                   enum memo_age age)
+{
+    struct memo_slot *slot = memo_set_choose(set, identity, stamps->chance);
+    const bool is_new = slot->identity != identity;
+
+    slot->identity = identity;
+    slot->check = stamps->writable && age != MEMO_UNKNOWN
+                      ? key ^ identity ^ (age == MEMO_OLD ? stamps->old : stamps->young)
+                      : 0;
+    return is_new;
 }
 
 // Stands for the class until the collector may have freed it.

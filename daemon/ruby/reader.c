@@ -5,14 +5,14 @@
 #include "bpf/walk/entry_frames.h"
 #include "bpf/walk/thread.h"
 
-#define MEMO_SLOTS    16384
+#define MEMO_SETS     4096
 #define PARKED_COPIES 3
 
 struct ruby_reader {
     struct walk walk;
     struct memo_stamps stamps;
     uint32_t gc_flags;
-    struct memo_slot memo[MEMO_SLOTS];
+    struct memo_set memo[MEMO_SETS];
 };
 
 struct ruby_reader *ruby_reader_new(void)
@@ -52,16 +52,16 @@ struct raw_sample *ruby_reader_copy(struct ruby_reader *reader, const struct rub
     return sample;
 }
 
-static struct memo_slot *slot_of(struct ruby_reader *reader, uint64_t key)
+static struct memo_set *set_of(struct ruby_reader *reader, uint64_t key)
 {
-    return &reader->memo[(key >> 32) % MEMO_SLOTS];
+    return &reader->memo[(key >> 32) % MEMO_SETS];
 }
 
 static bool recall(struct ruby_reader *reader, struct raw_frame *frame)
 {
     const uint64_t key = memo_key(&reader->stamps, frame);
 
-    return memo_slot_recall(slot_of(reader, key), key, &reader->stamps, frame);
+    return memo_set_recall(set_of(reader, key), key, &reader->stamps, frame) != MEMO_UNKNOWN;
 }
 
 static void identify(struct ruby_reader *reader, const struct memory *memory,
@@ -80,7 +80,8 @@ static void identify(struct ruby_reader *reader, const struct memory *memory,
                                    entry_role_of(memory, &identity.label, &identity.path));
 
     const uint64_t key = memo_key(&reader->stamps, frame);
-    memo_slot_remember(slot_of(reader, key), key, &reader->stamps, frame, identity.old);
+    memo_set_remember(set_of(reader, key), key, &reader->stamps, frame->identity,
+                      identity.old ? MEMO_OLD : MEMO_YOUNG);
 }
 
 void ruby_reader_identify(struct ruby_reader *reader, const struct ruby *ruby)

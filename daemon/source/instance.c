@@ -38,8 +38,7 @@ struct rbloupe_bpf *instance_open_beside(const struct rbloupe_bpf *timers)
     bpf->rodata->settings = timers->rodata->settings;
     bpf_map__set_max_entries(bpf->maps.unwinders, bpf_map__max_entries(timers->maps.unwinders));
     if (share(bpf->maps.registrations, timers->maps.registrations) &&
-        share(bpf->maps.memo, timers->maps.memo) &&
-        share(bpf->maps.announced, timers->maps.announced))
+        share(bpf->maps.memo, timers->maps.memo) && share(bpf->maps.runs, timers->maps.runs))
         return bpf;
 
     const int cause = errno;

@@ -16,9 +16,10 @@
 #define RING_BYTES_PER_CPU (256U << 10)
 #define MIN_RING_BYTES     (2U << 20)
 #define MAX_RING_BYTES     (16U << 20)
-#define MEMO_SLOTS_PER_CPU (8U << 10)
-#define MIN_MEMO_SLOTS     (64U << 10)
-#define MAX_MEMO_SLOTS     (512U << 10)
+#define MEMO_SETS_PER_CPU  (2U << 10)
+#define MIN_MEMO_SETS      (32U << 10)
+#define MAX_MEMO_SETS      (256U << 10)
+#define MEMO_SETS_PER_RUN  2
 #define MAX_SCOPE          16384
 
 struct kernel {
@@ -50,18 +51,19 @@ static void configure(struct rbloupe_bpf *bpf, bool scoped, uint32_t pid_namespa
 {
     const uint32_t cpus = (uint32_t)MAX(libbpf_num_possible_cpus(), 1);
     const uint32_t ring = size_for_cpus(cpus, RING_BYTES_PER_CPU, MIN_RING_BYTES, MAX_RING_BYTES);
-    const uint32_t slots = size_for_cpus(cpus, MEMO_SLOTS_PER_CPU, MIN_MEMO_SLOTS, MAX_MEMO_SLOTS);
+    const uint32_t sets = size_for_cpus(cpus, MEMO_SETS_PER_CPU, MIN_MEMO_SETS, MAX_MEMO_SETS);
 
     bpf->rodata->settings = (struct settings){
         .pid_namespace = pid_namespace,
         .scoped = scoped,
-        .wake_bytes = ring / 8,
-        .memo_mask = slots - 1,
+        .wake_bytes = ring / 4,
+        .memo_mask = sets - 1,
+        .run_mask = sets / MEMO_SETS_PER_RUN - 1,
     };
     bpf_map__set_max_entries(bpf->maps.unwinders, cpus);
     bpf_map__set_max_entries(bpf->maps.samples, ring);
-    bpf_map__set_max_entries(bpf->maps.memo, slots);
-    bpf_map__set_max_entries(bpf->maps.announced, slots);
+    bpf_map__set_max_entries(bpf->maps.memo, sets);
+    bpf_map__set_max_entries(bpf->maps.runs, sets / MEMO_SETS_PER_RUN);
     if (scoped)
         bpf_map__set_max_entries(bpf->maps.scope, MAX_SCOPE);
     bpf_program__set_autoload(bpf->progs.on_timer, true);
