@@ -122,7 +122,8 @@ static void subscribe(struct windows *windows, enum profile_kind kind)
     const struct interest interest = {.kind = kind,
                                       .duration_ns = INT64_MAX,
                                       .deliver = add_sample,
-                                      .data = &windows->open[kind]};
+                                      .data = &windows->open[kind],
+                                      .is_patient = kind == PROFILE_CPU};
     int64_t from_ns;
 
     windows->open[kind] = new_profile(windows, kind);

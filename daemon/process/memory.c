@@ -1,15 +1,48 @@
 #include "process/memory.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
+#include <unistd.h>
+
+struct memory memory_open(pid_t pid)
+{
+    char path[32];
+    struct rlimit limit;
+
+    snprintf(path, sizeof(path), "/proc/%d/mem", pid);
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    // Half of the descriptors are left for what cannot do without.
+    if (file > 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)file < limit.rlim_cur / 2)
+        return (struct memory){.pid = pid, .file = file};
+    if (file >= 0)
+        close(file);
+    return (struct memory){.pid = pid};
+}
+
+void memory_close(struct memory *memory)
+{
+    if (memory->file)
+        close(memory->file);
+    memory->file = 0;
+}
 
 static ssize_t read_some(const struct memory *memory, uint64_t address, void *to, size_t size)
 {
     const struct iovec local = {to, size};
     const struct iovec remote = {(void *)(uintptr_t)address, size};
 
-    return process_vm_readv(memory->pid, &local, 1, &remote, 1, 0);
+    if (!memory->file)
+        return process_vm_readv(memory->pid, &local, 1, &remote, 1, 0);
+
+    const ssize_t got = pread(memory->file, to, size, (off_t)address);
+    if (got > 0 || size == 0)
+        return got;
+    errno = got == 0 ? ESRCH : EFAULT;
+    return -1;
 }
 
 bool memory_read(const struct memory *memory, uint64_t address, void *to, size_t size)

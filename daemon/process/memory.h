@@ -8,7 +8,13 @@
 
 struct memory {
     pid_t pid;
+    int file; // its /proc/PID/mem, or 0
 };
+
+// Reads need only the pid. But without the file, each gives the process a private copy of any page
+// that it shared with its forks. The file stays with the image that the process has now.
+struct memory memory_open(pid_t pid);
+void memory_close(struct memory *memory);
 
 // All of it or, with errno set, failure.
 bool memory_read(const struct memory *memory, uint64_t address, void *to, size_t size);

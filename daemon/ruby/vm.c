@@ -157,12 +157,14 @@ struct ruby_vm *ruby_vm_attach(pid_t pid, const struct ruby_image *image, GError
                     ruby_layout_oldest()->minor);
         return NULL;
     }
-    const struct ruby ruby = {{pid}, vm_new(image, layout)};
+    struct ruby ruby = {{.pid = pid}, vm_new(image, layout)};
     if (!check_readable(&ruby, error)) {
         ruby_vm_unref(ruby.vm);
         return NULL;
     }
+    ruby.memory = memory_open(pid);
     const char *missing = calibrate(&ruby, image);
+    memory_close(&ruby.memory);
     if (!missing)
         return ruby.vm;
 
@@ -211,8 +213,11 @@ uint64_t ruby_vm_main_thread(const struct ruby *ruby)
 
 bool ruby_vm_is_running(const struct ruby *ruby)
 {
-    return memory_word(&ruby->memory, ruby->vm->vm_variable) == ruby->vm->walk.vm &&
-           ruby_vm_main_thread(ruby);
+    // After a vfork, the file goes on showing the parent.
+    const struct ruby by_pid = {{.pid = ruby->memory.pid}, ruby->vm};
+
+    return memory_word(&by_pid.memory, ruby->vm->vm_variable) == ruby->vm->walk.vm &&
+           ruby_vm_main_thread(&by_pid);
 }
 
 // They are the only two strings side by side in the VM, and are set once it has read its options.

@@ -134,7 +134,9 @@ static bool try_sampling(pid_t pid, GPtrArray *findings)
     }
     int64_t from_ns;
     struct subscription *subscription = sampler_subscribe(
-        sampler, &(struct interest){PROFILE_CPU, NULL, INT64_MAX, count_sample, &trial, false},
+        sampler,
+        &(struct interest){
+            .kind = PROFILE_CPU, .duration_ns = INT64_MAX, .deliver = count_sample, .data = &trial},
         &from_ns);
     g_usleep(TRIAL_US);
     struct outcome outcome = sampler_unsubscribe(sampler, subscription);

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "clock.h"
@@ -17,7 +18,8 @@
 #include "source/timers.h"
 
 // The kernel wakes us sooner for a frame that it has not seen before.
-#define DRAIN_INTERVAL_NS (200 * NS_PER_MS)
+#define DRAIN_INTERVAL_NS   (200 * NS_PER_MS)
+#define PATIENT_INTERVAL_NS NS_PER_SECOND
 // News of processes is let pile up for this long, so that a busy host cannot keep us awake.
 // A launched command's boot must show, and a fork must be probed soon, hence less of it then.
 #define HOST_NEWS_REST_NS   (20 * NS_PER_MS)
@@ -149,7 +151,10 @@ static int64_t catch_up_to(struct sampler *sampler, int64_t *edge_ns)
     if (edge_ns)
         *edge_ns = now;
     due = MIN(MIN(due, wall_due), MIN(probes_due, sampler->hotplug_due_ns));
-    return targets_any(sampler->targets) ? MIN(due, now + DRAIN_INTERVAL_NS) : due;
+    if (!targets_any(sampler->targets))
+        return due;
+    return MIN(due, now + (subscriptions_are_patient(sampler->subscriptions) ? PATIENT_INTERVAL_NS
+                                                                             : DRAIN_INTERVAL_NS));
 }
 
 static int64_t catch_up(struct sampler *sampler)
@@ -221,10 +226,22 @@ static void settle(struct sampler *sampler)
     }
 }
 
+// Each process takes one and, without multi-links, two more for each site that is probed.
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 struct sampler *sampler_start(const struct sampler_options *options, GError **error)
 {
     g_autoptr(sampler_t) sampler = g_new0(struct sampler, 1);
 
+    raise_descriptor_limit();
     sampler->period_ns = NS_PER_SECOND / options->rate_hz;
     sampler->scoped = options->root_count > 0;
     sampler->subscriptions = g_ptr_array_new();

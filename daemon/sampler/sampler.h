@@ -49,6 +49,7 @@ struct interest {
     sample_fn deliver;
     void *data;
     bool wants_native; // frames of machine code, in PROFILE_CPU
+    bool is_patient;   // nobody looks at its samples as they come
 };
 
 struct outcome {

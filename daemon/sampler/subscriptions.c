@@ -72,6 +72,15 @@ bool subscriptions_want_native(const GPtrArray *all, const struct labels *proces
     return false;
 }
 
+bool subscriptions_are_patient(const GPtrArray *all)
+{
+    for (guint i = 0; i < all->len; i++) {
+        if (!((const struct subscription *)all->pdata[i])->interest.is_patient)
+            return false;
+    }
+    return true;
+}
+
 static void add_note(GPtrArray *notes, const struct labels *process, const char *text)
 {
     if (notes->len > MAX_NOTES)

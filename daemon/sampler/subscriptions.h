@@ -27,6 +27,7 @@ void subscriptions_deliver_span(const GPtrArray *all, enum profile_kind kind,
 // With a NULL `process`: of any.
 bool subscriptions_want(const GPtrArray *all, enum profile_kind kind, const struct labels *process);
 bool subscriptions_want_native(const GPtrArray *all, const struct labels *process);
+bool subscriptions_are_patient(const GPtrArray *all);
 // Says that the process delivers this kind or, with an `obstacle`, why it cannot.
 void subscriptions_cover(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
                          const char *obstacle);

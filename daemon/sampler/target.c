@@ -21,6 +21,7 @@ void target_free(struct target *target)
     code_cache_free(target->code);
     ruby_image_unref(target->image);
     ruby_vm_unref(target->ruby.vm);
+    memory_close(&target->ruby.memory);
     g_free(target->reason);
     g_free(target);
 }
@@ -41,7 +42,7 @@ void target_set_profiled(struct target *target, struct ruby_vm *vm,
     g_free(target->reason);
     target->reason = caveat_of(vm);
     target->status = PROCESS_PROFILING;
-    target->ruby.vm = ruby_vm_ref(vm);
+    target->ruby = (struct ruby){memory_open(target->ruby.memory.pid), ruby_vm_ref(vm)};
     target->instance = registration->instance;
     target->vm_id = registration->vm_id;
     target->code = code_cache_new();

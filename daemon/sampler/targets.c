@@ -169,7 +169,7 @@ static bool start_profiling(struct targets *targets, struct target *target, GErr
     }
     labeller_set_version(target->labeller, &target->image->binary.version);
 
-    const struct ruby ruby = {{pid}, ruby_vm_attach(pid, target->image, error)};
+    const struct ruby ruby = {{.pid = pid}, ruby_vm_attach(pid, target->image, error)};
     if (!ruby.vm)
         return false;
     const struct registration registration = {

@@ -94,7 +94,7 @@ struct snapshot *snapshot_take(pid_t pid, GError **error)
 
     if (!image)
         return NULL;
-    const struct ruby ruby = {{pid}, ruby_vm_attach_patiently(pid, image, error)};
+    struct ruby ruby = {.vm = ruby_vm_attach_patiently(pid, image, error)};
     ruby_image_unref(image);
     if (!ruby.vm)
         return NULL;
@@ -102,8 +102,10 @@ struct snapshot *snapshot_take(pid_t pid, GError **error)
     struct snapshot *snapshot = g_new0(struct snapshot, 1);
     snapshot->pid = pid;
     snapshot->threads = g_ptr_array_new_with_free_func(thread_free);
+    ruby.memory = memory_open(pid);
     if (!fill(snapshot, &ruby, error))
         g_clear_pointer(&snapshot, snapshot_free);
+    memory_close(&ruby.memory);
     ruby_vm_unref(ruby.vm);
     return snapshot;
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <malloc.h>
-#include <sys/resource.h>
 
 #include "source/instance.h"
 #include "source/requirements.h"
@@ -35,17 +34,6 @@ static void configure(const struct probes *probes, const struct rbloupe_bpf *tim
                                                       PROBE_UNWINDERS_PER_CPU);
 }
 
-// Without multi-links, each site in each process takes two descriptors.
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 static bool start(struct probes *probes, const struct kernel *kernel, bool for_flow)
 {
     probes->uses_multi_links = uprobes_have_multi_links();
@@ -69,7 +57,6 @@ struct probes *probes_load(const struct kernel *kernel, bool for_flow, GError **
         probes_unload(probes);
         return NULL;
     }
-    raise_descriptor_limit();
     malloc_trim(0);
     return probes;
 }

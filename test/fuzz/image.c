@@ -139,6 +139,15 @@ static size_t read_some(uint64_t address, uint8_t *to, size_t size)
     return got;
 }
 
+struct memory memory_open(pid_t pid)
+{
+    return (struct memory){.pid = pid};
+}
+
+void memory_close(struct memory *memory G_GNUC_UNUSED)
+{
+}
+
 bool memory_read(const struct memory *memory G_GNUC_UNUSED, uint64_t address, void *to, size_t size)
 {
     return read_some(address, to, size) == size;

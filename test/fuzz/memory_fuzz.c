@@ -81,7 +81,7 @@ static uint32_t look_at_thread(const struct ruby *ruby, struct code_cache *cache
 static uint32_t look_at(pid_t pid, const struct ruby_vm *attached)
 {
     struct ruby_vm vm = *attached; // it remembers what is found on first use
-    const struct ruby ruby = {{pid}, &vm};
+    const struct ruby ruby = {{.pid = pid}, &vm};
     g_autoptr(GArray) ractors = g_array_new(FALSE, FALSE, sizeof(struct ruby_ractor));
     g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autofree char *script = NULL;
@@ -111,7 +111,7 @@ static struct ruby_vm *attach(pid_t pid, const struct image *image)
     struct ruby_vm *vm = ruby_vm_attach(pid, &image->ruby, NULL);
 
     if (vm) {
-        const struct ruby ruby = {{pid}, vm};
+        const struct ruby ruby = {{.pid = pid}, vm};
         ruby_prove_stack(&ruby, ruby_vm_main_thread(&ruby));
         ruby_find_loaded_features(&ruby);
     }

@@ -15,6 +15,17 @@ class LifecycleTest < EndToEndTest
     assert_equal [parent.pid], daemon.processes.map { |entry| entry["pid"] }
   end
 
+  def test_naming_a_fork_leaves_its_pages_shared
+    child = start(*ruby_command("preforked.rb")).next_report
+    private_kb = -> { Integer(File.read("/proc/#{child}/smaps_rollup")[/^Private_Dirty:\s*(\d+)/, 1]) }
+    before = private_kb.call
+    names = record_at_least(1000, pid: child, rate: 1999).flat_map(&:names).grep(/preloaded/).uniq
+
+    # Each one's path fills a page.
+    assert_operator names.size, :>, 200
+    assert_operator private_kb.call - before, :<, 200
+  end
+
   # A fork has yet to fault in the interpreter's constants, where labels such as "<main>" lie.
   def test_a_daemonised_process_keeps_its_root_frames
     script = scratch("daemonise.rb")
