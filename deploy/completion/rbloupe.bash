@@ -37,6 +37,8 @@ _rbloupe() {
     ((COMP_CWORD == 1)) && words+=" $(sed -nE '/^Commands:/,/^$/s/^  ([a-z]+) .*/\1/p' <<<"$help")"
     local subjects='^Usage: rbloupe [a-z]+ ([a-z|]+) '
     ((COMP_CWORD == 2)) && [[ $help =~ $subjects ]] && words+=" ${BASH_REMATCH[1]//|/ }"
+    # Where the usage ends in files, they need no flag.
+    [[ ! $value && $current != -* && ${help%%$'\n'*} == *FILE... ]] && value=FILE words=
 
     case $value in
     FILE | DIR) compopt -o default ;;

@@ -37,4 +37,5 @@ done
 
 (( $#commands )) && options+=('1:command:{_describe command commands}')
 [[ $help[1] =~ '^Usage: rbloupe [a-z]+ ([a-z|]+) ' ]] && options+=("1:subject:(${match[1]//|/ })")
+[[ $help[1] == *FILE... ]] && options+=('*:file:_files')
 _arguments $options
