@@ -18,6 +18,16 @@ static __always_inline struct memo_set *memo_set_of(__u64 key)
     return bpf_map_lookup_elem(&memo, &index);
 }
 
+// Starts the load of a set that will soon be needed.
+static __always_inline void memo_fetch(const struct memo_stamps *stamps,
+                                       const struct raw_frame *frame)
+{
+    const volatile struct memo_set *set = memo_set_of(memo_key(stamps, frame));
+
+    if (set)
+        (void)set->slots[0].check;
+}
+
 static __always_inline enum memo_age memo_recall(const struct memo_stamps *stamps,
                                                  struct raw_frame *frame)
 {
@@ -27,21 +37,31 @@ static __always_inline enum memo_age memo_recall(const struct memo_stamps *stamp
     return set ? memo_set_recall(set, key, stamps, frame) : MEMO_UNKNOWN;
 }
 
-// True the first time that a process shows this identity: the daemon has yet to name it.
-static __always_inline bool memo_remember(const struct memo_stamps *stamps,
-                                          const struct raw_frame *frame, bool old)
+// Returns an enum news, or 0 if the process has shown this identity before.
+static __always_inline __u32 memo_remember(const struct memo_stamps *stamps,
+                                           const struct raw_frame *frame,
+                                           const struct identity *identity)
 {
     const __u64 key = memo_key(stamps, frame);
     struct memo_set *set = memo_set_of(key);
 
-    return set && memo_set_remember(set, key, stamps, frame->identity, old ? MEMO_OLD : MEMO_YOUNG);
+    if (!set)
+        return 0;
+    const __u64 change = frame->identity ^ memo_set_remember(set, key, stamps, frame->identity,
+                                                             identity->old ? MEMO_OLD : MEMO_YOUNG);
+    if (!change)
+        return 0;
+    // Code that has only entered a new era has outlived a major collection.
+    return identity->old && (identity->is_vouched || !(change & IDENTITY_HASH_MASK))
+               ? NEWS_OF_LASTING_CODE
+               : NEWS_URGENT;
 }
 
-// The same for a class's key.
+// True the first time that a process shows this class: the daemon has yet to name it.
 static __always_inline bool memo_announce(const struct memo_stamps *stamps, __u64 class_key)
 {
     const __u64 key = identity_mix(stamps->process, class_key);
     struct memo_set *set = memo_set_of(key);
 
-    return set && memo_set_remember(set, key, stamps, key, MEMO_UNKNOWN);
+    return set && memo_set_remember(set, key, stamps, key, MEMO_UNKNOWN) != key;
 }

@@ -16,6 +16,7 @@ struct registration {
     __u64 instance; // when it was made, which tells a reused pid or a new image from the old
     __u64 vm_id;    // the daemon's description of the VM, which forks share
     __u64 wants_native;
+    __u64 settled_counts; // the kernel's own; see walk/memo.h
     struct walk_layout layout;
 };
 

@@ -26,7 +26,8 @@ __noinline int unwind_role(__u32 cpu)
 {
     const struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
-    return unwinder ? entry_role_of(NULL, &unwinder->identity.label, &unwinder->identity.path)
+    return unwinder ? entry_role_of(NULL, &unwinder->walk.layout, unwinder->identity.label,
+                                    unwinder->identity.path)
                     : RAW_ROLE_NONE;
 }
 
@@ -55,9 +56,7 @@ __noinline int unwind_identify(__u32 cpu, __u64 index)
     if (frame->kind != RAW_FRAME_CODE)
         return false;
     frame->identity = memo_compose(&unwinder->stamps, identity, unwind_role(cpu));
-    if (memo_remember(&unwinder->stamps, frame, identity->old))
-        unwinder->news |=
-            identity->old && identity->is_vouched ? NEWS_OF_LASTING_CODE : NEWS_URGENT;
+    unwinder->news |= memo_remember(&unwinder->stamps, frame, identity);
     return identity->old && frame->entry == holder;
 }
 
@@ -110,6 +109,9 @@ __noinline int unwind_fetch_runs(__u32 cpu)
             break;
         unwinder->run_keys[number] = run_key(&unwinder->stamps, frames);
     }
+    for (__u32 i = 0; unwinder && i < RUN_FRAMES && i < unwinder->walk.sample.depth % RUN_FRAMES;
+         i++)
+        memo_fetch(&unwinder->stamps, &unwinder->walk.sample.frames[i]);
     for (__u32 number = 0; unwinder && number < MAX_RUNS; number++) {
         if ((number + 1) * RUN_FRAMES > unwinder->walk.sample.depth)
             break;
@@ -136,8 +138,12 @@ __noinline int unwind_recall_run(__u32 cpu, __u64 number)
     if (!frames || !kept)
         return 0;
     *run = *kept;
-    if (run->check != run_check(run, key, &unwinder->stamps))
+    if (run->check != run_check(run, key, &unwinder->stamps)) {
         *run = (struct run){0};
+#pragma unroll
+        for (__u32 i = 0; i < RUN_FRAMES; i++)
+            memo_fetch(&unwinder->stamps, &frames[i]);
+    }
 #pragma unroll
     for (__u32 i = 0; i < RUN_FRAMES; i++) {
         frames[i].identity = run->identities[i];
@@ -216,7 +222,7 @@ static __always_inline bool image_is_gone(const struct task_struct *task)
 __noinline int unwind_begin(__u32 cpu, __u32 pid)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-    const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
+    struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
     const struct task_struct *task = current_task();
     __u32 gc_flags = 0;
 
@@ -241,7 +247,8 @@ __noinline int unwind_begin(__u32 cpu, __u32 pid)
         memory_read(NULL, layout->gc_flags, &gc_flags, sizeof(gc_flags));
     walk->sample.gc = walk_gc_phase(NULL, layout, &unwinder->thread, gc_flags);
     walk_thread_name(NULL, layout, &unwinder->thread, &walk->sample.thread_name);
-    memo_stamp(NULL, layout, &walk->sample, gc_flags, &unwinder->stamps);
+    memo_stamp(NULL, layout, &walk->sample, gc_flags, &registration->settled_counts,
+               &unwinder->stamps);
     return true;
 }
 

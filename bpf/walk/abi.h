@@ -74,6 +74,18 @@ enum ruby_method_type {
     METHOD_REFINED = 11,
 };
 
+enum iseq_type {
+    ISEQ_TOP,
+    ISEQ_METHOD,
+    ISEQ_BLOCK,
+    ISEQ_CLASS,
+    ISEQ_RESCUE,
+    ISEQ_ENSURE,
+    ISEQ_EVAL,
+    ISEQ_MAIN,
+    ISEQ_PLAIN,
+};
+
 enum {
     ISEQ_BODY = 2
 };

@@ -14,10 +14,7 @@ WALK_INLINE enum raw_role entry_frame_role(const struct raw_frame *frame)
 // Frames must come leaf first.
 WALK_INLINE void entry_frames_add(__u64 *frames, struct walk *walk, __u64 index)
 {
-    const struct raw_frame *frame = walk_frame_at(walk, index);
-
-    // An `eval` in the method has its label too.
-    if (frame->kind == RAW_FRAME_CODE && frame->scopes == 0)
+    if (walk_frame_at(walk, index)->kind == RAW_FRAME_CODE)
         *frames = *frames << 16 | (index + 1);
 }
 

@@ -32,19 +32,34 @@ WALK_INLINE bool entry_text_ends_with(const struct memory *memory, const struct 
 #define ENDS_WITH(text, suffix) entry_text_ends_with(memory, text, suffix, sizeof(suffix) - 1)
 #define EQUALS(text, other)     ((text)->length == sizeof(other) - 1 && ENDS_WITH(text, other))
 
-WALK_INLINE enum raw_role entry_role_of(const struct memory *memory, const struct ruby_bytes *label,
-                                        const struct ruby_bytes *path)
+// `label_value` and `path_value` are those of a method's iseq, or 0.
+WALK_INLINE enum raw_role entry_role_of(const struct memory *memory,
+                                        const struct walk_layout *layout, __u64 label_value,
+                                        __u64 path_value)
 {
-    if (EQUALS(label, "perform"))
+    struct ruby_object string;
+    struct ruby_bytes label;
+    struct ruby_bytes path;
+
+    if (!walk_object(memory, layout, label_value, &string) || !walk_string(layout, &string, &label))
+        return RAW_ROLE_NONE;
+    if (EQUALS(&label, "perform"))
         return RAW_ROLE_PERFORM;
-    if (EQUALS(label, "dispatch"))
-        return ENDS_WITH(path, "action_controller/metal.rb") ? RAW_ROLE_ACTION : RAW_ROLE_NONE;
-    if (EQUALS(label, "perform_now"))
-        return ENDS_WITH(path, "active_job/execution.rb") ? RAW_ROLE_ACTIVE_JOB : RAW_ROLE_NONE;
-    if (EQUALS(label, "execute_job") &&
-        (ENDS_WITH(path, "sidekiq/processor.rb") || ENDS_WITH(path, "sidekiq/testing.rb")))
-        return RAW_ROLE_SIDEKIQ_JOB;
-    return RAW_ROLE_NONE;
+
+    const enum raw_role role = EQUALS(&label, "dispatch")      ? RAW_ROLE_ACTION
+                               : EQUALS(&label, "perform_now") ? RAW_ROLE_ACTIVE_JOB
+                               : EQUALS(&label, "execute_job") ? RAW_ROLE_SIDEKIQ_JOB
+                                                               : RAW_ROLE_NONE;
+    if (!role || !walk_path(memory, layout, path_value, &string) ||
+        !walk_string(layout, &string, &path))
+        return RAW_ROLE_NONE;
+    if (role == RAW_ROLE_ACTION)
+        return ENDS_WITH(&path, "action_controller/metal.rb") ? role : RAW_ROLE_NONE;
+    if (role == RAW_ROLE_ACTIVE_JOB)
+        return ENDS_WITH(&path, "active_job/execution.rb") ? role : RAW_ROLE_NONE;
+    return ENDS_WITH(&path, "sidekiq/processor.rb") || ENDS_WITH(&path, "sidekiq/testing.rb")
+               ? role
+               : RAW_ROLE_NONE;
 }
 
 #undef ENDS_WITH

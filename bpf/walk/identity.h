@@ -2,13 +2,14 @@
 //
 // The daemon names a frame some time after the sample. By then the collector may have freed the
 // method and put another at the very same addresses, so addresses can be neither a cache key nor
-// proof. The walk therefore hashes the method's serial number, its owner, and the text of its
-// label and path while the frame is on the stack, where nothing can free it. The daemon caches
-// names under that hash, and on a miss believes what it reads only if it hashes to the same value.
+// proof. The walk therefore hashes the method's serial number, its owner and the shape of its code
+// while the frame is on the stack, where nothing can free it. The daemon caches names under that
+// hash, and on a miss believes what it reads only if it hashes to the same value.
 //
-// A serial number does not vouch for everything. Code outside any method has none, an `eval` has
-// that of the method around it, and a definition may be shared by classes that come and go. Such a
-// frame's identity also carries its era, which changes whenever the collector may have freed it.
+// A serial number does not vouch for everything. Code outside any method has none, and an `eval`
+// has that of the method around it, so there the text of the label and path is hashed too. And a
+// definition may be shared by classes that come and go. All such identities also carry their era,
+// which changes whenever the collector may have freed them.
 #pragma once
 
 #include "bpf/records.h"
@@ -18,14 +19,16 @@
 #define IDENTITY_ROLE_SHIFT 48
 #define IDENTITY_ROLE_MASK  7
 #define IDENTITY_HASH_MASK  ((1ULL << IDENTITY_ROLE_SHIFT) - 1)
+#define IDENTITY_HAS_TEXT   (1ULL << (IDENTITY_ROLE_SHIFT - 1)) // the hash's top bit
 #define IDENTITY_ERA_MASK   (~0ULL << (IDENTITY_ROLE_SHIFT + 3))
 
 struct identity {
     __u64 hash;
     __u64 method_iseq; // of a method that is written with `def`
-    struct ruby_bytes label;
-    struct ruby_bytes path;
-    bool old;        // only a major collection can free its objects
+    __u64 label;       // these two are Ruby values, and 0 unless it is a method's own code
+    __u64 path;
+    bool old; // only a major collection can free its objects
+    bool has_text;
     bool is_vouched; // by a serial number
 };
 
@@ -37,26 +40,26 @@ WALK_INLINE __u64 identity_mix(__u64 hash, __u64 word)
 
 // Names and paths differ most at their ends.
 WALK_INLINE bool identity_add_text(const struct memory *memory, const struct walk_layout *layout,
-                                   const struct ruby_object *string, struct ruby_bytes *bytes,
-                                   struct identity *identity)
+                                   const struct ruby_object *string, struct identity *identity)
 {
+    struct ruby_bytes bytes;
     __u64 tail[6] = {0};
 
-    if (!walk_string(layout, string, bytes))
+    if (!walk_string(layout, string, &bytes))
         return false;
     // Such as "<main>", in the interpreter's own file: a fork has yet to fault those pages in.
     const __u64 is_static = RUBY_STRING_ON_HEAP | RUBY_STRING_STATIC;
     if ((string->words[0] & is_static) == is_static) {
-        identity->hash = identity_mix(identity->hash, bytes->address);
+        identity->hash = identity_mix(identity->hash, bytes.address);
         return true;
     }
-    __u64 size = bytes->length;
+    __u64 size = bytes.length;
     WALK_OPAQUE(size);
     if (size > sizeof(tail))
         size = sizeof(tail);
-    if (!memory_read(memory, bytes->address + bytes->length - size, tail, size))
+    if (!memory_read(memory, bytes.address + bytes.length - size, tail, size))
         return false;
-    identity->hash = identity_mix(identity->hash, bytes->length);
+    identity->hash = identity_mix(identity->hash, bytes.length);
     for (__u32 i = 0; i < sizeof(tail) / sizeof(tail[0]); i++)
         identity->hash = identity_mix(identity->hash, tail[i]);
     return true;
@@ -106,7 +109,7 @@ WALK_INLINE bool identity_has_path(const struct memory *memory, __u64 iseq, __u6
 
 WALK_INLINE enum raw_frame_kind identity_add_iseq(const struct memory *memory,
                                                   const struct walk_layout *layout, __u64 value,
-                                                  struct identity *identity)
+                                                  __u64 earlier, struct identity *identity)
 {
     struct ruby_object object;
     __u64 body[BODY_WORDS];
@@ -120,20 +123,30 @@ WALK_INLINE enum raw_frame_kind identity_add_iseq(const struct memory *memory,
     if (!memory_read(memory, object.words[ISEQ_BODY], body, sizeof(body)))
         return RAW_FRAME_UNREADABLE;
     identity->old &= walk_is_old(layout, &object);
-    if (identity->method_iseq && identity->method_iseq != value)
-        identity->is_vouched &= identity_has_path(memory, identity->method_iseq, body[BODY_PATH]);
     identity->hash = identity_mix(identity->hash, body[BODY_TYPE_AND_SIZE]);
     identity->hash = identity_mix(identity->hash, body[BODY_CODE]);
     identity->hash = identity_mix(identity->hash, body[BODY_FIRST_LINE]);
-    if (!walk_object(memory, layout, body[BODY_LABEL], &object) ||
-        !identity_add_text(memory, layout, &object, &identity->label, identity) ||
-        !walk_path(memory, layout, body[BODY_PATH], &object) ||
-        !identity_add_text(memory, layout, &object, &identity->path, identity))
+    if ((__u32)body[BODY_TYPE_AND_SIZE] == ISEQ_METHOD) {
+        identity->label = body[BODY_LABEL];
+        identity->path = body[BODY_PATH];
+    }
+
+    const bool is_the_methods = identity->method_iseq == value ||
+                                (identity->method_iseq &&
+                                 identity_has_path(memory, identity->method_iseq, body[BODY_PATH]));
+    if (identity->method_iseq)
+        identity->is_vouched &= is_the_methods;
+    // In the middle of a compaction, the answer may differ from the earlier one.
+    identity->has_text = earlier ? (earlier & IDENTITY_HAS_TEXT) != 0 : !is_the_methods;
+    if (identity->has_text && (!walk_object(memory, layout, body[BODY_LABEL], &object) ||
+                               !identity_add_text(memory, layout, &object, identity) ||
+                               !walk_path(memory, layout, body[BODY_PATH], &object) ||
+                               !identity_add_text(memory, layout, &object, identity)))
         return RAW_FRAME_UNREADABLE;
     return RAW_FRAME_CODE;
 }
 
-// RAW_FRAME_CODE, or why the frame has no identity.
+// RAW_FRAME_CODE, or why the frame has no identity. If it has one already, that is done again.
 WALK_INLINE enum raw_frame_kind identity_of(const struct memory *memory,
                                             const struct walk_layout *layout,
                                             const struct raw_frame *frame,
@@ -147,5 +160,12 @@ WALK_INLINE enum raw_frame_kind identity_of(const struct memory *memory,
         if (kind != RAW_FRAME_CODE)
             return kind;
     }
-    return frame->iseq ? identity_add_iseq(memory, layout, frame->iseq, identity) : kind;
+    return frame->iseq ? identity_add_iseq(memory, layout, frame->iseq, frame->identity, identity)
+                       : kind;
+}
+
+WALK_INLINE __u64 identity_hash(const struct identity *identity)
+{
+    return (identity->hash & (IDENTITY_HAS_TEXT - 1)) |
+           (identity->has_text ? IDENTITY_HAS_TEXT : 0);
 }

@@ -1,7 +1,7 @@
 // Remembers frames' identities by address, for as long as the collector cannot have reused it.
 //
-// Working out an identity takes some ten reads, and nearly every frame was seen a moment ago. An
-// object can be freed only by a collection that starts marking after it was last in use, and an
+// Working out an identity takes up to a dozen reads, and nearly every frame was seen a moment ago.
+// An object can be freed only by a collection that starts marking after it was last in use, and an
 // old one only by a major collection. So a slot is stamped with the collector's counts, and is
 // dead once they move on. Slots are shared by all CPUs and processes without a lock: a torn or
 // overwritten one fails its check and costs only the reads.
@@ -36,8 +36,9 @@ struct memo_stamps {
     bool writable;
 };
 
+// `*settled` is the process's: its counts when it was last seen not to be marking.
 WALK_INLINE void memo_stamp(const struct memory *memory, const struct walk_layout *layout,
-                            const struct raw_sample *sample, __u32 gc_flags,
+                            const struct raw_sample *sample, __u32 gc_flags, __u64 *settled,
                             struct memo_stamps *stamps)
 {
     __u64 counts[2]; // minor, major
@@ -49,12 +50,18 @@ WALK_INLINE void memo_stamp(const struct memory *memory, const struct walk_layou
     if (!layout->gc_counts || !memory_read(memory, layout->gc_counts, counts, sizeof(counts)))
         return;
 
+    const bool is_marking = (gc_flags & RUBY_GC_MODE_MASK) == RUBY_GC_MARKING;
+    const __u64 both = counts[1] << 32 | (__u32)counts[0];
+    if (!is_marking && *settled != both)
+        *settled = both;
+    // A collection is counted as it begins, but frees nothing until it has marked.
+    const bool is_next_major = is_marking && both == *settled + (1ULL << 32);
     // What is in use between two steps of incremental marking may still go in this collection.
-    const bool between_steps =
-        (gc_flags & (RUBY_GC_RUNNING | RUBY_GC_MODE_MASK)) == RUBY_GC_MARKING;
-    stamps->old = identity_mix(2 + between_steps, counts[1] << 2);
+    const bool between_steps = is_marking && !is_next_major && !(gc_flags & RUBY_GC_RUNNING);
+
+    stamps->old = identity_mix(2 + between_steps, (counts[1] - is_next_major) << 2);
     stamps->young = identity_mix(stamps->old, counts[0]);
-    stamps->writable = !(gc_flags & RUBY_GC_RUNNING);
+    stamps->writable = is_next_major || !(gc_flags & RUBY_GC_RUNNING);
 }
 
 // Changes whenever the collector may have freed an object of that age.
@@ -67,8 +74,7 @@ WALK_INLINE __u64 memo_era(const struct memo_stamps *stamps, bool old)
 WALK_INLINE __u64 memo_compose(const struct memo_stamps *stamps, const struct identity *identity,
                                __u64 role)
 {
-    return (identity->hash & IDENTITY_HASH_MASK) |
-           (role & IDENTITY_ROLE_MASK) << IDENTITY_ROLE_SHIFT |
+    return identity_hash(identity) | (role & IDENTITY_ROLE_MASK) << IDENTITY_ROLE_SHIFT |
            (identity->is_vouched ? 0 : memo_era(stamps, identity->old));
 }
 
@@ -104,19 +110,19 @@ WALK_INLINE struct memo_slot *memo_set_choose(struct memo_set *set, __u64 identi
     return &set->slots[(identity_mix(identity, chance) >> 32) % MEMO_WAYS];
 }
 
-// Returns whether the identity is new to the set. A dead slot still tells that.
-WALK_INLINE bool memo_set_remember(struct memo_set *set, __u64 key,
-                                   const struct memo_stamps *stamps, __u64 identity,
-                                   enum memo_age age)
+// Returns the identity that the slot had, dead or alive.
+WALK_INLINE __u64 memo_set_remember(struct memo_set *set, __u64 key,
+                                    const struct memo_stamps *stamps, __u64 identity,
+                                    enum memo_age age)
 {
     struct memo_slot *slot = memo_set_choose(set, identity, stamps->chance);
-    const bool is_new = slot->identity != identity;
+    const __u64 before = slot->identity;
 
     slot->identity = identity;
     slot->check = stamps->writable && age != MEMO_UNKNOWN
                       ? key ^ identity ^ (age == MEMO_OLD ? stamps->old : stamps->young)
                       : 0;
-    return is_new;
+    return before;
 }
 
 // Stands for the class until the collector may have freed it.

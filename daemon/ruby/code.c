@@ -49,7 +49,7 @@ static bool is_unchanged(const struct ruby *ruby, const struct raw_frame *frame)
     struct identity identity;
 
     return identity_of(&ruby->memory, &ruby->vm->walk, frame, &identity) == RAW_FRAME_CODE &&
-           ((identity.hash ^ frame->identity) & IDENTITY_HASH_MASK) == 0;
+           identity_hash(&identity) == (frame->identity & IDENTITY_HASH_MASK);
 }
 
 struct code *code_read(const struct ruby *ruby, const struct raw_frame *frame)

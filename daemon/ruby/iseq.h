@@ -8,18 +8,6 @@
 
 #include "ruby/vm.h"
 
-enum iseq_type {
-    ISEQ_TOP,
-    ISEQ_METHOD,
-    ISEQ_BLOCK,
-    ISEQ_CLASS,
-    ISEQ_RESCUE,
-    ISEQ_ENSURE,
-    ISEQ_EVAL,
-    ISEQ_MAIN,
-    ISEQ_PLAIN,
-};
-
 struct ruby_iseq {
     uint64_t address;
     enum iseq_type type;

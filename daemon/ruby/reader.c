@@ -77,7 +77,7 @@ static void identify(struct ruby_reader *reader, const struct memory *memory,
     if (frame->kind != RAW_FRAME_CODE)
         return;
     frame->identity = memo_compose(&reader->stamps, &identity,
-                                   entry_role_of(memory, &identity.label, &identity.path));
+                                   entry_role_of(memory, layout, identity.label, identity.path));
 
     const uint64_t key = memo_key(&reader->stamps, frame);
     memo_set_remember(set_of(reader, key), key, &reader->stamps, frame->identity,
@@ -90,7 +90,8 @@ void ruby_reader_identify(struct ruby_reader *reader, const struct ruby *ruby)
     __u64 entry_frames = 0;
     __u64 key;
 
-    memo_stamp(&ruby->memory, &walk->layout, &walk->sample, reader->gc_flags, &reader->stamps);
+    memo_stamp(&ruby->memory, &walk->layout, &walk->sample, reader->gc_flags, &(__u64){0},
+               &reader->stamps);
     for (uint32_t i = 0; i < walk->sample.depth; i++) {
         struct raw_frame *frame = &walk->sample.frames[i];
         if (frame->kind == RAW_FRAME_CODE && !recall(reader, frame))

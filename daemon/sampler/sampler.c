@@ -164,8 +164,10 @@ static int64_t catch_up(struct sampler *sampler)
 
 static int64_t news_rest_ns(const struct sampler *sampler)
 {
-    return sampler->scoped || probing_is_active(sampler->probing) ? SCOPED_NEWS_REST_NS
-                                                                  : HOST_NEWS_REST_NS;
+    const bool is_watched = sampler->scoped && !subscriptions_are_patient(sampler->subscriptions);
+
+    return is_watched || probing_is_active(sampler->probing) ? SCOPED_NEWS_REST_NS
+                                                             : HOST_NEWS_REST_NS;
 }
 
 static void *run(void *data)
