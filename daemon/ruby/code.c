@@ -12,6 +12,7 @@
 // A class is named soon after it is made, or hardly ever: Rails' views never are.
 #define YOUNG_CLASS_NS    (5 * NS_PER_SECOND)
 #define OLD_CLASS_REST_NS NS_PER_SECOND
+#define NAMELESS          1 // the hash of an empty name
 
 void code_free(struct code *code)
 {
@@ -52,7 +53,30 @@ static bool is_unchanged(const struct ruby *ruby, const struct raw_frame *frame)
            identity_hash(&identity) == (frame->identity & IDENTITY_HASH_MASK);
 }
 
-struct code *code_read(const struct ruby *ruby, const struct raw_frame *frame)
+// 0 if it cannot be read, or if the owner is not all that the frame's era is there for.
+static uint64_t owner_name(const struct ruby *ruby, struct class_cache *owners, uint64_t owner,
+                           const struct raw_frame *frame)
+{
+    const uint64_t era = frame->identity & IDENTITY_ERA_MASK;
+    const char *prefix = owner && era && !(frame->identity & IDENTITY_HAS_TEXT)
+                             ? class_cache_prefix(owners, ruby, owner, owner ^ era)
+                             : NULL;
+    uint64_t hash = prefix ? NAMELESS : 0;
+
+    for (; prefix && *prefix; prefix++)
+        hash = identity_mix(hash, (uint8_t)*prefix);
+    return hash;
+}
+
+bool code_outlasts_era(const struct code *code, const struct ruby *ruby, struct class_cache *owners,
+                       const struct raw_frame *frame)
+{
+    return code->shared_owner_name &&
+           owner_name(ruby, owners, code->shared_owner, frame) == code->shared_owner_name;
+}
+
+struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
+                       const struct raw_frame *frame)
 {
     struct ruby_label label = {0};
     enum label_result result = ruby_label_read(ruby, frame, &label);
@@ -63,9 +87,17 @@ struct code *code_read(const struct ruby *ruby, const struct raw_frame *frame)
         spans = ruby_iseq_lines(ruby, &label.iseq);
         result = spans ? LABEL_OK : LABEL_UNREADABLE;
     }
+    const uint64_t name =
+        result == LABEL_OK ? owner_name(ruby, owners, label.entry_owner, frame) : 0;
+
     // Checked last, so that it vouches for all that was read before.
     if (result != LABEL_UNREADABLE && is_unchanged(ruby, frame))
         code = code_new(result == LABEL_OK ? &label : NULL, spans);
+    // The cache may still have it nameless.
+    if (code && (name != NAMELESS || label.anonymous_owner)) {
+        code->shared_owner = label.entry_owner;
+        code->shared_owner_name = name;
+    }
     ruby_label_clear(&label);
     return code;
 }

@@ -6,6 +6,7 @@
 
 #include "bpf/records.h"
 #include "profile/frame.h"
+#include "ruby/class_cache.h"
 #include "ruby/iseq.h"
 
 struct code_line {
@@ -16,6 +17,8 @@ struct code_line {
 struct code {
     bool replaces_caller;
     uint64_t anonymous_owner;
+    uint64_t shared_owner;      // of a definition that is shared: the class that it was named for,
+    uint64_t shared_owner_name; // and a hash of that one's name
     int64_t read_ns;
     int64_t ask_ns;                  // from when a sample makes us look for that class's name again
     const struct function *function; // NULL if torn
@@ -28,7 +31,11 @@ struct code {
 };
 
 // NULL if what is at the frame's addresses no longer has its identity.
-struct code *code_read(const struct ruby *ruby, const struct raw_frame *frame);
+struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
+                       const struct raw_frame *frame);
+// Whether it still holds for the same identity in another era, which is far cheaper than a read.
+bool code_outlasts_era(const struct code *code, const struct ruby *ruby, struct class_cache *owners,
+                       const struct raw_frame *frame);
 void code_free(struct code *code);
 
 // Whether its class was anonymous and no longer is. One look answers for all earlier samples.

@@ -27,7 +27,8 @@ struct code_cache {
     size_t count;
     size_t bytes;
     GPtrArray *replaced; // kept until the next trim, as the current sample may show them
-    int64_t paid_ns;     // when the time spent on reading will have been earned
+    struct class_cache *owners;
+    int64_t paid_ns; // when the time spent on reading will have been earned
 };
 
 struct code_cache *code_cache_new(void)
@@ -37,6 +38,7 @@ struct code_cache *code_cache_new(void)
     cache->capacity = INITIAL_SLOTS;
     cache->slots = g_new0(struct slot, cache->capacity);
     cache->replaced = g_ptr_array_new_with_free_func((GDestroyNotify)code_free);
+    cache->owners = class_cache_new();
     return cache;
 }
 
@@ -47,6 +49,7 @@ void code_cache_free(struct code_cache *cache)
     for (size_t i = 0; i < cache->capacity; i++)
         g_clear_pointer(&cache->slots[i].code, code_free);
     g_free(cache->slots);
+    class_cache_free(cache->owners);
     g_ptr_array_unref(cache->replaced);
     g_free(cache);
 }
@@ -129,7 +132,7 @@ static struct code *read_within_budget(struct code_cache *cache, const struct ru
     // Time spent waiting for a CPU counts only once samples pile up.
     const clockid_t clock = now_ns - time_ns > LATE_NS ? CLOCK_MONOTONIC : CLOCK_THREAD_CPUTIME_ID;
     const int64_t before_ns = clock_read_ns(clock);
-    struct code *code = code_read(ruby, raw);
+    struct code *code = code_read(ruby, cache->owners, raw);
     cache->paid_ns =
         MAX(cache->paid_ns, now_ns) + READING_PARTS * (clock_read_ns(clock) - before_ns);
     return code;
@@ -139,8 +142,12 @@ struct named_frame code_cache_name(struct code_cache *cache, const struct ruby *
                                    const struct raw_frame *raw, int64_t time_ns, bool has_pc)
 {
     struct slot *slot = find_slot(cache, raw->identity);
-    const bool is_known = slot->code && slot->identity == raw->identity;
 
+    if (slot->code && slot->identity != raw->identity &&
+        code_outlasts_era(slot->code, ruby, cache->owners, raw))
+        slot->identity = raw->identity;
+
+    const bool is_known = slot->code && slot->identity == raw->identity;
     if (is_known) {
         slot->used = true;
         if (slot->last_frame && slot->last_pc == raw->pc && has_pc)

@@ -177,6 +177,7 @@ enum label_result ruby_label_read(const struct ruby *ruby, const struct raw_fram
         return read_ruby_code(ruby, frame, NULL, label);
     if (!ruby_method_read(ruby, frame->entry, &method))
         return LABEL_UNREADABLE;
+    label->entry_owner = method.entry_owner;
     return frame->iseq ? read_ruby_code(ruby, frame, &method, label)
                        : read_c_method(ruby, &method, label);
 }

@@ -19,6 +19,7 @@ struct ruby_label {
     int32_t first_line;
     bool has_lines;           // false for a C method, and for Ruby's own that show as one
     bool replaces_caller;     // a rescue or ensure clause, which stands for its method
+    uint64_t entry_owner;     // 0 outside any method
     uint64_t anonymous_owner; // the class whose name is missing only until it gets one; else 0
     struct ruby_iseq iseq;
 };

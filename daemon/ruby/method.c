@@ -77,6 +77,7 @@ bool ruby_method_read(const struct ruby *ruby, uint64_t entry, struct ruby_metho
         .type = definition[DEFINITION_TYPE] & RUBY_METHOD_TYPE_MASK,
         .iseq = definition[DEFINITION_ISEQ],
         .owner = object.words[ENTRY_OWNER],
+        .entry_owner = object.words[ENTRY_OWNER],
         .id = definition[DEFINITION_ORIGINAL_ID],
         .is_original = true,
     };

@@ -4,30 +4,43 @@ require_relative "bench"
 # timer alone costs, and how long a large reply takes.
 class ScalingBench < Bench
   WINDOW = 10
-  WARM_UP = 2
+  SHAPES = [[15, 1], [150, 1], [1000, 1], [150, 20], [150, 200]].freeze
+  # By then a process has shown nearly all of its 20 stacks.
+  WARM_UP_SAMPLES = 100
   TIMER_RATE = 9999
   STACKS = 100_000
 
   def run
     puts "CPU per sample, BPF and daemon: median (and range) of #{ROUNDS} rounds of #{WINDOW} s"
-    shapes = [[15, 1], [150, 1], [1000, 1], [150, 20], [150, 200]]
-    Array.new(ROUNDS) { shapes.map { |shape| cost_at(*shape) } }.transpose.zip(shapes) do |costs, (depth, processes)|
+    pairs = SHAPES.map { |shape| warm_up(*shape) }
+    Array.new(ROUNDS) { pairs.map { |pair| cost_of_turn(*pair) } }.transpose.zip(SHAPES) do |costs, (depth, processes)|
       print_row "#{depth} frames, #{processes} processes", costs, "us"
     end
+    clean_up
     print_row "a timer interrupt, not on Ruby", timer_costs, "us"
     large_reply
   end
 
   private
 
-  def cost_at(depth, processes)
+  # Leaves the target stopped, for the others to take their turns.
+  def warm_up(depth, processes)
     target = start_target("mixed_stack.rb", depth, processes)
     daemon = serve(target, rate: nil, prefix: FAVOURED)
-    daemon.await(target.pid)
-    sleep WARM_UP
-    cost_per_sample(daemon, WINDOW).sum
+    sleep 5
+    sleep 1 until daemon.metrics.fetch("rbloupe_samples_total") >= WARM_UP_SAMPLES * processes
+    target.signal_group("STOP")
+    [target, daemon]
+  end
+
+  # A turn ends just after its window of history has been written.
+  def cost_of_turn(target, daemon)
+    remaining = -> { WINDOW - (Time.now.to_f - 0.5) % WINDOW }
+    sleep remaining.call if remaining.call < WINDOW - 1
+    target.signal_group("CONT")
+    cost_per_sample(daemon, remaining.call).sum
   ensure
-    clean_up
+    target.signal_group("STOP")
   end
 
   def spin_seconds

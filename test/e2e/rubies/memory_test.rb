@@ -19,6 +19,16 @@ class MemoryTest < CaseTest
     assert_operator samples.through(/#slot_/).through(WORK).seconds, :>, 0.9 * account["seconds"]
   end
 
+  def test_a_shared_definition_follows_the_class_that_has_taken_anothers_address
+    samples, account = run_case("shared_definition", rate: 1999)
+    pairs = samples.through(WORK).map { |sample| sample.names.join(" ").scan(/(?:#slot_|Copy)(\d+)/).flatten }
+                   .select { |numbers| numbers.size == 2 }.uniq
+
+    assert_operator account["reused"], :>=, 10, "the program failed to reuse addresses"
+    assert_operator pairs.size, :>=, 30
+    assert_empty(pairs.reject { |slot, copy| slot == copy })
+  end
+
   def test_gc_compact
     assert_names_survive "manual"
   end
