@@ -1,4 +1,4 @@
-# `make` only builds. README.md lists the other targets.
+# `make` only builds. docs/testing.md lists the other targets.
 
 VERSION := 0.1.0
 BUILD   ?= build

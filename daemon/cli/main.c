@@ -31,7 +31,7 @@ static const struct command {
 static void print_usage(FILE *stream)
 {
     fputs("Usage: rbloupe COMMAND [OPTION...]\n\n"
-          "An eBPF profiler for CRuby. It needs root, and no change to the program.\n\n"
+          "An eBPF profiler for CRuby. Sampling needs root, and no change to the program.\n\n"
           "Commands:\n",
           stream);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)

@@ -62,7 +62,7 @@ static bool read_flags(char **arguments, struct report_flags *flags, GError **er
         {0},
     };
     const struct syntax syntax = {
-        .usage = "report [OPTION...] --input FILE...",
+        .usage = "report [OPTION...] [--input] FILE...",
         .summary = summary,
         .flags = entries,
         .operands = &flags->operands,

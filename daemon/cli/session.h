@@ -9,7 +9,7 @@
 #include "cli/preamble.h"
 #include "sampler/sampler.h"
 
-#define SESSION_RATE_HELP "Samples a second of CPU time (default 99, at most 10000)"
+#define SESSION_RATE_HELP "Samples a second of CPU or wall time (default 99, at most 10000)"
 G_STATIC_ASSERT(SAMPLER_DEFAULT_RATE == 99 && SAMPLER_MAX_RATE == 10000);
 
 #define SESSION_NATIVE_HELP   "Go on into machine code: extensions, the interpreter and the kernel"

@@ -21,7 +21,7 @@ class MemoryTest < CaseTest
 
   def test_a_shared_definition_follows_the_class_that_has_taken_anothers_address
     samples, account = run_case("shared_definition", rate: 1999)
-    pairs = samples.through(WORK).map { |sample| sample.names.join(" ").scan(/(?:#slot_|Copy)(\d+)/).flatten }
+    pairs = samples.through(WORK).map { |sample| sample.names.join(" ").scan(/(?:#slot_|Copy)(\d+)/).flatten.first(2) }
                    .select { |numbers| numbers.size == 2 }.uniq
 
     assert_operator account["reused"], :>=, 10, "the program failed to reuse addresses"
