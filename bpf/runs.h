@@ -21,7 +21,10 @@ static __always_inline struct raw_frame *run_frames(struct walk *walk, __u64 num
     __u64 first = walk->sample.depth - (number + 1) * RUN_FRAMES;
 
     WALK_OPAQUE(first);
-    return first <= RAW_MAX_FRAMES + 1 - RUN_FRAMES ? &walk->sample.frames[first] : NULL;
+    if (first > RAW_MAX_FRAMES + 1 - RUN_FRAMES)
+        return NULL;
+    WALK_OPAQUE(first);
+    return &walk->sample.frames[first];
 }
 
 static __always_inline __u64 run_key(const struct memo_stamps *stamps,

@@ -7,7 +7,7 @@
 #include "bpf/unwind.h"
 #include "bpf/arch.h"
 #include "bpf/memo.h"
-#include "bpf/runs.h"
+#include "bpf/recall.h"
 
 // News of lasting code may wait for this part of the process's age, which is then the most that
 // its exit can leave unnamed. A wait so short that no later sample would end it is not begun.
@@ -20,45 +20,6 @@ static __u64 news_due_ns; // 0 if none is waiting
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } samples SEC(".maps");
-
-// Returns an enum raw_role.
-__noinline int unwind_role(__u32 cpu)
-{
-    const struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-
-    return unwinder ? entry_role_of(NULL, &unwinder->walk.layout, unwinder->identity.label,
-                                    unwinder->identity.path)
-                    : RAW_ROLE_NONE;
-}
-
-// Returns whether its identity lasts until a major collection, under the holder that it came with.
-__noinline int unwind_identify(__u32 cpu, __u64 index)
-{
-    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-
-    if (!unwinder)
-        return false;
-    const struct walk_layout *layout = &unwinder->walk.layout;
-    struct identity *identity = &unwinder->identity;
-    struct raw_frame *frame = walk_frame_at(&unwinder->walk, index);
-    const __u64 holder = frame->entry;
-
-    if (frame->kind != RAW_FRAME_CODE)
-        return false;
-    const enum memo_age age = memo_recall(&unwinder->stamps, frame);
-    if (age != MEMO_UNKNOWN)
-        return age == MEMO_OLD;
-    frame->kind = walk_unwrap_entry(NULL, layout, frame);
-    if (frame->kind != RAW_FRAME_CODE ||
-        (frame->entry != holder && memo_recall(&unwinder->stamps, frame) != MEMO_UNKNOWN))
-        return false;
-    frame->kind = identity_of(NULL, layout, frame, identity);
-    if (frame->kind != RAW_FRAME_CODE)
-        return false;
-    frame->identity = memo_compose(&unwinder->stamps, identity, unwind_role(cpu));
-    unwinder->news |= memo_remember(&unwinder->stamps, frame, identity);
-    return identity->old && frame->entry == holder;
-}
 
 // Returns whether there are more frames.
 __noinline int unwind_walk_batch(__u32 cpu)
@@ -74,15 +35,6 @@ __noinline int unwind_walk_batch(__u32 cpu)
     return true;
 }
 
-__noinline int unwind_note_entry(__u32 cpu, __u64 index)
-{
-    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-
-    if (unwinder)
-        entry_frames_add(&unwinder->entry_frames, &unwinder->walk, index);
-    return 0;
-}
-
 // Returns whether a further one could matter.
 __noinline int unwind_entry_point(__u32 cpu)
 {
@@ -96,89 +48,6 @@ __noinline int unwind_entry_point(__u32 cpu)
     if (key && memo_announce(&unwinder->stamps, key))
         unwinder->news |= NEWS_URGENT;
     return goes_on;
-}
-
-// Touches every run before any is needed, so that the processor waits for several at once.
-__noinline int unwind_fetch_runs(__u32 cpu)
-{
-    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-
-    for (__u32 number = 0; unwinder && number < MAX_RUNS; number++) {
-        const struct raw_frame *frames = run_frames(&unwinder->walk, number);
-        if (!frames)
-            break;
-        unwinder->run_keys[number] = run_key(&unwinder->stamps, frames);
-    }
-    for (__u32 i = 0; unwinder && i < RUN_FRAMES && i < unwinder->walk.sample.depth % RUN_FRAMES;
-         i++)
-        memo_fetch(&unwinder->stamps, &unwinder->walk.sample.frames[i]);
-    for (__u32 number = 0; unwinder && number < MAX_RUNS; number++) {
-        if ((number + 1) * RUN_FRAMES > unwinder->walk.sample.depth)
-            break;
-        const volatile struct run *run = run_of(unwinder->run_keys[number]);
-        if (run)
-            (void)run->check;
-    }
-    return 0;
-}
-
-__noinline int unwind_recall_run(__u32 cpu, __u64 number)
-{
-    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-
-    if (!unwinder || number >= MAX_RUNS)
-        return 0;
-    const __u64 key = unwinder->run_keys[number];
-    const __u64 first = unwinder->walk.sample.depth - (number + 1) * RUN_FRAMES;
-    struct raw_frame *frames = run_frames(&unwinder->walk, number);
-    struct run *kept = run_of(key);
-    struct run *run = &unwinder->run;
-    bool has_grown = false;
-
-    if (!frames || !kept)
-        return 0;
-    *run = *kept;
-    if (run->check != run_check(run, key, &unwinder->stamps)) {
-        *run = (struct run){0};
-#pragma unroll
-        for (__u32 i = 0; i < RUN_FRAMES; i++)
-            memo_fetch(&unwinder->stamps, &frames[i]);
-    }
-#pragma unroll
-    for (__u32 i = 0; i < RUN_FRAMES; i++) {
-        frames[i].identity = run->identities[i];
-        if (!frames[i].identity && unwind_identify(cpu, first + i)) {
-            run->identities[i] = frames[i].identity;
-            has_grown = true;
-        }
-        if (entry_frame_role(&frames[i]))
-            unwind_note_entry(cpu, first + i);
-    }
-    if (has_grown && unwinder->stamps.writable) {
-        run->check = run_check(run, key, &unwinder->stamps);
-        *kept = *run;
-    }
-    return 0;
-}
-
-// Leaf first, beginning with the frames that make no whole run.
-__noinline int unwind_recall(__u32 cpu)
-{
-    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-
-    if (!unwinder)
-        return 0;
-    const __u32 depth = unwinder->walk.sample.depth;
-
-    unwind_fetch_runs(cpu);
-    for (__u32 i = 0; i < RUN_FRAMES && i < depth % RUN_FRAMES; i++) {
-        unwind_identify(cpu, i);
-        if (entry_frame_role(walk_frame_at(&unwinder->walk, i)))
-            unwind_note_entry(cpu, i);
-    }
-    for (__u32 i = 1; i <= MAX_RUNS && i <= depth / RUN_FRAMES; i++)
-        unwind_recall_run(cpu, depth / RUN_FRAMES - i);
-    return 0;
 }
 
 // Returns an enum frame_access.
@@ -315,7 +184,7 @@ __noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
     for (__u32 step = 0; step < WALK_MAX_STEPS && step < steps && unwind_walk_batch(cpu);
          step += WALK_BATCH)
         continue;
-    unwind_recall(cpu);
+    recall_all(cpu, sample->depth);
     for (__u32 i = 0; i < RAW_MAX_ENTRY_POINTS && unwind_entry_point(cpu); i++)
         continue;
     return true;

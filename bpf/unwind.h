@@ -9,6 +9,7 @@
 #define WALK_BATCH       8
 #define PROBE_CANDIDATES 40
 #define RUN_FRAMES       7
+#define RUN_BATCH        12
 #define MAX_RUNS         ((RAW_MAX_FRAMES + 1) / RUN_FRAMES)
 
 struct run { // see runs.h
@@ -31,7 +32,7 @@ struct unwinder {
     struct identity identity; // of the frame in hand
     __u64 entry_frames;       // see walk/entry_frames.h
     struct run run;           // in hand
-    __u64 run_keys[MAX_RUNS];
+    __u64 run_keys[MAX_RUNS + RUN_BATCH];
     struct walk_thread thread;
     struct walk walk;
     struct raw_native room; // for what follows the walk's sample

@@ -32,16 +32,18 @@ WALK_INLINE bool entry_text_ends_with(const struct memory *memory, const struct 
 #define ENDS_WITH(text, suffix) entry_text_ends_with(memory, text, suffix, sizeof(suffix) - 1)
 #define EQUALS(text, other)     ((text)->length == sizeof(other) - 1 && ENDS_WITH(text, other))
 
-// `label_value` and `path_value` are those of a method's iseq, or 0.
+// `body` is that of the frame's iseq.
 WALK_INLINE enum raw_role entry_role_of(const struct memory *memory,
-                                        const struct walk_layout *layout, __u64 label_value,
-                                        __u64 path_value)
+                                        const struct walk_layout *layout,
+                                        const __u64 body[BODY_WORDS])
 {
     struct ruby_object string;
     struct ruby_bytes label;
     struct ruby_bytes path;
 
-    if (!walk_object(memory, layout, label_value, &string) || !walk_string(layout, &string, &label))
+    if ((__u32)body[BODY_TYPE_AND_SIZE] != ISEQ_METHOD ||
+        !walk_object(memory, layout, body[BODY_LABEL], &string) ||
+        !walk_string(layout, &string, &label))
         return RAW_ROLE_NONE;
     if (EQUALS(&label, "perform"))
         return RAW_ROLE_PERFORM;
@@ -50,7 +52,7 @@ WALK_INLINE enum raw_role entry_role_of(const struct memory *memory,
                                : EQUALS(&label, "perform_now") ? RAW_ROLE_ACTIVE_JOB
                                : EQUALS(&label, "execute_job") ? RAW_ROLE_SIDEKIQ_JOB
                                                                : RAW_ROLE_NONE;
-    if (!role || !walk_path(memory, layout, path_value, &string) ||
+    if (!role || !walk_path(memory, layout, body[BODY_PATH], &string) ||
         !walk_string(layout, &string, &path))
         return RAW_ROLE_NONE;
     if (role == RAW_ROLE_ACTION)

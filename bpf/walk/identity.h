@@ -24,10 +24,9 @@
 
 struct identity {
     __u64 hash;
-    __u64 method_iseq; // of a method that is written with `def`
-    __u64 label;       // these two are Ruby values, and 0 unless it is a method's own code
-    __u64 path;
-    bool old; // only a major collection can free its objects
+    __u64 method_iseq;      // of a method that is written with `def`
+    __u64 body[BODY_WORDS]; // of the iseq; all 0 for a C method
+    bool old;               // only a major collection can free its objects
     bool has_text;
     bool is_vouched; // by a serial number
 };
@@ -112,7 +111,7 @@ WALK_INLINE enum raw_frame_kind identity_add_iseq(const struct memory *memory,
                                                   __u64 earlier, struct identity *identity)
 {
     struct ruby_object object;
-    __u64 body[BODY_WORDS];
+    const __u64 *body = identity->body;
 
     if (!walk_is_pointer(value))
         return RAW_FRAME_TORN;
@@ -120,16 +119,12 @@ WALK_INLINE enum raw_frame_kind identity_add_iseq(const struct memory *memory,
         return RAW_FRAME_UNREADABLE;
     if (walk_imemo(&object) != RUBY_IMEMO_ISEQ)
         return RAW_FRAME_TORN;
-    if (!memory_read(memory, object.words[ISEQ_BODY], body, sizeof(body)))
+    if (!memory_read(memory, object.words[ISEQ_BODY], identity->body, sizeof(identity->body)))
         return RAW_FRAME_UNREADABLE;
     identity->old &= walk_is_old(layout, &object);
     identity->hash = identity_mix(identity->hash, body[BODY_TYPE_AND_SIZE]);
     identity->hash = identity_mix(identity->hash, body[BODY_CODE]);
     identity->hash = identity_mix(identity->hash, body[BODY_FIRST_LINE]);
-    if ((__u32)body[BODY_TYPE_AND_SIZE] == ISEQ_METHOD) {
-        identity->label = body[BODY_LABEL];
-        identity->path = body[BODY_PATH];
-    }
 
     const bool is_the_methods = identity->method_iseq == value ||
                                 (identity->method_iseq &&

@@ -76,8 +76,8 @@ static void identify(struct ruby_reader *reader, const struct memory *memory,
     frame->kind = identity_of(memory, layout, frame, &identity);
     if (frame->kind != RAW_FRAME_CODE)
         return;
-    frame->identity = memo_compose(&reader->stamps, &identity,
-                                   entry_role_of(memory, layout, identity.label, identity.path));
+    frame->identity =
+        memo_compose(&reader->stamps, &identity, entry_role_of(memory, layout, identity.body));
 
     const uint64_t key = memo_key(&reader->stamps, frame);
     memo_set_remember(set_of(reader, key), key, &reader->stamps, frame->identity,
