@@ -3,12 +3,14 @@ require_relative "../e2e/support/rails_app"
 
 # What the daemon costs on the loaded Rails app with default settings, and its memory with 200 workers.
 class RailsBench < Bench
-  WINDOW = 10
+  WINDOW = 30
   WARM_UP = 30
+  # History is merged once in that time.
+  SECONDS = 300
   CROWD = 200
-  # Two cores then give each of them as many samples as a core of its own would in 20 s.
-  CROWD_RATE = 9900
-  CROWD_SECONDS = 20
+  CROWD_RATE = 4999
+  # Each has then had as many as a core of its own would give it in 30 s, and its cache is near full.
+  CROWD_SAMPLES = CROWD * 3000
 
   def run
     RailsApp.obstacle(self)&.then { |reason| return puts "Skipped: #{reason}." }
@@ -23,14 +25,16 @@ class RailsBench < Bench
     app = RailsApp.new(self, workers: workers)
     daemon = serve(app.master, rate: rate, prefix: workers == CROWD ? FAVOURED : [])
     daemon.await(app.workers.last)
-    app.start_load(seconds + 5, connections: 4 * workers)
+    app.start_load(seconds + 5, connections: [4 * workers, 400].min)
     daemon
   end
 
   def two_workers
-    daemon = loaded(2, WARM_UP + ROUNDS * WINDOW, nil)
+    daemon = loaded(2, WARM_UP + SECONDS, nil)
     cold = cost_per_sample(daemon, WARM_UP)
-    bpf, own = Array.new(ROUNDS) { cost_per_sample(daemon, WINDOW) }.transpose
+    rounds = Array.new(SECONDS / WINDOW) { cost_over(daemon, WINDOW) }
+    bpf, own = rounds.map { |count, *spent| spent.map { |part| 1e6 * part / count } }.transpose
+    count, *spent = rounds.transpose.map(&:sum)
     memory = peak_megabytes(daemon)
     samples = daemon.profile("last=1h").samples
     share = ->(microseconds) { 100 * microseconds * 99 / 1e6 }
@@ -39,8 +43,9 @@ class RailsBench < Bench
          "#{samples.sum { |sample| sample.count * sample.frames.size } / samples.total} frames on average"
     print_row "BPF programs, each sample", bpf, "us"
     print_row "daemon, each sample", own, "us"
-    print_row "over the app's CPU (goal: 0.5)", bpf.zip(own).map { |parts| share.call(parts.sum) }, "% "
-    print_row "the same, in the first #{WARM_UP} s", [share.call(cold.sum)], "% "
+    print_row "over the app's CPU", bpf.zip(own).map { |parts| share.call(parts.sum) }, "% "
+    print_row "  in all #{SECONDS} s (goal: 0.5)", [share.call(1e6 * spent.sum / count)], "% "
+    print_row "  in the #{WARM_UP} s before", [share.call(cold.sum)], "% "
     print_row "peak memory with maps (goal: 40)", [memory], "MB"
     print_row "samples with an (unknown)", [100.0 * samples.through("(unknown)").total / samples.total], "% "
   end
@@ -49,8 +54,9 @@ class RailsBench < Bench
     free = File.read("/proc/meminfo")[/^MemAvailable:\s*(\d+)/, 1].to_i / 1e6
     return puts "  Skipped #{CROWD} workers: they need 16 GB of free memory." if free < 16
 
-    daemon = loaded(CROWD, CROWD_SECONDS, CROWD_RATE)
-    samples, = cost_over(daemon, CROWD_SECONDS)
+    daemon = loaded(CROWD, SECONDS, CROWD_RATE)
+    samples = 0
+    (SECONDS / 10).times { samples += cost_over(daemon, 10).first if samples < CROWD_SAMPLES }
     print_row "#{CROWD} workers, #{samples} samples (goal: 150)", [peak_megabytes(daemon)], "MB"
   end
 end

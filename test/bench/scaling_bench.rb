@@ -8,6 +8,7 @@ class ScalingBench < Bench
   # By then a process has shown nearly all of its 20 stacks.
   WARM_UP_SAMPLES = 100
   TIMER_RATE = 9999
+  LEAST_GAP_NS = 1500
   STACKS = 100_000
 
   def run
@@ -43,23 +44,26 @@ class ScalingBench < Bench
     target.signal_group("STOP")
   end
 
-  def spin_seconds
-    started = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
-    i = 0
-    i += 1 while i < 30_000_000
-    Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) - started
+  # The gaps in a loop that only reads the clock are what took its CPU away. Returns their median.
+  def typical_gap
+    now = -> { Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond) }
+    gaps = []
+    finish = (last = now.call) + 2_000_000_000
+    while last < finish
+      time = now.call
+      gaps << time - last if time - last > LEAST_GAP_NS
+      last = time
+    end
+    median(gaps) / 1e3
   end
 
-  # This process is out of the daemon's scope, so it pays for the interrupt and one lookup.
+  # This process is out of the daemon's scope, so it pays for the interrupt and one lookup. At this
+  # rate, most gaps are our timer's.
   def timer_costs
-    Array.new(3 * ROUNDS) do
-      without = spin_seconds
-      serve(start("sleep", "infinity"), rate: TIMER_RATE)
-      with = spin_seconds
-      1e6 * (with - without) / (with * TIMER_RATE)
-    ensure
-      clean_up
-    end
+    serve(start("sleep", "infinity"), rate: TIMER_RATE)
+    Array.new(ROUNDS) { typical_gap }
+  ensure
+    clean_up
   end
 
   def large_reply
