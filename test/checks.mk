@@ -71,10 +71,11 @@ test-sanitizers:
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitizers CFLAGS='$(SANITIZE)' test
 
 bench:
-	$(call install_and_build,demo test bench,all)
+	$(call install_and_build,demo test bench $(if $(OTEL),vm otel),all)
+	@$(if $(OTEL),test/vm/fetch-kernel trixie $(CACHE)/kernels/trixie)
 	+@$(MAKE) -s $(AFTER_SETUP) BUILD=$(BUILD)/baseline BPF_SOURCES='$(BASELINE_BPF)' all
 	RBLOUPE=$(abspath $(BUILD)/rbloupe) BASELINE=$(abspath $(BUILD)/baseline/rbloupe) \
-	    $(RUBY) test/bench/run.rb $(BENCH)
+	    OTEL_KERNEL=$(CACHE)/kernels/trixie $(RUBY) test/bench/run.rb $(BENCH)
 
 soak:
 	$(call install_and_build,demo test,all)
