@@ -34,6 +34,11 @@ void natives_free(struct natives *natives)
     g_free(natives);
 }
 
+bool natives_are_prepared(const struct natives *natives)
+{
+    return natives->unwinder != NULL;
+}
+
 void natives_prepare(struct natives *natives, struct symbols *kernel)
 {
     if (natives->unwinder)

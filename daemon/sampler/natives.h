@@ -9,6 +9,7 @@ struct natives;
 struct natives *natives_new(struct kernel *kernel, struct targets *targets,
                             const GPtrArray *subscriptions);
 void natives_free(struct natives *natives);
+bool natives_are_prepared(const struct natives *natives);
 
 // Takes the kernel's symbols, which a subscriber has read on its own thread.
 void natives_prepare(struct natives *natives, struct symbols *kernel);

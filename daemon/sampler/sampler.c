@@ -56,6 +56,7 @@ struct request {
     struct sampler *sampler;
     struct subscription *subscription;
     int64_t deadline_ns;
+    bool has_natives;
     struct symbols *kernel_symbols;
     char *refusal;
     struct outcome outcome;
@@ -307,13 +308,19 @@ static uint64_t samples_lost(const struct sampler *sampler)
 
 static void subscribe(void *data)
 {
-    const struct request *request = data;
+    struct request *request = data;
     int64_t now_ns;
 
     g_ptr_array_add(request->sampler->subscriptions, request->subscription);
-    if (request->kernel_symbols)
-        natives_prepare(request->sampler->natives, request->kernel_symbols);
+    request->has_natives = natives_are_prepared(request->sampler->natives);
     catch_up_to(request->sampler, &now_ns);
+}
+
+static void prepare_natives(void *data)
+{
+    const struct request *request = data;
+
+    natives_prepare(request->sampler->natives, request->kernel_symbols);
 }
 
 static void open_window_if_ready(void *data)
@@ -342,8 +349,6 @@ struct subscription *sampler_subscribe(struct sampler *sampler, const struct int
         .period_ns = sampler->period_ns,
         .outcome.notes = g_ptr_array_new_with_free_func(g_free),
     };
-    if (interest->wants_native)
-        request.kernel_symbols = symbols_of_kernel();
     if (interest->kind == PROFILE_WALL) {
         wall_load(sampler->wall);
     } else if (interest->kind != PROFILE_CPU) {
@@ -351,6 +356,10 @@ struct subscription *sampler_subscribe(struct sampler *sampler, const struct int
         request.deadline_ns = clock_now_ns() + MAX_ATTACH_NS;
     }
     mailbox_call(sampler->mailbox, subscribe, &request);
+    if (interest->wants_native && !request.has_natives) {
+        request.kernel_symbols = symbols_of_kernel();
+        mailbox_call(sampler->mailbox, prepare_natives, &request);
+    }
     while (mailbox_call(sampler->mailbox, open_window_if_ready, &request),
            request.subscription->from_ns == INT64_MAX)
         g_usleep(2 * G_TIME_SPAN_MILLISECOND);
