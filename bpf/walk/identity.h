@@ -20,7 +20,8 @@
 #define IDENTITY_ROLE_MASK  7
 #define IDENTITY_HASH_MASK  ((1ULL << IDENTITY_ROLE_SHIFT) - 1)
 #define IDENTITY_HAS_TEXT   (1ULL << (IDENTITY_ROLE_SHIFT - 1)) // the hash's top bit
-#define IDENTITY_ERA_MASK   (~0ULL << (IDENTITY_ROLE_SHIFT + 3))
+#define IDENTITY_ERA_SHIFT  (IDENTITY_ROLE_SHIFT + 3)
+#define IDENTITY_ERA_MASK   (~0ULL << IDENTITY_ERA_SHIFT)
 
 struct identity {
     __u64 hash;

@@ -13,7 +13,7 @@
 
 struct memo_slot {
     __u64 check;
-    __u64 identity;
+    __u64 identity; // XOR memo_salt()
 };
 
 // One cache line. With a single slot for each key, frames that share it would always miss.
@@ -35,6 +35,14 @@ struct memo_stamps {
     __u64 chance; // differs from sample to sample
     bool writable;
 };
+
+// Its top bits are the era. They count, so that an era recurs only after 2,048 collections.
+WALK_INLINE __u64 memo_stamp_of(__u64 collections, bool young, bool between_steps)
+{
+    const __u64 era = collections << 2 | (__u64)young << 1 | !between_steps;
+
+    return era << IDENTITY_ERA_SHIFT | (identity_mix(1, era) & ~IDENTITY_ERA_MASK);
+}
 
 // `*settled` is the process's: its counts when it was last seen not to be marking.
 WALK_INLINE void memo_stamp(const struct memory *memory, const struct walk_layout *layout,
@@ -59,8 +67,8 @@ WALK_INLINE void memo_stamp(const struct memory *memory, const struct walk_layou
     // What is in use between two steps of incremental marking may still go in this collection.
     const bool between_steps = is_marking && !is_next_major && !(gc_flags & RUBY_GC_RUNNING);
 
-    stamps->old = identity_mix(2 + between_steps, (counts[1] - is_next_major) << 2);
-    stamps->young = identity_mix(stamps->old, counts[0]);
+    stamps->old = memo_stamp_of(counts[1] - is_next_major, false, between_steps);
+    stamps->young = memo_stamp_of(counts[0] + counts[1] - is_next_major, true, between_steps);
     stamps->writable = is_next_major || !(gc_flags & RUBY_GC_RUNNING);
 }
 
@@ -84,6 +92,12 @@ WALK_INLINE __u64 memo_key(const struct memo_stamps *stamps, const struct raw_fr
     return identity_mix(identity_mix(stamps->process, frame->iseq), frame->entry);
 }
 
+// Forks have equal identities, and one's slot must not pass for proof that another has shown it.
+WALK_INLINE __u64 memo_salt(const struct memo_stamps *stamps)
+{
+    return stamps->process & IDENTITY_HASH_MASK;
+}
+
 WALK_INLINE enum memo_age memo_set_recall(const volatile struct memo_set *set, __u64 key,
                                           const struct memo_stamps *stamps, struct raw_frame *frame)
 {
@@ -92,7 +106,7 @@ WALK_INLINE enum memo_age memo_set_recall(const volatile struct memo_set *set, _
         const __u64 stamp = set->slots[way].check ^ key ^ identity;
 
         if (stamp == stamps->old || stamp == stamps->young) {
-            frame->identity = identity;
+            frame->identity = identity ^ memo_salt(stamps);
             return stamp == stamps->old ? MEMO_OLD : MEMO_YOUNG;
         }
     }
@@ -115,14 +129,15 @@ WALK_INLINE __u64 memo_set_remember(struct memo_set *set, __u64 key,
                                     const struct memo_stamps *stamps, __u64 identity,
                                     enum memo_age age)
 {
-    struct memo_slot *slot = memo_set_choose(set, identity, stamps->chance);
+    const __u64 salted = identity ^ memo_salt(stamps);
+    struct memo_slot *slot = memo_set_choose(set, salted, stamps->chance);
     const __u64 before = slot->identity;
 
-    slot->identity = identity;
+    slot->identity = salted;
     slot->check = stamps->writable && age != MEMO_UNKNOWN
-                      ? key ^ identity ^ (age == MEMO_OLD ? stamps->old : stamps->young)
+                      ? key ^ salted ^ (age == MEMO_OLD ? stamps->old : stamps->young)
                       : 0;
-    return before;
+    return before ^ memo_salt(stamps);
 }
 
 // Stands for the class until the collector may have freed it.

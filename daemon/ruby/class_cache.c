@@ -7,15 +7,29 @@
 // An object that was extended has a singleton class, and then its modules, before its class.
 #define MAX_EXTENSIONS 64
 
-struct class_cache {
-    GHashTable *prefixes;
+// Only a class's latest key is kept, since eras recur.
+struct known_class {
+    uint64_t key;
+    char *prefix;
 };
+
+struct class_cache {
+    GHashTable *by_address;
+};
+
+static void known_class_free(void *data)
+{
+    struct known_class *known = data;
+
+    g_free(known->prefix);
+    g_free(known);
+}
 
 struct class_cache *class_cache_new(void)
 {
     struct class_cache *cache = g_new(struct class_cache, 1);
 
-    cache->prefixes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    cache->by_address = g_hash_table_new_full(NULL, NULL, NULL, known_class_free);
     return cache;
 }
 
@@ -23,7 +37,7 @@ void class_cache_free(struct class_cache *cache)
 {
     if (!cache)
         return;
-    g_hash_table_unref(cache->prefixes);
+    g_hash_table_unref(cache->by_address);
     g_free(cache);
 }
 
@@ -44,14 +58,18 @@ static char *read_prefix(const struct ruby *ruby, uint64_t klass)
 const char *class_cache_prefix(struct class_cache *cache, const struct ruby *ruby, uint64_t klass,
                                uint64_t key)
 {
-    char *prefix = g_hash_table_lookup(cache->prefixes, GSIZE_TO_POINTER(key));
+    struct known_class *known = g_hash_table_lookup(cache->by_address, GSIZE_TO_POINTER(klass));
 
-    if (prefix)
-        return prefix;
-    if (g_hash_table_size(cache->prefixes) >= MAX_CLASSES)
-        g_hash_table_remove_all(cache->prefixes);
-    prefix = read_prefix(ruby, klass);
-    if (prefix)
-        g_hash_table_insert(cache->prefixes, GSIZE_TO_POINTER(key), prefix);
+    if (known && known->key == key)
+        return known->prefix;
+
+    char *prefix = read_prefix(ruby, klass);
+    if (!prefix)
+        return NULL;
+    if (!known && g_hash_table_size(cache->by_address) >= MAX_CLASSES)
+        g_hash_table_remove_all(cache->by_address);
+    known = g_new(struct known_class, 1);
+    *known = (struct known_class){.key = key, .prefix = prefix};
+    g_hash_table_insert(cache->by_address, GSIZE_TO_POINTER(klass), known);
     return prefix;
 }

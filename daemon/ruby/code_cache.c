@@ -8,8 +8,9 @@
 #define MAX_CACHE_BYTES (8U << 20)
 // One thread names all processes' frames. Past a burst, each may use only a part of its time.
 #define READING_BURST_NS (NS_PER_SECOND / 2)
-#define LATE_NS          (NS_PER_SECOND / 2)
 #define READING_PARTS    4
+// Longer than any sample waits for a drain that is on time.
+#define LATE_NS (3 * NS_PER_SECOND / 2)
 
 // Naming a sample is mostly waiting for memory. So the table is open-addressed, which lets a whole
 // stack's slots be prefetched, and a slot holds the answer for the call that it was last seen at.

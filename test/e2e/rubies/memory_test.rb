@@ -29,6 +29,14 @@ class MemoryTest < CaseTest
     assert_empty(pairs.reject { |slot, copy| slot == copy })
   end
 
+  def test_a_class_is_not_named_from_an_era_that_has_come_round_again
+    samples, account = run_case("recurring_era", rate: 1999)
+
+    skip "this Ruby did not reuse the class's address" unless account["reused"]
+    assert_equal ["Second#run"], samples.through("Object#call_second").through(WORK)
+                                        .flat_map { |sample| sample.names.grep(/\A\w+#run\z/) }.uniq
+  end
+
   def test_gc_compact
     assert_names_survive "manual"
   end
