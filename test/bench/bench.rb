@@ -5,6 +5,7 @@ class Bench
   include Harness
 
   ROUNDS = Integer(ENV.fetch("ROUNDS", 3))
+  MAX_SPOILED = 0.02
   BPF_STATS = "/proc/sys/kernel/bpf_stats_enabled".freeze
 
   def self.all = @all ||= []
@@ -46,6 +47,14 @@ class Bench
   def cost_per_sample(daemon, seconds)
     samples, *spent = cost_over(daemon, seconds)
     spent.map { |part| 1e6 * part / samples }
+  end
+
+  # A sample that is lost or left unnamed costs next to nothing.
+  def check_names(daemon)
+    metrics = daemon.metrics
+    taken = metrics.fetch("rbloupe_samples_total")
+    spoiled = metrics.sum { |name, count| name.match?(/\Arbloupe_samples_(lost|unnamed)_total/) ? count : 0 }
+    raise "#{spoiled.round} of #{taken.round} samples were lost or unnamed" if spoiled > MAX_SPOILED * taken
   end
 
   def peak_megabytes(daemon)

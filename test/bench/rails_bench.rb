@@ -57,6 +57,7 @@ class RailsBench < Bench
     daemon = loaded(CROWD, SECONDS, CROWD_RATE)
     samples = 0
     (SECONDS / 10).times { samples += cost_over(daemon, 10).first if samples < CROWD_SAMPLES }
+    check_names(daemon)
     print_row "#{CROWD} workers, #{samples} samples (goal: 150)", [peak_megabytes(daemon)], "MB"
   end
 end

@@ -17,6 +17,7 @@ class ScalingBench < Bench
     Array.new(ROUNDS) { pairs.map { |pair| cost_of_turn(*pair) } }.transpose.zip(SHAPES) do |costs, (depth, processes)|
       print_row "#{depth} frames, #{processes} processes", costs, "us"
     end
+    pairs.each { |_, daemon| check_names(daemon) }
     clean_up
     print_row "a timer interrupt, not on Ruby", timer_costs, "us"
     large_reply

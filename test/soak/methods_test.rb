@@ -8,14 +8,14 @@ class MethodsTest < EndToEndTest
   METHODS = 3_000_000
   MAX_BYTES = 150_000_000
 
-  def test_a_ruby_that_makes_millions_of_methods
-    maker = watch(start_target("endless_methods.rb"))
+  def test_a_ruby_that_holds_millions_of_methods
+    maker = watch(start_target("endless_methods.rb", 0, "hold"))
     nil until maker.next_report >= METHODS
+    assert_unharmed_by maker
+    assert_named honest_samples("last=1h")
     peak = Procfs.peak_rss_bytes(@daemon.child.pid)
 
     note "at most #{peak / 1_000_000} MB resident over #{METHODS} methods"
     assert_operator peak, :<, MAX_BYTES
-    assert_unharmed_by maker
-    assert_named honest_samples("last=1h")
   end
 end
