@@ -24,6 +24,7 @@
 // A launched command's boot must show, and a fork must be probed soon, hence less of it then.
 #define HOST_NEWS_REST_NS   (20 * NS_PER_MS)
 #define SCOPED_NEWS_REST_NS (3 * NS_PER_MS)
+#define LAUNCH_NS           NS_PER_SECOND
 // A window opens even if some probes take longer than this to go in.
 #define MAX_ATTACH_NS       (10 * NS_PER_SECOND)
 #define HOTPLUG_INTERVAL_NS (10 * NS_PER_SECOND)
@@ -163,9 +164,10 @@ static int64_t catch_up(struct sampler *sampler)
     return catch_up_to(sampler, NULL);
 }
 
-static int64_t news_rest_ns(const struct sampler *sampler)
+static int64_t news_rest_ns(const struct sampler *sampler, int64_t age_ns)
 {
-    const bool is_watched = sampler->scoped && !subscriptions_are_patient(sampler->subscriptions);
+    const bool is_watched = sampler->scoped && (age_ns < LAUNCH_NS ||
+                                                !subscriptions_are_patient(sampler->subscriptions));
 
     return is_watched || probing_is_active(sampler->probing) ? SCOPED_NEWS_REST_NS
                                                              : HOST_NEWS_REST_NS;
@@ -181,11 +183,13 @@ static void *run(void *data)
         SOURCES
     };
     struct sampler *sampler = data;
-    int64_t rest_until = 0;
+    const int64_t started_ns = clock_now_ns();
+    int64_t news_ns = 0;
 
     while (!sampler->stopping) {
         const int64_t due = catch_up(sampler);
         const int64_t now = clock_now_ns();
+        const int64_t rest_until = news_ns + news_rest_ns(sampler, now - started_ns);
         const bool resting = now < rest_until;
         const int64_t wait = MAX((resting ? MIN(due, rest_until) : due) - now, 0);
         const struct timespec timeout = {wait / NS_PER_SECOND, wait % NS_PER_SECOND};
@@ -198,7 +202,7 @@ static void *run(void *data)
 
         ppoll(sources, SOURCES, &timeout, NULL);
         if (sources[NEWS].revents)
-            rest_until = clock_now_ns() + news_rest_ns(sampler);
+            news_ns = clock_now_ns();
         if (sources[MAILBOX].revents)
             mailbox_serve(sampler->mailbox);
     }
