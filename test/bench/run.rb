@@ -8,10 +8,14 @@ puts "#{Etc.nprocessors} CPUs, #{File.read("/proc/cpuinfo")[/^model name\s*: (.*
 
 files = ARGV.empty? ? Dir["#{__dir__}/*_bench.rb"] : ARGV.map { |name| "#{__dir__}/#{name}_bench.rb" }
 files.each { |file| require File.expand_path(file) }
+ticks = -> { File.read("/proc/stat").split[1, 8].map(&:to_i) } # the last are stolen
 Bench.all.each do |kind|
   bench = kind.new
   puts
+  before = ticks.call
   bench.run
+  spent = ticks.call.zip(before).map { |now, earlier| now - earlier }
+  puts format("  The hypervisor took %.1f%% of the CPUs' time.", 100.0 * spent.last / [spent.sum, 1].max)
 ensure
   bench&.clean_up
 end

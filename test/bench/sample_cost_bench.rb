@@ -6,6 +6,7 @@ class SampleCostBench < Bench
   DEPTH = 150
   WINDOW = 10
   WARM_UP = 1
+  STACKPROF_RATE = 4999
   BASELINE = ENV["BASELINE"]
 
   def run
@@ -15,8 +16,9 @@ class SampleCostBench < Bench
     rbspy = ENV["RBSPY"] || which("rbspy")
     puts "CPU per #{DEPTH}-frame sample at 99 Hz on Ruby #{ruby_version}: " \
          "median (and range) of #{ROUNDS} rounds of #{WINDOW} s"
-    rounds = Array.new(ROUNDS) { [*ours(target), BASELINE && baseline(target), rbspy && theirs(rbspy, target), stackprof] }
-    bpf, daemon, walk, spy, inside = rounds.transpose
+    rounds = Array.new(ROUNDS) { [*ours(target), BASELINE && baseline(target), rbspy && theirs(rbspy, target), stackprof,
+                                  ours(target, STACKPROF_RATE).sum] }
+    bpf, daemon, walk, spy, inside, warm = rounds.transpose
     total = bpf.zip(daemon).map(&:sum)
 
     print_row "rbloupe, BPF programs", bpf, "us"
@@ -25,6 +27,7 @@ class SampleCostBench < Bench
     compare "frame-by-frame walk", walk, "our BPF (goal: 4)", bpf, "use `make bench`"
     compare "rbspy", spy, "ours (goal: 100; 200 on 3.4)", total, "put it on the PATH, or its path in RBSPY"
     compare "stackprof", inside, "ours (goal: 1)", total, "this Ruby lacks the gem"
+    print_row "rbloupe at stackprof's rate, in all", warm, "us"
   end
 
   private
@@ -37,8 +40,8 @@ class SampleCostBench < Bench
   end
 
   # A profiler that gave up on the stack would look cheap, so the block says which samples are whole.
-  def measure(target, program, &whole)
-    daemon = serve(target, rate: nil, program: program)
+  def measure(target, program, rate = nil, &whole)
+    daemon = serve(target, rate: rate, program: program)
     daemon.await(target.pid)
     sleep WARM_UP
     cost_per_sample(daemon, WINDOW).tap do
@@ -49,7 +52,10 @@ class SampleCostBench < Bench
     daemon&.child&.kill
   end
 
-  def ours(target) = measure(target, RBLOUPE) { |sample| sample.frames.size == DEPTH && !sample.has?("(unknown)") }
+  def ours(target, rate = nil)
+    measure(target, RBLOUPE, rate) { |sample| sample.frames.size == DEPTH && !sample.has?("(unknown)") }
+  end
+
   def baseline(target) = measure(target, BASELINE) { |sample| sample.frames.size == DEPTH }.first
 
   def theirs(rbspy, target)
