@@ -20,6 +20,7 @@ void code_free(struct code *code)
         g_clear_pointer(&code->lines[i].frame, frame_unref);
     g_clear_pointer(&code->first_frame, frame_unref);
     g_clear_pointer(&code->function, function_unref);
+    g_free(code->owner);
     g_free(code);
 }
 
@@ -35,8 +36,7 @@ static struct code *code_new(const struct ruby_label *label, const GArray *spans
     code->bytes += strlen(label->name) + strlen(label->file);
     code->function = function_get(label->name, label->file, label->first_line);
     code->replaces_caller = label->replaces_caller;
-    code->anonymous_owner = label->anonymous_owner;
-    code->read_ns = clock_now_ns();
+    code->is_anonymous = label->anonymous_owner != 0;
     code->start = (uint32_t)label->iseq.code;
     code->size = label->iseq.size;
     code->line_count = line_count;
@@ -71,8 +71,8 @@ static uint64_t owner_name(const struct ruby *ruby, struct class_cache *owners, 
 bool code_outlasts_era(const struct code *code, const struct ruby *ruby, struct class_cache *owners,
                        const struct raw_frame *frame)
 {
-    return code->shared_owner_name &&
-           owner_name(ruby, owners, code->shared_owner, frame) == code->shared_owner_name;
+    return code->owner && code->owner->shared_name &&
+           owner_name(ruby, owners, code->owner->shared, frame) == code->owner->shared_name;
 }
 
 struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
@@ -93,10 +93,15 @@ struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
     // Checked last, so that it vouches for all that was read before.
     if (result != LABEL_UNREADABLE && is_unchanged(ruby, frame))
         code = code_new(result == LABEL_OK ? &label : NULL, spans);
-    // The cache may still have it nameless.
-    if (code && (name != NAMELESS || label.anonymous_owner)) {
-        code->shared_owner = label.entry_owner;
-        code->shared_owner_name = name;
+    if (code && code->function && (name || label.anonymous_owner)) {
+        code->owner = g_new(struct code_owner, 1);
+        *code->owner = (struct code_owner){
+            .anonymous = label.anonymous_owner,
+            .shared = label.entry_owner,
+            // The cache may still have it nameless.
+            .shared_name = name != NAMELESS || label.anonymous_owner ? name : 0,
+            .read_ns = clock_now_ns(),
+        };
     }
     ruby_label_clear(&label);
     return code;
@@ -131,12 +136,14 @@ const struct frame *code_frame_at(struct code *code, uint32_t pc)
 
 bool code_has_gained_name(struct code *code, const struct ruby *ruby, int64_t time_ns)
 {
-    if (!code->anonymous_owner || time_ns < code->ask_ns)
+    struct code_owner *owner = code->owner;
+
+    if (!code->is_anonymous || time_ns < owner->ask_ns)
         return false;
 
     g_autofree char *prefix = NULL;
-    code->ask_ns = clock_now_ns();
-    if (code->ask_ns - code->read_ns > YOUNG_CLASS_NS)
-        code->ask_ns += OLD_CLASS_REST_NS;
-    return ruby_class_prefix(ruby, code->anonymous_owner, &prefix) == CLASS_NAMED;
+    owner->ask_ns = clock_now_ns();
+    if (owner->ask_ns - owner->read_ns > YOUNG_CLASS_NS)
+        owner->ask_ns += OLD_CLASS_REST_NS;
+    return ruby_class_prefix(ruby, owner->anonymous, &prefix) == CLASS_NAMED;
 }

@@ -14,19 +14,26 @@ struct code_line {
     const struct frame *frame; // made on first use
 };
 
-struct code {
-    bool replaces_caller;
-    uint64_t anonymous_owner;
-    uint64_t shared_owner;      // of a definition that is shared: the class that it was named for,
-    uint64_t shared_owner_name; // and a hash of that one's name
+// Only for the few whose class may come to have another name.
+struct code_owner {
+    uint64_t anonymous;
+    uint64_t shared;      // of a definition that is shared: the class that it was named for,
+    uint64_t shared_name; // and a hash of that one's name
     int64_t read_ns;
-    int64_t ask_ns;                  // from when a sample makes us look for that class's name again
+    int64_t ask_ns; // from when a sample makes us look for the anonymous one's name again
+};
+
+// Every process has thousands of these.
+struct code {
+    struct code_owner *owner;
     const struct function *function; // NULL if torn
     const struct frame *first_frame;
     uint32_t start; // the low half of the first instruction's address
     uint32_t size;  // in words
     uint32_t bytes;
-    uint32_t line_count;
+    uint32_t line_count : 30;
+    bool replaces_caller : 1;
+    bool is_anonymous : 1;
     struct code_line lines[];
 };
 

@@ -166,7 +166,7 @@ struct named_frame code_cache_name(struct code_cache *cache, const struct ruby *
         return (struct named_frame){.is_torn = true};
 
     const struct frame *frame = has_pc ? code_frame_at(code, raw->pc) : code_first_frame(code);
-    if (has_pc && !code->replaces_caller && !code->anonymous_owner) {
+    if (has_pc && !code->replaces_caller && !code->is_anonymous) {
         slot->last_frame = frame;
         slot->last_pc = raw->pc;
     }
