@@ -50,11 +50,11 @@ class Bench
   end
 
   # A sample that is lost or left unnamed costs next to nothing.
-  def check_names(daemon)
+  def check_names(daemon, flaws = %w[lost unnamed])
     metrics = daemon.metrics
     taken = metrics.fetch("rbloupe_samples_total")
-    spoiled = metrics.sum { |name, count| name.match?(/\Arbloupe_samples_(lost|unnamed)_total/) ? count : 0 }
-    raise "#{spoiled.round} of #{taken.round} samples were lost or unnamed" if spoiled > MAX_SPOILED * taken
+    spoiled = metrics.sum { |name, count| flaws.include?(name[/\Arbloupe_samples_(\w+)_total/, 1]) ? count : 0 }
+    raise "#{spoiled.round} of #{taken.round} samples were #{flaws.join(" or ")}" if spoiled > MAX_SPOILED * taken
   end
 
   def peak_megabytes(daemon)

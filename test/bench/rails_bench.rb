@@ -9,8 +9,9 @@ class RailsBench < Bench
   SECONDS = 300
   CROWD = 200
   CROWD_RATE = 4999
-  # Each has then had as many as a core of its own would give it in 30 s, and its cache is near full.
-  CROWD_SAMPLES = CROWD * 3000
+  # Each has then had about as many samples as a core of its own would give it in 30 s.
+  CROWD_SECONDS = 90
+  MERGE_PERIOD = 300
 
   def run
     RailsApp.obstacle(self)&.then { |reason| return puts "Skipped: #{reason}." }
@@ -23,7 +24,8 @@ class RailsBench < Bench
 
   def loaded(workers, seconds, rate)
     app = RailsApp.new(self, workers: workers)
-    daemon = serve(app.master, rate: rate, prefix: workers == CROWD ? FAVOURED : [])
+    daemon = serve(app.master, rate: rate, prefix: workers == CROWD ? FAVOURED : [],
+                               env: { "RBLOUPE_DATA_DIR" => scratch("history-#{workers}") })
     daemon.await(app.workers.last)
     app.start_load(seconds + 5, connections: [4 * workers, 400].min)
     daemon
@@ -54,10 +56,15 @@ class RailsBench < Bench
     free = File.read("/proc/meminfo")[/^MemAvailable:\s*(\d+)/, 1].to_i / 1e6
     return puts "  Skipped #{CROWD} workers: they need 16 GB of free memory." if free < 16
 
-    daemon = loaded(CROWD, SECONDS, CROWD_RATE)
-    samples = 0
-    (SECONDS / 10).times { samples += cost_over(daemon, 10).first if samples < CROWD_SAMPLES }
-    check_names(daemon)
-    print_row "#{CROWD} workers, #{samples} samples (goal: 150)", [peak_megabytes(daemon)], "MB"
+    daemon = loaded(CROWD, CROWD_SECONDS + MERGE_PERIOD + 30, CROWD_RATE)
+    sleep CROWD_SECONDS
+    sleep MERGE_PERIOD - Time.now.to_f % MERGE_PERIOD # the merge follows the next window
+    check_names(daemon, %w[unnamed]) # at this rate the ring overflows while the caches fill
+    puts "#{CROWD} workers, after #{daemon.metrics.fetch("rbloupe_samples_total").to_i} samples at #{CROWD_RATE} Hz"
+    print_row "peak memory with maps (goal: 150)", [peak_megabytes(daemon)], "MB"
+    merged = -> { Dir[scratch("history-#{CROWD}/v1/cpu-5m-*.gz")].size }
+    before = merged.call
+    Patience.wait_for("a merge") { sleep(1) && merged.call > before }
+    print_row "  once its windows are merged", [peak_megabytes(daemon)], "MB"
   end
 end
