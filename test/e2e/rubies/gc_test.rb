@@ -10,7 +10,8 @@ class GcTest < EndToEndTest
   MILLISECONDS = 500
 
   def test_explicit_collections_are_counted_and_charged_to_their_callers
-    samples, figures = assert_rubys_figures("explicit")
+    is_timed_by_probes = ruby_version < "3.1" && source_of("gc") == "usdt"
+    samples, figures = assert_rubys_figures(is_timed_by_probes ? "explicit_by_wall_time" : "explicit")
 
     expected = source_of("gc") == "sampling" ? 0 : figures["collections"]
     assert_equal expected, samples.labelled("phase", "mark").total, "pauses to mark"
