@@ -5,6 +5,8 @@ class Bench
   include Harness
 
   ROUNDS = Integer(ENV.fetch("ROUNDS", 3))
+  # A command prefix, for a daemon that must get its CPU among many busy processes.
+  FAVOURED = %w[nice -n -19].freeze
   MAX_SPOILED = 0.02
   BPF_STATS = "/proc/sys/kernel/bpf_stats_enabled".freeze
 

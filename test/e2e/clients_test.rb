@@ -11,19 +11,19 @@ class ClientsTest < EndToEndTest
   end
 
   def test_overlapping_requests_each_get_every_sample_once
-    # With a small share of a CPU, its time around a window could rival that within.
-    target = start_target("busy.rb", ruby: [*FAVOURED, *RUBY])
-    daemon = serve(target, prefix: FAVOURED)
+    target = start_target("busy.rb")
+    daemon = serve(target)
     daemon.await(target.pid)
     waiting = request_an_hour(daemon)
-    windows = in_parallel([0, 0.2, 0.4]) do |delay|
-      sleep delay
-      before = Procfs.cpu_seconds(target.pid)
-      [daemon.profile("seconds=3"), Procfs.cpu_seconds(target.pid) - before]
+    profiles, readings = with_cpu_readings(target.pid) do
+      in_parallel([0, 0.2, 0.4]) { |delay| sleep(delay).then { daemon.profile("seconds=3") } }
     end
 
-    # Wide enough for the time around a window, narrow enough for samples shared out or doubled.
-    windows.each { |profile, charged| assert_in_epsilon charged, profile.samples.seconds, 0.25 }
+    # Wide enough for sampling error, narrow enough for samples shared out or doubled.
+    profiles.each do |profile|
+      least, most = cpu_bounds(readings, profile.time_nanos / 1e9, profile.duration_nanos / 1e9)
+      assert_includes (0.75 * least)..(1.25 * most), profile.samples.seconds
+    end
     assert_nil waiting.wait_readable(0), "the first request should still be open"
   end
 
@@ -54,6 +54,22 @@ class ClientsTest < EndToEndTest
   end
 
   private
+
+  # Returns the block's value, and pairs of a time and the process's CPU seconds from while it ran.
+  def with_cpu_readings(pid, &block)
+    read = -> { [Time.now.to_f, Procfs.cpu_seconds(pid)] }
+    readings = [read.call]
+    work = Thread.new(&block)
+    readings << read.call until work.join(0.02)
+    [work.value, readings << read.call]
+  end
+
+  # By the readings just inside the window, and by those just outside it.
+  def cpu_bounds(readings, from, seconds)
+    before = readings.rindex { |time, _| time <= from } || 0
+    after = readings.index { |time, _| time >= from + seconds } || readings.size - 1
+    [[before + 1, after - 1], [before, after]].map { |first, last| readings[last].last - readings[first].last }
+  end
 
   def request_an_hour(daemon)
     TCPSocket.new("127.0.0.1", daemon.port).tap do |socket|

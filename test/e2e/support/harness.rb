@@ -12,8 +12,6 @@ module Harness
   RBLOUPE = File.expand_path(ENV.fetch("RBLOUPE", "#{ROOT}/build/rbloupe"))
   # A command prefix, so that it can be a wrapper script or `chroot DIR ruby`.
   RUBY = ENV.fetch("TEST_RUBY", RbConfig.ruby).shellsplit
-  # A command prefix, for a process that must get its CPU among many busy ones.
-  FAVOURED = %w[nice -n -19].freeze
   # Under `sudo make test`, rbloupe would run commands as a user who cannot read our files.
   CLEAN_ENV = ENV.keys.grep(/\A(SUDO_|RBLOUPE_|RUBYOPT\z)/).to_h { |key| [key, nil] }
 
