@@ -22,7 +22,7 @@ class ClientsTest < EndToEndTest
     # Wide enough for sampling error, narrow enough for samples shared out or doubled.
     profiles.each do |profile|
       least, most = cpu_bounds(readings, profile.time_nanos / 1e9, profile.duration_nanos / 1e9)
-      assert_includes (0.75 * least)..(1.25 * most), profile.samples.seconds
+      assert_cpu_seconds least..most, profile.samples, 0.25
     end
     assert_nil waiting.wait_readable(0), "the first request should still be open"
   end

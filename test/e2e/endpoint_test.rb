@@ -11,7 +11,7 @@ class EndpointTest < EndToEndTest
     seconds.each_with_index do |(endpoint, share), n|
       samples = working.through("Object#step#{n}")
       assert_equal [endpoint], samples.label_values("endpoint").map(&:to_s)
-      assert_share share / seconds.values.sum, samples, working
+      assert_share share / seconds.values.sum, samples, working, charged: seconds.values.sum
     end
   end
 

@@ -18,6 +18,11 @@ class EndToEndTest < Minitest::Test
   def serve(...) = super.tap { |daemon| daemons << daemon }
   def daemons = @daemons ||= []
 
+  def before_setup
+    super
+    @stolen_before = Procfs.stolen_seconds
+  end
+
   def teardown
     daemons.map(&:child).each do |child|
       child.signal_group("TERM") if child.running?
@@ -36,12 +41,22 @@ class EndToEndTest < Minitest::Test
     assert_equal expected, child.wait.exitstatus, -> { "#{child.status} from #{child}" }
   end
 
-  # `part` is the `expected` share of `whole`, within sampling error.
-  def assert_share(expected, part, whole)
+  # `part` is the `expected` share of `whole`, within sampling error. Stolen time may have fallen all
+  # inside `part` or all outside it; it is at most what `whole` has beyond the `charged` CPU seconds.
+  def assert_share(expected, part, whole, charged: whole.seconds / 2)
     assert_operator whole.total, :>=, 100, "too few samples to judge a share"
-    assert_includes Binomial.range(whole.total, expected), part.total,
-                    -> { "expected #{(100 * expected).round(1)}% of #{whole}" }
+    stolen = (whole.seconds - charged).clamp(0, stolen_seconds) / whole.seconds
+    least, most = [0, stolen].map { |inside| Binomial.range(whole.total, expected * (1 - stolen) + inside) }
+    assert_includes least.begin..most.end, part.total, -> { "expected #{(100 * expected).round(1)}% of #{whole}" }
   end
+
+  # `samples` add up to the `charged` CPU seconds, a figure or a range, within the fraction `margin`.
+  def assert_cpu_seconds(charged, samples, margin)
+    least, most = charged.is_a?(Range) ? charged.minmax : [charged, charged]
+    assert_includes (1 - margin) * least..(1 + margin) * most + stolen_seconds, samples.seconds
+  end
+
+  def stolen_seconds = Procfs.stolen_seconds - @stolen_before
 
   # For a target that does nothing but run the named method.
   def assert_busy_in(name, samples)

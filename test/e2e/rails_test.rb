@@ -48,7 +48,7 @@ class RailsTest < EndToEndTest
     by_edition = editions.keys.map { |n| working.through("Object#request_#{n}") }
 
     editions.values.zip(by_edition) do |edition, samples|
-      assert_share edition["seconds"] / seconds, samples, working
+      assert_share edition["seconds"] / seconds, samples, working, charged: seconds
       rubys = edition["backtrace"].last.drop(1)
       callers = samples.map { |sample| sample.frames[sample.names.index("Object#work") - 1].to_a }
       assert_equal [["Report#total", *rubys]], callers.uniq

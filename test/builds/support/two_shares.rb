@@ -2,13 +2,14 @@
 module TwoShares
   FIXTURE = "two_shares.rb".freeze
   SAMPLES = 500
+  HANDOVERS = ["<main>", "block in <main>"].product(%w[Thread::Queue#pop Thread::Queue#push]).freeze
 
   # `pid` is the one that the daemon sees.
   def assert_two_shares(daemon, pid)
     entry = daemon.await(pid)
     samples = Samples.new
     Patience.wait_for(-> { "#{SAMPLES} samples of #{pid}, beyond #{samples}" }) do
-      (samples += daemon.profile("seconds=0.3&pid=#{pid}").samples).total >= SAMPLES
+      (samples += daemon.profile("seconds=0.3&pid=#{pid}").samples.where { |sample| !handover?(sample) }).total >= SAMPLES
     end
     major = under(samples, "<main>", "Shares.major", "Shares.burn")
     minor = under(samples, "block in <main>", "Shares.minor", "Shares.burn")
@@ -23,5 +24,7 @@ module TwoShares
     entry
   end
 
+  # Before 3.3, a thread that waits for another spins until that one gets a CPU, however long it takes.
+  def handover?(sample) = HANDOVERS.include?(sample.names)
   def under(samples, *root) = samples.where { |sample| sample.names.first(root.size) == root }
 end

@@ -35,7 +35,7 @@ class CaseTest < EndToEndTest
     parts = ledger.keys.to_h { |key| [key, working.where { |sample| yield key, sample }] }
     assert_none Samples.new(working.to_a - parts.values.flat_map(&:to_a)), "stacks that Ruby never had"
     seconds = ledger.values.sum { |entry| entry["seconds"] }
-    parts.each { |key, part| assert_share ledger[key]["seconds"] / seconds, part, working }
+    parts.each { |key, part| assert_share ledger[key]["seconds"] / seconds, part, working, charged: seconds }
     assert_operator working.seconds, :>, 0.9 * seconds, -> { "time is missing from `work` in #{samples}" }
   end
 

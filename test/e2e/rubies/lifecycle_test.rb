@@ -59,7 +59,7 @@ class LifecycleTest < EndToEndTest
     after = samples.through("Acme::Billing::Invoice#total")
 
     assert_equal [pid], samples.pids
-    assert_share 0.75, after, before + after
+    assert_share 0.75, after, before + after, charged: 0.4
     assert_equal ["forker.rb"], before.label_values("process")
     assert_equal ["busy.rb"], after.label_values("process")
   end

@@ -10,8 +10,9 @@ class SplitTest < EndToEndTest
     note format("70:30 reads %.1f%%; the total is %.1f%% of the CPU time charged",
                 100.0 * major.total / both.total, 100 * samples.seconds / charged["total"])
 
-    assert_share charged["major"] / (charged["major"] + charged["minor"]), major, both
-    assert_in_delta charged["major"] + charged["minor"], both.seconds, 0.05 * charged["total"]
-    assert_in_delta charged["total"], samples.seconds, 0.05 * charged["total"]
+    in_both = charged["major"] + charged["minor"]
+    assert_share charged["major"] / in_both, major, both, charged: in_both
+    assert_cpu_seconds in_both, both, 0.05
+    assert_cpu_seconds charged["total"], samples, 0.05
   end
 end

@@ -1,7 +1,12 @@
+require "etc"
+
 # The kernel's account of a process.
 module Procfs
   # Ended threads included. The clock's id is what clock_getcpuclockid(3) would return.
   def self.cpu_seconds(pid) = Process.clock_gettime((~pid << 3) | 2)
+
+  # What the hypervisor has taken from all CPUs. A timer samples that time, but no CPU clock counts it.
+  def self.stolen_seconds = Integer(File.read("/proc/stat").split[8]).fdiv(Etc.sysconf(Etc::SC_CLK_TCK))
 
   def self.asleep?(pid)
     Dir["/proc/#{pid}/task/*/status"].all? { |path| File.read(path).match?(/^State:\sS/) }
