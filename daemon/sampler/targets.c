@@ -21,6 +21,7 @@ struct targets {
     GHashTable *waiting;  // the pids of those that are not profiled
     GHashTable *suspects; // pids to look at in the next update
     GHashTable *parents;  // of the forks since the last update, by child
+    GHashTable *departed; // pids that may have been Rubies, whose forks may be in the next news
     bool rescan;
     uint64_t last_vm_id;
     uint64_t version;
@@ -38,6 +39,7 @@ static struct target *find(const struct targets *targets, pid_t pid)
 
 static void forget(struct targets *targets, pid_t pid)
 {
+    g_hash_table_add(targets->departed, key_of(pid));
     g_hash_table_remove(targets->waiting, key_of(pid));
     targets->version += g_hash_table_remove(targets->by_pid, key_of(pid));
 }
@@ -49,10 +51,13 @@ static void on_mapped_code(void *data, pid_t pid, const struct mapping *mapping)
 
     if (target)
         code_map_invalidate(&target->code_map);
-    if (ruby_finder_suspects(targets->finder, mapping) &&
-        kernel_scope_contains(targets->kernel, pid) &&
+    if (!ruby_finder_suspects(targets->finder, mapping))
+        return;
+    if (kernel_scope_contains(targets->kernel, pid) &&
         ruby_finder_recognises(targets->finder, pid, mapping))
         g_hash_table_add(targets->suspects, key_of(pid));
+    else // it may have forked and exited before we could look
+        g_hash_table_add(targets->departed, key_of(pid));
 }
 
 static void on_forked(void *data, pid_t parent, pid_t child)
@@ -97,6 +102,7 @@ struct targets *targets_new(struct kernel *kernel)
     targets->waiting = g_hash_table_new(NULL, NULL);
     targets->suspects = g_hash_table_new(NULL, NULL);
     targets->parents = g_hash_table_new(NULL, NULL);
+    targets->departed = g_hash_table_new(NULL, NULL);
     return targets;
 }
 
@@ -104,6 +110,7 @@ void targets_free(struct targets *targets)
 {
     if (!targets)
         return;
+    g_hash_table_unref(targets->departed);
     g_hash_table_unref(targets->parents);
     g_hash_table_unref(targets->suspects);
     g_hash_table_unref(targets->waiting);
@@ -289,13 +296,13 @@ static void suspect_everything(struct targets *targets)
         g_hash_table_add(targets->suspects, key);
 }
 
-static bool descends_from_ruby(const struct targets *targets, void *pid)
+static bool descends_from_ruby(const struct targets *targets, GHashTable *departed, void *pid)
 {
     // The bound is for pids that were reused in a circle.
     for (guint i = 0; pid && i < g_hash_table_size(targets->parents); i++) {
         pid = g_hash_table_lookup(targets->parents, pid);
         if (g_hash_table_contains(targets->by_pid, pid) ||
-            g_hash_table_contains(targets->suspects, pid))
+            g_hash_table_contains(targets->suspects, pid) || g_hash_table_contains(departed, pid))
             return true;
     }
     return false;
@@ -305,9 +312,11 @@ static bool descends_from_ruby(const struct targets *targets, void *pid)
 static void examine_forks(struct targets *targets)
 {
     g_autoptr(GList) children = g_hash_table_get_keys(targets->parents);
+    g_autoptr(GHashTable) departed = targets->departed;
 
+    targets->departed = g_hash_table_new(NULL, NULL);
     for (const GList *child = children; child; child = child->next) {
-        if (descends_from_ruby(targets, child->data))
+        if (descends_from_ruby(targets, departed, child->data))
             examine(targets, GPOINTER_TO_INT(child->data));
     }
 }

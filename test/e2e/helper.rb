@@ -58,6 +58,13 @@ class EndToEndTest < Minitest::Test
 
   def stolen_seconds = Procfs.stolen_seconds - @stolen_before
 
+  # For a fork. While the kernel copies a page that it has written to, that page cannot be read.
+  def without_faults(samples)
+    faulting = ->(sample) { sample.labels["mode"] == "kernel" && sample.has?("(unknown)") }
+    assert_operator samples.where(&faulting).total, :<=, 0.02 * samples.total, -> { "unnamed in #{samples}" }
+    samples.where { |sample| !faulting[sample] }
+  end
+
   # For a target that does nothing but run the named method.
   def assert_busy_in(name, samples)
     assert_operator samples.through(name).total, :>, samples.total / 2,

@@ -30,10 +30,23 @@ class LifecycleTest < EndToEndTest
   def test_a_daemonised_process_keeps_its_root_frames
     script = scratch("daemonise.rb")
     File.write(script, "require #{fixture("spin.rb").dump}; Process.daemon(true, true); spin(0.3)")
-    samples = record("-r", 1999, "--", *RUBY, "--disable-gems", script).first.samples.through("Object#spin")
+    samples = record("-r", 1999, "--", *RUBY, "--disable-gems", script).first.samples
+    samples = without_faults(samples).through("Object#spin")
 
     assert_operator samples.total, :>, 300
     assert_equal ["<main>"], samples.map { |sample| sample.names.first }.uniq
+  end
+
+  def test_a_ruby_that_daemonised_before_the_daemon_could_look_is_found
+    script = "Process.daemon(true, true); puts Process.pid; $stdout.flush; $stdin.gets"
+    shell = start("sh", "-c", 'read _; "$@"; echo 0; sleep 600', "sh", *RUBY, "--disable-gems", "-e", script)
+    daemon = serve(shell)
+    daemon.child.signal("STOP")
+    shell.tell("go")
+    pid = Array.new(2) { shell.next_report }.max # the shell says 0 when the first Ruby has gone
+    daemon.child.signal("CONT")
+
+    assert_equal ruby_version, daemon.await(pid)["ruby"]
   end
 
   def test_processes_that_exec_another_program_are_forgotten

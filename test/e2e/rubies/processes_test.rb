@@ -4,7 +4,7 @@ class ProcessesTest < CaseTest
   def test_forks_from_anywhere_and_daemons_under_their_own_titles
     profile, recorder = record("--rate", RATE, "--", *case_command("forks"))
     accounts = Array.new(5) { recorder.next_report }
-    samples = profile.samples
+    samples = without_faults(profile.samples)
 
     assert_ledger(ledger_of(accounts), samples) { |role, sample| sample.has?("Object##{role}") }
     assert_callers_named samples.through(WORK)
@@ -55,7 +55,7 @@ class ProcessesTest < CaseTest
     world = finish!("unshare", "--pid", "--fork", "--mount-proc", RBLOUPE, "record", "-r", RATE, "-o", "pprof",
                     "-f", path, "--", *case_command("pid_reuse", *RUBY, "--disable-gems"))
     accounts = Array.new(6) { world.next_report }
-    samples = Pprof.read(path).samples
+    samples = without_faults(Pprof.read(path).samples)
     pids = accounts.map { |account| account["pid"] }
 
     assert_operator pids.uniq.size, :<=, 2, "the program failed to reuse a pid"
