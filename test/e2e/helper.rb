@@ -41,12 +41,13 @@ class EndToEndTest < Minitest::Test
     assert_equal expected, child.wait.exitstatus, -> { "#{child.status} from #{child}" }
   end
 
-  # `part` is the `expected` share of `whole`, within sampling error. Stolen time may have fallen all
-  # inside `part` or all outside it; it is at most what `whole` has beyond the `charged` CPU seconds.
-  def assert_share(expected, part, whole, charged: whole.seconds / 2)
+  # `part` is the `expected` share of `whole`, within sampling error. What `whole` has beyond the `charged`
+  # CPU seconds may be stolen time, and what it lacks may be a `gap`; either may all be in or outside `part`.
+  def assert_share(expected, part, whole, charged: whole.seconds / 2, gap: 0)
     assert_operator whole.total, :>=, 100, "too few samples to judge a share"
-    stolen = (whole.seconds - charged).clamp(0, stolen_seconds) / whole.seconds
-    least, most = [0, stolen].map { |inside| Binomial.range(whole.total, expected * (1 - stolen) + inside) }
+    excess = (whole.seconds - charged).clamp(-gap, stolen_seconds) / whole.seconds
+    shares = [0, excess].map { |inside| (expected * (1 - excess) + inside).clamp(0, 1) }
+    least, most = shares.sort.map { |share| Binomial.range(whole.total, share) }
     assert_includes least.begin..most.end, part.total, -> { "expected #{(100 * expected).round(1)}% of #{whole}" }
   end
 

@@ -2,7 +2,7 @@ require_relative "../helper"
 require_relative "../support/backtrace"
 
 # For the programs in fixtures/cases, which keep a ledger of their calls to `work`: by key, the CPU
-# seconds used and Ruby's backtrace.
+# seconds used, in all and by the longest call, and Ruby's backtrace.
 class CaseTest < EndToEndTest
   RATE = 4999
   WORK = "Object#work".freeze
@@ -22,8 +22,14 @@ class CaseTest < EndToEndTest
     recorder.wait_for("a drained ring") { asleep?(recorder.pid) }
     recorder.tell("end")
     assert_exit 0, recorder
-    [Pprof.read(path).samples, account]
+    profile = Pprof.read(path)
+    @lost_seconds = profile.comments.join[/samples lost\D*(\d+)/, 1].to_f / rate
+    [profile.samples, account]
   end
+
+  # CPU seconds without samples: those that the profile says it lost, and one stall of a virtual CPU,
+  # which the kernel charges to a call while no timer fires.
+  def gap_in(ledger) = @lost_seconds.to_f + ledger.values.map { |entry| entry["longest"] }.max
 
   def callers(sample) = sample.frames.take_while { |frame| frame.name != WORK }
 
@@ -35,8 +41,9 @@ class CaseTest < EndToEndTest
     parts = ledger.keys.to_h { |key| [key, working.where { |sample| yield key, sample }] }
     assert_none Samples.new(working.to_a - parts.values.flat_map(&:to_a)), "stacks that Ruby never had"
     seconds = ledger.values.sum { |entry| entry["seconds"] }
-    parts.each { |key, part| assert_share ledger[key]["seconds"] / seconds, part, working, charged: seconds }
-    assert_operator working.seconds, :>, 0.9 * seconds, -> { "time is missing from `work` in #{samples}" }
+    gap = gap_in(ledger)
+    parts.each { |key, part| assert_share ledger[key]["seconds"] / seconds, part, working, charged: seconds, gap: gap }
+    assert_operator working.seconds, :>, 0.9 * (seconds - gap), -> { "time is missing from `work` in #{samples}" }
   end
 
   # `names` has each key's whole stack above `work`. Files and lines are Ruby's.
