@@ -83,6 +83,8 @@ __noinline int tally_call(__u32 cpu)
     tally_mix_frames(cpu);
     tally_mix_thread(cpu);
     tally_mix_endpoint(cpu);
+    // One round leaves a word's top bits, such as the last frame's era, out of the index.
+    event->key = identity_mix(event->key, 0);
 
     const __u32 index = event->key % PROBE_TALLIES;
     struct probe_tally *tally = bpf_map_lookup_elem(&tallies, &index);

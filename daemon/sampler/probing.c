@@ -58,7 +58,10 @@ void probing_load(struct probing *probing, enum profile_kind kind)
 
     if (probing->loaded)
         return;
-    struct probes *probes = probes_load(probing->kernel, kind == PROFILE_FLOW, &error);
+    // A command whose calls are counted boots under the probes, and there nearly every stack is
+    // new.
+    const bool for_bursts = kind == PROFILE_FLOW || probing->tools.options.on_probed;
+    struct probes *probes = probes_load(probing->kernel, for_bursts, &error);
 
     G_GNUC_UNUSED g_autoptr(GMutexLocker) handover = g_mutex_locker_new(&probing->handover);
     probing->loaded = probes;

@@ -7,7 +7,7 @@
 #include "source/requirements.h"
 #include "source/uprobes.h"
 
-#define FLOW_RING_BYTES (64U << 20)
+#define BURST_RING_BYTES (64U << 20)
 
 struct probes {
     struct rbloupe_bpf *bpf;
@@ -17,10 +17,12 @@ struct probes {
     bool is_taken[PROBE_MAX_PROCESSES];
 };
 
-static void configure(const struct probes *probes, const struct rbloupe_bpf *timers, bool for_flow)
+static void configure(const struct probes *probes, const struct rbloupe_bpf *timers,
+                      bool for_bursts)
 {
     struct rbloupe_bpf *bpf = probes->bpf;
-    const uint32_t ring = for_flow ? FLOW_RING_BYTES : bpf_map__max_entries(timers->maps.samples);
+    const uint32_t ring =
+        for_bursts ? BURST_RING_BYTES : bpf_map__max_entries(timers->maps.samples);
 
     bpf_program__set_autoload(bpf->progs.on_probe, true);
     if (probes->uses_multi_links)
@@ -34,13 +36,13 @@ static void configure(const struct probes *probes, const struct rbloupe_bpf *tim
                                                       PROBE_UNWINDERS_PER_CPU);
 }
 
-static bool start(struct probes *probes, const struct kernel *kernel, bool for_flow)
+static bool start(struct probes *probes, const struct kernel *kernel, bool for_bursts)
 {
     probes->uses_multi_links = uprobes_have_multi_links();
     probes->bpf = instance_open_beside(kernel_skeleton(kernel));
     if (!probes->bpf)
         return false;
-    configure(probes, kernel_skeleton(kernel), for_flow);
+    configure(probes, kernel_skeleton(kernel), for_bursts);
     if (rbloupe_bpf__load(probes->bpf) != 0)
         return false;
     probes->slots = instance_map(probes->bpf->maps.slots);
@@ -48,11 +50,11 @@ static bool start(struct probes *probes, const struct kernel *kernel, bool for_f
     return probes->slots && probes->tallies;
 }
 
-struct probes *probes_load(const struct kernel *kernel, bool for_flow, GError **error)
+struct probes *probes_load(const struct kernel *kernel, bool for_bursts, GError **error)
 {
     struct probes *probes = g_new0(struct probes, 1);
 
-    if (!start(probes, kernel, for_flow)) {
+    if (!start(probes, kernel, for_bursts)) {
         requirements_explain(error, errno, "load the BPF program for probes");
         probes_unload(probes);
         return NULL;

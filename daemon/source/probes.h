@@ -11,8 +11,8 @@
 
 struct probes;
 
-// Slow, so not for the sampler's thread. With `for_flow`, the ring has room for bursts of calls.
-struct probes *probes_load(const struct kernel *kernel, bool for_flow, GError **error);
+// Slow, so not for the sampler's thread. With `for_bursts`, the ring has room for bursts of calls.
+struct probes *probes_load(const struct kernel *kernel, bool for_bursts, GError **error);
 void probes_unload(struct probes *probes);
 
 const struct bpf_program *probes_program(const struct probes *probes);

@@ -62,7 +62,8 @@ class RailsTest < EndToEndTest
 
   def assert_one_template_name(groups)
     names = groups.map do |samples|
-      frames = samples.flat_map(&:frames).select { |frame| frame.file.end_with?("index.html.erb") }
+      rendering = samples.where { |sample| !sample.has?("ActionView::Template#compile") }
+      frames = rendering.flat_map(&:frames).select { |frame| frame.file.end_with?("index.html.erb") }
       frames.map { |frame| frame.name.sub(/\Ablock .*?in /, "") }.uniq
     end
     assert_equal 1, names.uniq.size, names.to_s

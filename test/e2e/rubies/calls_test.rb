@@ -30,6 +30,16 @@ class CallsTest < EndToEndTest
     assert_all_counted(*launch("tight_loop", 150_000))
   end
 
+  def test_the_kernel_keeps_count_across_a_collection_while_the_daemon_is_stopped
+    target = start_probed("calls")
+    profile, calls = record_during("calls", target) do
+      children.last.signal("STOP")
+      ask(target, "tight_loop 20000").tap { children.last.signal("CONT") }
+    end
+
+    assert_equal calls["c"], counted(profile, calls)
+  end
+
   def test_a_launched_command_with_gems_survives_the_probes_on_the_vms_own_methods
     program = '20_000.times { |i| [[1, 2, 3, 4, 5], { a: 1 }, "x" * 50, i..2, proc {}].sample; -> {} }'
     profile, = record("--type", "calls", "--", *RUBY, "-e", "#{program}; Gem::VERSION")
