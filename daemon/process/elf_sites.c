@@ -118,8 +118,7 @@ GArray *elf_returns(const struct elf_file *file, struct elf_range function)
     GArray *returns = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     const size_t width = ARCH_IS_X86 ? 1 : sizeof(uint32_t);
 
-    if (function.size > MAX_FUNCTION_SIZE || !elf_file_find_section(file, ".eh_frame") ||
-        !elf_file_find_section(file, ".eh_frame_hdr"))
+    if (function.size > MAX_FUNCTION_SIZE || !elf_file_has_modest_frames(file))
         return returns;
     g_autofree uint8_t *code = g_malloc(function.size);
     if (!elf_file_read(file, function.start, code, function.size))
