@@ -86,8 +86,8 @@ class ReportTest < EndToEndTest
   end
 
   def test_different_rates_get_a_note
-    record("--rate", 1000, "--", *ruby_command("every_type.rb", 1))
-    ours = Dir[scratch("*.pb.gz")].first
+    ours = scratch("ours.pb.gz")
+    record_rounds(1, "cpu", "--rate", 1000, "--file", ours)
     assert_match(/^Note: .*different rates/, report(GO_CPU, ours))
     assert_includes finish!(RBLOUPE, "report", GO_CPU, "--base", ours, "-o", "collapsed").stderr, "different rates"
   end
@@ -160,7 +160,7 @@ class ReportTest < EndToEndTest
       next if File.exist?(path)
 
       File.binwrite(path, self.class.recordings[count] ||= begin
-        finish!(RBLOUPE, "record", "-t", "exceptions", "-f", path, "--", *ruby_command("every_type.rb", count))
+        record_rounds(count, "exceptions", "-f", path)
         File.binread(path)
       end)
     end

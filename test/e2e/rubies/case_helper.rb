@@ -23,7 +23,7 @@ class CaseTest < EndToEndTest
     recorder.tell("end")
     assert_exit 0, recorder
     profile = Pprof.read(path)
-    @lost_seconds = profile.comments.join[/samples lost\D*(\d+)/, 1].to_f / rate
+    @lost_seconds = profile.lost_samples.fdiv(rate)
     [profile.samples, account]
   end
 

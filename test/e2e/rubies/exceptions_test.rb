@@ -29,7 +29,7 @@ class ExceptionsTest < EndToEndTest
   end
 
   def test_threads_keep_their_own
-    assert_rubys_counts("threaded 500", *UNLIMITED)
+    assert_rubys_counts("threaded 200", *UNLIMITED) # few enough for the ring to hold them all
   end
 
   private

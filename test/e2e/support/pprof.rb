@@ -23,6 +23,7 @@ class Pprof
   def period_type = @message.messages(11).map { |type| value_type(type) }.last
   def period = @message.int(12)
   def comments = @message.ints(13).map { |index| strings.fetch(index) }
+  def lost_samples = comments.join[/samples lost\D*(\d+)/, 1].to_i
 
   def mappings
     @message.messages(3).map { |m| Mapping.new(m.int(1), *[7, 8, 9].map { |n| m.int(n) == 1 }, string(m, 5), string(m, 6)) }

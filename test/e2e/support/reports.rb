@@ -1,4 +1,5 @@
 require "json"
+require_relative "probing"
 
 # Reads the formats other than pprof.
 module Reports
@@ -24,6 +25,16 @@ module Reports
   Row = Struct.new(:own, :total, :text, :jit)
 
   def report(*arguments, **options) = finish!(Harness::RBLOUPE, "report", *arguments, **options).stdout
+
+  # Records `count` rounds of every_type.rb, which begin once rbloupe is ready. Returns the finished process.
+  def record_rounds(count, type, *flags)
+    recorder = start(Harness::RBLOUPE, "record", "--type", type, *flags, "--", *ruby_command("every_type.rb", count))
+    patched = ![nil, "sampling"].include?(Probing.sources(self)[type])
+    ProbeSites.new(recorder.next_report).await_probes(recorder, patched: patched)
+    recorder.tell("go")
+    assert_exit 0, recorder
+    recorder
+  end
 
   def table_rows(text)
     text.scan(/^ *(#{AMOUNT}) +[\d.]+% +(#{AMOUNT}) +[\d.]+%(?: +(\d+)%| {4}-)?  (.*)$/o)
