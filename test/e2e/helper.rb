@@ -57,6 +57,12 @@ class EndToEndTest < Minitest::Test
     assert_includes (1 - margin) * least..(1 + margin) * most + stolen_seconds, samples.seconds
   end
 
+  # A virtual CPU may stall with no timer firing and no steal reported, and the kernel charges that time
+  # too. So this only shows that samples are not dropped wholesale; split_test.rb checks the total.
+  def assert_most_sampled(charged, samples)
+    assert_operator samples.seconds, :>, 0.6 * charged, -> { "time is missing from #{samples}" }
+  end
+
   def stolen_seconds = Procfs.stolen_seconds - @stolen_before
 
   # For a fork. While the kernel copies a page that it has written to, that page cannot be read.

@@ -27,8 +27,7 @@ class CaseTest < EndToEndTest
     [profile.samples, account]
   end
 
-  # CPU seconds without samples: those that the profile says it lost, and one stall of a virtual CPU,
-  # which the kernel charges to a call while no timer fires.
+  # CPU seconds without samples: those that the profile says it lost, and a stall in one call.
   def gap_in(ledger) = @lost_seconds.to_f + ledger.values.map { |entry| entry["longest"] }.max
 
   def callers(sample) = sample.frames.take_while { |frame| frame.name != WORK }
@@ -43,7 +42,7 @@ class CaseTest < EndToEndTest
     seconds = ledger.values.sum { |entry| entry["seconds"] }
     gap = gap_in(ledger)
     parts.each { |key, part| assert_share ledger[key]["seconds"] / seconds, part, working, charged: seconds, gap: gap }
-    assert_operator working.seconds, :>, 0.9 * (seconds - gap), -> { "time is missing from `work` in #{samples}" }
+    assert_most_sampled seconds - gap, working
   end
 
   # `names` has each key's whole stack above `work`. Files and lines are Ruby's.

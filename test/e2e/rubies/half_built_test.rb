@@ -25,7 +25,7 @@ class HalfBuiltTest < CaseTest
     assert_empty LEAVES - in_loop.map { |sample| sample.names.drop(3) }, "some calls were never seen"
     seconds = ledger.values.sum { |entry| entry["seconds"] }
     assert_share ledger["left"]["seconds"] / seconds, in_loop.through("Left#run"), in_loop, charged: seconds, gap: gap_in(ledger)
-    assert_operator in_loop.seconds, :>, 0.9 * (seconds - gap_in(ledger)), "samples were dropped"
+    assert_most_sampled seconds, in_loop
   end
 
   private

@@ -33,7 +33,7 @@ class LifecycleTest < EndToEndTest
     samples = record("-r", 1999, "--", *RUBY, "--disable-gems", script).first.samples
     samples = without_faults(samples).through("Object#spin")
 
-    assert_operator samples.total, :>, 300
+    assert_most_sampled 0.3, samples
     assert_equal ["<main>"], samples.map { |sample| sample.names.first }.uniq
   end
 

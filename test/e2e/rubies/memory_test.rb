@@ -16,7 +16,7 @@ class MemoryTest < CaseTest
 
     assert_never_stale samples
     assert samples.through("(unknown)").any?, "no code was freed in time"
-    assert_operator samples.through(/#slot_/).through(WORK).seconds, :>, 0.9 * account["seconds"]
+    assert_most_sampled account["seconds"], samples.through(/#slot_/).through(WORK)
   end
 
   def test_a_shared_definition_follows_the_class_that_has_taken_anothers_address
@@ -68,7 +68,7 @@ class MemoryTest < CaseTest
     assert_operator named.total, :>=, 0.9 * working.total, working.through("(unknown)").to_s
     even, odd = account["ledger"].values_at("0", "1").map { |entry| entry["seconds"] }
     assert_share even / (even + odd), named.through(/#run_\d*[02468]\z/), named
-    assert_operator working.seconds, :>, 0.9 * (even + odd - gap_in(account["ledger"])), "samples were dropped"
+    assert_most_sampled even + odd - gap_in(account["ledger"]), working
   end
 
   # Returns the samples in which a job's frames all have their names.

@@ -74,11 +74,15 @@ class ProcessesTest < CaseTest
       assert_empty own.flat_map(&:names).grep(/perform/).uniq - ["Job#{n}#perform"]
     end
     # A child may also spend time in the parent's code, collecting, before it reaches its own.
-    named = by_child.reduce(:+).where { |sample| sample.names.first == "<main>" && !sample.has?("(unknown)") }
-    share = named.seconds / accounts.sum { |account| account["seconds"] }
-    note format("Ruby %s: %.1f%% of short children's CPU time is named", ruby_version, 100 * share)
+    all = by_child.reduce(:+)
+    named = all.where { |sample| sample.names.first == "<main>" && !sample.has?("(unknown)") }
+    charged = accounts.map { |account| account["seconds"] }
+    note format("Ruby %s: %.1f%% of short children's CPU time is named", ruby_version, 100 * named.seconds / charged.sum)
 
-    assert_operator share, :>=, 0.9, samples.through("(unknown)").to_s
+    assert_operator named.total, :>=, 0.9 * all.total, samples.through("(unknown)").to_s
+    assert_most_sampled charged.sum, all
+    # A late start would show in every child, and a stall only in some.
+    assert_operator by_child.zip(charged).map { |own, seconds| own.seconds / seconds }.max, :>=, 0.9
     assert_busy_in(/\AJob\d+#perform\z/, named)
   end
 

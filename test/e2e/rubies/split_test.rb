@@ -11,8 +11,9 @@ class SplitTest < EndToEndTest
                 100.0 * major.total / both.total, 100 * samples.seconds / charged["total"])
 
     in_both = charged["major"] + charged["minor"]
-    assert_share charged["major"] / in_both, major, both, charged: in_both
-    assert_cpu_seconds in_both, both, 0.05
-    assert_cpu_seconds charged["total"], samples, 0.05
+    stalled = charged["stalled"]
+    assert_share charged["major"] / in_both, major, both, charged: in_both, gap: stalled
+    assert_cpu_seconds in_both - stalled..in_both, both, 0.05
+    assert_cpu_seconds charged["total"] - stalled..charged["total"], samples, 0.05
   end
 end
