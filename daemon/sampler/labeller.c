@@ -115,13 +115,14 @@ static void read_title(struct labeller *labeller, const struct ruby *ruby, int64
         ruby_vm_program_names(ruby, &script, &program);
         if (!script && !ruby_vm_is_running(ruby)) // this is the next image's title
             return;
-        // It has gone, though a fork of the same VM may have its pid by now.
-        if ((!script || !program) && ruby->vm->program_names && labeller->script)
-            return;
     }
-    // Until Ruby has read its options, it takes itself for the script.
-    if ((!script || g_str_equal(script, cmdline->str)) && now - labeller->born_ns < MAX_BOOT_NS)
+    // Until Ruby has read its options, it takes "ruby" and then itself for the script.
+    if ((!script || g_str_equal(script, "ruby") || g_str_equal(script, cmdline->str)) &&
+        now - labeller->born_ns < MAX_BOOT_NS)
         labeller->title_due_ns = now;
+    // It has gone, though a fork of the same VM may have its pid by now.
+    if ((!script || !program) && ruby->vm && ruby->vm->program_names && labeller->script)
+        return;
 
     g_autofree char *title = title_for_display(cmdline->str, cmdline->len, script, program);
     if (title_is_unset(cmdline->str, cmdline->len))
