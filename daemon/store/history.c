@@ -135,18 +135,21 @@ static void point_clear(void *item)
     g_array_unref(((struct history_point *)item)->totals);
 }
 
-GArray *history_timeline(struct history *history, struct time_range range)
+// A merge may delete a file that was listed a moment ago.
+static GArray *try_timeline(struct history *history, struct time_range range, bool may_give_up)
 {
     g_auto(view_t) view = take_view(history, PROFILE_CPU);
     g_autoptr(GArray) plan =
         plan_reading(view.segments, PROFILE_CPU, range.from_ms, range.to_ms, true);
-    GArray *points = g_array_new(FALSE, FALSE, sizeof(struct history_point));
+    g_autoptr(GArray) points = g_array_new(FALSE, FALSE, sizeof(struct history_point));
 
     g_array_set_clear_func(points, point_clear);
     for (guint i = 0; i < plan->len; i++) {
         const struct segment *segment = &g_array_index(plan, struct segment, i);
         g_autoptr(GBytes) start = archive_read(view.archive, segment, DIGEST_MAX_SIZE, NULL);
 
+        if (!start && may_give_up)
+            return NULL;
         if (start)
             g_array_append_vals(
                 points,
@@ -155,6 +158,15 @@ GArray *history_timeline(struct history *history, struct time_range range)
     if (touches(view.open, range))
         g_array_append_vals(
             points, &(struct history_point){range_of(view.open), digest_make(view.open)}, 1);
+    return g_steal_pointer(&points);
+}
+
+GArray *history_timeline(struct history *history, struct time_range range)
+{
+    GArray *points = NULL;
+
+    for (int attempt = 0; !points; attempt++)
+        points = try_timeline(history, range, attempt < GRAIN_COUNT);
     return points;
 }
 
