@@ -51,9 +51,9 @@ class EndToEndTest < Minitest::Test
     assert_includes least.begin..most.end, part.total, -> { "expected #{(100 * expected).round(1)}% of #{whole}" }
   end
 
-  # `samples` add up to the `charged` CPU seconds, a figure or a range, within the fraction `margin`.
+  # `samples` add up to CPU seconds in the range `charged`, within the fraction `margin`.
   def assert_cpu_seconds(charged, samples, margin)
-    least, most = charged.is_a?(Range) ? charged.minmax : [charged, charged]
+    least, most = charged.minmax
     assert_includes (1 - margin) * least..(1 + margin) * most + stolen_seconds, samples.seconds
   end
 

@@ -19,7 +19,7 @@ class CaseTest < EndToEndTest
     yield recorder if block_given?
     account = recorder.next_report
     recorder.signal("CONT")
-    recorder.wait_for("a drained ring") { asleep?(recorder.pid) }
+    recorder.wait_for("a drained ring") { Procfs.asleep?(recorder.pid) }
     recorder.tell("end")
     assert_exit 0, recorder
     profile = Pprof.read(path)
@@ -55,8 +55,6 @@ class CaseTest < EndToEndTest
   end
 
   private
-
-  def asleep?(pid) = Dir["/proc/#{pid}/task/*/status"].all? { |path| File.read(path).match?(/^State:\sS/) }
 
   # A name in an array is a C method's.
   def frames_of(names, backtrace)
