@@ -48,7 +48,7 @@ static __always_inline __u64 callee_owner(const struct walk_layout *layout, __u6
 }
 
 // Returns whether the candidate is the callee.
-__noinline int callee_try(__u32 cpu, __u64 index, __u64 names, __u64 name, __u32 singleton_flag)
+__noinline int callee_try(__u32 cpu, __u64 index, __u64 names, __u64 name)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
     struct ruby_object owner;
@@ -59,7 +59,7 @@ __noinline int callee_try(__u32 cpu, __u64 index, __u64 names, __u64 name, __u32
     if (!walk_object(NULL, layout, callee_owner(layout, unwinder->candidates[index], names, name),
                      &owner))
         return false;
-    if (walk_type(&owner) == RUBY_T_CLASS && (owner.words[0] & singleton_flag))
+    if (walk_is_singleton(layout, &owner))
         unwinder->walk.event.flags |= EVENT_IS_SINGLETON;
     return true;
 }
@@ -72,13 +72,13 @@ static __always_inline void callee_gather(struct unwinder *unwinder, const __u64
                 (PROBE_CANDIDATES - CANDIDATE_REGISTERS) * sizeof(__u64));
 }
 
-__noinline int callee_find(__u32 cpu, __u64 symbol_names, __u64 name, __u32 singleton_flag)
+__noinline int callee_find(__u32 cpu, __u64 symbol_names, __u64 name)
 {
     __u64 names;
 
     if (!memory_read(NULL, symbol_names, &names, sizeof(names)))
         return 0;
-    for (__u32 i = 0; i < PROBE_CANDIDATES && !callee_try(cpu, i, names, name, singleton_flag); i++)
+    for (__u32 i = 0; i < PROBE_CANDIDATES && !callee_try(cpu, i, names, name); i++)
         continue;
     return 0;
 }

@@ -114,8 +114,8 @@ struct probe_slot {
     struct counter_layout counters;
     __u64 loaded_features; // address of the VM's variable; 0 if unknown
     __u64 symbol_names;
-    __u32 singleton_flag;
     __u32 place_count;
+    __u32 padding;
     struct probe_place places[PROBE_MAX_PLACES];
     struct probe_gate gates[PROBE_KINDS];
     __u64 last_hit_ns;

@@ -180,7 +180,7 @@ __noinline int probe_describe(__u32 cpu, __u32 index, __u64 first, __u64 second)
         bpf_probe_read_user_str(event->name, sizeof(event->name), (const void *)first);
     if (site == SITE_C_ENTRY || site == SITE_C_RETURN) {
         bpf_probe_read_user_str(event->method, sizeof(event->method), (const void *)second);
-        callee_find(cpu, slot->symbol_names, second, slot->singleton_flag);
+        callee_find(cpu, slot->symbol_names, second);
     } else if (site == SITE_REFILLED) {
         note_slot_size(event, first);
         slot->fresh_slot = first;

@@ -195,7 +195,7 @@ __noinline int unwind_note_class(__u32 cpu, __u64 value)
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
     struct ruby_object klass;
 
-    if (!unwinder || !walk_object(NULL, &unwinder->walk.layout, value, &klass))
+    if (!unwinder || !walk_class(NULL, &unwinder->walk.layout, value, &klass))
         return 0;
     unwinder->walk.event.value = klass.address;
     unwinder->walk.event.key = memo_class_key(&unwinder->stamps, &unwinder->walk.layout, &klass);

@@ -176,6 +176,8 @@ struct walk_layout {
     __u16 vm_gvl_owner;          // before Ractors: the thread that holds the GVL
     __u16 vm_lock_owner;         // with them: the Ractor that holds the VM lock,
     __u16 ractor_running;        // and the context that holds each Ractor's GVL
-    __u16 padding[3];
+    __u16 singleton_flag;
+    __u16 class_super; // offset in a class
+    __u16 padding;
     __u32 shared_mask; // any is set in a method definition that several entries may share
 };

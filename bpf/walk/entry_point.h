@@ -97,5 +97,5 @@ WALK_INLINE bool entry_read(const struct memory *memory, const struct walk_layou
     }
     if (walk_type(klass) == RUBY_T_CLASS) // a controller's class dispatches too
         return role == RAW_ROLE_ACTION;
-    return walk_object(memory, layout, klass->words[OBJECT_CLASS], klass);
+    return walk_class(memory, layout, klass->words[OBJECT_CLASS], klass);
 }

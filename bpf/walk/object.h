@@ -27,6 +27,8 @@ WALK_INLINE bool memory_read(const struct memory *memory, __u64 address, void *t
 #define WALK_OPAQUE(value) ((void)0)
 #endif
 
+#define WALK_MAX_EXTENSIONS 8 // a singleton class, and the modules that extend its object
+
 struct ruby_object {
     __u64 address; // where it is now, which differs from the reference if it was moved
     __u64 words[RUBY_OBJECT_WORDS];
@@ -71,6 +73,28 @@ WALK_INLINE bool walk_object(const struct memory *memory, const struct walk_layo
         return true;
     object->address = layout->moved_word == 1 ? object->words[1] : object->words[2];
     return memory_read(memory, object->address, object->words, sizeof(object->words));
+}
+
+WALK_INLINE bool walk_is_singleton(const struct walk_layout *layout,
+                                   const struct ruby_object *klass)
+{
+    return walk_type(klass) == RUBY_T_CLASS && (klass->words[0] & layout->singleton_flag);
+}
+
+// Reads the class of an object, from the one that the object points at. That may be a singleton
+// class, which dies with the object and so perhaps before the daemon can look. Past
+// WALK_MAX_EXTENSIONS the rest of the way is left to the daemon.
+WALK_INLINE bool walk_class(const struct memory *memory, const struct walk_layout *layout,
+                            __u64 value, struct ruby_object *klass)
+{
+    for (__u32 i = 0; walk_object(memory, layout, value, klass); i++) {
+        if (i == WALK_MAX_EXTENSIONS ||
+            (walk_type(klass) != RUBY_T_ICLASS && !walk_is_singleton(layout, klass)))
+            return true;
+        if (!memory_read(memory, klass->address + layout->class_super, &value, sizeof(value)))
+            break;
+    }
+    return false;
 }
 
 WALK_INLINE bool walk_string(const struct walk_layout *layout, const struct ruby_object *string,

@@ -150,11 +150,6 @@ static bool is_module(const struct ruby_object *object)
     return walk_type(object) == RUBY_T_CLASS || walk_type(object) == RUBY_T_MODULE;
 }
 
-static bool is_singleton(const struct ruby *ruby, const struct ruby_object *klass)
-{
-    return walk_type(klass) == RUBY_T_CLASS && (klass->words[0] & ruby->vm->layout->singleton_flag);
-}
-
 enum class_naming ruby_class_prefix(const struct ruby *ruby, uint64_t klass, char **prefix)
 {
     struct ruby_object object;
@@ -162,12 +157,12 @@ enum class_naming ruby_class_prefix(const struct ruby *ruby, uint64_t klass, cha
 
     if (!ruby_read(ruby, klass, &object) || !is_module(&object))
         return CLASS_UNREADABLE;
-    const bool singleton = is_singleton(ruby, &object);
+    const bool singleton = walk_is_singleton(&ruby->vm->walk, &object);
     if (singleton) {
         if (!read_attached(ruby, &object, &value) ||
             (walk_is_pointer(value) && !ruby_read(ruby, value, &object)))
             return CLASS_UNREADABLE;
-        if (!is_module(&object) || is_singleton(ruby, &object))
+        if (!is_module(&object) || walk_is_singleton(&ruby->vm->walk, &object))
             return CLASS_OF_OBJECT;
     }
     if (!read_path(ruby, &object, &value))

@@ -68,7 +68,7 @@ struct ruby_layout {
     uint8_t line_entry_size;   // sizeof(struct iseq_insn_info_entry)
 
     enum class_storage class_storage;
-    uint32_t singleton_flag; // RUBY_FL_SINGLETON
+    uint16_t singleton_flag; // RUBY_FL_SINGLETON
     uint8_t class_extension; // struct RClass: ptr; 0 if rb_classext_t follows the class
     uint8_t class_super;     // from the class
     // From the extension if it is apart, else from the class:

@@ -43,6 +43,8 @@ static struct ruby_vm *vm_new(const struct ruby_image *image, const struct ruby_
         .frame_size = layout->frame_size,
         .publishes_frames_early = !layout->fences_frame_push,
         .shared_mask = layout->shared_mask,
+        .singleton_flag = layout->singleton_flag,
+        .class_super = layout->class_super,
         .old_flags = layout->old_flags,
         .moved_word = layout->moved_destination / WORD,
         .string_embedded = layout->string_embedded,
