@@ -1,8 +1,11 @@
 require "socket"
 require_relative "helper"
+require_relative "support/timing"
 
 # Clients that overlap, hang up, or are still waiting when the daemon stops.
 class ClientsTest < EndToEndTest
+  include Timing
+
   MAX_BATCHES = 64
 
   def teardown

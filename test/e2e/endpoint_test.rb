@@ -1,7 +1,10 @@
 require_relative "helper"
 require_relative "support/rails_app"
+require_relative "support/timing"
 
 class EndpointTest < EndToEndTest
+  include Timing
+
   def test_each_action_and_job_gets_its_own_cpu
     need_gems "railties", "activejob", "sidekiq"
     profile, recorder = record("--rate", 1999, "--", RbConfig.ruby, fixture("rails/endpoints.rb"))

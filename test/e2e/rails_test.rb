@@ -2,9 +2,11 @@ require_relative "helper"
 require_relative "support/backtrace"
 require_relative "support/go_pprof"
 require_relative "support/rails_app"
+require_relative "support/timing"
 
 class RailsTest < EndToEndTest
   include GoPprof
+  include Timing
 
   EXPECTED = [/\APostsController#index\z/, /\AActiveRecord::Relation#/,
               /\ASQLite3::Statement#step\z/, /\AArray#each\z/].freeze

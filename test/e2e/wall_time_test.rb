@@ -1,10 +1,12 @@
 require_relative "helper"
 require_relative "support/rails_app"
+require_relative "support/timing"
 require_relative "support/waiting"
 
 # What does not depend on the Ruby; rubies/wall_test.rb has the rest.
 class WallTimeTest < EndToEndTest
   include Waiting
+  include Timing
 
   def test_a_neighbour_on_the_same_cpu_causes_cpu_wait
     pinned = ["taskset", "--cpu-list", File.read("/proc/self/status")[/^Cpus_allowed_list:\s*(\d+)/, 1], *RUBY]

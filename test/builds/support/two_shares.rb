@@ -1,5 +1,9 @@
+require_relative "../../e2e/support/timing"
+
 # What must hold for a process that runs the fixture two_shares.rb, however it was built or confined.
 module TwoShares
+  include Timing
+
   FIXTURE = "two_shares.rb".freeze
   SAMPLES = 500
   HANDOVERS = ["<main>", "block in <main>"].product(%w[Thread::Queue#pop Thread::Queue#push]).freeze

@@ -1,9 +1,12 @@
 require_relative "../helper"
 require_relative "../support/backtrace"
+require_relative "../support/timing"
 
 # For the programs in fixtures/cases, which keep a ledger of their calls to `work`: by key, the CPU
-# seconds used, in all and by the longest call, and Ruby's backtrace.
+# seconds used and Ruby's backtrace.
 class CaseTest < EndToEndTest
+  include Timing
+
   RATE = 4999
   WORK = "Object#work".freeze
 
@@ -27,8 +30,8 @@ class CaseTest < EndToEndTest
     [profile.samples, account]
   end
 
-  # CPU seconds without samples: those that the profile says it lost, and a stall in one call.
-  def gap_in(ledger) = @lost_seconds.to_f + ledger.values.map { |entry| entry["longest"] }.max
+  # By the account of `run_case`'s profile.
+  def lost_seconds = @lost_seconds || 0
 
   def callers(sample) = sample.frames.take_while { |frame| frame.name != WORK }
 
@@ -40,9 +43,8 @@ class CaseTest < EndToEndTest
     parts = ledger.keys.to_h { |key| [key, working.where { |sample| yield key, sample }] }
     assert_none Samples.new(working.to_a - parts.values.flat_map(&:to_a)), "stacks that Ruby never had"
     seconds = ledger.values.sum { |entry| entry["seconds"] }
-    gap = gap_in(ledger)
-    parts.each { |key, part| assert_share ledger[key]["seconds"] / seconds, part, working, charged: seconds, gap: gap }
-    assert_most_sampled seconds - gap, working
+    parts.each { |key, part| assert_share ledger[key]["seconds"] / seconds, part, working, charged: seconds, lost: lost_seconds }
+    assert_most_sampled seconds - lost_seconds, working
   end
 
   # `names` has each key's whole stack above `work`. Files and lines are Ruby's.

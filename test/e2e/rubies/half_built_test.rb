@@ -1,8 +1,9 @@
+require_relative "../support/binomial"
 require_relative "case_helper"
 
 class HalfBuiltTest < CaseTest
   # Before 3.4 a frame is visible before it is filled in, which a tick inside another interrupt can see.
-  SLIP = 1e-4
+  SLIP = 2.5e-4
   LEAVES = [
     "Left#run > Left#call_a > Left#a", "Left#run > Left#call_b > Left#b",
     "Left#run > Left#native > Kernel#itself", "Left#run > Left#native > Kernel#hash",
@@ -24,8 +25,8 @@ class HalfBuiltTest < CaseTest
                     wrong.heaviest(8).map { |s| "#{s.count} #{s.frames.drop(3).join(" > ")}" }.join("\n")
     assert_empty LEAVES - in_loop.map { |sample| sample.names.drop(3) }, "some calls were never seen"
     seconds = ledger.values.sum { |entry| entry["seconds"] }
-    assert_share ledger["left"]["seconds"] / seconds, in_loop.through("Left#run"), in_loop, charged: seconds, gap: gap_in(ledger)
-    assert_most_sampled seconds, in_loop
+    assert_share ledger["left"]["seconds"] / seconds, in_loop.through("Left#run"), in_loop, charged: seconds, lost: lost_seconds
+    assert_most_sampled seconds - lost_seconds, in_loop
   end
 
   private

@@ -1,8 +1,11 @@
+require_relative "../support/timing"
 require_relative "chain_test"
 
 # The chain test and a hot loop, run as machine code. A JIT inlines only calls that call nothing,
 # so no frame above a leaf may be missing. The leaf alone may be at its method's first line.
 module JitTests
+  include Timing
+
   def setup
     probe = finish(*Harness::RUBY, "--disable-gems", *flags, "-e", "print RubyVM::#{jit}.enabled?")
     skip "Ruby #{ruby_version} was built without #{jit}" unless probe.stdout == "true"

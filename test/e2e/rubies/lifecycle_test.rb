@@ -1,6 +1,9 @@
 require_relative "../helper"
+require_relative "../support/timing"
 
 class LifecycleTest < EndToEndTest
+  include Timing
+
   def test_a_forked_child_is_named_from_its_own_memory_and_forgotten_when_it_exits
     parent = start_target("forker.rb")
     daemon = serve(parent)

@@ -1,6 +1,9 @@
 require_relative "../helper"
+require_relative "../support/timing"
 
 class SplitTest < EndToEndTest
+  include Timing
+
   def test_shares_and_total_agree_with_the_kernels_clock
     profile, recorder = record("--rate", 1999, "--", *ruby_command("split.rb", 2))
     charged = recorder.next_report
@@ -12,8 +15,8 @@ class SplitTest < EndToEndTest
 
     in_both = charged["major"] + charged["minor"]
     stalled = charged["stalled"]
-    assert_share charged["major"] / in_both, major, both, charged: in_both, gap: stalled
-    assert_cpu_seconds in_both - stalled..in_both, both, 0.05
-    assert_cpu_seconds charged["total"] - stalled..charged["total"], samples, 0.05
+    assert_share charged["major"] / in_both, major, both, charged: in_both
+    assert_cpu_seconds in_both..in_both, both, 0.05, stalled: stalled
+    assert_cpu_seconds charged["total"]..charged["total"], samples, 0.05, stalled: stalled
   end
 end

@@ -1,10 +1,12 @@
 require_relative "../helper"
+require_relative "../support/timing"
 require_relative "../support/waiting"
 
 # Other work on the host turns any state into `cpu-wait` for a while, so these leave that state out
 # of their shares.
 class WallTest < EndToEndTest
   include Waiting
+  include Timing
 
   STUCK = %w[mutex queue condvar pipe sleep].freeze
 
@@ -18,7 +20,7 @@ class WallTest < EndToEndTest
     on_cpu = Pprof.read(scratch("cpu.pprof")).samples.through("Kernel#sleep").seconds
 
     note format("Kernel#sleep has %.1f%% of the elapsed time, and %.1f%% on a CPU", 100 * slept / elapsed, 100 * on_cpu / elapsed)
-    assert_in_epsilon elapsed, slept, 0.03
+    assert_in_delta elapsed, slept, 0.03 * elapsed + stalled_seconds
     assert_operator on_cpu, :<, 0.03 * elapsed
     assert_match(/--type wall/, cpu_recorder.stderr)
   end

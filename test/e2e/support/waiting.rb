@@ -1,3 +1,4 @@
+require_relative "binomial"
 require_relative "probing"
 
 # For tests of wall time and snapshots, with the programs in fixtures/waits.
