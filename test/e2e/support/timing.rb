@@ -20,14 +20,18 @@ module Timing
   def stalled_seconds = @stalls.seconds
 
   # How far the samples are from the `charged` CPU seconds, as far as the hypervisor and `lost` seconds explain it.
-  def explained_excess(samples, charged, lost: 0) = (samples.seconds - charged).clamp(-stalled_seconds - lost, stolen_seconds)
+  def explained_excess(samples, charged, lost: 0) = (samples.seconds - charged).clamp(possible_excess(lost))
 
   # `part` is the `expected` share of `whole`, within sampling error. An excess may be all in or all outside `part`.
   def assert_share(expected, part, whole, charged: nil, lost: 0)
     assert_operator whole.total, :>=, 100, "too few samples to judge a share"
-    excesses = Array(charged || [whole.seconds / 2, whole.seconds * 2]).map { |seconds| explained_excess(whole, seconds, lost: lost) }
-    shares = excesses.map { |seconds| seconds / whole.seconds }
-                     .flat_map { |excess| [0, excess].map { |inside| (expected * (1 - excess) + inside).clamp(0, 1) } }
+    possible = possible_excess(lost)
+    # Without a clock's figure, allow for anything from half to twice the sampled time.
+    clocks = charged ? [charged] : [whole.seconds / 2, whole.seconds * 2]
+    shares = clocks.flat_map do |seconds|
+      excess = (whole.seconds - seconds).clamp(possible) / whole.seconds
+      [0, excess].map { |inside| (expected * (1 - excess) + inside).clamp(0, 1) }
+    end
     least, most = shares.minmax.map { |share| Binomial.range(whole.total, share) }
     assert_includes least.begin..most.end, part.total, -> { "expected #{(100 * expected).round(1)}% of #{whole}" }
   end
@@ -42,4 +46,8 @@ module Timing
   def assert_most_sampled(charged, samples)
     assert_operator samples.seconds, :>, 0.6 * (charged - stalled_seconds), -> { "time is missing from #{samples}" }
   end
+
+  private
+
+  def possible_excess(lost) = (-stalled_seconds - lost..stolen_seconds)
 end
