@@ -3,13 +3,14 @@
 
 #include <stdint.h>
 
-#define FRAME_UNKNOWN     "(unknown)"
-#define FRAME_TRUNCATED   "(truncated)"
-#define FRAME_GC          "(garbage collection)"
-#define FRAME_MARKING     "(marking)"
-#define FRAME_SWEEPING    "(sweeping)"
-#define FRAME_C_FILE      "<cfunc>"
-#define FRAME_KERNEL_FILE "[kernel]"
+#define FRAME_UNKNOWN      "(unknown)"
+#define FRAME_TRUNCATED    "(truncated)"
+#define FRAME_NOT_OBSERVED "(not observed)"
+#define FRAME_GC           "(garbage collection)"
+#define FRAME_MARKING      "(marking)"
+#define FRAME_SWEEPING     "(sweeping)"
+#define FRAME_C_FILE       "<cfunc>"
+#define FRAME_KERNEL_FILE  "[kernel]"
 
 // Where a file's machine code lies, in the file's own addresses.
 struct native_file {
