@@ -105,11 +105,10 @@ static void *run(void *data)
     do {
         // Just past the mark, so that a window starts in its own ten seconds.
         const int64_t length_ms = WINDOW_MS - windows->from_ms % WINDOW_MS + 1;
-        const int64_t end_us =
-            (windows->from_ns + MAX(length_ms, MIN_WINDOW_MS) * NS_PER_MS) / 1000;
+        const int64_t end_ns = windows->from_ns + MAX(length_ms, MIN_WINDOW_MS) * NS_PER_MS;
 
         while (!windows->is_stopping &&
-               g_cond_wait_until(&windows->stop_asked, &windows->turn, end_us))
+               clock_wait_until(&windows->stop_asked, &windows->turn, end_ns))
             continue;
         close_window(windows);
     } while (!windows->is_stopping);

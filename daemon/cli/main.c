@@ -8,6 +8,7 @@
 
 #include "cli/command.h"
 #include "cli/signals.h"
+#include "clock.h"
 #include "error.h"
 #include "log.h"
 
@@ -97,6 +98,7 @@ int main(int argc, char **argv)
     if (argc < 1 || !reserve_standard_streams())
         return EXIT_FAILURE;
     mallopt(M_ARENA_MAX, MALLOC_ARENAS);
+    clock_init();
     signals_init();
 
     const int status = run(argv + 1);

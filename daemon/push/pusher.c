@@ -125,8 +125,8 @@ static void back_off(struct pusher *pusher, int64_t asked_ns)
     pusher->backoff_ns = CLAMP(2 * pusher->backoff_ns, MIN_BACKOFF_NS, MAX_BACKOFF_NS);
 
     const int64_t wait_ns = (int64_t)((double)pusher->backoff_ns * g_random_double_range(0.5, 1));
-    const int64_t end_us = (clock_now_ns() + MAX(wait_ns, asked_ns)) / 1000;
-    while (!is_stopping(pusher) && g_cond_wait_until(&pusher->changed, &pusher->lock, end_us))
+    const int64_t end_ns = clock_now_ns() + MAX(wait_ns, asked_ns);
+    while (!is_stopping(pusher) && clock_wait_until(&pusher->changed, &pusher->lock, end_ns))
         continue;
 }
 
