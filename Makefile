@@ -8,7 +8,7 @@ BPFTOOL    ?= $(or $(shell scripts/find-bpftool),bpftool)
 PROTOC_C   ?= protoc-c
 PKG_CONFIG ?= pkg-config
 
-LIBRARIES := glib-2.0 libbpf libelf libdw zlib libprotobuf-c libmicrohttpd libcurl jansson
+LIBRARIES := $(shell grep -o '^[a-z][^ ]*' scripts/libraries.txt)
 ARCH      ?= $(shell $(CC) -dumpmachine | cut -d- -f1)
 # When cross-compiling, where the other system is unpacked.
 SYSROOT   ?=
@@ -48,6 +48,12 @@ $(BUILD)/rbloupe: $(MAIN) $(BUILD)/librbloupe.a
 $(BUILD)/librbloupe.a: $(filter-out $(MAIN),$(OBJECTS))
 	rm -f $@
 	$(AR) qcs $@ $^
+
+# The compiler's own errors would not say that a library is too old.
+$(PROTO_C) $(BPF_OBJECTS): | $(BUILD)/libraries-checked
+$(BUILD)/libraries-checked: scripts/libraries.txt
+	@PKG_CONFIG='$(PKG_CONFIG)' scripts/check-libraries pkg-config
+	@mkdir -p $(@D) && touch $@
 
 $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)

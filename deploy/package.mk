@@ -16,7 +16,7 @@ ZSH_FUNCTIONS := site-functions
 FILL_IN = sed -e 's|@BINDIR@|$(PREFIX)/bin|g; s|@SYSCONFDIR@|$(SYSCONFDIR)|g; s|@VERSION@|$(VERSION)|g'
 DEB     = $(BUILD)/rbloupe_$(VERSION)_$(shell dpkg --print-architecture).deb
 
-.PHONY: install uninstall deb test-deb test-deploy test-deploy-systemd
+.PHONY: install uninstall deb test-deb test-releases test-deploy test-deploy-systemd
 
 install: $(BUILD)/rbloupe
 	install -D -m 755 $< "$(TO_PROGRAM)"
@@ -43,6 +43,10 @@ deb:
 test-deb: deb
 	@scripts/install-packages demo test
 	DEB=$(abspath $(DEB)) $(RUBY) test/e2e/run.rb test/deploy/systemd/package_test.rb
+
+test-releases:
+	@scripts/install-packages demo test roots
+	ROOTS=$(abspath $(CACHE))/roots TEST_PATIENCE=1800 $(RUBY) test/e2e/run.rb test/deploy/releases_test.rb
 
 test-deploy-systemd: deb
 	@scripts/install-packages vm disk

@@ -4,7 +4,7 @@ ARG BASE_IMAGE=debian:bookworm-slim
 FROM ${BASE_IMAGE} AS build
 WORKDIR /src
 # A layer of their own, so that a change to the source does not fetch the packages again.
-COPY scripts/install-packages scripts/find-bpftool scripts/packages.txt scripts/
+COPY scripts/install-packages scripts/check-libraries scripts/find-bpftool scripts/*.txt scripts/
 RUN scripts/install-packages build image
 COPY . .
 RUN make -j"$(nproc)" && strip build/rbloupe \

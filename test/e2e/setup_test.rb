@@ -90,6 +90,27 @@ class SetupTest < EndToEndTest
     assert_empty install_packages("demo", "unit")
   end
 
+  def test_any_flavour_of_libcurl_will_do_and_apt_may_remove_nothing
+    stub_apt(missing: "libcurl4-gnutls-dev|libcurl4-nss-dev|clang")
+    assert_match(/^apt-get install .*--no-remove( -\S+)* clang$/, install_packages("build"))
+  end
+
+  def test_nothing_is_installed_where_a_library_is_too_old
+    stub_apt(missing: "libbpf-dev|clang", libbpf: "1:0.5.0-1ubuntu22.04.1")
+    installer = run_installer("build")
+    assert_exit 1, installer
+    assert_match(/needs:\n  libbpf 1\.1 or later .* is 0\.5\.0.*\nDebian 12 and 13 and Ubuntu 24\.04/, installer.stderr)
+    refute_match(/apt-get install/, installer.stdout)
+  end
+
+  def test_make_names_a_library_that_is_too_old_before_it_compiles
+    File.write(scratch("libbpf.pc"), "Name: libbpf\nDescription: old\nVersion: 0.5.0\n")
+    build = finish("make", "-s", "-C", ROOT, "BUILD=#{scratch("build")}", env: OWN_MAKE.merge("PKG_CONFIG_PATH" => scratch))
+    assert_exit 2, build
+    assert_match(/needs:\n  libbpf 1\.1 or later .* is 0\.5\.0\nDebian 12/, build.stderr)
+    refute_path_exists scratch("build")
+  end
+
   def test_other_systems_get_a_list
     assert_match(/not Debian.* libbpf-dev .* ruby /, install_packages("build", "demo"))
   end
@@ -116,15 +137,19 @@ class SetupTest < EndToEndTest
     end
   end
 
-  def stub_apt(missing:)
+  def stub_apt(missing:, libbpf: "1:1.3.0-2build2")
     { "apt-get" => 'echo "apt-get $*"',
-      "dpkg-query" => "[ \"$4\" != #{missing} ] && printf installed" }.each do |name, body|
+      "apt-cache" => "[ $2 = libbpf-dev ] && v=#{libbpf} || v=10.0-1; printf '  Installed: (none)\\n  Candidate: %s\\n' $v",
+      "dpkg-query" => "case $4 in #{missing}) exit 1 ;; esac; printf installed",
+      "bpftool" => "", "pkg-config" => "" }.each do |name, body|
       File.write(scratch(name), "#!/bin/sh\n#{body}\n", perm: 0o755)
     end
   end
 
-  def install_packages(*groups)
-    %w[dirname id].each { |tool| File.symlink(which(tool), scratch(tool)) }
-    finish!("#{ROOT}/scripts/install-packages", *groups, env: { "PATH" => scratch }).stdout
+  def run_installer(*groups)
+    %w[dirname id sed sort].each { |tool| File.symlink(which(tool), scratch(tool)) }
+    finish("#{ROOT}/scripts/install-packages", *groups, env: { "PATH" => scratch })
   end
+
+  def install_packages(*groups) = run_installer(*groups).tap { |installer| assert_exit 0, installer }.stdout
 end
