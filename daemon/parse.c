@@ -13,7 +13,11 @@
 // Far from overflow, even when added to a clock.
 #define MAX_DURATION_NS  (3650 * NS_PER_DAY)
 #define MAX_UNIX_SECONDS 9e9 // in nanoseconds it still fits
+// In 2001. A smaller number is more likely a year, a time of day or an age.
+#define MIN_UNIX_SECONDS 1e9
 #define MAX_SIZE         1e18
+// Up to so many, `6m` of history is as likely months as minutes.
+#define MAX_LIKELY_MONTHS 24
 
 static const struct unit {
     const char *names[6]; // NULL-terminated
@@ -24,6 +28,8 @@ static const struct unit {
     {{"m", "min", "mins", "minute", "minutes"}, NS_PER_MINUTE},
     {{"h", "hr", "hrs", "hour", "hours"}, NS_PER_HOUR},
     {{"d", "day", "days"}, NS_PER_DAY},
+    {{"w", "wk", "wks", "week", "weeks"}, 7 * NS_PER_DAY},
+    {{"y", "yr", "yrs", "year", "years"}, 365 * NS_PER_DAY},
 };
 
 // Plain decimals only: strtod() alone would take signs, hexadecimal, exponents and "inf".
@@ -76,45 +82,119 @@ static bool scan_duration(const char *cursor, double *total_ns)
     return true;
 }
 
-bool parse_duration(const char *text, int64_t *duration_ns, GError **error)
+static bool refuse(const char *text, const char *fault, GError **error)
 {
-    const char *fault = NULL;
+    g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "'%s' %s", text, fault);
+    return false;
+}
+
+static bool read_duration(const char *text, const char *if_malformed, int64_t *duration_ns,
+                          GError **error)
+{
     double total_ns = 0;
 
     if (!scan_duration(text, &total_ns))
-        fault = "is not a duration; write it like 30, 1.5, 500ms, 2m or 1h30m";
-    else if (total_ns < 1)
-        fault = "is no time at all; give a duration above zero";
-    else if (total_ns > (double)MAX_DURATION_NS)
-        fault = "is too long a duration";
-
-    if (fault) {
-        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "'%s' %s", text, fault);
-        return false;
-    }
+        return refuse(text, if_malformed, error);
+    if (total_ns < 1)
+        return refuse(text, "is no time at all; give a duration above zero", error);
+    if (total_ns > (double)MAX_DURATION_NS)
+        return refuse(text, "is too long a duration", error);
     *duration_ns = llround(total_ns);
     return true;
 }
 
-// A `+` in a URL arrives as a space, and RFC 3339 allows one for the `T`. Without a zone, it is
-// UTC.
+bool parse_duration(const char *text, int64_t *duration_ns, GError **error)
+{
+    return read_duration(text, "is not a duration; write it like 30, 1.5, 500ms, 2m or 1h30m",
+                         duration_ns, error);
+}
+
+// Grafana and systemd read `M` as months. After hours, it can only be minutes.
+static bool may_be_months(const char *text)
+{
+    return g_regex_match_simple("^[^hH]*[0-9. ]M(?![A-Za-z])", text, G_REGEX_RAW, 0);
+}
+
+#define MINUTES_OR_MONTHS "could be minutes or months; write it like 3min or 90d"
+
+bool parse_age(const char *text, int64_t *age_ns, GError **error)
+{
+    return may_be_months(text) ? refuse(text, MINUTES_OR_MONTHS, error)
+                               : parse_duration(text, age_ns, error);
+}
+
+bool parse_retention(const char *text, int64_t *retention_ns, GError **error)
+{
+    g_autofree char *bare = g_strstrip(g_strdup(text));
+    const char *unit = bare;
+    double number = 0;
+    const bool has_number = scan_number(&unit, &number);
+
+    if (has_number && !*unit)
+        return refuse(text, "has no unit; write it like 7d, 36h or 2w", error);
+    if (may_be_months(bare) ||
+        (has_number && g_str_equal(unit, "m") && number <= MAX_LIKELY_MONTHS))
+        return refuse(text, MINUTES_OR_MONTHS, error);
+    return read_duration(bare, "is not a duration; write it like 7d, 36h or 2w, and months as days",
+                         retention_ns, error);
+}
+
+// ISO 8601, with or without its punctuation. A `+` in a URL arrives as a space. Without a zone, it
+// is UTC.
 static bool scan_date(const char *text, double *seconds)
 {
-    g_autofree char *date = g_strstrip(g_ascii_strup(text, -1));
-    g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
-    const size_t day_size = strlen("2026-12-25");
+    g_autoptr(GRegex) form = g_regex_new(
+        "^(\\d{4})-?(\\d\\d)-?(\\d\\d)(?:[T ]?(\\d\\d):?(\\d\\d)(?::?(\\d\\d(?:[.,]\\d+)?))?"
+        "(Z|[-+ ]\\d\\d(?::?\\d\\d)?)?)?$",
+        G_REGEX_RAW, 0, NULL);
+    g_autofree char *upper = g_ascii_strup(text, -1);
+    g_autoptr(GMatchInfo) match = NULL;
 
-    if (strlen(date) > day_size && date[day_size] == ' ')
-        date[day_size] = 'T';
-    g_autofree char *whole =
-        g_strconcat(g_strdelimit(date, " ", '+'), strchr(date, 'T') ? "" : "T00:00:00", NULL);
-    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(whole, utc);
+    if (!g_regex_match(form, upper, 0, &match))
+        return false;
+
+    const char *parts[] = {NULL, NULL, NULL, "00", "00", "00", "Z"};
+    g_auto(GStrv) given = g_match_info_fetch_all(match);
+    for (size_t i = 0; given[i + 1]; i++) {
+        if (*given[i + 1])
+            parts[i] = g_strdelimit(given[i + 1], " ", '+');
+    }
+
+    g_autofree char *whole = g_strdup_printf("%s-%s-%sT%s:%s:%s%s", parts[0], parts[1], parts[2],
+                                             parts[3], parts[4], parts[5], parts[6]);
+    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(whole, NULL);
     if (time)
         *seconds = (double)g_date_time_to_unix(time) + g_date_time_get_microsecond(time) / 1e6;
     return time != NULL;
 }
 
-static bool scan_time(const char *text, double now_seconds, double *seconds)
+// Ten digits can be Unix seconds, YYYYMMDDHH or YYMMDDHHMM.
+static bool may_be_date(const char *digits)
+{
+    g_autofree char *with_minutes = g_strconcat(digits, "00", NULL);
+    g_autofree char *with_century = g_strconcat("20", digits, NULL);
+    double seconds;
+
+    return scan_date(with_minutes, &seconds) || scan_date(with_century, &seconds);
+}
+
+#define TIME_FORMS "write it like 2026-12-25T03:12:00Z, 1798168320 or -15m"
+
+// NULL if the number can be taken for Unix seconds. One digit is the usual way to say "always".
+static const char *doubt_number(const char *text, double number, double now_seconds)
+{
+    const double oldest = MIN(MIN_UNIX_SECONDS, now_seconds - (double)MAX_DURATION_NS / 1e9);
+
+    if (number > MAX_UNIX_SECONDS)
+        return "is too far ahead; a number is Unix seconds, not milliseconds";
+    if ((number >= 10 && number < oldest) ||
+        (number > now_seconds + (double)NS_PER_DAY / 1e9 && may_be_date(text)))
+        return "could be Unix seconds or part of a date or time; " TIME_FORMS;
+    return NULL;
+}
+
+// Returns what is wrong, or NULL.
+static const char *scan_time(const char *text, double now_seconds, double *seconds)
 {
     const char *cursor = text;
     double ago_ns = 0;
@@ -123,28 +203,27 @@ static bool scan_time(const char *text, double now_seconds, double *seconds)
         cursor += strlen("now");
     if ((cursor > text && !*cursor) || (*cursor == '-' && scan_duration(cursor + 1, &ago_ns))) {
         *seconds = now_seconds - ago_ns / NS_PER_SECOND;
-        return true;
+        return may_be_months(cursor) ? MINUTES_OR_MONTHS : NULL;
     }
-    return (cursor == text && scan_number(&cursor, seconds) && !*cursor) ||
-           scan_date(text, seconds);
+
+    double number = 0;
+    const bool is_number = cursor == text && scan_number(&cursor, &number) && !*cursor;
+    if (scan_date(text, seconds) && (!is_number || g_str_has_prefix(text, "20")))
+        return *seconds > MAX_UNIX_SECONDS ? "is too far ahead" : NULL;
+    *seconds = number;
+    return is_number ? doubt_number(text, number, now_seconds) : "is not a time; " TIME_FORMS;
 }
 
 bool parse_time(const char *text, int64_t now_ms, int64_t *time_ms, GError **error)
 {
+    g_autofree char *bare = g_strstrip(g_strdup(text));
     double seconds = 0;
+    const char *fault = scan_time(bare, (double)now_ms / 1000, &seconds);
 
-    if (!scan_time(text, (double)now_ms / 1000, &seconds))
-        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
-                    "'%s' is not a time; write it like 2026-12-25T03:12:00Z, 1798168320 or -15m",
-                    text);
-    else if (seconds > MAX_UNIX_SECONDS)
-        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
-                    "'%s' is too far ahead; a number is Unix seconds, not milliseconds", text);
-    else {
-        *time_ms = llround(MAX(seconds, 0) * 1000);
-        return true;
-    }
-    return false;
+    if (fault)
+        return refuse(text, fault, error);
+    *time_ms = llround(MAX(seconds, 0) * 1000);
+    return true;
 }
 
 // 0 if it is no unit.
@@ -155,7 +234,7 @@ static double unit_bytes(const char *unit)
     const char *prefix = *name ? strchr(prefixes, *name) : NULL;
 
     if (!prefix)
-        return !*name || g_str_equal(name, "b");
+        return g_str_equal(name, "b");
     if (g_str_equal(name + 1, "b"))
         return pow(1000, (double)(prefix - prefixes + 1));
     return g_str_has_prefix("ib", name + 1) ? pow(1024, (double)(prefix - prefixes + 1)) : 0;
@@ -165,13 +244,12 @@ bool parse_size(const char *text, int64_t *bytes, GError **error)
 {
     const char *cursor = text + strspn(text, " ");
     double number = 0;
+    const bool has_number = scan_number(&cursor, &number);
 
-    if (!scan_number(&cursor, &number) || unit_bytes(cursor) == 0 ||
-        number * unit_bytes(cursor) > MAX_SIZE) {
-        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
-                    "'%s' is not a size; write it like 500MiB or 2GB", text);
-        return false;
-    }
+    if (has_number && !*cursor)
+        return refuse(text, "has no unit; write it like 500MiB or 2GB", error);
+    if (!has_number || unit_bytes(cursor) == 0 || number * unit_bytes(cursor) > MAX_SIZE)
+        return refuse(text, "is not a size; write it like 500MiB or 2GB", error);
     *bytes = llround(number * unit_bytes(cursor));
     return true;
 }

@@ -1,11 +1,13 @@
 #include "cli/always.h"
 
+#include "clock.h"
 #include "error.h"
 #include "log.h"
 #include "parse.h"
 
 #define DEFAULT_RETENTION "7d"
 #define DEFAULT_MAX_DISK  "1GiB"
+#define GRACE_NS          (3600 * NS_PER_SECOND)
 #define MIN_DISK          16384
 
 struct always {
@@ -67,14 +69,15 @@ static bool read_history(struct always *always, const struct always_flags *flags
 {
     struct store_options *options = &always->store_options;
 
+    options->grace_ns = GRACE_NS;
     always->path_was_given = flags->directory != NULL;
     if (!flags->has_no_history)
         options->path = flags->directory ? flags->directory : ALWAYS_DEFAULT_DIRECTORY;
     if (flags->directory && !*flags->directory)
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "--data-dir: the name is empty; --no-history keeps none");
-    else if (!parse_duration(flags->retention ? flags->retention : DEFAULT_RETENTION,
-                             &options->retention_ns, error))
+    else if (!parse_retention(flags->retention ? flags->retention : DEFAULT_RETENTION,
+                              &options->retention_ns, error))
         g_prefix_error(error, "--retention: ");
     else if (!parse_size(flags->max_disk ? flags->max_disk : DEFAULT_MAX_DISK, &options->max_bytes,
                          error))

@@ -85,6 +85,22 @@ GArray *plan_merge(const GArray *all, enum profile_kind kind, enum grain grain, 
     return g_array_set_size(run, 0);
 }
 
+GArray *plan_after(const GArray *all, int64_t number)
+{
+    int64_t through[PROFILE_TYPE_COUNT] = {0};
+    GArray *plan = new_list();
+
+    for (guint i = 0; i < all->len; i++) {
+        const struct segment *segment = at(all, i);
+
+        if (segment->first <= number)
+            through[segment->kind] = MAX(through[segment->kind], segment->last);
+        else if (segment->last > through[segment->kind])
+            g_array_append_vals(plan, segment, 1);
+    }
+    return plan;
+}
+
 static void expire_parts(const GArray *list, int64_t now_ms, GHashTable *doomed)
 {
     for (guint i = 0; i < list->len; i++) {

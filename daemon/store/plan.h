@@ -10,6 +10,9 @@ GArray *plan_reading(const GArray *all, enum profile_kind kind, int64_t from_ms,
                      bool finest);
 // The oldest run of that grain after window `after` that is complete and not yet merged; or none.
 GArray *plan_merge(const GArray *all, enum profile_kind kind, enum grain grain, int64_t after);
+// The files after window `number`, less the parts of a merged file that starts before it: a reader
+// counts on a merged file having all its parts if it has the first.
+GArray *plan_after(const GArray *all, int64_t number);
 // What to delete, in order: what is past `retention_ms`, and fine copies that have served their
 // time.
 GArray *plan_expiry(const GArray *all, int64_t now_ms, int64_t retention_ms);

@@ -10,15 +10,15 @@
 #include "store/digest.h"
 #include "store/plan.h"
 
-// A clock that was set years ahead by mistake must not cost all history at once.
-#define EXPIRY_PAUSE_NS (3600 * NS_PER_SECOND)
-#define MERGE_PAUSE_NS  (60 * NS_PER_SECOND) // after one that failed
+#define MERGE_PAUSE_NS (60 * NS_PER_SECOND) // after one that failed
+#define MAX_START_MS   60000                // from opening the store to its first window
 // Each window may have its own, and they must not crowd out what is said of the whole range.
 #define MAX_COMMENTS 20
 
 struct store {
     struct archive *archive;
     int64_t retention_ms;
+    int64_t grace_ns;
     GThread *keeper;
     GAsyncQueue *chores; // an item for each time that there may be work
     atomic_bool is_stopping;
@@ -34,6 +34,9 @@ struct store {
     int64_t merged_through[PROFILE_TYPE_COUNT][GRAIN_COUNT];
     int64_t merging_resumes_ns;
     bool has_told_of_tidying;
+    bool has_surveyed;
+    int64_t spared_through; // the last window that the start found, while its grace lasts; or -1
+    int64_t sparing_ends_ns;
 };
 
 static void note_write(struct store *store, const GError *failure)
@@ -55,6 +58,7 @@ struct store *store_open(const struct store_options *options, GError **error)
 
     store->archive = archive_new(options->path, options->max_bytes);
     store->retention_ms = options->retention_ns / NS_PER_MS;
+    store->grace_ns = options->grace_ns;
     store->chores = g_async_queue_new();
     store->now_ms = clock_epoch_ms();
     if (!archive_open(store->archive, &failure) && failure->code == ERROR_DENIED) {
@@ -117,12 +121,18 @@ void store_add(struct store *store, const struct window *window)
     if (window->clock_step_ms) {
         store->clock_steps++;
         if (window->clock_step_ms > 0)
-            store->expiry_resumes_ns = clock_now_ns() + EXPIRY_PAUSE_NS;
+            store->expiry_resumes_ns = clock_now_ns() + store->grace_ns;
         log_line("warning: the clock stepped by %+" PRId64 " s; history goes on by the new time",
                  window->clock_step_ms / 1000);
     }
-    if (window->profiles[PROFILE_CPU])
-        store->now_ms = describe(window, PROFILE_CPU, 0).to_ms;
+    if (window->profiles[PROFILE_CPU]) {
+        const struct segment span = describe(window, PROFILE_CPU, 0);
+
+        // No window reports a step that came just before the first one.
+        if (span.from_ms > store->now_ms + MAX_START_MS)
+            store->expiry_resumes_ns = clock_now_ns() + store->grace_ns;
+        store->now_ms = span.to_ms;
+    }
     write_window(store, window, &failure);
     note_write(store, failure);
     g_async_queue_push(store->chores, store);
@@ -215,10 +225,56 @@ static bool merge_next(struct store *store)
     return false;
 }
 
+static char *format_time(int64_t time_ms)
+{
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(time_ms / 1000);
+
+    return g_date_time_format_iso8601(time);
+}
+
+// A start cannot tell a long stop from a clock that was set forward, or from a mistyped retention.
+static void survey(struct store *store, const GArray *all, int64_t now_ms)
+{
+    int64_t last = 0;
+    int64_t newest_ms = 0;
+    guint expired = 0;
+
+    for (guint i = 0; i < all->len; i++) {
+        const struct segment *segment = &g_array_index(all, struct segment, i);
+
+        last = MAX(last, segment->last);
+        if (segment->to_ms <= now_ms - store->retention_ms) {
+            newest_ms = MAX(newest_ms, segment->to_ms);
+            expired++;
+        }
+    }
+    if (!expired)
+        return;
+    store->spared_through = last;
+    store->sparing_ends_ns = clock_now_ns() + store->grace_ns;
+
+    g_autofree char *newest = format_time(newest_ms);
+    g_autofree char *now = format_time(now_ms);
+    log_line("warning: history up to %s (%u of %u files) has expired, and will be deleted in %d "
+             "minutes; if it is not %s now, or --retention is too short, correct that and restart",
+             newest, expired, all->len, (int)(store->grace_ns / NS_PER_SECOND / 60), now);
+}
+
 static void expire(struct store *store)
 {
+    const int64_t now_ms = store->now_ms;
     g_autoptr(GArray) all = archive_list(store->archive);
-    g_autoptr(GArray) old = plan_expiry(all, store->now_ms, store->retention_ms);
+
+    // Not at the opening, since the directory may become readable only later.
+    if (!store->has_surveyed && all->len) {
+        store->has_surveyed = true;
+        survey(store, all, now_ms);
+    }
+    if (clock_now_ns() >= store->sparing_ends_ns)
+        store->spared_through = -1;
+
+    g_autoptr(GArray) unspared = plan_after(all, store->spared_through);
+    g_autoptr(GArray) old = plan_expiry(unspared, now_ms, store->retention_ms);
     g_autoptr(GError) failure = NULL;
 
     if (clock_now_ns() >= store->expiry_resumes_ns &&

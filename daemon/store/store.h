@@ -10,6 +10,9 @@ struct store_options {
     const char *path;
     int64_t retention_ns;
     int64_t max_bytes;
+    // A wrong clock or retention must not cost all history at once. For this long nothing expires
+    // after a step forward, nor what a start finds if any of that is past the retention.
+    int64_t grace_ns;
 };
 
 struct store_totals {

@@ -119,10 +119,8 @@ class HistoryTest < EndToEndTest
     partial = "#{files.path}/v1/cpu-10s-1-2-3-3.pb.gz.partial".tap { |path| File.write(path, "half") }
     oldest = -> { files.entries.map(&:first).grep(1..).min }
 
-    hours = ((HistoryFiles.now_ms - @now) / HOUR.to_f) + 20.5
-    daemon = serve(@idle, flags: [*files.flags, "--retention", "#{hours}h"])
-    Patience.wait_for("expiry") { oldest.call >= 11 }
-    assert_equal 20 * PER_WINDOW, total(daemon, "last=7d")
+    daemon = serve(@idle, flags: files.flags)
+    assert_equal 30 * PER_WINDOW, total(daemon, "last=7d")
     refute_path_exists partial
     kill(daemon)
 
@@ -134,6 +132,40 @@ class HistoryTest < EndToEndTest
     assert_equal (oldest.call..30).to_a, kept.flat_map { |entry| [*entry.first..entry.last] }.uniq.grep(..30).sort
     assert_includes 12..30, oldest.call
     foreign.each { |path| assert_equal 80_000, File.size(path) }
+  end
+
+  # To a start, a clock that was set forward a month looks the same as this.
+  def scenario_what_a_start_finds_expired_is_announced_and_outlasts_newer_windows
+    files = HistoryFiles.new(scratch("grace"))
+    files.replay(3, from: @now - (720 * HOUR), step: HOUR) { WINDOW }
+    announced = lambda do
+      serve(@idle, flags: [*files.flags, "--retention", "1s"]).tap do |daemon|
+        daemon.child.wait_for("the announcement") { daemon.child.stderr.match?(/has expired.* in 60 minutes/) }
+      end
+    end
+    kill(announced.call)
+    own = files.entries.map(&:last).max + 1
+    daemon = announced.call
+    Patience.wait_for("its own first window to expire") do
+      sleep 0.1
+      numbers = files.entries("cpu", "10s").map(&:first)
+      numbers.max > own && !numbers.include?(own)
+    end
+    assert_equal 3 * PER_WINDOW, total(daemon, "last=5w")
+  end
+
+  def scenario_a_limit_without_a_clear_unit_is_refused
+    files = HistoryFiles.new(scratch("units"))
+    files.replay(30, from: @now - (30 * HOUR), step: HOUR) { WINDOW }
+    [["retention", "7", /no unit/], ["retention", "3M", /minutes or months/],
+     ["max-disk", "20000", /no unit/]].each do |flag, value, cause|
+      [[["--#{flag}", value], {}], [[], { "RBLOUPE_#{flag.upcase.tr("-", "_")}" => value }]].each do |flags, env|
+        refused = finish(RBLOUPE, "serve", "--listen", "127.0.0.1:0", *files.flags, *flags, "--", "true", env: env)
+        assert_exit 2, refused
+        assert_match(/--#{flag}: '#{value}' .*#{cause}/, refused.stderr)
+      end
+    end
+    assert_equal 30, files.entries.size
   end
 
   def scenario_a_full_disk_is_survived
@@ -219,6 +251,8 @@ class HistoryTest < EndToEndTest
                  %w[service=web service=web&service=jobs pid=1].map { total(daemon, "#{range}&#{_1}") }
     assert_equal [nil], daemon.profile(range, route: "/debug/pprof/profile").samples.label_values("pid")
     assert_nil daemon.get("/profile?from=1&to=2")["Rbloupe-Range"]
+    compact = [285, 615].map { Time.at(at[_1]).utc.strftime("%Y%m%d%H%M%S") }
+    assert_equal 34 * PER_WINDOW, total(daemon, "from=#{compact.first}&to=#{compact.last}")
     base = "base_from=#{at[0]}&base_to=#{at[40]}"
     assert_equal [30, -4].map { _1 * PER_WINDOW }, [range, "seconds=0.1"].map { total(daemon, "#{_1}&#{base}") }
     FORMATS.product([range, "#{range}&#{base}"]) do |format, query|
@@ -235,6 +269,7 @@ class HistoryTest < EndToEndTest
     { "last=soon" => /last: 'soon'/, "from=yesterday" => /not a time/, "from=1798168320000" => /milliseconds/,
       "last=1m&from=-1m" => /not both/, "to=-1m" => /needs from/, "from=-1m&to=-2m" => /before to/,
       "from=8000000000" => /future/, "last=1m&base_from=-5m" => /together/, "last=1m&seconds=1" => /one of them/,
+      "from=2026" => /part of a date/, "from=now-3M" => /minutes or months/,
       "last=1m&native=1" => /native/ }.each { |query, cause| assert_refused daemon, "/profile?#{query}", 400, cause }
     assert_refused daemon, "/profile?last=1m&type=wall", 422, /--always wall/
     assert_refused daemon, "/timeline?service=web", 400, /unknown parameter/

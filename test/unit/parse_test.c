@@ -42,6 +42,30 @@ static void bad_durations_are_refused(G_GNUC_UNUSED void **state)
         assert_usage_error(parse_duration(cases[i], &duration_ns, &error), &error, cases[i]);
 }
 
+static void a_retention_needs_a_unit_that_is_beyond_doubt(G_GNUC_UNUSED void **state)
+{
+    const struct {
+        const char *text;
+        int64_t minutes;
+    } cases[] = {
+        {"7d", 10080}, {"7 Days\r", 10080}, {"1w", 10080}, {"2 weeks", 20160}, {"1y", 525600},
+        {"3min", 3},   {"3MIN", 3},         {"90m", 90},   {"1H30M", 90},      {"5m0s", 5},
+    };
+    const char *const bad[] = {"",    "7",  " 7 ", "604800", "1.5",  "3M",  "3 M",  "90M",
+                               "3.M", "6m", "24m", "1y6M",   "3M2d", "3mo", "1d12", "0d"};
+    GError *error = NULL;
+    int64_t ns = 0;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        assert_true(parse_retention(cases[i].text, &ns, NULL));
+        assert_int_equal(ns, cases[i].minutes * 60 * NS_PER_SECOND);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
+        assert_usage_error(parse_retention(bad[i], &ns, &error), &error, bad[i]);
+    assert_true(parse_age("3m", &ns, NULL) && ns == 180 * NS_PER_SECOND);
+    assert_usage_error(parse_age("3M", &ns, &error), &error, "3M");
+}
+
 static void pids_are_positive_numbers(G_GNUC_UNUSED void **state)
 {
     const char *const cases[] = {"", "0", "-1", "12x", "1.0", "4294967297"};
@@ -131,9 +155,50 @@ static void times_are_dates_seconds_or_ago(G_GNUC_UNUSED void **state)
         {"2026-12-25T04:12:00 01:00", 0},
         {"2026-12-24T22:12:00-05:00", 0},
         {"-99999d", now_ms},
+        {"-1w", 604800000},
+        {"0", now_ms},
+        {"1900-01-01", now_ms},
+        {"1798168320", 0},
+        {"1712251230", now_ms - 1712251230000},
+        {"2147483647", now_ms - 2147483647000},
+        {"20261225", 11520000},
+        {"202612250311", 60000},
+        {"20261225031159", 1000},
+        {"20261225T031200Z", 0},
+        {"20261225 0311", 60000},
+        {"20261225T041200 0100", 0},
+        {"2026-12-25 03:11", 60000},
+        {"2026-12-25T04:12+01:00", 0},
     };
-    static const char *const bad[] = {
-        "", "-", "15m", "now+1h", "nowhere", "1798168320000", "2026-13-01T00:00:00Z", "1e9"};
+    static const char *const bad[] = {"",
+                                      "-",
+                                      "15m",
+                                      "now+1h",
+                                      "nowhere",
+                                      "1798168320000",
+                                      "2026-13-01T00:00:00Z",
+                                      "1e9",
+                                      "2026",
+                                      "202612",
+                                      "261225",
+                                      "0312",
+                                      "031200",
+                                      "15",
+                                      "2026.12",
+                                      "20261325",
+                                      "25122026",
+                                      "01021012",
+                                      "2026359",
+                                      "2026122503",
+                                      "2612250312",
+                                      "261201110000",
+                                      "20261225.0312",
+                                      "1798168320000000",
+                                      "now-3M",
+                                      "-1M",
+                                      "9999-01-01",
+                                      "2026-12-25-0500",
+                                      "20261225-0312"};
     int64_t time_ms = 0;
     GError *error = NULL;
 
@@ -151,10 +216,11 @@ static void sizes_are_decimal_or_binary(G_GNUC_UNUSED void **state)
         const char *text;
         int64_t bytes;
     } cases[] = {
-        {"4096", 4096},  {"12B", 12},      {"1kB", 1000},           {"1.5KiB", 1536},
-        {"2m", 2 << 20}, {"1Gi", 1 << 30}, {" 500 MB ", 500000000}, {"1TB", 1000000000000},
+        {"4096 B", 4096}, {"12B", 12},      {"1kB", 1000},           {"1.5KiB", 1536},
+        {"2m", 2 << 20},  {"1Gi", 1 << 30}, {" 500 MB ", 500000000}, {"1TB", 1000000000000},
     };
-    static const char *const bad[] = {"", "GiB", "-1G", "1,5G", "1X", "1GiBs", "9999999999T"};
+    static const char *const bad[] = {"",     "50000", "50000 ", "GiB",        "-1G",
+                                      "1,5G", "1X",    "1GiBs",  "9999999999T"};
     int64_t bytes = 0;
     GError *error = NULL;
 
@@ -178,6 +244,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(durations_are_read_as_people_type_them),
         cmocka_unit_test(bad_durations_are_refused),
+        cmocka_unit_test(a_retention_needs_a_unit_that_is_beyond_doubt),
         cmocka_unit_test(times_are_dates_seconds_or_ago),
         cmocka_unit_test(sizes_are_decimal_or_binary),
         cmocka_unit_test(pids_are_positive_numbers),

@@ -194,10 +194,16 @@ static void add_window(struct store *store, int64_t from_ms, int64_t clock_step_
     store_add(store, &(struct window){{[PROFILE_CPU] = profile}, clock_step_ms});
 }
 
+static struct store *open_at(const char *path, int64_t grace_ms)
+{
+    return store_open(
+        &(struct store_options){path, WEEK_MS * NS_PER_MS, 1 << 20, grace_ms * NS_PER_MS}, NULL);
+}
+
 static struct store *open_scratch(char **path)
 {
     *path = g_dir_make_tmp("rbloupe-XXXXXX", NULL);
-    return store_open(&(struct store_options){*path, WEEK_MS * NS_PER_MS, 1 << 20}, NULL);
+    return open_at(*path, HOUR_MS);
 }
 
 static void remove_scratch(struct store *store, const char *path)
@@ -250,6 +256,65 @@ static void clock_steps_lose_and_repeat_nothing(G_GNUC_UNUSED void **state)
     store_close(store);
 }
 
+static void what_a_start_finds_expired_stays_for_its_grace(G_GNUC_UNUSED void **state)
+{
+    const int64_t then_ms = (clock_epoch_ms() - 30 * DAY_MS) / HOUR_MS * HOUR_MS;
+    g_autofree char *path = NULL;
+    struct store *store = open_scratch(&path);
+
+    // Each start merges what the one before it wrote.
+    for (guint hours = 1; hours <= 3; hours++) {
+        add_window(store, then_ms + hours * HOUR_MS, 0);
+        store_close(store);
+        store = open_at(path, HOUR_MS);
+        store_start(store);
+        await_files(store, 3 * hours - 2);
+        assert_int_equal(count_samples(store), hours);
+        store_close(store);
+        store = open_at(path, HOUR_MS);
+    }
+    store_close(store);
+
+    store = open_at(path, 1);
+    store_start(store);
+    for (int tries = 0; tries < 1000 && store_totals(store).bytes; tries++) {
+        store_add(store, &(struct window){0});
+        g_usleep(10000);
+    }
+    await_files(store, 0);
+    remove_scratch(store, path);
+    store_close(store);
+}
+
+static void a_step_before_the_first_window_has_its_grace(G_GNUC_UNUSED void **state)
+{
+    const int64_t now_ms = clock_epoch_ms() / HOUR_MS * HOUR_MS;
+    g_autofree char *path = NULL;
+    struct store *store = open_scratch(&path);
+
+    add_window(store, now_ms - 1, 0);
+    add_window(store, now_ms, 0);
+    store_close(store);
+    store = open_at(path, HOUR_MS);
+    store_start(store);
+    await_files(store, 2 + 2);
+    add_window(store, now_ms + 365 * DAY_MS, 0);
+    await_files(store, 3 + 4);
+    assert_int_equal(count_samples(store), 3);
+    remove_scratch(store, path);
+    store_close(store);
+}
+
+static void sparing_never_splits_a_merged_file(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GArray) all = merged_windows(61);
+    g_autoptr(GArray) unspared = plan_after(all, 10);
+    g_autoptr(GArray) whole = plan_after(all, -1);
+
+    assert_reads(unspared, 0, DAY_MS, 31, 61);
+    assert_int_equal(whole->len, all->len);
+}
+
 static void a_deleted_directory_is_made_again(G_GNUC_UNUSED void **state)
 {
     g_autofree char *path = NULL;
@@ -260,7 +325,7 @@ static void a_deleted_directory_is_made_again(G_GNUC_UNUSED void **state)
     add_window(store, WINDOW_MS, 0);
     assert_int_equal(store_totals(store).failed_writes, 0);
     assert_int_equal(count_samples(store), 1);
-    assert_null(store_open(&(struct store_options){path, 1, 1}, NULL));
+    assert_null(open_at(path, HOUR_MS));
     remove_scratch(store, path);
     store_close(store);
 }
@@ -276,6 +341,9 @@ int main(void)
         cmocka_unit_test(a_short_retention_is_kept_to_the_window),
         cmocka_unit_test(eviction_takes_the_oldest),
         cmocka_unit_test(clock_steps_lose_and_repeat_nothing),
+        cmocka_unit_test(what_a_start_finds_expired_stays_for_its_grace),
+        cmocka_unit_test(a_step_before_the_first_window_has_its_grace),
+        cmocka_unit_test(sparing_never_splits_a_merged_file),
         cmocka_unit_test(a_deleted_directory_is_made_again),
     };
 
