@@ -123,11 +123,12 @@ bool access_allows_address(const struct access *access, const struct in6_addr *a
     return false;
 }
 
-// Only loopback is checked, since we cannot know the names that neighbours have for this host.
-// Under TLS, the browser has already checked the name against our certificate.
+// We cannot know all the names that neighbours have for this host, so of them only browsers are
+// checked. Under TLS, the browser has already checked the name against our certificate.
 static bool may_be_rebound(const struct access *access, const struct visitor *visitor)
 {
-    return !access->tls && address_is_loopback(&visitor->address) && visitor->headers.host &&
+    return !access->tls && visitor->headers.host &&
+           (address_is_loopback(&visitor->address) || origin_is_browser(&visitor->headers)) &&
            !host_names_cover(access->host_names, visitor->headers.host);
 }
 
@@ -143,10 +144,11 @@ bool access_admits(const struct access *access, const struct visitor *visitor,
         *refusal = reply_text(HTTP_FORBIDDEN,
                               "%s is not an allowed address; rbloupe's --allow sets them", address);
     } else if (may_be_rebound(access, visitor)) {
-        *refusal = reply_text(HTTP_FORBIDDEN,
-                              "'%s' is not a known name of this host; ask for localhost, or give "
-                              "the name to rbloupe's --allow-host",
-                              visitor->headers.host);
+        *refusal =
+            reply_text(HTTP_FORBIDDEN,
+                       "'%s' is not a known name of this host; ask for its IP address, or give "
+                       "the name to rbloupe's --allow-host",
+                       visitor->headers.host);
     } else if (origin_is_foreign(&visitor->headers)) {
         *refusal = reply_text(HTTP_FORBIDDEN, "a page from another origin may not ask rbloupe");
     } else if (needs_token && !token_is_offered(visitor->authorization)) {

@@ -7,6 +7,19 @@
 
 #define NAME_CHARACTERS G_CSET_a_2_z G_CSET_DIGITS ".-_"
 
+// Over plain HTTP, a page's request to its own name has no Sec-Fetch-* and no Origin, and the page
+// can drop Referer and replace User-Agent. It can replace Accept-Language too, even with nothing,
+// but it cannot keep that header from being sent.
+bool origin_is_browser(const struct origin_headers *headers)
+{
+    if (headers->origin || headers->fetch_site ||
+        (headers->user_agent && g_str_has_prefix(headers->user_agent, "Mozilla/")))
+        return true;
+    // Node's fetch() sends Accept-Language as well. It adds Sec-Fetch-Mode, which no page can set
+    // and no browser sends without Sec-Fetch-Site.
+    return headers->language && !headers->fetch_mode;
+}
+
 bool origin_is_foreign(const struct origin_headers *headers)
 {
     // The browser's own verdict comes first: a proxy on the way may have changed Host.

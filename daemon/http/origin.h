@@ -1,7 +1,8 @@
-// Keeps other sites' pages out. A browser on this host runs them from an allowed address.
+// Keeps other sites' pages out. A browser on an allowed network runs them from an allowed address.
 //
 // Such a page can ask under our own name, which its browser declares as cross-origin. Or it can
-// point its site's name at 127.0.0.1 (DNS rebinding), and then only the Host header gives it away.
+// point its site's name at our address (DNS rebinding), and then only the Host header gives it
+// away.
 #pragma once
 
 #include <stdbool.h>
@@ -14,7 +15,13 @@ struct origin_headers {
     const char *origin;
     const char *fetch_site;        // Sec-Fetch-Site
     const char *fetch_destination; // Sec-Fetch-Dest
+    const char *fetch_mode;        // Sec-Fetch-Mode
+    const char *language;          // Accept-Language
+    const char *user_agent;
 };
+
+// True of every browser's request, whatever its page does; false for curl, pprof and scrapers.
+bool origin_is_browser(const struct origin_headers *headers);
 
 // Following a link to us does not count: the page that had the link cannot read the reply.
 bool origin_is_foreign(const struct origin_headers *headers);

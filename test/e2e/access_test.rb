@@ -1,5 +1,6 @@
 require "socket"
 require_relative "helper"
+require_relative "support/browser"
 require_relative "support/network_namespace"
 
 # The daemon runs on one private network namespace, and a neighbour asks it from another.
@@ -109,6 +110,33 @@ class AccessTest < EndToEndTest
     end
   end
 
+  def test_a_browser_is_refused_under_a_rebound_name_whatever_its_page_sends
+    skip "a browser's requests need chromium" unless which("chromium")
+    listen("--listen", ":9090", "--allow-host", "profiles.example")
+    start(*@neighbour.prefix, *ruby_command("rebinding_site.rb", "10.9.0.1", 9090, ruby: [RbConfig.ruby])).next_report
+    { "other.example" => 403, "profiles.example" => 200 }.each do |name, status|
+      statuses = statuses_seen_by_page(name)
+      assert_equal statuses.transform_values { status }, statuses
+    end
+  end
+
+  def test_only_browsers_need_a_known_name
+    listen("--listen", ":9090")
+    own_name = Socket.gethostname
+    { ["User-Agent: Go-http-client/1.1", "Accept-Encoding: gzip"] => 200,
+      ["User-Agent: python-requests/2.28", "Accept-Encoding: gzip, deflate", "Connection: keep-alive"] => 200,
+      ["User-Agent: node", "Accept-Language: *", "Sec-Fetch-Mode: cors"] => 200,
+      ["User-Agent: node", "Accept-Language: *"] => 403,
+      ["Accept-Language;"] => 403,
+      ["User-Agent: Mozilla/5.0"] => 403,
+      ["Sec-Fetch-Site: same-origin", "Sec-Fetch-Mode: cors"] => 403 }.each do |headers, status|
+      statuses = ["web7.example", own_name, "10.9.0.1"].map do |name|
+        ask("10.9.0.1", "/processes", *["Host: #{name}:9090", *headers].flat_map { |header| ["-H", header] }).status
+      end
+      assert_equal [status, 200, 200], statuses, headers
+    end
+  end
+
   def test_a_page_from_another_origin_is_refused_and_our_own_is_not
     listen
     { ["Origin: http://other.example"] => 403,
@@ -163,6 +191,14 @@ class AccessTest < EndToEndTest
       daemons << Served.new(child)
       child.wait_for("listening line") { child.stderr.include?("listening on") }
     end
+  end
+
+  # By each way of asking that the site's page tries.
+  def statuses_seen_by_page(name)
+    page = finish!(*@neighbour.prefix, "chromium", *Browser::FLAGS, "--no-sandbox", "--user-data-dir=#{scratch(name)}",
+                   "--host-resolver-rules=MAP #{name} 127.0.0.1, MAP * ~NOTFOUND", "--virtual-time-budget=60000",
+                   "--dump-dom", "http://#{name}:9090/", env: { "HOME" => scratch, "TMPDIR" => scratch }).stdout
+    JSON.parse(page[%r{<body>(\{.+\})</body>}, 1] || flunk(page))
   end
 
   def make_certificate(name)
