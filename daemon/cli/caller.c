@@ -1,8 +1,11 @@
 #include "cli/caller.h"
 
+#include <errno.h>
 #include <grp.h>
+#include <limits.h>
 #include <pwd.h>
 #include <stdint.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <glib.h>
@@ -44,4 +47,58 @@ bool caller_become(const struct caller *caller)
     if (account ? !take_account(account, caller->gid) : setgroups(0, NULL) != 0)
         return false;
     return setgid(caller->gid) == 0 && setuid(caller->uid) == 0;
+}
+
+struct job {
+    struct caller caller;
+    bool (*work)(void *data);
+    void *data;
+    bool is_done;
+    int cause;
+};
+
+// libc's wrappers would change every thread, and the sampler's must stay root. An effective id
+// that is not root's also clears the capabilities, which setfsuid() would do only in part.
+static bool lower_this_thread(const struct caller *caller)
+{
+    const struct passwd *account = getpwuid(caller->uid);
+    g_autofree gid_t *groups = g_new(gid_t, NGROUPS_MAX);
+    int count = account ? NGROUPS_MAX : 0;
+
+    if (account)
+        getgrouplist(account->pw_name, caller->gid, groups, &count);
+    return syscall(SYS_setgroups, count, groups) == 0 &&
+           syscall(SYS_setresgid, -1, caller->gid, -1) == 0 &&
+           syscall(SYS_setresuid, -1, caller->uid, -1) == 0;
+}
+
+static void *run_job(void *data)
+{
+    struct job *job = data;
+
+    job->is_done = lower_this_thread(&job->caller) && job->work(job->data);
+    job->cause = errno;
+    return NULL;
+}
+
+bool caller_run(bool (*work)(void *data), void *data)
+{
+    struct job job = {.work = work, .data = data};
+
+    if (!caller_find(&job.caller))
+        return work(data);
+    g_thread_join(g_thread_new("caller", run_job, &job));
+    errno = job.cause;
+    return job.is_done;
+}
+
+char *caller_explain(int cause)
+{
+    struct caller caller;
+
+    if ((cause != EACCES && cause != EPERM) || !caller_find(&caller))
+        return g_strdup(g_strerror(cause));
+    return g_strdup_printf("%s to the user who called sudo (for root's rights, run "
+                           "`sudo env -u SUDO_UID rbloupe ...`)",
+                           g_strerror(cause));
 }

@@ -4,13 +4,13 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/caller.h"
 #include "error.h"
 #include "file.h"
-#include "log.h"
 
 #define NEW_FILE_MODE 0666 // less the umask
 
@@ -38,46 +38,71 @@ static bool can_replace(const char *file)
     return fd >= 0 && close(fd) == 0 && unlink(temporary) == 0;
 }
 
-static bool take_standard_output(struct output *output)
+// -1 unless the path is a name for a descriptor.
+static int descriptor_named(const char *path)
 {
-    if ((fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY) {
+    static const char *const directories[] = {"/dev/fd/", "/proc/self/fd/"};
+    guint64 number = 0;
+
+    if (g_str_equal(path, "-") || g_str_equal(path, "/dev/stdout"))
+        return STDOUT_FILENO;
+    if (g_str_equal(path, "/dev/stderr"))
+        return STDERR_FILENO;
+    for (size_t i = 0; i < G_N_ELEMENTS(directories); i++) {
+        if (g_str_has_prefix(path, directories[i]) &&
+            g_ascii_string_to_unsigned(path + strlen(directories[i]), 10, 0, G_MAXINT, &number,
+                                       NULL))
+            return (int)number;
+    }
+    return -1;
+}
+
+// The caller handed it to us, but may have no right to open it anew: sudo's terminal is root's.
+// Those that we opened ourselves close on exec, and are not the caller's to name.
+static bool take_inherited(struct output *output, int fd)
+{
+    if (fcntl(fd, F_GETFD) != 0 || (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY) {
         errno = EBADF;
         return false;
     }
-    output->stream = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    return output->stream >= 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0;
+    output->stream = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return output->stream >= 0 && (fd != STDOUT_FILENO || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0);
 }
 
-static bool open_path(struct output *output, const char *path)
+static bool open_path(void *data)
 {
+    struct output *output = data;
+    const char *path = output->name;
     struct stat status;
+    const bool exists = stat(path, &status) == 0;
 
-    if (stat(path, &status) != 0) {
-        if (errno != ENOENT)
-            return false;
-        output->file = g_strdup(path);
-    } else if (S_ISREG(status.st_mode)) {
-        output->file = realpath(path, NULL); // replace what a link points at, not the link
-    } else {
+    if (!exists && errno != ENOENT)
+        return false;
+    if (exists && !S_ISREG(status.st_mode)) {
         output->stream = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
         return output->stream >= 0;
     }
+    // What a link points at is replaced, not the link.
+    output->file =
+        exists && g_file_test(path, G_FILE_TEST_IS_SYMLINK) ? realpath(path, NULL) : g_strdup(path);
     return output->file && can_replace(output->file);
 }
 
 struct output *output_open(const char *path, bool is_binary, GError **error)
 {
-    const bool is_standard = g_str_equal(path, "-") || g_str_equal(path, "/dev/stdout");
+    const int inherited = descriptor_named(path);
     g_autoptr(output_t) output = g_new(struct output, 1);
 
     *output = (struct output){
-        .name = g_strdup(is_standard ? "standard output" : path),
+        .name = g_strdup(inherited == STDOUT_FILENO ? "standard output" : path),
         .stream = -1,
     };
-    if (is_standard ? !take_standard_output(output) : !open_path(output, path)) {
+    if (inherited >= 0 ? !take_inherited(output, inherited) : !caller_run(open_path, output)) {
+        g_autofree char *cause = caller_explain(errno);
+
         g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
                     "cannot write to %s: %s; choose another place with --file", output->name,
-                    g_strerror(errno));
+                    cause);
         return NULL;
     }
     if (is_binary && output->stream >= 0 && isatty(output->stream)) {
@@ -90,26 +115,17 @@ struct output *output_open(const char *path, bool is_binary, GError **error)
     return g_steal_pointer(&output);
 }
 
-// Some file systems have neither modes nor owners, which is no reason to lose the profile.
-static void set_mode_and_owner(int fd, const char *file)
-{
-    struct stat replaced;
-    struct caller caller;
-
-    if (stat(file, &replaced) == 0)
-        fchmod(fd, replaced.st_mode & ACCESSPERMS);
-    if (caller_find(&caller) && fchown(fd, caller.uid, caller.gid) != 0)
-        log_line("cannot give %s to the user who called sudo: %s", file, g_strerror(errno));
-}
-
 static bool replace_file(const char *file, GBytes *content)
 {
     g_autofree char *temporary = NULL;
     const int fd = create_temporary(file, &temporary);
+    struct stat replaced;
 
     if (fd < 0)
         return false;
-    set_mode_and_owner(fd, file);
+    // Some file systems have no modes, which is no reason to lose the profile.
+    if (stat(file, &replaced) == 0)
+        fchmod(fd, replaced.st_mode & ACCESSPERMS);
 
     const bool is_done =
         file_write_all(fd, content) && fsync(fd) == 0 && rename(temporary, file) == 0;
@@ -121,15 +137,31 @@ static bool replace_file(const char *file, GBytes *content)
     return is_done;
 }
 
+struct writing {
+    const struct output *output;
+    GBytes *content;
+};
+
+static bool write_content(void *data)
+{
+    const struct writing *writing = data;
+    const struct output *output = writing->output;
+
+    return output->file ? replace_file(output->file, writing->content)
+                        : file_write_all(output->stream, writing->content);
+}
+
 bool output_write(struct output *output, GBytes *content, GError **error)
 {
-    const bool is_written = output->file ? replace_file(output->file, content)
-                                         : file_write_all(output->stream, content);
-
+    const bool is_written = caller_run(write_content, &(struct writing){output, content});
     const int cause = errno;
-    if (!is_written)
+
+    if (!is_written) {
+        g_autofree char *explained = caller_explain(cause);
+
         g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "cannot write to %s: %s", output->name,
-                    g_strerror(cause));
+                    explained);
+    }
     // The reader should see the end now, though we may go on waiting for a command.
     if (output->stream >= 0)
         close(output->stream);

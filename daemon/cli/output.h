@@ -1,4 +1,5 @@
 // Where a profile goes: a file, which is replaced whole or not at all, or a stream.
+// Under sudo it is opened and written with the caller's rights.
 #pragma once
 
 #include <stdbool.h>
