@@ -9,6 +9,27 @@ char *destination_format_help(void)
     return g_strdup_printf("One of %s (default: by the file's extension)", names);
 }
 
+// In rbspy's `report`, -f is the format and -o the file: the reverse of its `record`, and of ours.
+static bool check_not_swapped(const struct destination_flags *flags, const struct format *fallback,
+                              GError **error)
+{
+    const struct format *named = flags->file ? format_find(flags->file, NULL) : NULL;
+
+    if (!named)
+        return true;
+    // With no fallback, a file is written in any case, and `-f pprof` gets the format that it
+    // names.
+    if (flags->format ? format_find(flags->format, NULL) != NULL
+                      : !fallback && named == format_default())
+        return true;
+    g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                "-f is the file and -o the format, and '%s' is a format: write `-o %s%s%s`, or "
+                "`-f ./%s` for a file of that name",
+                flags->file, named->name, flags->format ? " -f " : "",
+                flags->format ? flags->format : "", flags->file);
+    return false;
+}
+
 bool destination_format(const struct destination_flags *flags, const struct format *fallback,
                         const struct format **format, GError **error)
 {
@@ -17,6 +38,8 @@ bool destination_format(const struct destination_flags *flags, const struct form
         return false;
     }
     *format = flags->by_thread ? format_find("summary", NULL) : fallback;
+    if (!check_not_swapped(flags, *format, error))
+        return false;
     if (flags->format)
         *format = format_find(flags->format, error);
     else if (flags->file)

@@ -129,6 +129,23 @@ class ReportTest < EndToEndTest
     assert_equal "precious", File.read(scratch("out/old.svg"))
   end
 
+  def test_rbspys_flags_write_no_file_named_after_a_format
+    %w[flamegraph collapsed callgrind speedscope pprof summary summary_by_line Flamegraph].each do |name|
+      format = name.downcase.tr("_", "-")
+      tries = { ["report", "-f", name, "-i", GO_CPU] => "`-o #{format}`",
+                ["report", "-f", name, "-i", GO_CPU, "-o", "out.svg"] => "`-o #{format} -f out.svg`" }
+      tries[["record", "-f", name, "--", "true"]] = "`-o #{format}`" unless name == "pprof"
+      tries.each do |arguments, cure|
+        child = finish(RBLOUPE, *arguments)
+        assert_exit 2, child
+        assert_includes child.stderr, cure
+        refute_path_exists scratch(name)
+      end
+    end
+    report(GO_CPU, "-f", "./flamegraph")
+    assert_equal report(GO_CPU), File.read(scratch("flamegraph"))
+  end
+
   def test_a_file_may_be_its_own_input
     report(two, five, "--file", two)
     assert_match(/: 7 exceptions/, report(two))
