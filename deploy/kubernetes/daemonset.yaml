@@ -65,6 +65,10 @@ spec:
                 # BPF and PERFMON are not enough for Debian's kernels, nor for the seccomp
                 # profile of some runtimes.
                 - SYS_ADMIN
+                # CRI-O's seccomp profile allows perf_event_open with this alone.
+                - PERFMON
+                # Perf's rings are locked memory, and other agents may have used up root's allowance.
+                - IPC_LOCK
                 # To read other processes' memory and maps.
                 - SYS_PTRACE
                 # To open their interpreters, whoever owns them.
@@ -76,6 +80,9 @@ spec:
             # The runtime's profile lets a container read only processes under that same profile.
             appArmorProfile:
               type: Unconfined
+            # Under SELinux, as on Bottlerocket, an ordinary container may not read another's memory.
+            seLinuxOptions:
+              type: spc_t
           volumeMounts:
             - name: container-names
               mountPath: /var/log/containers

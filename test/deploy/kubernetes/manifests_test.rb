@@ -50,8 +50,10 @@ class ManifestsTest < EndToEndTest
     assert_equal [false, false, true],
                  context.values_at("privileged", "allowPrivilegeEscalation", "readOnlyRootFilesystem")
     assert_equal ["ALL"], context.dig("capabilities", "drop")
-    assert_equal %w[DAC_READ_SEARCH SYS_ADMIN SYS_PTRACE SYS_RESOURCE], context.dig("capabilities", "add").sort
+    assert_equal %w[DAC_READ_SEARCH IPC_LOCK PERFMON SYS_ADMIN SYS_PTRACE SYS_RESOURCE],
+                 context.dig("capabilities", "add").sort
     assert_equal "RuntimeDefault", context.dig("seccompProfile", "type")
+    assert_equal({ "type" => "spc_t" }, context["seLinuxOptions"])
   end
 
   def assert_operable(container)

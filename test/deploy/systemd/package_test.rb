@@ -40,6 +40,16 @@ class PackageTest < EndToEndTest
     assert_empty finish!("systemd-analyze", "verify", "--man=no", scratch("rbloupe.service")).stderr.lines.grep(/rbloupe/)
   end
 
+  # Without CAP_SYS_ADMIN it would still sample, but attach no probe on a patched kernel.
+  def test_no_documented_drop_in_takes_a_capability_away
+    unit = File.read(scratch("root/usr/lib/systemd/system/rbloupe.service"))
+    drop_ins = File.read("#{ROOT}/docs/systemd.md").scan(/^```ini\n(.*?)^```/m).join
+    %w[CapabilityBoundingSet AmbientCapabilities].each do |setting|
+      assert_includes unit[/^#{setting}=(.*)/, 1].split, "CAP_SYS_ADMIN"
+      refute_match(/^#{setting}=(~|$)/, drop_ins)
+    end
+  end
+
   def test_the_example_settings_are_variables_that_serve_reads
     examples = File.read(scratch("root/etc/default/rbloupe")).scan(/^#(\w+)=/).flatten
     refute_empty examples
