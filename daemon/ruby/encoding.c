@@ -61,19 +61,40 @@ static bool read_name(const struct ruby *ruby, uint32_t encoding, char name[ENCO
            name[strspn(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-_")] == '\0';
 }
 
+// The name picks a module that parses the target's bytes with our privileges, so it is one of ours:
+// those of Ruby's encodings that source code can be in. NULL for any other.
+// deploy/container/copy-encodings has their modules.
 static const char *iconv_name(const char *name)
 {
-    static const char *const others[][2] = {
+    static const char *const renamed[][2] = {
         {"Shift_JIS", "CP932"}, // iconv's own turns the backslash into a yen sign
         {"CP51932", "EUC-JP-MS"},
         {"macRoman", "MACINTOSH"},
     };
+    static const char *const same[] = {
+        "Big5",         "Big5-HKSCS",   "CP850",        "CP852",        "CP855",
+        "CP949",        "CP950",        "EUC-JP",       "EUC-KR",       "EUC-TW",
+        "eucJP-ms",     "GB18030",      "GB2312",       "GBK",          "IBM437",
+        "IBM775",       "IBM852",       "IBM855",       "IBM857",       "IBM860",
+        "IBM861",       "IBM862",       "IBM863",       "IBM864",       "IBM865",
+        "IBM866",       "IBM869",       "ISO-8859-1",   "ISO-8859-2",   "ISO-8859-3",
+        "ISO-8859-4",   "ISO-8859-5",   "ISO-8859-6",   "ISO-8859-7",   "ISO-8859-8",
+        "ISO-8859-9",   "ISO-8859-10",  "ISO-8859-11",  "ISO-8859-13",  "ISO-8859-14",
+        "ISO-8859-15",  "ISO-8859-16",  "KOI8-R",       "KOI8-U",       "macCyrillic",
+        "TIS-620",      "Windows-31J",  "Windows-874",  "Windows-1250", "Windows-1251",
+        "Windows-1252", "Windows-1253", "Windows-1254", "Windows-1255", "Windows-1256",
+        "Windows-1257", "Windows-1258",
+    };
 
-    for (size_t i = 0; i < G_N_ELEMENTS(others); i++) {
-        if (g_str_equal(name, others[i][0]))
-            return others[i][1];
+    for (size_t i = 0; i < G_N_ELEMENTS(renamed); i++) {
+        if (g_str_equal(name, renamed[i][0]))
+            return renamed[i][1];
     }
-    return name;
+    for (size_t i = 0; i < G_N_ELEMENTS(same); i++) {
+        if (g_str_equal(name, same[i]))
+            return same[i];
+    }
+    return NULL;
 }
 
 // Appends the longest start of `bytes` that converts, and returns its size.
@@ -113,12 +134,14 @@ char *ruby_text_to_utf8(const struct ruby *ruby, const char *bytes, size_t size,
     char name[ENCODING_NAME_SIZE];
     const bool is_foreign =
         encoding > ENCODING_US_ASCII && !is_ascii(bytes, size) && read_name(ruby, encoding, name);
+    const char *source = is_foreign ? iconv_name(name) : NULL;
 
     for (size_t at = 0; at < size; at++) {
-        at += append_converted(text, bytes + at, size - at, is_foreign ? iconv_name(name) : NULL);
+        if (source || !is_foreign)
+            at += append_converted(text, bytes + at, size - at, source);
         if (at == size || (is_cut && size - at < MAX_CHARACTER_SIZE))
             break;
-        if (g_ascii_isprint(bytes[at])) // iconv does not know the encoding
+        if (g_ascii_isprint(bytes[at])) // the encoding is not one that we convert
             g_string_append_c(text, bytes[at]);
         else
             g_string_append_printf(text, "\\x%02X", (unsigned char)bytes[at]);

@@ -1,3 +1,7 @@
+#include <string.h>
+#include <unistd.h>
+
+#include "ruby/encoding.h"
 #include "ruby/label.h"
 #include "ruby/layout.h"
 #include "unit.h"
@@ -37,12 +41,47 @@ static void each_version_gets_the_nearest_layout(void **state G_GNUC_UNUSED)
     assert_true(ruby_layout_nearest(&(struct ruby_version){9, 0, 0})->major >= 4);
 }
 
+// The target is this process, whose fourth encoding has the given name.
+static void assert_converted(const char *encoding, const char *bytes, const char *expected)
+{
+    const uint32_t index = 3;
+    char name[32] = {0};
+    struct ruby_vm vm = {.layout = ruby_layout_oldest(), .encodings_searched = true};
+    const char *entry = name;
+
+    g_strlcpy(name, encoding, sizeof(name));
+    vm.encodings = (uintptr_t)&entry - (uint64_t)index * vm.layout->encoding_entry_size;
+
+    g_autofree char *text = ruby_text_to_utf8(&(struct ruby){{.pid = getpid()}, &vm}, bytes,
+                                              strlen(bytes), index, false);
+    assert_string_equal(text, expected);
+}
+
+static void source_encodings_are_converted(void **state G_GNUC_UNUSED)
+{
+    assert_converted("KOI8-R", "\xc4\xc1", "да");
+    assert_converted("GBK", "\xd6\xd0", "中");
+    assert_converted("macRoman", "\x8e", "é");
+}
+
+static void a_target_cannot_choose_another_converter(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *maps = NULL;
+
+    assert_converted("IBM037", "\xc1\xc2", "\\xC1\\xC2");
+    assert_converted("ISO-2022-CN-EXT", "a\xc3\xa9", "a\\xC3\\xA9");
+    assert_true(g_file_get_contents("/proc/self/maps", &maps, NULL, NULL));
+    assert_null(strstr(maps, "ISO-2022"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(templates_lose_their_suffix),
         cmocka_unit_test(other_methods_keep_their_names),
         cmocka_unit_test(each_version_gets_the_nearest_layout),
+        cmocka_unit_test(source_encodings_are_converted),
+        cmocka_unit_test(a_target_cannot_choose_another_converter),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
