@@ -10,6 +10,7 @@
 #include "native/demangle.h"
 #include "native/symbols.h"
 #include "process/procfs.h"
+#include "process/shortage.h"
 
 #define DELETED         " (deleted)"
 #define BYTES_PER_SITE  (sizeof(struct site) + 128) // with its frame
@@ -81,7 +82,7 @@ static bool add_debug_symbols(struct library *library, const char *root)
 static void read_file(struct library *library, pid_t pid)
 {
     const struct elf_segments *segments = elf_file_segments(library->file);
-    g_autofree char *root = g_strdup_printf("/proc/%d/root", pid);
+    g_autofree char *root = g_strdup_printf("/proc/%d/root", procfs_live_thread(pid));
 
     library->build_id = elf_file_build_id(library->file);
     library->description.start = segments->code.start;
@@ -108,7 +109,7 @@ struct library *library_open(pid_t pid, const struct mapping *mapping)
     const int fd = mapping->inode ? mapping_open(pid, mapping) : open_vdso();
     const size_t cut = g_str_has_suffix(mapping->path, DELETED) ? strlen(DELETED) : 0;
 
-    if (fd < 0 && !procfs_is_alive(pid))
+    if (fd < 0 && (shortage_note(errno) || !procfs_is_alive(pid)))
         return NULL;
 
     struct library *library = g_new(struct library, 1);

@@ -1,5 +1,7 @@
 #include "process/code_map.h"
 
+#include "process/shortage.h"
+
 static const struct mapping *search(const GArray *mappings, uint64_t address)
 {
     for (guint low = 0, high = mappings ? mappings->len : 0; low < high;) {
@@ -18,10 +20,11 @@ static const struct mapping *search(const GArray *mappings, uint64_t address)
 
 static void refresh(struct code_map *map, pid_t pid)
 {
+    const unsigned mark = shortage_mark();
     g_autoptr(GArray) mappings = maps_read(pid, NULL);
 
-    map->is_current = true;
-    if (!mappings || !mappings->len) // it has exited
+    map->is_current = !shortage_since(mark);
+    if (!mappings || !mappings->len) // as after its exit
         return;
     code_map_clear(map);
     map->mappings = g_steal_pointer(&mappings);
@@ -36,7 +39,8 @@ const struct mapping *code_map_find(struct code_map *map, pid_t pid, uint64_t ad
 
 bool code_map_is_generated(struct code_map *map, pid_t pid, uint64_t address)
 {
-    return !search(map->mappings, address) && !code_map_find(map, pid, address) && map->mappings;
+    return !search(map->mappings, address) && !code_map_find(map, pid, address) && map->mappings &&
+           map->is_current;
 }
 
 void code_map_invalidate(struct code_map *map)

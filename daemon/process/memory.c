@@ -2,21 +2,45 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "process/procfs.h"
+
+// Reads can do without a descriptor, and clients, history and probes cannot. So ours are all in the
+// lowest part of the range, and none is taken unless this many at its top are free.
+#define RANGE_PARTS       4
+#define SPARE_DESCRIPTORS 64
+
+static bool can_spare(int file)
+{
+    struct pollfd top[SPARE_DESCRIPTORS];
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur < SPARE_DESCRIPTORS ||
+        (rlim_t)file >= limit.rlim_cur / RANGE_PARTS)
+        return false;
+    for (int i = 0; i < SPARE_DESCRIPTORS; i++)
+        top[i] = (struct pollfd){.fd = (int)MIN(limit.rlim_cur, INT_MAX) - 1 - i};
+    poll(top, SPARE_DESCRIPTORS, 0);
+    for (int i = 0; i < SPARE_DESCRIPTORS; i++) {
+        if (!(top[i].revents & POLLNVAL))
+            return false;
+    }
+    return true;
+}
+
 struct memory memory_open(pid_t pid)
 {
     char path[32];
-    struct rlimit limit;
 
-    snprintf(path, sizeof(path), "/proc/%d/mem", pid);
+    snprintf(path, sizeof(path), "/proc/%d/mem", procfs_live_thread(pid));
     const int file = open(path, O_RDONLY | O_CLOEXEC);
-    // Half of the descriptors are left for what cannot do without.
-    if (file > 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)file < limit.rlim_cur / 2)
+    if (file > 0 && can_spare(file))
         return (struct memory){.pid = pid, .file = file};
     if (file >= 0)
         close(file);
@@ -30,13 +54,23 @@ void memory_close(struct memory *memory)
     memory->file = 0;
 }
 
-static ssize_t read_some(const struct memory *memory, uint64_t address, void *to, size_t size)
+static ssize_t read_by_pid(pid_t pid, uint64_t address, void *to, size_t size)
 {
     const struct iovec local = {to, size};
     const struct iovec remote = {(void *)(uintptr_t)address, size};
+    const ssize_t got = process_vm_readv(pid, &local, 1, &remote, 1, 0);
 
+    if (got >= 0 || errno != ESRCH)
+        return got;
+
+    const pid_t thread = procfs_live_thread(pid);
+    return thread > 0 ? process_vm_readv(thread, &local, 1, &remote, 1, 0) : -1;
+}
+
+static ssize_t read_some(const struct memory *memory, uint64_t address, void *to, size_t size)
+{
     if (!memory->file)
-        return process_vm_readv(memory->pid, &local, 1, &remote, 1, 0);
+        return read_by_pid(memory->pid, address, to, size);
 
     const ssize_t got = pread(memory->file, to, size, (off_t)address);
     if (got > 0 || size == 0)

@@ -1,5 +1,7 @@
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,20 +10,24 @@
 
 #include "error.h"
 #include "process/procfs.h"
+#include "process/shortage.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define STATUS_LIMIT          4096
+#define PATH_SIZE             64
+#define READ_ATTEMPTS         8
+// A task directory has two links, and one more for each thread.
+#define LINKS_OF_ONE_THREAD 3
 
-GString *procfs_read(pid_t pid, const char *name, size_t limit)
+static GString *read_path(const char *path, size_t limit)
 {
-    char path[64];
     char chunk[4096];
-
-    g_snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return NULL;
 
+    if (fd < 0) {
+        shortage_note(errno);
+        return NULL;
+    }
     GString *text = g_string_new(NULL);
     ssize_t got = 0;
     while (text->len < limit && (got = read(fd, chunk, MIN(sizeof(chunk), limit - text->len))) > 0)
@@ -31,7 +37,103 @@ GString *procfs_read(pid_t pid, const char *name, size_t limit)
     if (got >= 0)
         return text;
     g_string_free(text, TRUE);
+    shortage_note(cause);
     errno = cause;
+    return NULL;
+}
+
+GString *procfs_read_thread(pid_t pid, pid_t tid, const char *name, size_t limit)
+{
+    char path[PATH_SIZE];
+
+    g_snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, tid, name);
+    return read_path(path, limit);
+}
+
+static GArray *list_ids(const char *path)
+{
+    GArray *ids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    DIR *directory = opendir(path);
+
+    if (!directory) {
+        shortage_note(errno);
+        return ids;
+    }
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        const pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0)
+            g_array_append_val(ids, id);
+    }
+    closedir(directory);
+    return ids;
+}
+
+GArray *procfs_list(void)
+{
+    return list_ids("/proc");
+}
+
+GArray *procfs_list_threads(pid_t pid)
+{
+    char path[PATH_SIZE];
+
+    g_snprintf(path, sizeof(path), "/proc/%d/task", pid);
+    return list_ids(path);
+}
+
+static bool has_several_threads(pid_t pid)
+{
+    char path[PATH_SIZE];
+    struct stat info;
+
+    g_snprintf(path, sizeof(path), "/proc/%d/task", pid);
+    return stat(path, &info) == 0 && info.st_nlink > LINKS_OF_ONE_THREAD;
+}
+
+// A thread gives up its memory a while before its state says that it has exited.
+static bool has_memory(pid_t pid, pid_t tid)
+{
+    g_autoptr(GString) size = procfs_read_thread(pid, tid, "statm", 1);
+
+    return size && size->len && size->str[0] != '0';
+}
+
+pid_t procfs_live_thread(pid_t pid)
+{
+    const unsigned mark = shortage_mark();
+
+    if (!has_several_threads(pid) || has_memory(pid, pid))
+        return pid;
+
+    g_autoptr(GArray) tids = procfs_list_threads(pid);
+    for (guint i = 0; i < tids->len; i++) {
+        if (has_memory(pid, g_array_index(tids, pid_t, i)))
+            return g_array_index(tids, pid_t, i);
+    }
+    errno = shortage_since(mark);
+    return errno ? -1 : pid;
+}
+
+GString *procfs_read(pid_t pid, const char *name, size_t limit)
+{
+    pid_t thread = procfs_live_thread(pid);
+
+    for (int attempt = 1; thread > 0; attempt++) {
+        char path[PATH_SIZE];
+
+        g_snprintf(path, sizeof(path), "/proc/%d/%s", thread, name);
+        g_autoptr(GString) text = read_path(path, limit);
+        const int cause = errno;
+        const pid_t asked = thread;
+
+        // Nothing is there if that thread has exited meanwhile.
+        if ((!text || !text->len) && attempt < READ_ATTEMPTS)
+            thread = procfs_live_thread(pid);
+        if (thread == asked) {
+            errno = cause;
+            return g_steal_pointer(&text);
+        }
+    }
     return NULL;
 }
 
@@ -54,24 +156,15 @@ long procfs_status_number(pid_t pid, const char *field)
 
 bool procfs_is_alive(pid_t pid)
 {
+    const unsigned mark = shortage_mark();
     g_autoptr(GString) status = procfs_read(pid, "status", STATUS_LIMIT);
     const char *state = status_field(status, "State");
 
-    return state && *state != 'Z' && *state != 'X';
-}
-
-GArray *procfs_list(void)
-{
-    GArray *pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    g_autoptr(GDir) directory = g_dir_open("/proc", 0, NULL);
-    const char *name;
-
-    while (directory && (name = g_dir_read_name(directory))) {
-        const pid_t pid = (pid_t)strtol(name, NULL, 10);
-        if (pid > 0)
-            g_array_append_val(pids, pid);
-    }
-    return pids;
+    if (!status && shortage_since(mark)) // this takes no descriptor, and sends nothing
+        return kill(pid, 0) == 0 || errno != ESRCH;
+    if (state && (*state == 'Z' || *state == 'X')) // perhaps only that thread, and only just
+        return procfs_live_thread(pid) != pid;
+    return state != NULL;
 }
 
 bool procfs_own_pid_namespace(uint32_t *inode, GError **error)
@@ -102,6 +195,8 @@ void procfs_set_error(GError **error, int errno_value, pid_t pid, const char *wh
     else if (!procfs_is_alive(pid))
         g_set_error(error, RBLOUPE_ERROR, ERROR_NO_PROCESS, "process %d has exited", pid);
     else
-        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "cannot read the %s of process %d: %s",
-                    what, pid, g_strerror(errno_value));
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "cannot read the %s of process %d: %s%s",
+                    what, pid, g_strerror(errno_value),
+                    errno_value == EMFILE ? "; raise rbloupe's limit (ulimit -n, LimitNOFILE)"
+                                          : "");
 }

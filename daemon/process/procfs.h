@@ -6,14 +6,23 @@
 
 #include <glib.h>
 
-// The first `limit` bytes of /proc/PID/NAME; NULL, with errno set, on failure.
+// A thread that still has the process's memory, which /proc/PID and system calls show only for as
+// long as the first one lives. `pid` if that does, or if none does; -1, with errno set, in a
+// shortage.
+pid_t procfs_live_thread(pid_t pid);
+// The first `limit` bytes of /proc/PID/NAME, as a live thread has it; NULL, with errno set, on
+// failure.
 GString *procfs_read(pid_t pid, const char *name, size_t limit);
+// The same of /proc/PID/task/TID/NAME.
+GString *procfs_read_thread(pid_t pid, pid_t tid, const char *name, size_t limit);
 // A numeric field of /proc/PID/status, such as "PPid"; -1 if there is none.
 long procfs_status_number(pid_t pid, const char *field);
-// False for a zombie too.
+// False once its last thread has exited, even if it is yet to be waited for.
 bool procfs_is_alive(pid_t pid);
-// An array of every pid_t in sight.
+// An array of every pid_t in sight; empty in a shortage.
 GArray *procfs_list(void);
+// The same of a process's threads.
+GArray *procfs_list_threads(pid_t pid);
 // The inode of our PID namespace, or 0 for the initial one. Fails if /proc is another's.
 bool procfs_own_pid_namespace(uint32_t *inode, GError **error);
 // Sets the error for `errno_value`, met while inspecting `pid`.

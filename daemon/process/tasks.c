@@ -7,6 +7,7 @@
 
 #include "clock.h"
 #include "process/procfs.h"
+#include "process/shortage.h"
 
 #define FILE_LIMIT  16384
 #define STATE_FIELD 3
@@ -14,10 +15,7 @@
 
 static GString *read_file(pid_t pid, pid_t tid, const char *name)
 {
-    char path[48];
-
-    g_snprintf(path, sizeof(path), "task/%d/%s", tid, name);
-    return procfs_read(pid, path, FILE_LIMIT);
+    return procfs_read_thread(pid, tid, name, FILE_LIMIT);
 }
 
 // What follows the last `key`. A thread's name, which could imitate one, comes first in each file.
@@ -103,9 +101,12 @@ static pid_t innermost_id(pid_t pid, pid_t tid, bool *is_nested)
 
 struct task_ids task_ids_of(pid_t pid)
 {
+    const unsigned mark = shortage_mark();
     bool is_nested;
 
     innermost_id(pid, pid, &is_nested);
+    if (shortage_since(mark)) // translating is right either way
+        is_nested = true;
     return (struct task_ids){pid, is_nested ? g_hash_table_new(NULL, NULL) : NULL};
 }
 
@@ -132,12 +133,13 @@ static void learn_id(void *tid, void *value G_GNUC_UNUSED, void *data)
 
 static void learn_ids(struct task_ids *ids)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/task", ids->pid);
-    g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+    g_autoptr(GArray) tids = procfs_list_threads(ids->pid);
     g_autoptr(GHashTable) unknown = g_hash_table_new(NULL, NULL);
 
-    for (const char *name; directory && (name = g_dir_read_name(directory));)
-        g_hash_table_add(unknown, GINT_TO_POINTER(strtol(name, NULL, 10)));
+    if (!tids->len)
+        return;
+    for (guint i = 0; i < tids->len; i++)
+        g_hash_table_add(unknown, GINT_TO_POINTER(g_array_index(tids, pid_t, i)));
     g_hash_table_foreach_remove(ids->by_inner, is_gone, unknown);
     g_hash_table_foreach(unknown, learn_id, ids);
 }

@@ -5,19 +5,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "error.h"
 #include "process/procfs.h"
 
 // The interpreter alone is more code than this, which rules out most files unopened.
 #define MIN_CODE_SIZE (1U << 20)
 // Read-only data of a program that may have Ruby linked in and no symbol to show for it.
-#define MIN_CONSTANTS_SIZE (200U << 10)
-#define MAX_CONSTANTS_SIZE (8U << 20)
-#define MAX_JUDGEMENTS     4096
+#define MIN_CONSTANTS_SIZE    (200U << 10)
+#define MAX_CONSTANTS_SIZE    (8U << 20)
+#define MAX_JUDGEMENTS        4096
+#define MAX_JUDGEMENT_SECONDS 300
 
 struct judgement {
     bool is_ruby;
-    struct timespec changed;     // inode numbers are reused
+    int64_t expiry_ns;
     struct ruby_binary binary[]; // one if it is Ruby
 };
 
@@ -98,10 +100,23 @@ static bool inspect(int fd, struct ruby_binary *binary)
     return true;
 }
 
-static char *file_key(const struct mapping *mapping)
+// It is of the file that was read, whatever a process was said to have mapped. The size and the
+// time tell a reused inode, or a file that was rewritten.
+static char *file_key(const struct stat *info)
 {
-    return g_strdup_printf("%" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT,
-                           mapping->device, mapping->inode, mapping->end - mapping->start);
+    return g_strdup_printf("%ju %ju %jd %jd.%ld", (uintmax_t)info->st_dev, (uintmax_t)info->st_ino,
+                           (intmax_t)info->st_size, (intmax_t)info->st_ctim.tv_sec,
+                           info->st_ctim.tv_nsec);
+}
+
+// A write leaves that time as it was within one tick of the file system's clock, or if it is made
+// through a shared mapping. So a file is trusted to rest only for as long as it has rested.
+static int64_t expiry_of(const struct stat *info)
+{
+    const double age = (double)g_get_real_time() / G_USEC_PER_SEC - (double)info->st_ctim.tv_sec -
+                       (double)info->st_ctim.tv_nsec / NS_PER_SECOND;
+
+    return clock_now_ns() + (int64_t)(MIN(ABS(age), MAX_JUDGEMENT_SECONDS) * NS_PER_SECOND);
 }
 
 struct ruby_finder *ruby_finder_new(void)
@@ -120,43 +135,56 @@ void ruby_finder_free(struct ruby_finder *finder)
     g_free(finder);
 }
 
-bool ruby_finder_suspects(const struct ruby_finder *finder, const struct mapping *mapping)
+bool ruby_could_be_in(const struct mapping *mapping)
 {
-    if (!mapping->inode || mapping->end - mapping->start < MIN_CODE_SIZE)
-        return false;
-
-    g_autofree char *key = file_key(mapping);
-    const struct judgement *judgement = g_hash_table_lookup(finder->judgements, key);
-    return !judgement || judgement->is_ruby;
+    return mapping->inode && mapping->end - mapping->start >= MIN_CODE_SIZE;
 }
 
-// NULL, with errno set, if the file cannot be opened.
+// NULL, with errno set, if the file cannot be read.
+static const struct judgement *judge_file(struct ruby_finder *finder, int fd)
+{
+    struct stat info;
+
+    if (fstat(fd, &info) != 0)
+        return NULL;
+
+    g_autofree char *key = file_key(&info);
+    struct judgement *judgement = g_hash_table_lookup(finder->judgements, key);
+    if (judgement && clock_now_ns() < judgement->expiry_ns)
+        return judgement;
+
+    // Only errno tells a failed read from a malformed file, whose numbers give EINVAL or ERANGE.
+    const int64_t expiry_ns = expiry_of(&info);
+    struct ruby_binary binary = {0};
+    errno = 0;
+    const bool is_ruby = inspect(fd, &binary);
+    if (errno && errno != EINVAL && errno != ERANGE)
+        return NULL;
+
+    judgement = g_malloc(sizeof(*judgement) + (is_ruby ? sizeof(binary) : 0));
+    judgement->expiry_ns = expiry_ns;
+    judgement->is_ruby = is_ruby;
+    if (is_ruby)
+        judgement->binary[0] = binary;
+    if (g_hash_table_size(finder->judgements) >= MAX_JUDGEMENTS)
+        g_hash_table_remove_all(finder->judgements);
+    g_hash_table_replace(finder->judgements, g_steal_pointer(&key), judgement);
+    return judgement;
+}
+
+// NULL, with errno set, if the file cannot be opened or read.
 static const struct judgement *judge(struct ruby_finder *finder, pid_t pid,
                                      const struct mapping *mapping)
 {
     const int fd = mapping_open(pid, mapping);
-    struct stat info = {0};
 
     if (fd < 0)
         return NULL;
-    fstat(fd, &info);
 
-    g_autofree char *key = file_key(mapping);
-    struct judgement *judgement = g_hash_table_lookup(finder->judgements, key);
-    if (!judgement || memcmp(&judgement->changed, &info.st_ctim, sizeof(info.st_ctim)) != 0) {
-        struct ruby_binary binary = {0};
-        const bool is_ruby = inspect(fd, &binary);
-
-        judgement = g_malloc(sizeof(*judgement) + (is_ruby ? sizeof(binary) : 0));
-        judgement->changed = info.st_ctim;
-        judgement->is_ruby = is_ruby;
-        if (is_ruby)
-            judgement->binary[0] = binary;
-        if (g_hash_table_size(finder->judgements) >= MAX_JUDGEMENTS)
-            g_hash_table_remove_all(finder->judgements);
-        g_hash_table_replace(finder->judgements, g_steal_pointer(&key), judgement);
-    }
+    const struct judgement *judgement = judge_file(finder, fd);
+    const int cause = errno;
     close(fd);
+    errno = cause;
     return judgement;
 }
 
@@ -168,11 +196,18 @@ static bool is_named_like_ruby(const char *path)
     return g_str_has_prefix(name, "libruby") || g_str_has_prefix(name, "ruby");
 }
 
-bool ruby_finder_recognises(struct ruby_finder *finder, pid_t pid, const struct mapping *mapping)
+// A file that is closed to us, or gone, will stay so. Any other failure may pass.
+static bool is_out_of_reach(int errno_value)
+{
+    return errno_value == EPERM || errno_value == EACCES || errno_value == ENOENT ||
+           errno_value == ESRCH;
+}
+
+bool ruby_finder_suspects(struct ruby_finder *finder, pid_t pid, const struct mapping *mapping)
 {
     const struct judgement *judgement = judge(finder, pid, mapping);
 
-    return judgement ? judgement->is_ruby : is_named_like_ruby(mapping->path);
+    return !judgement || judgement->is_ruby;
 }
 
 static struct ruby_image *image_new(const struct ruby_binary *binary, const struct mapping *mapping)
@@ -202,15 +237,19 @@ struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GEr
 
     for (guint i = 0; mappings && i < mappings->len; i++) {
         const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
-        if (!ruby_finder_suspects(finder, mapping))
+        if (!ruby_could_be_in(mapping))
             continue;
 
         const struct judgement *judgement = judge(finder, pid, mapping);
         const int cause = errno;
         if (judgement && judgement->is_ruby)
             return image_new(judgement->binary, mapping);
-        if (!judgement && !failure && is_named_like_ruby(mapping->path))
+        if (judgement || failure)
+            continue;
+        if (is_named_like_ruby(mapping->path))
             procfs_set_error(&failure, cause, pid, "Ruby binary");
+        else if (!is_out_of_reach(cause))
+            procfs_set_error(&failure, cause, pid, "mapped files");
     }
     if (failure && (mappings || failure->code != ERROR_DENIED || is_called_ruby(pid)))
         g_propagate_error(error, g_steal_pointer(&failure));

@@ -42,10 +42,10 @@ struct ruby_finder;
 struct ruby_finder *ruby_finder_new(void);
 void ruby_finder_free(struct ruby_finder *finder);
 
-// False if the mapping is known not to be Ruby, without any system call.
-bool ruby_finder_suspects(const struct ruby_finder *finder, const struct mapping *mapping);
-// Whether it is Ruby; true as well if it looks so by name and cannot be opened.
-bool ruby_finder_recognises(struct ruby_finder *finder, pid_t pid, const struct mapping *mapping);
+// False if the mapping is too small to be Ruby, which takes no system call to tell.
+bool ruby_could_be_in(const struct mapping *mapping);
+// False only if its file was read, and is not Ruby.
+bool ruby_finder_suspects(struct ruby_finder *finder, pid_t pid, const struct mapping *mapping);
 // Fails with ERROR_NOT_RUBY if the process has none mapped.
 struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GError **error);
 

@@ -5,6 +5,7 @@
 #include "clock.h"
 #include "error.h"
 #include "process/procfs.h"
+#include "process/shortage.h"
 #include "ruby/calibrate.h"
 #include "ruby/class.h"
 #include "ruby/object.h"
@@ -165,12 +166,15 @@ struct ruby_vm *ruby_vm_attach(pid_t pid, const struct ruby_image *image, GError
         return NULL;
     }
     ruby.memory = memory_open(pid);
+    const unsigned mark = shortage_mark();
     const char *missing = calibrate(&ruby, image);
     memory_close(&ruby.memory);
-    if (!missing)
+    if (!missing && !shortage_since(mark))
         return ruby.vm;
 
-    if (!ruby.vm->walk.vm && !has_classes(&ruby, image))
+    if (shortage_since(mark)) // what was not found may well be there
+        procfs_set_error(error, shortage_since(mark), pid, "threads");
+    else if (!ruby.vm->walk.vm && !has_classes(&ruby, image))
         g_set_error(error, RBLOUPE_ERROR, ERROR_NOT_READY,
                     "Ruby is loaded, but its VM is not running");
     else
@@ -217,9 +221,11 @@ bool ruby_vm_is_running(const struct ruby *ruby)
 {
     // After a vfork, the file goes on showing the parent.
     const struct ruby by_pid = {{.pid = ruby->memory.pid}, ruby->vm};
+    const unsigned mark = shortage_mark();
 
-    return memory_word(&by_pid.memory, ruby->vm->vm_variable) == ruby->vm->walk.vm &&
-           ruby_vm_main_thread(&by_pid);
+    return (memory_word(&by_pid.memory, ruby->vm->vm_variable) == ruby->vm->walk.vm &&
+            ruby_vm_main_thread(&by_pid)) ||
+           shortage_since(mark);
 }
 
 // They are the only two strings side by side in the VM, and are set once it has read its options.

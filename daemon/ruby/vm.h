@@ -51,7 +51,7 @@ void ruby_vm_unref(struct ruby_vm *vm);
 
 // 0 if it cannot be read.
 uint64_t ruby_vm_main_thread(const struct ruby *ruby);
-// False after an exit or an exec.
+// False after an exit or an exec, and never for a shortage of our own.
 bool ruby_vm_is_running(const struct ruby *ruby);
 // The script that Ruby started with, and $0. Each is NULL if unknown.
 void ruby_vm_program_names(const struct ruby *ruby, char **script, char **program);

@@ -3,6 +3,7 @@
 #include "clock.h"
 #include "error.h"
 #include "process/procfs.h"
+#include "process/shortage.h"
 
 // A VM boots within milliseconds of being mapped, unless its host starts it at leisure.
 #define MIN_RETRY_NS     NS_PER_MS
@@ -51,13 +52,12 @@ static void on_mapped_code(void *data, pid_t pid, const struct mapping *mapping)
 
     if (target)
         code_map_invalidate(&target->code_map);
-    if (!ruby_finder_suspects(targets->finder, mapping))
+    if (!ruby_could_be_in(mapping))
         return;
-    if (kernel_scope_contains(targets->kernel, pid) &&
-        ruby_finder_recognises(targets->finder, pid, mapping))
-        g_hash_table_add(targets->suspects, key_of(pid));
-    else // it may have forked and exited before we could look
+    if (!kernel_scope_contains(targets->kernel, pid)) // it may have forked and exited already
         g_hash_table_add(targets->departed, key_of(pid));
+    else if (ruby_finder_suspects(targets->finder, pid, mapping))
+        g_hash_table_add(targets->suspects, key_of(pid));
 }
 
 static void on_forked(void *data, pid_t parent, pid_t child)
@@ -216,6 +216,7 @@ static void attempt(struct targets *targets, struct target *target)
 {
     const pid_t pid = target->ruby.memory.pid;
     const int64_t cpu_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    const unsigned mark = shortage_mark();
     g_autoptr(GError) error = NULL;
 
     if (start_profiling(targets, target, &error)) {
@@ -232,7 +233,9 @@ static void attempt(struct targets *targets, struct target *target)
     target->reason = target->status == PROCESS_STARTING && error->code != ERROR_NOT_READY
                          ? g_strdup("its VM is booting")
                          : g_strdup(error->message);
-    const int64_t most = target->status == PROCESS_STARTING ? MAX_RETRY_NS : REFUSED_RETRY_NS;
+    const int64_t most = target->status == PROCESS_STARTING || shortage_since(mark)
+                             ? MAX_RETRY_NS
+                             : REFUSED_RETRY_NS;
     target->next_attempt_ns = now + CLAMP((now - target->found_ns) / 8, MIN_RETRY_NS, most);
 
     const int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
@@ -347,16 +350,20 @@ static int64_t retry_waiting(struct targets *targets)
 
 int64_t targets_update(struct targets *targets)
 {
+    const unsigned mark = shortage_mark();
+
     if (targets->rescan)
         suspect_everything(targets);
-    targets->rescan = false;
+    targets->rescan = shortage_since(mark) != 0;
     // Forks come first, while a parent that has since exited is still known.
     examine_forks(targets);
     examine_suspects(targets);
     g_hash_table_remove_all(targets->parents);
 
     const int64_t due = retry_waiting(targets);
-    return g_hash_table_size(targets->suspects) ? 0 : due;
+    if (g_hash_table_size(targets->suspects))
+        return 0;
+    return targets->rescan ? MIN(due, clock_now_ns() + MAX_RETRY_NS) : due;
 }
 
 static gboolean awaits_verdict(void *key G_GNUC_UNUSED, void *item, void *data G_GNUC_UNUSED)

@@ -1,6 +1,8 @@
 #include "snapshot/snapshot.h"
 
 #include "error.h"
+#include "process/procfs.h"
+#include "process/shortage.h"
 #include "snapshot/inspector.h"
 #include "snapshot/waits.h"
 
@@ -68,6 +70,7 @@ static void inspect_threads(struct snapshot *snapshot, const struct ruby *ruby,
 static bool fill(struct snapshot *snapshot, const struct ruby *ruby, GError **error)
 {
     g_autoptr(GArray) ractors = g_array_new(FALSE, FALSE, sizeof(struct ruby_ractor));
+    const unsigned mark = shortage_mark();
     bool is_listed = false;
 
     snapshot->ruby = ruby_version_text(&ruby->vm->version);
@@ -78,6 +81,8 @@ static bool fill(struct snapshot *snapshot, const struct ruby *ruby, GError **er
 
     if (!ruby_vm_is_running(ruby))
         g_set_error(error, RBLOUPE_ERROR, ERROR_NO_PROCESS, "process %d has exited", snapshot->pid);
+    else if (shortage_since(mark))
+        procfs_set_error(error, shortage_since(mark), snapshot->pid, "threads");
     else if (!is_listed)
         g_set_error(error, RBLOUPE_ERROR, ERROR_UNSUPPORTED, "cannot read process %d: %s",
                     snapshot->pid,

@@ -45,7 +45,44 @@ class EmbeddingTest < EndToEndTest
     assert_operator right.total, :>=, 0.99 * samples.total, -> { "expected #{stack} in #{samples}" }
   end
 
+  def test_a_first_thread_that_exits_under_the_daemon
+    target = start_target(FIXTURE, ruby: linking, env: { "EMBED_LEAVE" => "later" })
+    daemon = serve(target, rate: 1999)
+    daemon.await(target.pid)
+    end_first_thread(target)
+
+    assert_two_shares daemon, target.pid
+    target.kill
+    daemon.await_gone(target.pid)
+  end
+
+  def test_a_first_thread_that_exited_before_the_daemon_came
+    target = start_target(FIXTURE, ruby: loading, env: { "EMBED_LEAVE" => "later", "RBLOUPE_SERVICE" => "shop" })
+    end_first_thread(target)
+    daemon = serve(target, rate: 1999)
+    entry = assert_two_shares(daemon, target.pid)
+    wall = daemon.profile("type=wall&seconds=0.3").samples
+
+    assert_equal [FIXTURE, "shop"], entry.values_at("process", "service")
+    assert_operator entry["figures"]["resident_bytes"], :>, 0
+    assert_equal %w[helper main], wall.label_values("thread").sort
+    assert_busy_in "Shares.major", daemon.profile("seconds=0.3&native=1").samples
+    assert_includes finish!(RBLOUPE, "snapshot", "--pid", target.pid).stdout, "helper"
+    assert_match(/samples +\d+ in a short trial/, finish!(RBLOUPE, "doctor", "--pid", target.pid).stdout)
+  end
+
+  def test_a_launched_program_whose_first_thread_exits
+    profile, = record("--rate", 1999, "--", *ruby_command("busy.rb", 0.5, ruby: linking), env: { "EMBED_LEAVE" => "now" })
+
+    assert_most_sampled 0.5, profile.samples.through("Acme::Billing::Invoice#total")
+  end
+
   private
+
+  def end_first_thread(target)
+    target.tell("leave")
+    target.wait_for("the first thread's exit") { File.read("/proc/#{target.pid}/status").match?(/^State:\sZ/) }
+  end
 
   def linking = compile("linking", libruby, "-Wl,-rpath,#{File.dirname(libruby)}")
   def loading = compile("loading", "-DLIBRARY=#{libruby.dump}")

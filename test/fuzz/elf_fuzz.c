@@ -1,4 +1,5 @@
 // The input is a file that a target has mapped: as a Ruby, and as a library to unwind and name.
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "fuzz.h"
@@ -44,14 +45,20 @@ static void unwind_at(struct library *library, const struct mapping *mapping, ui
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const struct mapping mapping = {.start = BASE, .end = 2 * BASE, .inode = 1, .path = "/x.so"};
-    g_autoptr(elf_file_t) file = elf_file_open(fuzz_set_proc_file(data, size));
+    const int fd = fuzz_set_proc_file(data, size);
+    struct stat info;
+
+    g_assert_cmpint(fstat(fd, &info), ==, 0);
+
+    const struct mapping mapping = {
+        .start = BASE, .end = 2 * BASE, .inode = info.st_ino, .path = "/x.so"};
+    g_autoptr(elf_file_t) file = elf_file_open(fd);
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct elf_range));
     struct ruby_finder *finder = ruby_finder_new();
     struct library *library = library_open(getpid(), &mapping);
 
     g_assert_nonnull(library);
-    ruby_finder_recognises(finder, getpid(), &mapping);
+    ruby_finder_suspects(finder, getpid(), &mapping);
     ruby_finder_free(finder);
     unwind_at(library, &mapping, size / 2);
     if (file) {

@@ -1,0 +1,11 @@
+// Failures that come of our own lack of descriptors or memory, and say nothing of the process that
+// was being read. Each thread keeps count, so that work made of many reads is checked once.
+#pragma once
+
+#include <stdbool.h>
+
+// Returns whether `errno_value` is such a failure.
+bool shortage_note(int errno_value);
+unsigned shortage_mark(void);
+// The errno of this thread's latest since it took the mark, or 0.
+int shortage_since(unsigned mark);
