@@ -1,6 +1,7 @@
 // Keeps registrations true as processes fork, exec and exit, without waiting for the daemon:
 // a child is sampled from its first instruction, and a new image is never read as the old.
 #include "bpf/shared.h"
+#include "bpf/walk/fork_site.h"
 
 // With --pid or a command: those processes and their descendants, Ruby or not. The daemon sets
 // its size.
@@ -22,6 +23,7 @@ static __always_inline void inherit(void *map, __u32 pid, const void *value)
 SEC("raw_tp/sched_process_fork")
 int on_fork(const struct bpf_raw_tracepoint_args *event)
 {
+    const struct task_struct *forker = (const struct task_struct *)event->args[0];
     const struct task_struct *task = (const struct task_struct *)event->args[1];
 
     if (BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid))
@@ -39,6 +41,9 @@ int on_fork(const struct bpf_raw_tracepoint_args *event)
     if (parents) {
         registration = *parents;
         registration.instance = bpf_ktime_get_ns();
+        registration.fork_site = (struct fork_site){.parent = parent};
+        fork_site_note(NULL, &parents->layout, BPF_CORE_READ(forker, ARCH_THREAD_POINTER),
+                       &registration.fork_site);
     }
     inherit(&registrations, child, parents ? &registration : NULL);
     return 0;

@@ -11,6 +11,14 @@
 #define RAW_PAGE_SIZE         4096
 #define RAW_STACK_PAGES       5 // whole ones, after the rest of the first
 
+// See walk/fork_site.h. All zero in a process that the daemon registered.
+struct fork_site {
+    __u64 parent;  // its pid
+    __u64 context; // of the thread that forked
+    __u64 leaf;    // its control frame
+    __u64 pc;      // of that one's caller
+};
+
 // A process that is sampled. Keyed by its pid in the daemon's namespace; a fork copies it.
 struct registration {
     __u64 instance; // when it was made, which tells a reused pid or a new image from the old
@@ -18,6 +26,7 @@ struct registration {
     __u64 wants_native;
     __u64 settled_counts; // the kernel's own; see walk/memo.h
     struct walk_layout layout;
+    struct fork_site fork_site;
 };
 
 enum raw_frame_kind {
@@ -80,6 +89,7 @@ struct raw_sample {
     __u64 instance;
     __u64 vm_id;
     __u64 user_ip;
+    __u64 parent; // its pid, if the stack is still the one that this process was forked with
     __u32 pid;
     __u32 tid;
     __u16 depth; // 0 on a thread that runs no Ruby

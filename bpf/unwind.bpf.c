@@ -8,6 +8,7 @@
 #include "bpf/arch.h"
 #include "bpf/memo.h"
 #include "bpf/recall.h"
+#include "bpf/walk/fork_site.h"
 
 // News of lasting code may wait for this part of the process's age, which is then the most that
 // its exit can leave unnamed. A wait so short that no later sample would end it is not begun.
@@ -110,6 +111,8 @@ __noinline int unwind_begin(__u32 cpu, __u32 pid)
     if (found != WALK_FOUND || !walk_begin(walk, unwinder->thread.context))
         return false;
 
+    if (fork_site_holds(NULL, layout, &registration->fork_site, walk->leaf))
+        walk->sample.parent = registration->fork_site.parent;
     if (layout->publishes_frames_early && unwind_leaf_is_half_built(cpu))
         walk->next += layout->frame_size;
     if (layout->gc_flags)
@@ -168,6 +171,7 @@ __noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
     sample->time_ns = bpf_ktime_get_ns();
     sample->instance = 0;
     sample->user_ip = user_ip;
+    sample->parent = 0;
     sample->pid = pid;
     sample->tid = visible_id(current_task());
     sample->depth = 0;

@@ -86,7 +86,8 @@ static void on_raw_sample(const struct raw_sample *raw, void *data)
         sampler->totals.lost_process_gone++;
         return;
     }
-    target_name_cpu_sample(target, raw, sampler->stack, &sample);
+    target_name_cpu_sample(target, targets_find_parent(sampler->targets, raw), raw, sampler->stack,
+                           &sample);
     natives_add(sampler->natives, target, raw, &sample);
     count_sample(&sampler->totals, sampler->stack->flaws);
     subscriptions_deliver(sampler->subscriptions, PROFILE_CPU, &sample);

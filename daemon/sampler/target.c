@@ -1,5 +1,6 @@
 #include "sampler/target.h"
 
+#include "bpf/walk/fork_site.h"
 #include "clock.h"
 
 struct target *target_new(pid_t pid)
@@ -45,6 +46,7 @@ void target_set_profiled(struct target *target, struct ruby_vm *vm,
     target->ruby = (struct ruby){memory_open(target->ruby.memory.pid), ruby_vm_ref(vm)};
     target->instance = registration->instance;
     target->vm_id = registration->vm_id;
+    target->fork_site = registration->fork_site;
     target->code = code_cache_new();
     labeller_set_version(target->labeller, &vm->version);
 }
@@ -54,6 +56,17 @@ void target_inherit(struct target *target, const struct target *parent)
     target->image = ruby_image_ref(parent->image);
     code_map_inherit(&target->code_map, &parent->code_map);
     labeller_inherit(target->labeller, parent->labeller);
+}
+
+bool target_runs_own_vm(const struct target *target)
+{
+    const struct memory *memory = &target->ruby.memory;
+    const struct fork_site *site = &target->fork_site;
+    const uint64_t leaf = memory_word(memory, site->context + CONTEXT_FRAME * sizeof(uint64_t));
+
+    // In this order, since an exec also ends the stay at the site.
+    return !fork_site_holds(memory, &target->ruby.vm->walk, site, leaf) &&
+           ruby_vm_is_running(&target->ruby);
 }
 
 static bool is_in_interpreter(const struct target *target, const struct raw_sample *raw)
@@ -67,17 +80,21 @@ static bool is_in_jit_code(struct target *target, const struct raw_sample *raw)
            code_map_is_generated(&target->code_map, target->ruby.memory.pid, raw->user_ip);
 }
 
-static void name(struct target *target, const struct raw_sample *raw, const char *mode,
-                 struct ruby_stack *stack, struct sample *sample)
+static void name(struct target *target, struct target *parent, const struct raw_sample *raw,
+                 const char *mode, struct ruby_stack *stack, struct sample *sample)
 {
     const bool has_stale_line =
         raw->depth > 0 && raw->frames[0].iseq && is_in_jit_code(target, raw);
 
     ruby_stack_name(stack, &target->ruby, target->code, raw, has_stale_line);
+    const bool needs_parent = parent && stack->flaws & FLAW_CODE_GONE;
+    if (needs_parent)
+        ruby_stack_name(stack, &parent->ruby, parent->code, raw, has_stale_line);
     sample->time_ns = (int64_t)raw->time_ns;
     sample->pid = raw->pid;
     sample->tid = raw->tid;
-    sample->labels = labeller_of_sample(target->labeller, &target->ruby, raw, mode);
+    sample->labels = labeller_of_sample(target->labeller,
+                                        needs_parent ? &parent->ruby : &target->ruby, raw, mode);
     sample->depth = stack->depth;
     sample->frames = stack->frames;
 }
@@ -85,7 +102,7 @@ static void name(struct target *target, const struct raw_sample *raw, const char
 void target_name_sample(struct target *target, const struct raw_sample *raw,
                         struct ruby_stack *stack, struct sample *sample)
 {
-    name(target, raw, "", stack, sample);
+    name(target, NULL, raw, "", stack, sample);
 }
 
 static const char *mode_of(struct target *target, const struct raw_sample *raw)
@@ -100,8 +117,9 @@ static const char *mode_of(struct target *target, const struct raw_sample *raw)
                                                                                    : "native";
 }
 
-void target_name_cpu_sample(struct target *target, const struct raw_sample *raw,
-                            struct ruby_stack *stack, struct sample *sample)
+void target_name_cpu_sample(struct target *target, struct target *parent,
+                            const struct raw_sample *raw, struct ruby_stack *stack,
+                            struct sample *sample)
 {
-    name(target, raw, mode_of(target, raw), stack, sample);
+    name(target, parent, raw, mode_of(target, raw), stack, sample);
 }

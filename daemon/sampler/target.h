@@ -25,6 +25,7 @@ struct target {
     // From then on:
     uint64_t instance; // as in its registration
     uint64_t vm_id;
+    struct fork_site fork_site;
     struct code_cache *code;
     struct code_map code_map;
     struct machine_code machine_code;
@@ -38,10 +39,15 @@ void target_set_profiled(struct target *target, struct ruby_vm *vm,
                          const struct registration *registration);
 // Takes on what its parent knew, in case it is gone before it can be asked.
 void target_inherit(struct target *target, const struct target *parent);
+// Whether a fork has gone on to run Ruby. Until then its VM describes its parent's threads, and
+// after a vfork is its parent's.
+bool target_runs_own_vm(const struct target *target);
 
 // Names the stack and fills in `sample`, which borrows from both.
 void target_name_sample(struct target *target, const struct raw_sample *raw,
                         struct ruby_stack *stack, struct sample *sample);
-// The same for a timer's sample, which also gets the label `mode`.
-void target_name_cpu_sample(struct target *target, const struct raw_sample *raw,
-                            struct ruby_stack *stack, struct sample *sample);
+// The same for a timer's sample, which also gets the label `mode`. If there is a `parent`, it
+// is asked for what the process itself can no longer tell.
+void target_name_cpu_sample(struct target *target, struct target *parent,
+                            const struct raw_sample *raw, struct ruby_stack *stack,
+                            struct sample *sample);

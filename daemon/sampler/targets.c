@@ -129,6 +129,27 @@ static gboolean runs_vm(void *key G_GNUC_UNUSED, void *target, void *vm_id)
     return ((const struct target *)target)->vm_id == GPOINTER_TO_SIZE(vm_id);
 }
 
+static int64_t retry_time(const struct target *target, int64_t now, int64_t most)
+{
+    return now + CLAMP((now - target->found_ns) / 8, MIN_RETRY_NS, most);
+}
+
+// A fork is sampled at once, but counts as starting for as long as it may only be about to exec.
+static void check_fork(struct targets *targets, struct target *target)
+{
+    void *key = key_of(target->ruby.memory.pid);
+
+    if (target_runs_own_vm(target)) {
+        target->status = PROCESS_PROFILING;
+        targets->version++;
+        g_hash_table_remove(targets->waiting, key);
+    } else {
+        target->status = PROCESS_STARTING;
+        target->next_attempt_ns = retry_time(target, clock_now_ns(), MAX_RETRY_NS);
+        g_hash_table_add(targets->waiting, key);
+    }
+}
+
 // A fork was registered by the kernel, and shares its VM's description with its relatives.
 static struct target *adopt(struct targets *targets, pid_t pid,
                             const struct registration *registration)
@@ -148,6 +169,7 @@ static struct target *adopt(struct targets *targets, pid_t pid,
     targets->version++;
     forget(targets, pid);
     g_hash_table_insert(targets->by_pid, key_of(pid), target);
+    check_fork(targets, target);
     return target;
 }
 
@@ -160,8 +182,20 @@ struct target *targets_find(struct targets *targets, const struct raw_sample *sa
         return target->instance == sample->instance ? target : NULL;
     // Its exit may have been reported already.
     g_hash_table_add(targets->suspects, key_of(pid));
-    return adopt(targets, pid,
-                 &(struct registration){.instance = sample->instance, .vm_id = sample->vm_id});
+
+    struct registration registration;
+    if (!kernel_find_registration(targets->kernel, pid, &registration) ||
+        registration.instance != sample->instance)
+        registration = (struct registration){.instance = sample->instance, .vm_id = sample->vm_id};
+    return adopt(targets, pid, &registration);
+}
+
+struct target *targets_find_parent(const struct targets *targets, const struct raw_sample *sample)
+{
+    struct target *parent = sample->parent ? find(targets, (pid_t)sample->parent) : NULL;
+
+    return parent && parent->vm_id == sample->vm_id && parent->instance < sample->instance ? parent
+                                                                                           : NULL;
 }
 
 static bool start_profiling(struct targets *targets, struct target *target, GError **error)
@@ -236,7 +270,7 @@ static void attempt(struct targets *targets, struct target *target)
     const int64_t most = target->status == PROCESS_STARTING || shortage_since(mark)
                              ? MAX_RETRY_NS
                              : REFUSED_RETRY_NS;
-    target->next_attempt_ns = now + CLAMP((now - target->found_ns) / 8, MIN_RETRY_NS, most);
+    target->next_attempt_ns = retry_time(target, now, most);
 
     const int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
     if (cost_ns > COSTLY_ATTEMPT_NS)
@@ -340,7 +374,11 @@ static int64_t retry_waiting(struct targets *targets)
 
     for (const GList *pid = pids; pid; pid = pid->next) {
         struct target *target = g_hash_table_lookup(targets->by_pid, pid->data);
-        if (target->next_attempt_ns <= clock_now_ns())
+        const bool is_due = target->next_attempt_ns <= clock_now_ns();
+
+        if (is_due && target->instance)
+            check_fork(targets, target);
+        else if (is_due)
             attempt(targets, target);
         if (g_hash_table_contains(targets->waiting, pid->data))
             due = MIN(due, target->next_attempt_ns);

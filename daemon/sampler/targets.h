@@ -27,6 +27,8 @@ bool targets_any(const struct targets *targets);
 
 // The process that the sample came from, or NULL if nothing is known of it any more.
 struct target *targets_find(struct targets *targets, const struct raw_sample *sample);
+// That process's parent, if all of the sample's frames are the parent's too; else NULL.
+struct target *targets_find_parent(const struct targets *targets, const struct raw_sample *sample);
 struct target *targets_by_pid(const struct targets *targets, pid_t pid);
 // `visit` must not drain or update.
 void targets_each(const struct targets *targets, void (*visit)(struct target *target, void *data),

@@ -86,7 +86,26 @@ class ProcessesTest < CaseTest
     assert_busy_in(/\AJob\d+#perform\z/, named)
   end
 
+  # Ruby uses vfork for an ordinary user, and fork for root.
+  def test_children_that_vfork_and_exec = assert_spawned("nobody")
+  def test_children_that_fork_and_exec = assert_spawned("root")
+
   private
+
+  def assert_spawned(user)
+    samples, account = run_case("spawns", user)
+    spawned = without_faults(samples).where { |sample| sample.labels["pid"] != account["pid"].to_s }
+    # The rest are deep in exec, or in a page fault on the VM's stack.
+    with_stack = spawned.where { |sample| sample.names.size > 1 }
+
+    assert_operator with_stack.total, :>, 0, -> { "no child has a stack in #{spawned}" }
+    assert_equal [["block in <main>", "Object#shell_out"]], with_stack.map { |sample| sample.names.first(2) }.uniq
+    assert_ledger(account["ledger"], samples) { |key, sample| sample.has?("Object##{key}") }
+
+    # The children never have a Ruby thread of their own.
+    wall, recorder = record("--type", "wall", "--rate", 999, "--", *case_command("spawns", user))
+    assert_equal [recorder.next_report["pid"]], wall.samples.pids
+  end
 
   def ledger_of(accounts) = accounts.map { |account| account["ledger"] }.reduce(:merge)
 
