@@ -2,12 +2,16 @@
 
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
+#include "error.h"
 #include "source/requirements.h"
 
 #define BUFFER_BYTES_PER_CPU (128U << 10)
@@ -78,6 +82,34 @@ static enum bpf_perf_event_ret on_record(void *data, int cpu G_GNUC_UNUSED,
     return LIBBPF_PERF_EVENT_CONT;
 }
 
+// The rings count against an allowance that all of a user's programs share, and then against this.
+static void raise_locked_memory_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_MEMLOCK, &limit);
+}
+
+// An event that may not be opened and a ring that may not be mapped both give EPERM.
+static void explain_failure(const struct perf_event_attr *attributes, int cause, GError **error)
+{
+    const long event =
+        syscall(SYS_perf_event_open, attributes, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+
+    if (cause == EPERM && event >= 0)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_DENIED,
+                    "cannot watch for new processes: there is not enough locked memory left for "
+                    "%u KiB a CPU; grant rbloupe CAP_IPC_LOCK, or raise its `ulimit -l`",
+                    BUFFER_BYTES_PER_CPU >> 10);
+    else
+        requirements_explain(error, cause, "watch for new processes");
+    if (event >= 0)
+        close((int)event);
+}
+
 struct watch *watch_start(const struct watch_listener *listener, void *data, GError **error)
 {
     struct perf_event_attr attributes = {
@@ -95,6 +127,7 @@ struct watch *watch_start(const struct watch_listener *listener, void *data, GEr
     const size_t pages = MAX(BUFFER_BYTES_PER_CPU / (size_t)getpagesize(), 1);
     struct watch *watch = g_new0(struct watch, 1);
 
+    raise_locked_memory_limit();
     watch->listener = listener;
     watch->data = data;
     watch->map_fd = bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "watch", sizeof(uint32_t),
@@ -103,7 +136,7 @@ struct watch *watch_start(const struct watch_listener *listener, void *data, GEr
         watch->buffer =
             perf_buffer__new_raw(watch->map_fd, pages, &attributes, on_record, watch, NULL);
     if (!watch->buffer) {
-        requirements_explain(error, errno, "watch for new processes");
+        explain_failure(&attributes, errno, error);
         watch_stop(watch);
         return NULL;
     }
