@@ -20,6 +20,7 @@ typedef struct record_flags {
     char *max_overhead;
     struct destination_flags destination;
     char *type;
+    char *column;
     gboolean wants_native;
     gboolean is_silent;
     char **command; // borrowed
@@ -36,6 +37,7 @@ typedef struct record_settings {
     struct recording_options recording;
     struct format_options format_options;
     struct record_file files[MAX_FILES];
+    bool by_count;
     bool file_was_named;
 } record_settings_t;
 
@@ -55,6 +57,7 @@ static void record_flags_clear(struct record_flags *flags)
     g_free(flags->max_overhead);
     destination_flags_clear(&flags->destination);
     g_free(flags->type);
+    g_free(flags->column);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(record_flags_t, record_flags_clear)
@@ -83,6 +86,8 @@ static bool read_flags(char **arguments, struct record_flags *flags, GError **er
         {"by-thread", 0, 0, G_OPTION_ARG_NONE, &flags->destination.by_thread,
          DESTINATION_BY_THREAD_HELP, NULL},
         {"type", 't', 0, G_OPTION_ARG_FILENAME, &flags->type, type_help, "TYPE"},
+        {"column", 0, 0, G_OPTION_ARG_FILENAME, &flags->column,
+         "Which of the type's values to show, like pauses for gc (default: the last)", "NAME"},
         {"native", 0, 0, G_OPTION_ARG_NONE, &flags->wants_native, SESSION_NATIVE_HELP, NULL},
         {"max-overhead", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_overhead, SESSION_OVERHEAD_HELP,
          "PERCENT"},
@@ -150,6 +155,8 @@ static bool read_settings(const struct record_flags *flags, struct record_settin
     recording->wants_native = flags->wants_native;
     return recording->type &&
            (!flags->wants_native || capture_check_native(recording->type, error)) &&
+           (!flags->column ||
+            profile_type_find_column(recording->type, flags->column, &settings->by_count, error)) &&
            choose_formats(&flags->destination, settings, error);
 }
 
@@ -183,7 +190,8 @@ static bool save(const struct profile *profile, const struct record_settings *se
         log_line("%s", (const char *)comments->pdata[i]);
     for (size_t i = 0; i < MAX_FILES && settings->files[i].format; i++) {
         const struct record_file *file = &settings->files[i];
-        g_autoptr(GBytes) content = file->format->encode(profile, &settings->format_options);
+        g_autoptr(GBytes) content =
+            format_encode(file->format, profile, settings->by_count, &settings->format_options);
 
         if (!output_write(file->output, content, error))
             return false;

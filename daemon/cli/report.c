@@ -17,6 +17,7 @@ typedef struct report_flags {
     char **bases;
     char **labels;
     char *type;
+    char *column;
     gboolean is_silent;
     struct destination_flags destination;
 } report_flags_t;
@@ -28,6 +29,7 @@ static void report_flags_clear(struct report_flags *flags)
     g_strfreev(flags->bases);
     g_strfreev(flags->labels);
     g_free(flags->type);
+    g_free(flags->column);
     destination_flags_clear(&flags->destination);
 }
 
@@ -49,7 +51,9 @@ static bool read_flags(char **arguments, struct report_flags *flags, GError **er
         {"label", 'l', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->labels,
          "Keep only samples with this label; repeat a key for \"or\"", "KEY=VALUE"},
         {"type", 't', 0, G_OPTION_ARG_FILENAME, &flags->type,
-         "Fail unless the files are of this type", "TYPE"},
+         "Read the files' column of this type, and fail if they have none", "TYPE"},
+        {"column", 0, 0, G_OPTION_ARG_FILENAME, &flags->column,
+         "Read this sample type (default: the one that pprof would show)", "NAME"},
         {"file", 'f', 0, G_OPTION_ARG_FILENAME, &destination->file,
          "Where to write (default: standard output)", "FILE"},
         {"format", 'o', 0, G_OPTION_ARG_FILENAME, &destination->format, format_help, "FORMAT"},
@@ -114,8 +118,8 @@ static bool read_files(char *const *paths, const struct pprof_reading *reading,
 static struct profile *read_all(const struct report_flags *flags, const struct label_filter *filter,
                                 GError **error)
 {
-    const struct pprof_reading input = {.filter = filter};
-    const struct pprof_reading base = {.filter = filter, .is_base = true};
+    const struct pprof_reading input = {.filter = filter, .wanted = {flags->type, flags->column}};
+    const struct pprof_reading base = {.filter = filter, .wanted = input.wanted, .is_base = true};
     g_autoptr(profile_t) profile = NULL;
 
     if (!read_files(flags->inputs, &input, &profile, error) ||
@@ -123,12 +127,6 @@ static struct profile *read_all(const struct report_flags *flags, const struct l
         !read_files(flags->bases, &base, &profile, error))
         return NULL;
 
-    const char *type = profile_header(profile)->type->name;
-    if (flags->type && g_ascii_strcasecmp(flags->type, type) != 0) {
-        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "the profile's type is %s, not %s", type,
-                    flags->type);
-        return NULL;
-    }
     if (flags->bases)
         profile_mark_comparison(profile);
     if (flags->labels && profile_row_count(profile) == 0)
@@ -156,11 +154,13 @@ int report_command(char **arguments, GError **error)
     if (!profile)
         return EXIT_FAILURE;
 
+    if (format->on_decreases && profile_has_decreases(profile))
+        profile_add_comment(profile, "negative amounts %s", format->on_decreases);
     for (guint i = 0; !format->holds_comments && i < profile_comments(profile)->len; i++)
         log_line("%s", (const char *)profile_comments(profile)->pdata[i]);
 
-    g_autoptr(GBytes) content =
-        format->encode(profile, &(struct format_options){.by_thread = flags.destination.by_thread});
+    g_autoptr(GBytes) content = format_encode(
+        format, profile, false, &(struct format_options){.by_thread = flags.destination.by_thread});
     if (!output_write(output, content, error)) {
         if (errno != EPIPE)
             return EXIT_FAILURE;

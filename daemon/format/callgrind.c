@@ -15,11 +15,13 @@ struct cost {
     int32_t line;
     int64_t count;
     struct amounts amounts;
+    struct amounts decreases; // apart and positive, since the format has no negative costs
 };
 
 struct writer {
     GString *text;
     bool has_base;
+    bool has_decreases;
     GHashTable *file_ids;
     GHashTable *name_ids;
 };
@@ -39,20 +41,38 @@ static gboolean cost_equal(const void *left, const void *right)
     return a->method == b->method && a->callee == b->callee && a->line == b->line;
 }
 
+static void add_amounts(struct cost *cost, const struct cost *more)
+{
+    cost->count += more->count;
+    amounts_add(&cost->amounts, &more->amounts);
+    amounts_add(&cost->decreases, &more->decreases);
+}
+
+static struct cost cost_of_row(const struct profile_row *row)
+{
+    struct amounts all = {0};
+
+    amounts_add_row(&all, row);
+    return (struct cost){
+        .count = llabs(row->count),
+        .amounts = {.now = MAX(all.now, 0), .base = MAX(all.base, 0)},
+        .decreases = {.now = MAX(-all.now, 0), .base = MAX(-all.base, 0)},
+    };
+}
+
 static void add_cost(GPtrArray *costs, GHashTable *index, const struct cost *more)
 {
     struct cost *cost = g_hash_table_lookup(index, more);
 
     if (cost) {
-        cost->count += more->count;
-        amounts_add(&cost->amounts, &more->amounts);
+        add_amounts(cost, more);
     } else {
         g_ptr_array_add(costs, g_memdup2(more, sizeof(*more)));
         g_hash_table_add(index, costs->pdata[costs->len - 1]);
     }
 }
 
-static GPtrArray *gather_costs(const struct profile *profile, struct amounts *sum)
+static GPtrArray *gather_costs(const struct profile *profile, struct cost *sum)
 {
     const struct stack_node *stacks = stack_tree_nodes(profile_stacks(profile));
     const uint32_t size = stack_tree_size(profile_stacks(profile));
@@ -63,24 +83,23 @@ static GPtrArray *gather_costs(const struct profile *profile, struct amounts *su
 
     for (size_t i = 0; i < profile_row_count(profile); i++) {
         const struct profile_row *row = profile_row(profile, i);
-        struct cost own = {.method = methods[row->stack], .line = stacks[row->stack].frame->line};
+        struct cost own = cost_of_row(row);
 
-        amounts_add_row(&own.amounts, row);
+        own.method = methods[row->stack];
+        own.line = stacks[row->stack].frame->line;
         add_cost(costs, index, &own);
-        amounts_add(&below[row->stack].amounts, &own.amounts);
-        below[row->stack].count += llabs(row->count);
+        add_amounts(&below[row->stack], &own);
     }
     for (uint32_t id = size; id-- > 1;) {
         const uint32_t parent = stacks[id].parent;
 
-        amounts_add(&below[parent].amounts, &below[id].amounts);
-        below[parent].count += below[id].count;
+        add_amounts(&below[parent], &below[id]);
         if (parent != STACK_EMPTY)
             add_cost(costs, index,
                      &(struct cost){methods[parent], methods[id], stacks[parent].frame->line,
-                                    below[id].count, below[id].amounts});
+                                    below[id].count, below[id].amounts, below[id].decreases});
     }
-    *sum = below[STACK_EMPTY].amounts;
+    *sum = below[STACK_EMPTY];
     return costs;
 }
 
@@ -97,11 +116,15 @@ static void append_name(GString *text, GHashTable *ids, const char *key, const c
     g_string_append_c(text, '\n');
 }
 
-static void append_amounts(const struct writer *writer, const struct amounts *amounts)
+static void append_amounts(const struct writer *writer, const struct cost *cost)
 {
-    g_string_append_printf(writer->text, " %" PRId64, MAX(amounts->now, 0));
-    if (writer->has_base)
-        g_string_append_printf(writer->text, " %" PRId64, MAX(amounts->base, 0));
+    const struct amounts *const kinds[] = {&cost->amounts, &cost->decreases};
+
+    for (size_t i = 0; i < (writer->has_decreases ? 2 : 1); i++) {
+        g_string_append_printf(writer->text, " %" PRId64, kinds[i]->now);
+        if (writer->has_base)
+            g_string_append_printf(writer->text, " %" PRId64, kinds[i]->base);
+    }
     g_string_append_c(writer->text, '\n');
 }
 
@@ -119,7 +142,7 @@ static void append_cost(const struct writer *writer, const struct cost *cost, bo
                                MAX(cost->callee->first_line, 0));
     }
     g_string_append_printf(writer->text, "%d", MAX(cost->line, 0));
-    append_amounts(writer, &cost->amounts);
+    append_amounts(writer, cost);
 }
 
 static int by_method(const void *left, const void *right)
@@ -139,16 +162,17 @@ GBytes *callgrind_encode(const struct profile *profile,
                                         G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
     g_autoptr(GHashTable) file_ids = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) name_ids = g_hash_table_new(g_str_hash, g_str_equal);
-    const struct writer writer = {g_string_new(NULL), profile_is_comparison(profile), file_ids,
-                                  name_ids};
-    struct amounts sum;
+    struct cost sum;
     g_autoptr(GPtrArray) costs = gather_costs(profile, &sum);
+    const struct writer writer = {g_string_new(NULL), profile_is_comparison(profile),
+                                  profile_has_decreases(profile), file_ids, name_ids};
     const struct function *method = NULL;
 
     g_string_printf(writer.text,
                     "# callgrind format\nversion: 1\ncreator: rbloupe " RBLOUPE_VERSION
-                    "\ncmd: ruby\npositions: line\nevents: %s%s\nsummary:",
-                    event, writer.has_base ? " base" : "");
+                    "\ncmd: ruby\npositions: line\nevents: %s%s%s%s\nsummary:",
+                    event, writer.has_base ? " base" : "", writer.has_decreases ? " decrease" : "",
+                    writer.has_decreases && writer.has_base ? " base_decrease" : "");
     append_amounts(&writer, &sum);
     g_ptr_array_sort(costs, by_method);
     for (guint i = 0; i < costs->len; i++) {

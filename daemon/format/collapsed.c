@@ -1,5 +1,6 @@
 // Stacks as lines of names with a number. A comparison has two: the base's, then the profile's.
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "format/encoders.h"
@@ -84,8 +85,10 @@ static GBytes *print_stacks(const struct stack_tree *named, const int64_t *count
 static void round_to_microseconds(int64_t *values, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
-        if (values[i] > 0)
-            values[i] = MAX((values[i] + NS_PER_US / 2) / NS_PER_US, 1);
+        const int64_t size = MAX((llabs(values[i]) + NS_PER_US / 2) / NS_PER_US, 1);
+
+        if (values[i] != 0)
+            values[i] = values[i] < 0 ? -size : size;
     }
 }
 
@@ -93,6 +96,7 @@ GBytes *collapsed_encode(const struct profile *profile,
                          G_GNUC_UNUSED const struct format_options *options)
 {
     const struct profile_type *type = profile_header(profile)->type;
+    const bool is_by_count = profile_type_is_periodic(type) && !profile_lacks_counts(profile);
     struct stack_tree *named = stack_tree_new();
     g_autofree uint32_t *named_ids = merge_by_name(profile_stacks(profile), named);
     g_autofree int64_t *counts = g_new0(int64_t, stack_tree_size(named));
@@ -100,15 +104,14 @@ GBytes *collapsed_encode(const struct profile *profile,
 
     for (size_t i = 0; i < profile_row_count(profile); i++) {
         const struct profile_row *row = profile_row(profile, i);
-        const int64_t value =
-            profile_type_is_periodic(type) || !type->weight.name ? row->count : row->weight;
+        const int64_t value = is_by_count || !type->weight.name ? row->count : row->weight;
 
         if (profile_row_is_base(row))
             base[named_ids[row->stack]] -= value;
         else
             counts[named_ids[row->stack]] += value;
     }
-    if (profile_type_is_timed(type)) {
+    if (!is_by_count && profile_type_is_time(type)) {
         round_to_microseconds(counts, stack_tree_size(named));
         round_to_microseconds(base, stack_tree_size(named));
     }

@@ -1,9 +1,12 @@
 // For the Firefox Profiler: a timeline for each thread, in version 48 of its processed format.
+#include <stdlib.h>
+
 #include "clock.h"
 #include "format/encoders.h"
 #include "format/firefox_tables.h"
 #include "profile/method_tree.h"
 #include "profile/origin.h"
+#include "profile/thread_state.h"
 #include "profile/tracks.h"
 
 #define GECKO_VERSION     28
@@ -27,6 +30,7 @@ struct thread_writer {
     json_t *markers;
     struct interval pause;
     struct interval state;
+    int64_t busy_ns; // since the last sample
 };
 
 static double in_ms(int64_t ns)
@@ -89,6 +93,41 @@ static void mark(struct thread_writer *writer, const struct profile_event *event
     extend_interval(writer, &writer->state, &next);
 }
 
+static bool is_busy(const struct profile *profile, const struct profile_row *row)
+{
+    const struct frame *leaf = stack_tree_nodes(profile_stacks(profile))[row->stack].frame;
+    const char *state = labels_find(row->labels, "state");
+
+    if (g_str_equal(leaf->function->name, FRAME_NOT_OBSERVED))
+        return false;
+    return profile_header(profile)->type->kind != PROFILE_WALL || !state ||
+           g_str_equal(state, thread_state_name(THREAD_RUNNING));
+}
+
+static void add_timed_sample(struct thread_writer *writer, json_int_t stack, int64_t time_ns,
+                             int64_t weight)
+{
+    firefox_table_append(writer->samples, json_pack("[IffI]", stack, in_ms(time_ns), in_ms(weight),
+                                                    (json_int_t)writer->busy_ns));
+    writer->busy_ns = 0;
+}
+
+// The viewer spreads a sample's CPU time over all the time since the sample before it. So one of no
+// weight ends an event that nothing follows, or that time would be drawn across the gap.
+static void add_timed_event(struct thread_writer *writer, const struct profile_event *event,
+                            const struct profile_event *next)
+{
+    const struct profile_row *row = profile_row(writer->profile, event->row);
+    const json_int_t stack = firefox_stack(writer->tables, row->stack);
+    const int64_t end_ns = event->time_ns + llabs(event->weight);
+
+    add_timed_sample(writer, stack, event->time_ns, event->weight);
+    if (is_busy(writer->profile, row))
+        writer->busy_ns = MAX(event->weight, 0);
+    if (!next || next->time_ns - end_ns > profile_header(writer->profile)->period)
+        add_timed_sample(writer, stack, end_ns, 0);
+}
+
 static void add_events(struct thread_writer *writer, const struct track *track)
 {
     const bool is_time = profile_type_is_time(profile_header(writer->profile)->type);
@@ -98,10 +137,13 @@ static void add_events(struct thread_writer *writer, const struct track *track)
         const struct profile_event *event = &g_array_index(track->events, struct profile_event, i);
         const uint32_t stack = profile_row(writer->profile, event->row)->stack;
 
-        firefox_table_append(writer->samples,
-                             json_pack("[Iff]", firefox_stack(writer->tables, stack),
-                                       is_time || is_live ? in_ms(event->time_ns) : i,
-                                       is_time ? in_ms(event->weight) : (double)event->weight));
+        if (is_time)
+            add_timed_event(writer, event, i + 1 < track->events->len ? event + 1 : NULL);
+        else
+            firefox_table_append(writer->samples,
+                                 json_pack("[Iff]", firefox_stack(writer->tables, stack),
+                                           is_live ? in_ms(event->time_ns) : i,
+                                           (double)event->weight));
         if (is_time && is_live)
             mark(writer, event);
     }
@@ -128,10 +170,13 @@ static json_t *describe_thread(const struct profile *profile, const struct funct
                   track->pid ? track->pid : "0", "tid", (json_int_t)tid, "processStartupTime", 0,
                   "processShutdownTime", "registerTime", 0, "unregisterTime", "pausedRanges",
                   "showMarkersInTimeline", true);
+    const bool is_time = profile_type_is_time(profile_header(profile)->type);
     struct thread_writer writer = {
         .profile = profile,
         .tables = firefox_tables_new(thread, profile, methods),
-        .samples = firefox_table_add(thread, "samples", FIREFOX_COLUMNS("stack", "time", "weight")),
+        .samples = firefox_table_add(
+            thread, "samples",
+            FIREFOX_COLUMNS("stack", "time", "weight", is_time ? "threadCPUDelta" : NULL)),
         .markers = firefox_table_add(
             thread, "markers",
             FIREFOX_COLUMNS("name", "startTime", "endTime", "phase", "category", "data")),
@@ -172,12 +217,16 @@ static json_t *describe_meta(const struct profile *profile)
     const struct profile_header *header = profile_header(profile);
     g_autofree char *title = profile_describe(profile);
     const double interval = profile_type_is_periodic(header->type) ? in_ms(header->period) : 1;
+    json_t *units =
+        profile_type_is_time(header->type)
+            ? json_pack("{ss,ss,ss}", "time", "ms", "eventDelay", "ms", "threadCPUDelta", "ns")
+            : NULL;
 
-    return json_pack("{si,si,ss,sf,sf,si,si,sb,sb,so,s[oo]}", "version", GECKO_VERSION,
+    return json_pack("{si,si,ss,sf,sf,si,si,sb,sb,so*,so,s[oo]}", "version", GECKO_VERSION,
                      "preprocessedProfileVersion", PROCESSED_VERSION, "product", title, "interval",
                      MAX(interval, 0.001), "startTime", in_ms(header->time_ns), "processType", 0,
                      "stackwalk", 0, "symbolicated", true, "sourceCodeIsNotOnSearchfox", true,
-                     "categories", describe_categories(), "markerSchema",
+                     "sampleUnits", units, "categories", describe_categories(), "markerSchema",
                      describe_marker("RubyGC", true), describe_marker("RubyState", false));
 }
 

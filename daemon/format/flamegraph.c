@@ -1,5 +1,6 @@
 // One SVG, with the root on top. It reads without its script, which adds zoom and search.
 #include <math.h>
+#include <stdlib.h>
 
 #include "format/encoders.h"
 #include "format/legend.h"
@@ -71,7 +72,7 @@ static struct box *place_boxes(const struct method_node *nodes, uint32_t count)
 static void append_amounts(const struct graph *graph, const struct amounts *total)
 {
     const struct profile_type *type = profile_header(graph->profile)->type;
-    const int64_t whole = graph->nodes->total.now;
+    const int64_t whole = llabs(graph->nodes->total.now);
     g_autofree char *now = profile_type_amount(type, total->now);
 
     append_escaped(graph->frames, now);

@@ -7,21 +7,24 @@
 
 #define EXTENSIONS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define PLAIN_TEXT      "text/plain; charset=utf-8"
+#define NO_WIDTH        "are left out of the widths, and count in the figures"
 
 // clang-format off
 static const struct format formats[] = {
     {"pprof",           EXTENSIONS(".pprof", ".pb.gz", ".pb", ".prof"), "application/octet-stream",
      .encode = pprof_encode, .is_binary = true, .holds_comments = true},
     {"collapsed",       EXTENSIONS(".collapsed", ".folded"),            PLAIN_TEXT,
-     .encode = collapsed_encode},
+     .encode = collapsed_encode,
+     .on_decreases = "keep their sign, and flamegraph.pl leaves such lines out"},
     {"flamegraph",      EXTENSIONS(".svg"),                             "image/svg+xml",
-     .encode = flamegraph_encode, .holds_comments = true},
+     .encode = flamegraph_encode, .holds_comments = true, .on_decreases = NO_WIDTH},
     {"speedscope",      EXTENSIONS(".speedscope.json", ".json"),        "application/json",
-     .encode = speedscope_encode, .uses_timeline = true},
+     .encode = speedscope_encode, .uses_timeline = true,
+     .on_decreases = "are set apart, in the profiles named `decrease: ...`"},
     {"firefox",         EXTENSIONS(".firefox.json"),                    "application/json",
      .encode = firefox_encode, .uses_timeline = true},
     {"callgrind",       EXTENSIONS(".callgrind"),                       PLAIN_TEXT,
-     .encode = callgrind_encode},
+     .encode = callgrind_encode, .on_decreases = "are set apart, in the event `decrease`"},
     {"summary",         EXTENSIONS(".txt"),                             PLAIN_TEXT,
      .encode = summary_encode, .holds_comments = true, .has_tables = true},
     {"summary-by-line", EXTENSIONS(".lines.txt"),                       PLAIN_TEXT,
@@ -31,13 +34,21 @@ static const struct format formats[] = {
     {"calltree",        EXTENSIONS(".calltree.txt"),                    PLAIN_TEXT,
      .encode = calltree_encode, .holds_comments = true},
     {"page",            EXTENSIONS(".page.json"),                       "application/json",
-     .encode = page_encode, .holds_comments = true},
+     .encode = page_encode, .holds_comments = true, .on_decreases = NO_WIDTH},
 };
 // clang-format on
 
 const struct format *format_default(void)
 {
     return &formats[0];
+}
+
+GBytes *format_encode(const struct format *format, const struct profile *profile, bool by_count,
+                      const struct format_options *options)
+{
+    g_autoptr(profile_t) counts = by_count ? profile_of_counts(profile) : NULL;
+
+    return format->encode(counts ? counts : profile, options);
 }
 
 char *format_list_names(void)

@@ -27,6 +27,7 @@ struct format {
     bool holds_comments;
     bool has_tables;
     bool uses_timeline;
+    const char *on_decreases; // what becomes of negative amounts; NULL if they show as they are
     encode_fn *encode;
 };
 
@@ -36,5 +37,8 @@ const struct format *format_find(const char *name, GError **error);
 // A file name with no extension at all gets `fallback`.
 const struct format *format_for_path(const char *path, const struct format *fallback,
                                      GError **error);
+// With `by_count`, it shows the counts in place of the weights.
+GBytes *format_encode(const struct format *format, const struct profile *profile, bool by_count,
+                      const struct format_options *options);
 // A new string: "pprof, collapsed".
 char *format_list_names(void);

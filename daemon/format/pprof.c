@@ -3,7 +3,7 @@
 // compressed at once: the whole message, many times the size of the result, never exists in memory.
 #include "format/encoders.h"
 #include "format/gzip.h"
-#include "format/pprof_message.h"
+#include "format/pprof_columns.h"
 
 #define RUBY_MAPPING_ID   1
 #define RUBY_MAPPING_NAME "ruby"
@@ -277,10 +277,13 @@ static Pprof__ValueType value_type(struct encoder *encoder, const struct value_t
     return message;
 }
 
-static void write_header(struct encoder *encoder, const struct profile_header *header)
+static void write_header(struct encoder *encoder, const struct profile *profile)
 {
+    static const struct value_type records = {PPROF_RECORDS, "count"};
+    const struct profile_header *header = profile_header(profile);
     const struct profile_type *type = header->type;
-    Pprof__ValueType count = value_type(encoder, &type->count);
+    Pprof__ValueType count =
+        value_type(encoder, profile_lacks_counts(profile) ? &records : &type->count);
     Pprof__ValueType weight = type->weight.name ? value_type(encoder, &type->weight) : count;
 
     Pprof__Profile part = PPROF__PROFILE__INIT;
@@ -353,7 +356,7 @@ GBytes *pprof_encode(const struct profile *profile, const struct format_options 
     struct encoder encoder;
 
     encoder_init(&encoder, profile, options);
-    write_header(&encoder, profile_header(profile));
+    write_header(&encoder, profile);
     write_mapping(&encoder, RUBY_MAPPING_ID, RUBY_MAPPING_NAME,
                   &(struct native_file){.build_id = ""});
 

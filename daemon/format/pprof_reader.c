@@ -12,15 +12,6 @@
 #define MAX_KNOWN_LABELS 65536
 // Any sum of a profile's values, and the difference of two sums, then fits in 64 bits.
 #define MAX_MAGNITUDE 0x1p61
-#define NO_COLUMN     SIZE_MAX
-
-// Which of a sample's values we take.
-struct columns {
-    const struct profile_type *type;
-    size_t count; // without one, each sample counts once
-    size_t weight;
-    int64_t scale; // of the weight, to nanoseconds if it is a time
-};
 
 // Most samples have the labels of an earlier one, in the same bytes.
 struct known_labels {
@@ -33,64 +24,15 @@ struct reader {
     struct pprof_message *message;
     struct pprof_locations *locations;
     const struct pprof_reading *reading;
-    struct columns columns;
+    struct pprof_columns columns;
+    bool has_weight; // whether any sample that was wanted had some
+    bool has_others; // or any value in another column
     struct profile *profile;
     GHashTable *known_labels;
     const struct frame *unknown;
     const struct frame *truncated;
     const struct frame *frames[MAX_DEPTH];
 };
-
-static int64_t nanoseconds_in(const char *unit)
-{
-    static const char *const units[] = {"nanoseconds", "microseconds", "milliseconds", "seconds"};
-    int64_t scale = 1;
-
-    for (size_t i = 0; i < G_N_ELEMENTS(units); i++, scale *= 1000) {
-        if (g_str_equal(unit, units[i]))
-            return scale;
-    }
-    return 0;
-}
-
-static struct value_type value_type_at(const struct pprof_message *message, size_t index)
-{
-    const Pprof__ValueType *type = pprof_message_profile(message)->sample_type[index];
-
-    return (struct value_type){pprof_message_text(message, type->type),
-                               pprof_message_text(message, type->unit)};
-}
-
-// The value that pprof would show, and the count just before it.
-static struct columns choose_columns(const struct pprof_message *message)
-{
-    const Pprof__Profile *profile = pprof_message_profile(message);
-    const char *chosen = pprof_message_text(message, profile->default_sample_type);
-    struct columns columns = {.count = NO_COLUMN, .weight = profile->n_sample_type - 1};
-    struct value_type count = {"samples", "count"};
-
-    for (size_t i = 0; i < profile->n_sample_type && *chosen; i++) {
-        if (g_str_equal(value_type_at(message, i).name, chosen))
-            columns.weight = i;
-    }
-
-    struct value_type weight = value_type_at(message, columns.weight);
-    const int64_t scale = nanoseconds_in(weight.unit);
-    columns.scale = MAX(scale, 1);
-    if (scale)
-        weight.unit = "nanoseconds";
-    if (g_str_equal(weight.unit, "count")) {
-        columns.count = columns.weight;
-        count = weight;
-        weight = (struct value_type){0};
-    } else if (columns.weight > 0 &&
-               g_str_equal(value_type_at(message, columns.weight - 1).unit, "count")) {
-        columns.count = columns.weight - 1;
-        count = value_type_at(message, columns.count);
-    }
-    columns.type = profile_type_of_values(&count, &weight);
-    return columns;
-}
 
 static const struct labels *read_labels(const struct reader *reader, const Pprof__Sample *sample)
 {
@@ -170,8 +112,8 @@ static void known_free(void *item)
 static const char *add_labelled(struct reader *reader, const Pprof__Sample *message,
                                 const struct labels *labels)
 {
-    const struct columns *columns = &reader->columns;
-    const int64_t count = columns->count == NO_COLUMN ? 1 : message->value[columns->count];
+    const struct pprof_columns *columns = &reader->columns;
+    const int64_t count = columns->count == PPROF_NO_COLUMN ? 1 : message->value[columns->count];
     const int64_t weight = message->value[columns->weight];
     if (profile_magnitude(reader->profile) + fabs((double)count) +
             fabs((double)weight) * (double)columns->scale >
@@ -189,6 +131,9 @@ static const char *add_labelled(struct reader *reader, const Pprof__Sample *mess
     };
     if (!sample.depth)
         return "it is damaged or cut short: a sample's location is missing";
+    reader->has_weight |= weight != 0;
+    for (size_t i = 0; i < message->n_value && !reader->has_weight; i++)
+        reader->has_others |= message->value[i] != 0;
     if (sample.count || sample.weight)
         (reader->reading->is_base ? profile_add_base : profile_add)(reader->profile, &sample);
     return NULL;
@@ -258,14 +203,14 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
                 GError **error)
 {
     g_autoptr(pprof_message_t) message = pprof_message_open(file, error);
+    struct pprof_columns columns;
 
-    if (!message)
+    if (!message || !pprof_columns_choose(message, &reading->wanted, &columns, error))
         return false;
     const Pprof__Profile *whole = pprof_message_profile(message);
-    const struct columns columns = choose_columns(message);
     if (!*profile)
         *profile = profile_new(&(struct profile_header){.type = columns.type});
-    profile_adopt_period(*profile, MAX(whole->period, 1));
+    profile_adopt_period(*profile, columns.type->weight.name ? MAX(whole->period, 1) : 1);
     if (!check_type(profile_header(*profile)->type, columns.type, error))
         return false;
 
@@ -274,8 +219,16 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
     reader->reading = reading;
     reader->columns = columns;
     reader->profile = *profile;
+    reader->has_weight = reader->has_others = false;
     if (!add_samples(reader, error))
         return false;
+    if (columns.lacks_counts)
+        profile_mark_lacking_counts(*profile);
+    if (!reader->has_weight && reader->has_others) {
+        g_autofree char *names = pprof_columns_list(message);
+        profile_add_comment(*profile, "a file has only zeros for %s; --column chooses among %s",
+                            profile_type_measure(columns.type)->name, names);
+    }
     if (!reading->is_base)
         profile_widen(*profile, whole->time_nanos, whole->duration_nanos);
     if (profile_type_is_periodic(columns.type) &&

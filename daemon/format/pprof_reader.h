@@ -1,6 +1,7 @@
 // Reads pprof files, ours and others', gzipped or not. They are untrusted.
 #pragma once
 
+#include "format/pprof_columns.h"
 #include "profile/label_filter.h"
 #include "profile/profile.h"
 
@@ -8,7 +9,8 @@
 
 struct pprof_reading {
     const struct label_filter *filter; // may be NULL
-    bool is_base;                      // its rows become those of a comparison's base
+    struct pprof_wanted wanted;
+    bool is_base;          // its rows become those of a comparison's base
     unsigned max_comments; // if not 0, the file's are left out once the profile has so many
 };
 

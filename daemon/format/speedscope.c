@@ -1,4 +1,6 @@
 // For speedscope: a sampled profile for each thread.
+#include <stdlib.h>
+
 #include "format/encoders.h"
 #include "json.h"
 #include "profile/method_tree.h"
@@ -51,8 +53,12 @@ static const char *unit_of(const struct profile *profile)
     return g_str_equal(unit, "nanoseconds") || g_str_equal(unit, "bytes") ? unit : "none";
 }
 
-static json_t *describe_track(const struct writer *writer, const struct track *track)
+// speedscope refuses a negative weight, so those make a profile of their own.
+static json_t *describe_track(const struct writer *writer, const struct track *track,
+                              bool of_decreases)
 {
+    g_autofree char *name = g_strconcat(of_decreases ? "decrease: " : "", track->name, NULL);
+    json_int_t sum = 0;
     json_t *samples = json_array();
     json_t *weights = json_array();
     json_t *weight = NULL;
@@ -62,17 +68,20 @@ static json_t *describe_track(const struct writer *writer, const struct track *t
         const struct profile_event *event = &g_array_index(track->events, struct profile_event, i);
         const uint32_t stack = profile_row(writer->profile, event->row)->stack;
 
+        if ((event->weight < 0) != of_decreases)
+            continue;
         if (stack != last) {
             weight = json_integer(0);
             json_array_append(samples, stack_of(writer, stack));
             json_array_append_new(weights, weight);
         }
-        json_integer_set(weight, json_integer_value(weight) + event->weight);
+        json_integer_set(weight, json_integer_value(weight) + llabs(event->weight));
+        sum += llabs(event->weight);
         last = stack;
     }
-    return json_pack("{ss,ss,ss,si,sI,so,so}", "type", "sampled", "name", track->name, "unit",
-                     unit_of(writer->profile), "startValue", 0, "endValue",
-                     (json_int_t)track->weight, "samples", samples, "weights", weights);
+    return json_pack("{ss,ss,ss,si,sI,so,so}", "type", "sampled", "name", name, "unit",
+                     unit_of(writer->profile), "startValue", 0, "endValue", sum, "samples", samples,
+                     "weights", weights);
 }
 
 static void release(void *value)
@@ -92,12 +101,20 @@ GBytes *speedscope_encode(const struct profile *profile,
     g_autofree char *title = profile_describe(profile);
     json_t *profiles = json_array();
 
-    for (guint i = 0; i < tracks->len; i++)
-        json_array_append_new(profiles, describe_track(&writer, tracks->pdata[i]));
+    for (guint i = 0; i < tracks->len; i++) {
+        const struct track *track = tracks->pdata[i];
+        const bool has_decreases = track->weight < track->length;
+
+        if (!has_decreases || track->weight > -track->length)
+            json_array_append_new(profiles, describe_track(&writer, track, false));
+        if (has_decreases)
+            json_array_append_new(profiles, describe_track(&writer, track, true));
+    }
     if (tracks->len == 0) // speedscope refuses a file without any
         json_array_append_new(
             profiles,
-            describe_track(&writer, &(struct track){.name = "no samples", .events = no_events}));
+            describe_track(&writer, &(struct track){.name = "no samples", .events = no_events},
+                           false));
     return json_finish(json_pack("{ss,ss,ss,si,s{so},so}", "$schema",
                                  "https://www.speedscope.app/file-format-schema.json", "name",
                                  title, "exporter", "rbloupe@" RBLOUPE_VERSION,

@@ -1,5 +1,7 @@
 #include "format/table.h"
 
+#include <stdlib.h>
+
 #include "clock.h"
 #include "text.h"
 
@@ -56,7 +58,7 @@ static void append_columns(GString *text, const struct profile *profile,
     } else {
         append_amount(text, profile, amounts->now, false);
         g_string_append_printf(text, "%5.1f%% ",
-                               sum->now ? 100 * (double)amounts->now / (double)sum->now : 0);
+                               sum->now ? 100 * (double)amounts->now / (double)llabs(sum->now) : 0);
     }
 }
 

@@ -4,11 +4,12 @@
 
 void amounts_add_row(struct amounts *amounts, const struct profile_row *row)
 {
-    if (profile_row_is_base(row))
+    if (profile_row_is_base(row)) {
         amounts->base -= row->weight;
-    else
-        amounts->now += row->weight;
-    if (row->weight > 0 && g_strcmp0(labels_find(row->labels, "mode"), "jit") == 0)
+        return;
+    }
+    amounts->now += row->weight;
+    if (g_strcmp0(labels_find(row->labels, "mode"), "jit") == 0)
         amounts->jit += row->weight;
 }
 

@@ -3,7 +3,7 @@
 
 #include "profile/profile.h"
 
-// Sums of weights. In a comparison, `base` is positive too.
+// Sums of weights. `base` has the sign that it had before it became a comparison's base.
 struct amounts {
     int64_t now;
     int64_t base;

@@ -47,6 +47,7 @@ struct profile {
     int64_t base_weight;
     double magnitude;
     bool is_comparison;
+    bool lacks_counts;
     GArray *timeline;
 };
 
@@ -245,6 +246,7 @@ static void add_event(struct profile *profile, const struct sample *sample,
 {
     const struct profile_event event = {
         .time_ns = sample->time_ns,
+        .count = sample->count,
         .weight = sample->weight,
         .row = (uint32_t)((const struct entry *)row -
                           (const struct entry *)profile->rows.entries->data),
@@ -296,10 +298,30 @@ void profile_mark_comparison(struct profile *profile)
     profile->is_comparison = true;
 }
 
+void profile_mark_lacking_counts(struct profile *profile)
+{
+    profile->lacks_counts = true;
+}
+
+// It borrows `frames`, which it fills.
+static struct sample sample_of_row(const struct profile *profile, const struct profile_row *row,
+                                   GPtrArray *frames)
+{
+    const struct stack_node *nodes = stack_tree_nodes(profile->stacks);
+
+    g_ptr_array_set_size(frames, 0);
+    for (uint32_t id = row->stack; id != STACK_EMPTY; id = nodes[id].parent)
+        g_ptr_array_add(frames, (void *)nodes[id].frame);
+    return (struct sample){.count = row->count,
+                           .weight = row->weight,
+                           .labels = row->labels,
+                           .depth = frames->len,
+                           .frames = (const struct frame *const *)frames->pdata};
+}
+
 void profile_merge(struct profile *profile, const struct profile *other,
                    const struct label_filter *filter, bool as_base)
 {
-    const struct stack_node *nodes = stack_tree_nodes(other->stacks);
     g_autoptr(GPtrArray) frames = g_ptr_array_new();
 
     for (size_t i = 0; i < profile_row_count(other); i++) {
@@ -307,18 +329,41 @@ void profile_merge(struct profile *profile, const struct profile *other,
 
         if (filter && !label_filter_matches(filter, row->labels))
             continue;
-        g_ptr_array_set_size(frames, 0);
-        for (uint32_t id = row->stack; id != STACK_EMPTY; id = nodes[id].parent)
-            g_ptr_array_add(frames, (void *)nodes[id].frame);
-        (as_base ? profile_add_base : profile_add)(
-            profile, &(struct sample){.count = row->count,
-                                      .weight = row->weight,
-                                      .labels = row->labels,
-                                      .depth = frames->len,
-                                      .frames = (const struct frame *const *)frames->pdata});
+
+        const struct sample sample = sample_of_row(other, row, frames);
+        (as_base ? profile_add_base : profile_add)(profile, &sample);
     }
+    profile->lacks_counts |= other->lacks_counts;
     if (!as_base)
         profile_widen(profile, other->header.time_ns, other->header.duration_ns);
+}
+
+struct profile *profile_of_counts(const struct profile *profile)
+{
+    const GArray *timeline = profile->timeline;
+    g_autoptr(GPtrArray) frames = g_ptr_array_new();
+    struct profile *counts = profile_new(&profile->header);
+
+    counts->header.type =
+        profile_type_of_values(&profile->header.type->count, &(struct value_type){0});
+    counts->header.period = 1;
+    counts->is_comparison = profile->is_comparison;
+    for (guint i = 0; i < profile->comments->len; i++)
+        g_ptr_array_add(counts->comments, g_strdup(profile->comments->pdata[i]));
+    if (timeline)
+        profile_keep_timeline(counts);
+    for (uint32_t i = 0; i < (timeline ? timeline->len : profile_row_count(profile)); i++) {
+        const struct profile_event event =
+            timeline ? g_array_index(timeline, struct profile_event, i)
+                     : (struct profile_event){.row = i, .count = profile_row(profile, i)->count};
+        struct sample sample = sample_of_row(profile, profile_row(profile, event.row), frames);
+
+        sample.time_ns = event.time_ns;
+        sample.tid = event.tid;
+        sample.count = sample.weight = event.count;
+        profile_add(counts, &sample);
+    }
+    return counts;
 }
 
 void profile_keep_timeline(struct profile *profile)
@@ -418,12 +463,27 @@ const struct profile_row *profile_row(const struct profile *profile, size_t inde
 
 bool profile_row_is_base(const struct profile_row *row)
 {
-    return row->weight <= 0 && labels_find(row->labels, PROFILE_BASE_LABEL);
+    return labels_find(row->labels, PROFILE_BASE_LABEL) != NULL;
 }
 
 bool profile_is_comparison(const struct profile *profile)
 {
     return profile->is_comparison;
+}
+
+bool profile_has_decreases(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile_row_count(profile); i++) {
+        const struct profile_row *row = profile_row(profile, i);
+        if (profile_row_is_base(row) ? row->weight > 0 : row->weight < 0)
+            return true;
+    }
+    return false;
+}
+
+bool profile_lacks_counts(const struct profile *profile)
+{
+    return profile->lacks_counts;
 }
 
 const GArray *profile_timeline(const struct profile *profile)

@@ -44,6 +44,7 @@ struct profile_row {
 // One sample, in a timeline.
 struct profile_event {
     int64_t time_ns; // from the profile's start
+    int64_t count;
     int64_t weight;
     uint32_t row;
     uint32_t tid;
@@ -59,6 +60,10 @@ void profile_add(struct profile *profile, const struct sample *sample);
 void profile_add_base(struct profile *profile, const struct sample *sample);
 // For one whose base is empty.
 void profile_mark_comparison(struct profile *profile);
+// For one with counts that are only of a file's records, and say nothing of their weights.
+void profile_mark_lacking_counts(struct profile *profile);
+// A new profile like it, with the counts for weights.
+struct profile *profile_of_counts(const struct profile *profile);
 // Adds the rows that `filter`, if any, takes, and but for a base the window. Not the comments.
 void profile_merge(struct profile *profile, const struct profile *other,
                    const struct label_filter *filter, bool as_base);
@@ -84,6 +89,9 @@ size_t profile_row_count(const struct profile *profile);
 const struct profile_row *profile_row(const struct profile *profile, size_t index);
 bool profile_row_is_base(const struct profile_row *row);
 bool profile_is_comparison(const struct profile *profile);
+// Whether a row is negative other than by being the base's, as in a heap's change over a time.
+bool profile_has_decreases(const struct profile *profile);
+bool profile_lacks_counts(const struct profile *profile);
 // An array of struct profile_event, in no order; NULL if none was kept.
 const GArray *profile_timeline(const struct profile *profile);
 // A new string: "cpu: 29.70 s in 2940 samples over 30.0 s".

@@ -84,6 +84,20 @@ const struct value_type *profile_type_measure(const struct profile_type *type)
     return type->weight.name ? &type->weight : &type->count;
 }
 
+bool profile_type_find_column(const struct profile_type *type, const char *name, bool *is_count,
+                              GError **error)
+{
+    const char *weight = type->weight.name;
+
+    *is_count = weight && g_ascii_strcasecmp(name, type->count.name) == 0;
+    if (*is_count || g_ascii_strcasecmp(name, profile_type_measure(type)->name) == 0)
+        return true;
+    g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                "type %s has no column '%s'; the choices are: %s%s%s", type->name, name,
+                type->count.name, weight ? ", " : "", weight ? weight : "");
+    return false;
+}
+
 bool profile_type_is_time(const struct profile_type *type)
 {
     return g_str_equal(profile_type_measure(type)->unit, "nanoseconds");

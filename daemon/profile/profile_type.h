@@ -51,6 +51,10 @@ const struct profile_type *profile_type_of_values(const struct value_type *count
                                                   const struct value_type *weight);
 // What a sample's weight is, also where that is its count.
 const struct value_type *profile_type_measure(const struct profile_type *type);
+// Whether the column of that name, in any letter case, is the count rather than the measure. Fails
+// with ERROR_USAGE and the choices.
+bool profile_type_find_column(const struct profile_type *type, const char *name, bool *is_count,
+                              GError **error);
 bool profile_type_is_time(const struct profile_type *type);
 // A new string: "1.25 s", "30.3 ms", "1200", "3.1 MiB".
 char *profile_type_amount(const struct profile_type *type, int64_t weight);

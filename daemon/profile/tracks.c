@@ -66,8 +66,8 @@ static int earlier_first(const void *left, const void *right)
 
 static int heavier_first(const void *left, const void *right)
 {
-    const int64_t a = (*(struct track *const *)left)->weight;
-    const int64_t b = (*(struct track *const *)right)->weight;
+    const int64_t a = (*(struct track *const *)left)->length;
+    const int64_t b = (*(struct track *const *)right)->length;
 
     return (a < b) - (a > b);
 }
@@ -83,9 +83,11 @@ static GPtrArray *make_tracks(const struct profile *profile, const GArray *timel
                      : (struct profile_event){.row = i, .weight = profile_row(profile, i)->weight};
         struct track *track = track_of(tracks, by_key, profile_row(profile, event.row), event.tid);
 
-        event.weight = llabs(event.weight);
+        if (track->is_base)
+            event.weight = -event.weight;
         if (!timeline)
-            event.time_ns = track->weight;
+            event.time_ns = track->length;
+        track->length += llabs(event.weight);
         track->weight += event.weight;
         g_array_append_val(track->events, event);
     }

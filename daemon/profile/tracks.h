@@ -10,7 +10,8 @@ struct track {
     const char *pid;
     uint32_t tid; // 0 if unknown
     bool is_base;
-    int64_t weight; // positive in the base too, like the events'
+    int64_t weight; // like the events', not negated in the base
+    int64_t length; // the same without signs
     GArray *events; // of struct profile_event; with no timeline, each starts as the last ends
 };
 

@@ -94,6 +94,21 @@ class FormatsTest < EndToEndTest
     end
   end
 
+  # The viewer draws the time before a sample as busy in the share that is its CPU time, and wholly with none.
+  def test_firefox_draws_a_sleep_as_idle
+    %w[cpu wall].each do |type|
+      finish!(RBLOUPE, "record", "-t", type, "-r", 500, "-f", "out.firefox.json", "--", *ruby_command("half_idle.rb"))
+      thread = FirefoxProfile.new(File.read(scratch("out.firefox.json"))).threads.max_by { _1.samples.size }
+      steps = thread.samples.each_cons(2).map { |before, after| [after.time - before.time, after.cpu_ms || Float::INFINITY] }
+      running = thread.markers.select { |marker| marker.name == "running" }
+
+      assert_operator steps.select { |_, busy| busy.zero? }.sum(&:first), :>=, 490, type
+      assert_operator steps.count { |_, busy| busy.positive? }, :>, 0, type
+      assert_operator steps.sum(&:last), :<=, running.sum { _1.to - _1.from } + 1e-3 if type == "wall"
+      assert_in_delta thread.samples.sum(&:weight), steps.sum(&:last), 1e-3 if type == "cpu"
+    end
+  end
+
   def test_tables_tell_threads_blocks_and_lines_apart
     path = record_hostile("pprof")
     threads = report(path, "--by-thread").split(/^Thread /).drop(1)

@@ -14,7 +14,7 @@ class FirefoxProfile
     "nativeSymbols" => %w[libIndex address name functionSize]
   }.freeze
   Track = Struct.new(:name, :pid, :tid, :unit, :samples, :markers)
-  Event = Struct.new(:names, :time, :weight)
+  Event = Struct.new(:names, :time, :weight, :cpu_ms)
   Marker = Struct.new(:name, :from, :to, :data)
 
   attr_reader :threads
@@ -50,6 +50,11 @@ class FirefoxProfile
     strings = thread.fetch("stringArray")
     stacks = read_stacks(tables, strings)
     samples = tables["samples"].map { |stack, time, weight| Event.new(at(stacks, stack), time, weight) }
+    if (deltas = thread["samples"]["threadCPUDelta"])
+      check "a CPU time for each sample", deltas.size == samples.size
+      per_ms = { "ns" => 1e6, "µs" => 1e3 }.fetch(@meta.fetch("sampleUnits").fetch("threadCPUDelta"))
+      samples.zip(deltas) { |sample, delta| sample.cpu_ms = delta / per_ms }
+    end
     check "samples in time order", samples.each_cons(2).all? { |a, b| a.time <= b.time }
     check "a pid that is a string", thread["pid"].is_a?(String)
     Track.new(*thread.fetch_values("name", "pid", "tid"), thread["samples"].fetch("weightType"), samples,
