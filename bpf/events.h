@@ -99,13 +99,17 @@ struct probe_gate {
     __u32 is_open;
     __u32 interval;   // one hit in this many, on average, has its stack walked
     __u64 allowed_ns; // once more is spent, the daemon is woken
-    __u64 opened_ns;
-    __u64 spent_ns; // of the target's CPU, walks included
+    __u64 opened_ns;  // 0 while it is closed
+    __u64 spent_ns;   // of the target's CPU, walks included
     __u64 walk_ns;
     __u64 walks;
     __u64 hits;        // while it was open
     __u64 due;         // the hit to walk next
     __u64 last_object; // the VM's count of objects at the last hit
+    // The daemon has not answered its wake-up. Hits are only counted, and the watchdog takes the
+    // probes out.
+    __u32 is_lapsed;
+    __u32 padding;
 };
 
 // One probed process. The daemon has these mapped, and steers the probes through them.
@@ -115,7 +119,8 @@ struct probe_slot {
     __u64 loaded_features; // address of the VM's variable; 0 if unknown
     __u64 symbol_names;
     __u32 place_count;
-    __u32 padding;
+    __u16 has_exited; // the kernel sets these two
+    __u16 fatal_signal;
     struct probe_place places[PROBE_MAX_PLACES];
     struct probe_gate gates[PROBE_KINDS];
     __u64 last_hit_ns;
@@ -124,10 +129,13 @@ struct probe_slot {
     __u64 fresh_slot;      // from SITE_REFILLED
 };
 
-// Calls with one stack, after the first, which is sent.
+// Calls with one stack, after the first, which is sent. A tally is free once the gate that it was
+// made under has closed, so nobody has to give it back, or even to have heard of it.
 struct probe_tally {
-    __u64 key; // 0 if free
+    __u64 key;
     __u64 count;
+    __u64 opened_ns;
+    __u64 slot;
 };
 
 enum event_flag {

@@ -53,6 +53,7 @@ struct task_struct___before_5_14 {
 struct task_struct {
     unsigned int __state; // NOLINT(bugprone-reserved-identifier): the kernel's name
     void *stack;
+    int exit_code;
     int pid;
     int tgid;
     unsigned int in_execve : 1;

@@ -12,6 +12,10 @@
 #define MIN_TRAP_NS 300
 // Over the allowance, and until the daemon has decided, walks may cost this much a hit.
 #define STOPGAP_NS 750
+// This far over it, the daemon is taken to be stopped.
+#define LAPSE_NS 50000000
+
+#define EXIT_SIGNAL_MASK 0x7f
 
 enum verdict {
     VERDICT_SKIP,
@@ -19,19 +23,6 @@ enum verdict {
     VERDICT_LEAF,
     VERDICT_WALK,
 };
-
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __type(key, __u32);
-    __type(value, __u32);
-} slot_by_pid SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __type(key, __u32);
-    __type(value, struct probe_slot);
-} slots SEC(".maps");
 
 static __always_inline struct probe_gate *gate_of(struct probe_slot *slot, __u32 site)
 {
@@ -290,7 +281,7 @@ static __always_inline void send(const __u64 *registers, __u32 index,
         probe_describe(cpu, index, read_operand(registers, &place->operands[0]),
                        read_operand(registers, &place->operands[1]));
         if (site >= SITE_METHOD_ENTRY && verdict == VERDICT_WALK)
-            tally_call(cpu);
+            tally_call(cpu, index);
         else
             unwind_send(cpu);
     }
@@ -350,10 +341,28 @@ int on_probe(const __u64 *registers)
 
     if (gate->is_open) {
         __sync_fetch_and_add(&gate->hits, 1);
-        verdict = probe_judge(index, place->site);
+        if (gate->spent_ns > LAPSE_NS && gate->spent_ns - LAPSE_NS > gate->allowed_ns)
+            gate->is_lapsed = true;
+        else
+            verdict = probe_judge(index, place->site);
     }
     if (verdict != VERDICT_SKIP)
         send(registers, index, place, verdict);
     probe_charge(index, place->site, start_ns, verdict == VERDICT_WALK);
+    return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_probed_exit(const void *event __attribute__((unused)))
+{
+    const struct task_struct *task = current_task();
+    const __u32 pid = current_pid();
+    const __u32 *index = bpf_map_lookup_elem(&slot_by_pid, &pid);
+    struct probe_slot *slot = index ? bpf_map_lookup_elem(&slots, index) : NULL;
+
+    if (!slot || slot->has_exited || BPF_CORE_READ(task, signal, live.counter) != 0)
+        return 0;
+    slot->fatal_signal = BPF_CORE_READ(task, exit_code) & EXIT_SIGNAL_MASK;
+    slot->has_exited = true;
     return 0;
 }

@@ -2,6 +2,7 @@
 // first with each stack is sent; the daemon reads the counts of the rest in place.
 #pragma once
 
+#include "bpf/slots.h"
 #include "bpf/unwind.h"
 
 struct {
@@ -67,8 +68,15 @@ __noinline int tally_mix_endpoint(__u32 cpu)
     return 0;
 }
 
+static __always_inline __u64 tally_opened_ns(__u32 slot_index)
+{
+    const struct probe_slot *slot = bpf_map_lookup_elem(&slots, &slot_index);
+
+    return slot ? slot->gates[PROBE_CALLS].opened_ns : 0;
+}
+
 // Counts the call or sends it. One that is sent with a key starts that tally.
-__noinline int tally_call(__u32 cpu)
+__noinline int tally_call(__u32 cpu, __u32 slot_index)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
@@ -94,9 +102,9 @@ __noinline int tally_call(__u32 cpu)
         __sync_fetch_and_add(&tally->count, 1);
         return 0;
     }
-    if (tally->key)
+    if (tally->opened_ns && tally->opened_ns == tally_opened_ns(tally->slot))
         event->key = 0;
     if (unwind_send(cpu) && event->key)
-        tally->key = event->key;
+        *tally = (struct probe_tally){event->key, 0, tally_opened_ns(slot_index), slot_index};
     return 0;
 }

@@ -51,6 +51,7 @@ struct capture *capture_start(struct sampler *sampler, const struct capture_opti
     const struct interest interest = {
         .kind = options->type->kind,
         .filter = options->filter,
+        .miss = options->miss,
         .duration_ns = options->duration_ns,
         .deliver = add_sample,
         .data = capture,
@@ -78,9 +79,9 @@ static bool check_refusal(const struct capture *capture, const char *refusal, GE
 
 bool capture_check(const struct capture *capture, GError **error)
 {
-    g_autofree char *refusal = sampler_refusal(capture->sampler, capture->subscription);
+    g_auto(outcome_t) outcome = sampler_outcome(capture->sampler, capture->subscription, false);
 
-    return check_refusal(capture, refusal, error);
+    return check_refusal(capture, outcome.refusal, error);
 }
 
 void capture_comment_on(struct profile *profile, const struct outcome *outcome)
@@ -105,20 +106,27 @@ void capture_comment_on(struct profile *profile, const struct outcome *outcome)
                             profile_overflow_count(profile), type->event);
 }
 
-struct profile *capture_finish(struct capture *capture, GError **error)
+struct profile *capture_finish(struct capture *capture, struct outcome *outcome, GError **error)
 {
-    struct outcome outcome = sampler_unsubscribe(capture->sampler, capture->subscription);
-    const int64_t duration_ns = MIN(outcome.ended_ns, capture->to_ns) - capture->from_ns;
+    *outcome = sampler_unsubscribe(capture->sampler, capture->subscription);
+
+    const int64_t duration_ns = MIN(outcome->ended_ns, capture->to_ns) - capture->from_ns;
     struct profile *profile = capture->profile;
 
     profile_set_window(profile, capture->from_epoch_ns, duration_ns);
     profile_start_timeline_at(profile, capture->from_ns);
-    capture_comment_on(profile, &outcome);
-    if (!check_refusal(capture, outcome.refusal, error))
+    capture_comment_on(profile, outcome);
+    if (!check_refusal(capture, outcome->refusal, error))
         g_clear_pointer(&profile, profile_free);
-    outcome_clear(&outcome);
     g_free(capture);
     return profile;
+}
+
+void capture_abandon(struct capture *capture)
+{
+    g_auto(outcome_t) outcome = {0};
+
+    profile_free(capture_finish(capture, &outcome, NULL));
 }
 
 bool capture_has_samples(const struct capture *capture)

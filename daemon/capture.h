@@ -15,6 +15,7 @@ struct capture_options {
     const struct profile_type *type;
     int64_t duration_ns;               // or CAPTURE_UNLIMITED
     const struct label_filter *filter; // may be NULL; else it must outlive the capture
+    struct filter_miss *miss;          // likewise
     bool keeps_timeline;
     bool wants_native;
     // Asked on the sampler's thread whether to leave a sample out. May be NULL.
@@ -29,8 +30,9 @@ struct capture *capture_start(struct sampler *sampler, const struct capture_opti
 // Fails, with the cause, if Rubies have matched so far but not one can give the type.
 bool capture_check(const struct capture *capture, GError **error);
 // Frees `capture`, and ends the window if it is still open. The profile's comments say what was
-// estimated, lost or cut. Fails as capture_check() does.
-struct profile *capture_finish(struct capture *capture, GError **error);
+// estimated, lost or cut. Fails as capture_check() does, but always fills in `outcome`.
+struct profile *capture_finish(struct capture *capture, struct outcome *outcome, GError **error);
+void capture_abandon(struct capture *capture);
 // Adds those comments.
 void capture_comment_on(struct profile *profile, const struct outcome *outcome);
 

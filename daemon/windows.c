@@ -71,6 +71,17 @@ static int64_t measure(const struct windows *windows, struct cut *cut)
     return MAX(elapsed_ms + step_ms - cut->window.clock_step_ms, 1);
 }
 
+static void comment_on(const struct windows *windows, struct profile *profile, bool is_closed)
+{
+    struct subscription *subscription = windows->subscriptions[profile_header(profile)->type->kind];
+    g_auto(outcome_t) outcome = sampler_outcome(windows->sampler, subscription, is_closed);
+
+    if (outcome.crash && is_closed)
+        log_line("%s", outcome.crash);
+    outcome.had_process = false; // or one idle window would call a whole range idle
+    capture_comment_on(profile, &outcome);
+}
+
 static void close_window(struct windows *windows)
 {
     struct cut cut = {.windows = windows};
@@ -83,12 +94,8 @@ static void close_window(struct windows *windows)
         if (!profile)
             continue;
 
-        struct outcome outcome =
-            sampler_take_outcome(windows->sampler, windows->subscriptions[kind]);
         profile_set_window(profile, windows->from_ms * NS_PER_MS, length_ms * NS_PER_MS);
-        outcome.had_process = false; // or one idle window would call a whole range idle
-        capture_comment_on(profile, &outcome);
-        outcome_clear(&outcome);
+        comment_on(windows, profile, true);
     }
     windows->from_ns = cut.time_ns;
     windows->from_ms = cut.time_ms;
@@ -128,9 +135,10 @@ static void subscribe(struct windows *windows, enum profile_kind kind)
     windows->open[kind] = new_profile(windows, kind);
     windows->subscriptions[kind] = sampler_subscribe(windows->sampler, &interest, &from_ns);
 
-    g_autofree char *refusal = sampler_refusal(windows->sampler, windows->subscriptions[kind]);
-    if (refusal)
-        log_line("warning: --always %s: %s", profile_types[kind].name, refusal);
+    g_auto(outcome_t) outcome =
+        sampler_outcome(windows->sampler, windows->subscriptions[kind], false);
+    if (outcome.refusal && kind != PROFILE_CPU)
+        log_line("warning: --always %s: %s", profile_types[kind].name, outcome.refusal);
 }
 
 struct windows *windows_start(struct sampler *sampler, const bool kinds[PROFILE_TYPE_COUNT],
@@ -206,5 +214,6 @@ struct profile *windows_peek(struct windows *windows, enum profile_kind kind,
     // It is the present, by whichever clock the client has.
     const int64_t length_ms = measure(windows, &cut);
     profile_set_window(copy, (cut.time_ms - length_ms) * NS_PER_MS, length_ms * NS_PER_MS);
+    comment_on(windows, copy, false);
     return copy;
 }

@@ -80,12 +80,16 @@ struct profile *recording_run(struct session *session, const struct recording_op
     g_auto(vigil_t) vigil = vigil_begin(session, options->is_silent);
 
     if (!capture_check(capture, error) || !session_release_command(session, error)) {
-        profile_free(capture_finish(capture, NULL));
+        capture_abandon(capture);
         return NULL;
     }
     wait_until_done(&vigil, capture, options);
 
-    g_autoptr(profile_t) profile = capture_finish(capture, error);
+    g_auto(outcome_t) outcome = {0};
+    g_autoptr(profile_t) profile = capture_finish(capture, &outcome, error);
+
+    if (outcome.crash)
+        session_note_crash(session);
     if (!profile ||
         (profile_row_count(profile) == 0 && !explain_emptiness(&vigil, options->type, error)))
         return NULL;

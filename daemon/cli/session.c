@@ -25,6 +25,7 @@ struct session {
     // Of struct pollfd: the signals first, then a pidfd for each of `pids` that still runs.
     GArray *events;
     bool was_asked_to_stop;
+    bool saw_crash;
 };
 
 // A list, too, so that RBLOUPE_PID and `--pid "$(pgrep ruby)"` can name several.
@@ -244,9 +245,16 @@ bool session_command_is_running(const struct session *session)
     return session->child && !child_has_exited(session->child);
 }
 
+void session_note_crash(struct session *session)
+{
+    session->saw_crash = true;
+}
+
 int session_wait_for_command(struct session *session)
 {
     while (session_command_is_running(session))
         session_wait(session, -1);
-    return session->child ? child_exit_status(session->child) : EXIT_SUCCESS;
+
+    const int status = session->child ? child_exit_status(session->child) : EXIT_SUCCESS;
+    return status == EXIT_SUCCESS && session->saw_crash ? EXIT_FAILURE : status;
 }

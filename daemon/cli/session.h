@@ -52,7 +52,9 @@ bool session_was_asked_to_stop(const struct session *session);
 bool session_has_live_root(const struct session *session);
 bool session_has_command(const struct session *session);
 bool session_command_is_running(const struct session *session);
-// Waits for the command and returns its exit status; 0 at once if there is none.
+// A process crashed while it was probed, so we must not exit with 0.
+void session_note_crash(struct session *session);
+// Waits for the command, if there is one, and returns the status to exit with.
 int session_wait_for_command(struct session *session);
 
 typedef struct session session_t;

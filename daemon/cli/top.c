@@ -87,10 +87,11 @@ static bool run(struct top *top, GError **error)
 
         const bool is_last = top->is_over || elapsed_ns == top->duration_ns;
         struct capture *next = is_last ? NULL : capture_start(sampler, &options);
-        struct profile *window = capture_finish(capture, error);
+        g_auto(outcome_t) outcome = {0};
+        struct profile *window = capture_finish(capture, &outcome, error);
         if (!window) {
             if (next)
-                profile_free(capture_finish(next, NULL));
+                capture_abandon(next);
             return false;
         }
         top_view_add(&top->view, window);

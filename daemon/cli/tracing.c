@@ -36,10 +36,10 @@ static bool check_refusal(const struct tracing *tracing, const char *refusal, GE
 
 static bool check(const struct tracing *tracing, GError **error)
 {
-    g_autofree char *refusal = sampler_refusal(tracing->sampler, tracing->subscription);
+    g_auto(outcome_t) outcome = sampler_outcome(tracing->sampler, tracing->subscription, false);
 
     trace_sources_survey(tracing->sources);
-    return check_refusal(tracing, refusal, error);
+    return check_refusal(tracing, outcome.refusal, error);
 }
 
 static void wait_until_done(const struct tracing *tracing, struct vigil *vigil)
@@ -143,11 +143,11 @@ bool tracing_run(struct session *session, const struct tracing_options *options,
         wait_until_done(&tracing, &vigil);
     }
 
-    struct outcome outcome = sampler_unsubscribe(sampler, tracing.subscription);
+    g_auto(outcome_t) outcome = sampler_unsubscribe(sampler, tracing.subscription);
+    if (outcome.crash)
+        session_note_crash(session);
     is_good = is_good && check_refusal(&tracing, outcome.refusal, error);
 
     const struct trace_tally tally = trace_printer_finish(tracing.printer, is_good);
-    is_good = is_good && report(&tracing, &vigil, &outcome, &tally, error);
-    outcome_clear(&outcome);
-    return is_good;
+    return is_good && report(&tracing, &vigil, &outcome, &tally, error);
 }

@@ -5,7 +5,9 @@
 
 #include "capture.h"
 #include "http/availability.h"
+#include "http/emptiness.h"
 #include "http/profile_query.h"
+#include "log.h"
 
 static const char *const labels_hidden_from_scrapers[] = {"pid", "process", "thread", NULL};
 
@@ -80,13 +82,16 @@ static struct reply reply_kept(const struct request *request, const struct profi
 static struct reply recall_profile(const struct request *request, const struct profile_query *query,
                                    enum audience audience)
 {
-    char *range = NULL;
-    struct profile *profile =
-        past_read(request->context->history,
-                  &(struct history_query){query->type, query->filter, query->past.range}, &range);
-    struct reply reply = reply_finished(request, query, audience, profile);
+    const struct history_query wanted = {query->type, query->filter, query->past.range};
+    g_autoptr(GError) error = NULL;
+    g_autofree char *range = NULL;
+    g_autoptr(profile_t) profile = past_read(request->context->history, &wanted, &range);
 
-    reply.range = range;
+    if (range && !emptiness_explain_past(request->context, &wanted, profile, &error))
+        return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
+
+    struct reply reply = reply_finished(request, query, audience, g_steal_pointer(&profile));
+    reply.range = g_steal_pointer(&range);
     malloc_trim(0);
     return reply;
 }
@@ -94,10 +99,12 @@ static struct reply recall_profile(const struct request *request, const struct p
 static struct reply take_profile(const struct request *request, const struct profile_query *query,
                                  enum audience audience)
 {
+    g_autoptr(filter_miss_t) miss = filter_miss_new(query->filter);
     const struct capture_options options = {
         .type = query->type,
         .duration_ns = query->duration_ns,
         .filter = query->filter,
+        .miss = miss,
         .wants_native = query->wants_native,
         .keeps_timeline = query->format->uses_timeline || query->keeps,
     };
@@ -105,17 +112,25 @@ static struct reply take_profile(const struct request *request, const struct pro
     g_autoptr(GError) error = NULL;
 
     if (!capture_check(capture, &error)) {
-        profile_free(capture_finish(capture, NULL));
+        capture_abandon(capture);
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
     }
 
     const enum window_end end = wait_for_window(request, capture);
-    g_autoptr(profile_t) profile = capture_finish(capture, &error);
+    g_auto(outcome_t) outcome = {0};
+    g_autoptr(profile_t) profile = capture_finish(capture, &outcome, &error);
+
+    if (outcome.crash)
+        log_line("%s", outcome.crash);
     if (!profile)
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
     // A client that closed only its sending side looks the same, and can still read this.
     if (end == WINDOW_CLIENT_LEFT)
         return reply_text(HTTP_BAD_REQUEST, "the connection was closed before the profile ended");
+    // A scraper asks every host alike, and would call one without such a Ruby down.
+    if (!emptiness_explain_live(request->context, miss, outcome.had_process, profile, &error) &&
+        audience != AUDIENCE_SCRAPER)
+        return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
     if (end == WINDOW_SHUTDOWN)
         profile_add_comment(profile, "cut short because rbloupe was stopped");
     if (query->type->kind == PROFILE_CALLS)

@@ -10,11 +10,19 @@
 
 struct label_filter;
 
+struct label_condition {
+    char *key;
+    GHashTable *values; // a set
+};
+
 // A new filter matches everything.
 struct label_filter *label_filter_new(void);
 void label_filter_free(struct label_filter *filter);
 
 void label_filter_add(struct label_filter *filter, const char *key, const char *value);
+size_t label_filter_count(const struct label_filter *filter);
+const struct label_condition *label_filter_condition(const struct label_filter *filter,
+                                                     size_t index);
 bool label_filter_matches(const struct label_filter *filter, const struct labels *labels);
 // Whether a process with these labels can have samples that match.
 bool label_filter_admits(const struct label_filter *filter, const struct labels *process);

@@ -15,6 +15,10 @@ struct call_step {
     uint64_t fiber; // tells one thread's fibers apart
 };
 
+// Set in the `tid` of a thread that has none of the kernel's, such as an M:N thread. Such a number
+// only tells threads apart, and is never shown.
+#define SAMPLE_MADE_UP_TID (1U << 30)
+
 struct sample {
     int64_t time_ns; // monotonic
     uint32_t pid;

@@ -1,9 +1,10 @@
 #include "ruby/stack.h"
 
 static const char *const marker_names[MARKER_COUNT] = {
-    [MARKER_UNKNOWN] = FRAME_UNKNOWN,  [MARKER_TRUNCATED] = FRAME_TRUNCATED,
-    [MARKER_NATIVE] = "(native code)", [MARKER_GC] = FRAME_GC,
-    [MARKER_MARKING] = FRAME_MARKING,  [MARKER_SWEEPING] = FRAME_SWEEPING,
+    [MARKER_UNKNOWN] = FRAME_UNKNOWN,           [MARKER_TRUNCATED] = FRAME_TRUNCATED,
+    [MARKER_NATIVE] = "(native code)",          [MARKER_GC] = FRAME_GC,
+    [MARKER_MARKING] = FRAME_MARKING,           [MARKER_SWEEPING] = FRAME_SWEEPING,
+    [MARKER_NOT_OBSERVED] = FRAME_NOT_OBSERVED,
 };
 
 struct ruby_stack *ruby_stack_new(void)

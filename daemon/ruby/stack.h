@@ -15,6 +15,7 @@ enum stack_marker {
     MARKER_GC,
     MARKER_MARKING,
     MARKER_SWEEPING,
+    MARKER_NOT_OBSERVED,
     MARKER_COUNT,
 };
 

@@ -1,7 +1,6 @@
 #include "ruby/threads.h"
 
 #include "bpf/arch.h"
-#include "bpf/walk/identity.h"
 #include "process/tasks.h"
 #include "ruby/vm.h"
 
@@ -134,8 +133,8 @@ static bool add_ractor(const struct ruby *ruby, uint64_t address, GArray *ractor
         return false;
     const struct ruby_ractor ractor = {
         .address = address,
-        .census = identity_mix(identity_mix(address, words[places->list / WORD + PREVIOUS]),
-                               (uint32_t)words[places->count / WORD]),
+        .last_thread = words[places->list / WORD + PREVIOUS],
+        .thread_count = (uint32_t)words[places->count / WORD],
         .gvl_holder = words[places->gvl_holder / WORD],
         .is_contended = words[places->gvl_queue / WORD] != address + places->gvl_queue,
     };
@@ -158,6 +157,20 @@ bool ruby_list_ractors(const struct ruby *ruby, GArray *ractors)
     for (guint i = 0; is_whole && i < addresses->len; i++)
         is_whole = add_ractor(ruby, g_array_index(addresses, uint64_t, i), ractors);
     return is_whole;
+}
+
+bool ruby_ractors_match(const GArray *before, const GArray *now)
+{
+    bool match = before->len == now->len;
+
+    for (guint i = 0; match && i < now->len; i++) {
+        const struct ruby_ractor *old = &g_array_index(before, struct ruby_ractor, i);
+        const struct ruby_ractor *new = &g_array_index(now, struct ruby_ractor, i);
+
+        match = old->address == new->address && old->last_thread == new->last_thread &&
+                old->thread_count == new->thread_count;
+    }
+    return match;
 }
 
 bool ruby_list_threads(const struct ruby *ruby, const struct ruby_ractor *ractor, GArray *threads)
@@ -196,6 +209,7 @@ bool ruby_thread_read(const struct ruby *ruby, uint64_t address, struct ruby_thr
         words[layout->thread_vm / WORD] != ruby->vm->walk.vm)
         return false;
     *thread = (struct ruby_thread){
+        .object = words[NODE_WORDS],
         .context = words[layout->thread_context / WORD],
         .inner_tid = tid_at(ruby, pthread_of(ruby, words), ruby->vm->threads.pthread_tid),
         .is_ready = layout->thread_status &&

@@ -28,7 +28,8 @@ struct thread_places ruby_threads_locate(const struct ruby *ruby, uint64_t main_
 // Before Ractors, the VM stands in for the only one.
 struct ruby_ractor {
     uint64_t address;
-    uint64_t census; // changes when a thread comes or goes
+    uint64_t last_thread; // one of these two changes when a thread comes or goes
+    uint32_t thread_count;
     uint64_t gvl_holder;
     bool is_contended;
 };
@@ -39,11 +40,15 @@ bool ruby_list_threads(const struct ruby *ruby, const struct ruby_ractor *ractor
 bool ruby_list_gvl_queue(const struct ruby *ruby, const struct ruby_ractor *ractor,
                          GArray *threads); // both of uint64_t
 
+// Whether two lists have the same Ractors, and no sign of a change in their threads.
+bool ruby_ractors_match(const GArray *before, const GArray *now);
+
 // These two cost the same however long the queue is.
 uint64_t ruby_gvl_holder(const struct ruby *ruby, const struct ruby_ractor *ractor);
 bool ruby_thread_is_queued(const struct ruby *ruby, uint64_t address);
 
 struct ruby_thread {
+    uint64_t object;
     uint64_t context;
     pid_t inner_tid; // in the process's PID namespace; 0 for an M:N thread that is parked
     // It is neither asleep nor in a blocking call, so if it lacks the GVL it waits for it. Only set

@@ -1,7 +1,5 @@
 #include "sampler/probed.h"
 
-#include <poll.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "bpf/walk/counters.h"
@@ -25,6 +23,9 @@
     "to keep within --max-overhead, its probes were out for part of the time, whose loads are "    \
     "missing"
 
+#define LAPSED                                                                                     \
+    "rbloupe was held up and its probes came out; what happened meanwhile is " FRAME_NOT_OBSERVED
+
 static const struct {
     const struct tracker_class *tracker;
     enum profile_kind profile;
@@ -41,7 +42,6 @@ static const struct {
 struct probed {
     const struct probe_tools *tools;
     pid_t pid;
-    int pidfd;
     volatile struct probe_slot *slot; // NULL if nothing was ever attached
     struct tap taps[PROBE_KINDS];
     bool predates_exec[PROBE_KINDS]; // a tap's attachment, which is yet to be checked
@@ -79,7 +79,6 @@ struct probed *probed_new(const struct probe_tools *tools, pid_t pid)
 
     probed->tools = tools;
     probed->pid = pid;
-    probed->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     return probed;
 }
 
@@ -96,8 +95,6 @@ void probed_free(struct probed *probed)
     release_attachments(probed);
     if (probed->slot)
         probes_remove_process(probed->tools->probes, probed->pid, probed->slot);
-    if (probed->pidfd >= 0)
-        close(probed->pidfd);
     ruby_image_unref(probed->image);
     labels_unref(probed->labels);
     g_free(probed);
@@ -117,6 +114,7 @@ static struct feed feed_of(const struct probed *probed, struct target *target, e
         .period_ns = NS_PER_SECOND / tools->options.rate_hz,
         .source = probed->image ? probed->image->binary.sites.sources[kind] : SOURCE_NONE,
         .gate = probed->slot ? &probed->slot->gates[kind] : NULL,
+        .is_unattended = probed->slot && probed->slot->gates[kind].is_lapsed,
         .tallies = tools->probes ? probes_tallies(tools->probes) : NULL,
     };
 }
@@ -124,8 +122,10 @@ static struct feed feed_of(const struct probed *probed, struct target *target, e
 static void close_gate(struct probed *probed, enum probe_kind kind)
 {
     probed->taps[kind].is_open = false;
-    if (probed->slot)
-        probed->slot->gates[kind].is_open = false;
+    if (!probed->slot)
+        return;
+    probed->slot->gates[kind].is_open = false;
+    probed->slot->gates[kind].opened_ns = 0;
 }
 
 // A debt that outlived its tracker would keep the next from starting, and so lose the VM's totals.
@@ -157,10 +157,18 @@ void probed_read(struct probed *probed, const struct target *target, int64_t now
         probed->read_instance = target->instance;
 }
 
-static bool has_exited(const struct probed *probed)
+// A target is forgotten only after its last samples, and its pid may have a new one by now.
+static bool has_exited(const struct probed *probed, const struct target *target)
 {
-    return probed->pidfd < 0 ||
-           poll(&(struct pollfd){.fd = probed->pidfd, .events = POLLIN}, 1, 0) != 0;
+    return probed->slot ? probed->slot->has_exited && !probed->instance : !target;
+}
+
+static void report_death(const struct probed *probed)
+{
+    for (enum probe_kind kind = 0; probed->slot && probed->slot->fatal_signal && kind < PROBE_KINDS;
+         kind++)
+        subscriptions_report_death(probed->tools->subscriptions, kinds[kind].profile,
+                                   probed->labels, probed->slot->fatal_signal);
 }
 
 // After an exit or an exec.
@@ -319,6 +327,10 @@ static bool run_tap(struct probed *probed, struct target *target, enum probe_kin
     const struct feed feed = feed_of(probed, target, kind);
     const bool can_read = target->instance && probed->read_instance == target->instance;
 
+    if (feed.is_unattended && tap->is_open) {
+        close_gate(probed, kind);
+        feed_note(&feed, kind == PROBE_REQUIRE ? MISSED : LAPSED);
+    }
     if (can_read)
         tap_poll(tap, &feed, now, probed->cpu_ns);
     if (!offer_source(target, kind)) {
@@ -330,6 +342,11 @@ static bool run_tap(struct probed *probed, struct target *target, enum probe_kin
     if (!probed->slot) // the program is still being loaded
         return false;
     ration(probed, &feed, kind, sharers);
+    // The watchdog goes by the flag, so that is cleared only once it has nothing left to guard.
+    if (feed.is_unattended && !tap_detach(tap))
+        return false;
+    if (feed.is_unattended)
+        probed->slot->gates[kind].is_lapsed = false;
     if (tap->budget.is_paused) {
         close_gate(probed, kind);
         tap_detach(tap);
@@ -339,13 +356,13 @@ static bool run_tap(struct probed *probed, struct target *target, enum probe_kin
         drop_if_lost_in_exec(probed, target, kind);
     const bool awaits_returns = kind == PROBE_CALLS && is_asked_for(probed, PROBE_RETURNS) &&
                                 !probed->taps[PROBE_RETURNS].is_open;
-    if (tap_attach(tap, probed->tools->attacher, target, kind) && !tap->is_open && can_read &&
-        !awaits_returns) {
+    if (tap_attach(tap, probed->tools->attacher, &feed, kind, probed->now_ns) && !tap->is_open &&
+        can_read && !awaits_returns) {
         tap_open(tap, kinds[kind].tracker, &feed, now, probed->cpu_ns);
         open_gate(probed, target, kind);
     }
-    if (tap->failure)
-        probed->due_ns = probed->now_ns;
+    if (!tap->attachment)
+        probed->due_ns = MIN(probed->due_ns, tap->failure ? probed->now_ns : tap->retry_ns);
     return tap->is_open;
 }
 
@@ -359,6 +376,9 @@ static bool update_tap(struct probed *probed, struct target *target, enum probe_
         end_tap(probed, kind);
         return !tap_detach(tap);
     }
+    if (probed->now_ns >= tap->retry_ns)
+        g_clear_pointer(&tap->failure, g_free);
+
     const char *obstacle = find_obstacle(probed, target, kind);
     const struct reading now = {
         .counters = &probed->counters, .now_ns = probed->now_ns, .is_edge = is_edge};
@@ -399,12 +419,12 @@ static bool update_taps(struct probed *probed, struct target *target, bool is_ed
 
 int64_t probed_update(struct probed *probed, struct target *target, bool is_edge)
 {
-    const bool has_changed = !target || target->instance != probed->instance;
-
-    if (has_changed && probed->instance)
+    if (probed->instance && (!target || target->instance != probed->instance))
         leave_instance(probed);
-    if (has_changed && has_exited(probed))
+    if (has_exited(probed, target)) {
+        report_death(probed);
         return 0;
+    }
     probed->due_ns = probed->now_ns + POLL_INTERVAL_NS;
     probed->is_ready = true;
     if (target) {

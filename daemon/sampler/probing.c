@@ -1,5 +1,7 @@
 #include "sampler/probing.h"
 
+#include <errno.h>
+
 #include "clock.h"
 #include "sampler/probed.h"
 #include "sampler/subscriptions.h"
@@ -102,12 +104,14 @@ static void take_over_program(struct probing *probing)
     tools->failure = g_strdup(probing->load_failure);
     if (!probing->loaded)
         return;
-    if (!kernel_add_events(probing->kernel, probes_ring_fd(probing->loaded), on_event, probing)) {
-        tools->failure = g_strdup("rbloupe cannot map the probes' ring");
-        return;
-    }
-    tools->probes = probing->loaded;
-    tools->attacher = attacher_new(tools->probes);
+    if (!tools->attacher)
+        tools->attacher = attacher_new(probing->loaded);
+    if (tools->attacher &&
+        kernel_add_events(probing->kernel, probes_ring_fd(probing->loaded), on_event, probing))
+        tools->probes = probing->loaded;
+    else
+        tools->failure =
+            g_strconcat("rbloupe cannot listen to its probes: ", g_strerror(errno), NULL);
 }
 
 static void enlist_if_wanted(struct target *target, void *data)

@@ -48,6 +48,7 @@ struct sampler {
     struct sampler_totals totals; // but for what the kernel counts
     long online_cpus;
     int64_t hotplug_due_ns;
+    int64_t survey_due_ns;
     bool warned_of_lost_forks;
     bool stopping;
 };
@@ -59,7 +60,7 @@ struct request {
     int64_t deadline_ns;
     bool has_natives;
     struct symbols *kernel_symbols;
-    char *refusal;
+    bool starts_anew;
     struct outcome outcome;
     void (*function)(void *data);
     void *data;
@@ -134,6 +135,13 @@ static void warn_of_lost_forks(struct sampler *sampler)
     log_line("warning: there are more processes than the kernel's maps hold; some are not sampled");
 }
 
+static void leave_out_if_refused(struct target *target, void *subscriptions)
+{
+    if (target->status == PROCESS_UNSUPPORTED || target->status == PROCESS_UNREADABLE)
+        subscriptions_leave_out(subscriptions, labeller_of_late(target->labeller, &target->ruby),
+                                target->reason);
+}
+
 // Returns when there will be more to do. With `edge_ns`, nothing from before the time that it is
 // set to is kept back.
 static int64_t catch_up_to(struct sampler *sampler, int64_t *edge_ns)
@@ -146,6 +154,10 @@ static int64_t catch_up_to(struct sampler *sampler, int64_t *edge_ns)
     kernel_drain(sampler->kernel);
 
     int64_t due = targets_update(sampler->targets);
+    if (edge_ns || now >= sampler->survey_due_ns) {
+        sampler->survey_due_ns = now + SUBSCRIPTIONS_SURVEY_NS;
+        targets_each(sampler->targets, leave_out_if_refused, sampler->subscriptions);
+    }
     natives_update(sampler->natives, edge_ns != NULL, now);
 
     const int64_t probes_due = probing_update(sampler->probing, edge_ns != NULL, &now);
@@ -346,14 +358,9 @@ static void open_window_if_ready(void *data)
 struct subscription *sampler_subscribe(struct sampler *sampler, const struct interest *interest,
                                        int64_t *from_ns)
 {
-    struct request request = {.sampler = sampler, .subscription = g_new(struct subscription, 1)};
+    struct request request = {.sampler = sampler,
+                              .subscription = subscription_new(interest, sampler->period_ns)};
 
-    *request.subscription = (struct subscription){
-        .interest = *interest,
-        .from_ns = INT64_MAX,
-        .period_ns = sampler->period_ns,
-        .outcome.notes = g_ptr_array_new_with_free_func(g_free),
-    };
     if (interest->kind == PROFILE_WALL) {
         wall_load(sampler->wall);
     } else if (interest->kind != PROFILE_CPU) {
@@ -379,17 +386,38 @@ static void cover_cpu(struct target *target, void *subscriptions)
                             labeller_of_late(target->labeller, &target->ruby), NULL);
 }
 
+static void take_outcome(void *data)
+{
+    struct request *request = data;
+    const struct sampler *sampler = request->sampler;
+    const uint64_t lost = samples_lost(sampler);
+
+    if (request->subscription->interest.kind == PROFILE_CPU && !request->subscription->had_process)
+        targets_each(sampler->targets, cover_cpu, sampler->subscriptions);
+    request->outcome = subscription_outcome(request->subscription, lost);
+    if (request->starts_anew)
+        subscription_start_anew(request->subscription, lost);
+}
+
+struct outcome sampler_outcome(struct sampler *sampler, struct subscription *subscription,
+                               bool starts_anew)
+{
+    struct request request = {
+        .sampler = sampler, .subscription = subscription, .starts_anew = starts_anew};
+
+    mailbox_call(sampler->mailbox, take_outcome, &request);
+    return request.outcome;
+}
+
 static void unsubscribe(void *data)
 {
-    const struct request *request = data;
+    struct request *request = data;
     struct subscription *subscription = request->subscription;
     int64_t now_ns;
 
     catch_up_to(request->sampler, &now_ns);
-    if (subscription->interest.kind == PROFILE_CPU)
-        targets_each(request->sampler->targets, cover_cpu, request->sampler->subscriptions);
-    subscription->outcome.ended_ns = now_ns;
-    subscription->outcome.lost = samples_lost(request->sampler) - subscription->lost_before;
+    take_outcome(request);
+    request->outcome.ended_ns = now_ns;
     g_ptr_array_remove_fast(request->sampler->subscriptions, subscription);
     if (subscription->interest.kind != PROFILE_CPU || subscription->interest.wants_native)
         catch_up_to(request->sampler, &now_ns); // takes its probes out
@@ -397,33 +425,10 @@ static void unsubscribe(void *data)
 
 struct outcome sampler_unsubscribe(struct sampler *sampler, struct subscription *subscription)
 {
-    mailbox_call(sampler->mailbox, unsubscribe,
-                 &(struct request){.sampler = sampler, .subscription = subscription});
-
-    struct outcome outcome = subscription->outcome;
-    if (outcome.had_process)
-        g_clear_pointer(&outcome.refusal, g_free);
-    g_free(subscription);
-    return outcome;
-}
-
-static void take_outcome(void *data)
-{
-    struct request *request = data;
-    struct subscription *subscription = request->subscription;
-    const uint64_t lost = samples_lost(request->sampler);
-
-    request->outcome = (struct outcome){.lost = lost - subscription->lost_before,
-                                        .notes = subscription->outcome.notes};
-    subscription->lost_before = lost;
-    subscription->outcome.notes = g_ptr_array_new_with_free_func(g_free);
-}
-
-struct outcome sampler_take_outcome(struct sampler *sampler, struct subscription *subscription)
-{
     struct request request = {.sampler = sampler, .subscription = subscription};
 
-    mailbox_call(sampler->mailbox, take_outcome, &request);
+    mailbox_call(sampler->mailbox, unsubscribe, &request);
+    subscription_free(subscription);
     return request.outcome;
 }
 
@@ -440,22 +445,6 @@ void sampler_at_edge(struct sampler *sampler, void (*function)(void *data), void
 {
     mailbox_call(sampler->mailbox, call_at_edge,
                  &(struct request){.sampler = sampler, .function = function, .data = data});
-}
-
-static void copy_refusal(void *data)
-{
-    struct request *request = data;
-
-    if (!request->subscription->outcome.had_process)
-        request->refusal = g_strdup(request->subscription->outcome.refusal);
-}
-
-char *sampler_refusal(struct sampler *sampler, struct subscription *subscription)
-{
-    struct request request = {.sampler = sampler, .subscription = subscription};
-
-    mailbox_call(sampler->mailbox, copy_refusal, &request);
-    return request.refusal;
 }
 
 static void read_totals(void *data)

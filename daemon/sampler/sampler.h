@@ -7,7 +7,7 @@
 
 #include <glib.h>
 
-#include "profile/label_filter.h"
+#include "profile/filter_miss.h"
 #include "profile/profile_type.h"
 #include "profile/sample.h"
 #include "ruby/vitals.h"
@@ -45,6 +45,7 @@ typedef void (*sample_fn)(const struct sample *sample, void *data);
 struct interest {
     enum profile_kind kind;
     const struct label_filter *filter; // may be NULL; else it must outlive the subscription
+    struct filter_miss *miss;          // may be NULL; else it is shown every sample of the kind
     int64_t duration_ns;               // or INT64_MAX
     sample_fn deliver;
     void *data;
@@ -52,12 +53,18 @@ struct interest {
     bool is_patient;   // nobody looks at its samples as they come
 };
 
+// In the notes: what comes before the reason for a process's absence, and a line that follows if
+// not all were absent. History keeps them, so their words must stay.
+#define NOTE_LEFT_OUT       "left out, because "
+#define NOTE_OTHERS_COVERED "the other processes were profiled"
+
 struct outcome {
     int64_t ended_ns; // up to when samples were delivered
     uint64_t lost;    // samples of any process, while the subscription lasted
     GPtrArray *notes; // lines for the reader: what was estimated, what was left out
     bool had_process; // a profiled Ruby matched at some time
     char *refusal;    // set if Rubies matched, but not one could deliver this kind
+    char *crash;      // set if one crashed while probes were in it
 };
 
 // Attaches the probes that the matching processes need, which takes a moment, and then opens the
@@ -66,18 +73,21 @@ struct subscription *sampler_subscribe(struct sampler *sampler, const struct int
                                        int64_t *from_ns);
 // Delivers what the kernel still holds; after that `deliver` is never called again.
 struct outcome sampler_unsubscribe(struct sampler *sampler, struct subscription *subscription);
-// The notes and losses since the last call, for a subscription that goes on.
-struct outcome sampler_take_outcome(struct sampler *sampler, struct subscription *subscription);
+// The outcome so far of a subscription that goes on. With `starts_anew`, the next one begins now.
+struct outcome sampler_outcome(struct sampler *sampler, struct subscription *subscription,
+                               bool starts_anew);
 // Calls `function` on the sampler's thread, once every sample up to now has been delivered.
 void sampler_at_edge(struct sampler *sampler, void (*function)(void *data), void *data);
-// What its outcome's `refusal` would be now, as a new string, or NULL.
-char *sampler_refusal(struct sampler *sampler, struct subscription *subscription);
 
 static inline void outcome_clear(struct outcome *outcome)
 {
     g_clear_pointer(&outcome->notes, g_ptr_array_unref);
     g_clear_pointer(&outcome->refusal, g_free);
+    g_clear_pointer(&outcome->crash, g_free);
 }
+
+typedef struct outcome outcome_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(outcome_t, outcome_clear)
 
 // Samples since the start. One with several unnamed frames counts under each of their reasons.
 struct sampler_totals {

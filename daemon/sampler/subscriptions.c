@@ -1,12 +1,70 @@
 #include "sampler/subscriptions.h"
 
-#define MAX_NOTES 20
+#include <signal.h>
+#include <stdlib.h>
 
-static bool takes(const struct interest *interest, enum profile_kind kind,
+struct subscription *subscription_new(const struct interest *interest, int64_t period_ns)
+{
+    struct subscription *subscription = g_new(struct subscription, 1);
+
+    *subscription = (struct subscription){
+        .interest = *interest,
+        .from_ns = INT64_MAX,
+        .period_ns = period_ns,
+        .notes = notes_new(),
+    };
+    return subscription;
+}
+
+static void forget_outcome(struct subscription *subscription)
+{
+    notes_free(subscription->notes);
+    g_clear_pointer(&subscription->refusal, g_free);
+    g_clear_pointer(&subscription->crash, g_free);
+    subscription->had_process = false;
+}
+
+void subscription_free(struct subscription *subscription)
+{
+    forget_outcome(subscription);
+    g_free(subscription);
+}
+
+struct outcome subscription_outcome(const struct subscription *subscription, uint64_t lost)
+{
+    const struct outcome outcome = {
+        .lost = lost - subscription->lost_before,
+        .notes = notes_lines(subscription->notes),
+        .had_process = subscription->had_process,
+        .refusal = subscription->had_process ? NULL : g_strdup(subscription->refusal),
+        .crash = g_strdup(subscription->crash),
+    };
+
+    if (subscription->had_process && subscription->refusal)
+        g_ptr_array_add(outcome.notes, g_strdup(NOTE_OTHERS_COVERED));
+    return outcome;
+}
+
+void subscription_start_anew(struct subscription *subscription, uint64_t lost)
+{
+    forget_outcome(subscription);
+    subscription->notes = notes_new();
+    subscription->lost_before = lost;
+}
+
+static bool takes(struct subscription *subscription, enum profile_kind kind,
                   const struct sample *sample)
 {
-    return interest->kind == kind &&
-           (!interest->filter || label_filter_matches(interest->filter, sample->labels));
+    const struct interest *interest = &subscription->interest;
+
+    if (interest->kind != kind)
+        return false;
+    if (interest->miss)
+        filter_miss_add(interest->miss, sample->labels);
+    const bool matches =
+        !interest->filter || label_filter_matches(interest->filter, sample->labels);
+    subscription->had_process |= matches;
+    return matches;
 }
 
 void subscriptions_deliver(const GPtrArray *all, enum profile_kind kind,
@@ -18,10 +76,10 @@ void subscriptions_deliver(const GPtrArray *all, enum profile_kind kind,
     plain.depth -= sample->native_depth;
     plain.native_depth = 0;
     for (guint i = 0; i < all->len; i++) {
-        const struct subscription *subscription = all->pdata[i];
+        struct subscription *subscription = all->pdata[i];
 
         if (sample->time_ns >= subscription->from_ns && sample->time_ns < subscription->to_ns &&
-            takes(&subscription->interest, kind, sample))
+            takes(subscription, kind, sample))
             subscription->interest.deliver(subscription->interest.wants_native ? sample : &plain,
                                            subscription->interest.data);
     }
@@ -31,12 +89,12 @@ void subscriptions_deliver_span(const GPtrArray *all, enum profile_kind kind,
                                 const struct sample *span)
 {
     for (guint i = 0; i < all->len; i++) {
-        const struct subscription *subscription = all->pdata[i];
+        struct subscription *subscription = all->pdata[i];
         const int64_t to_ns = MIN(span->time_ns + span->weight, subscription->to_ns);
         struct sample part = *span;
 
         part.time_ns = MAX(span->time_ns, subscription->from_ns);
-        if (part.time_ns >= to_ns || !takes(&subscription->interest, kind, span))
+        if (part.time_ns >= to_ns || !takes(subscription, kind, span))
             continue;
         part.weight = to_ns - part.time_ns;
         part.count = to_ns / subscription->period_ns - part.time_ns / subscription->period_ns;
@@ -81,15 +139,9 @@ bool subscriptions_are_patient(const GPtrArray *all)
     return true;
 }
 
-static void add_note(GPtrArray *notes, const struct labels *process, const char *text)
+static pid_t pid_of(const struct labels *process)
 {
-    if (notes->len > MAX_NOTES)
-        return;
-    g_autofree char *note = g_strdup_printf("pid %s: %s", labels_find(process, "pid"), text);
-
-    if (!g_ptr_array_find_with_equal_func(notes, note, g_str_equal, NULL))
-        g_ptr_array_add(notes, notes->len < MAX_NOTES ? g_steal_pointer(&note)
-                                                      : g_strdup("further notes are left out"));
+    return (pid_t)strtol(labels_find(process, "pid"), NULL, 10);
 }
 
 void subscriptions_note(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
@@ -98,8 +150,17 @@ void subscriptions_note(const GPtrArray *all, enum profile_kind kind, const stru
     for (guint i = 0; i < all->len; i++) {
         const struct subscription *subscription = all->pdata[i];
         if (concerns(subscription, kind, process))
-            add_note(subscription->outcome.notes, process, text);
+            notes_add(subscription->notes, pid_of(process), text);
     }
+}
+
+static void leave_out(struct subscription *subscription, pid_t pid, const char *reason)
+{
+    g_autofree char *text = g_strconcat(NOTE_LEFT_OUT, reason, NULL);
+
+    notes_add(subscription->notes, pid, text);
+    if (!subscription->refusal)
+        subscription->refusal = g_strdup_printf("pid %d: %s", pid, reason);
 }
 
 void subscriptions_cover(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
@@ -109,13 +170,38 @@ void subscriptions_cover(const GPtrArray *all, enum profile_kind kind, const str
         struct subscription *subscription = all->pdata[i];
         if (!concerns(subscription, kind, process))
             continue;
-        subscription->outcome.had_process |= !obstacle;
-        if (obstacle && !subscription->outcome.refusal)
-            subscription->outcome.refusal =
-                g_strdup_printf("pid %s: %s", labels_find(process, "pid"), obstacle);
+        subscription->had_process |= !obstacle;
+        if (obstacle)
+            leave_out(subscription, pid_of(process), obstacle);
     }
-    if (obstacle) {
-        g_autofree char *text = g_strconcat("left out, because ", obstacle, NULL);
-        subscriptions_note(all, kind, process, text);
+}
+
+void subscriptions_leave_out(const GPtrArray *all, const struct labels *process, const char *reason)
+{
+    for (guint i = 0; i < all->len; i++) {
+        struct subscription *subscription = all->pdata[i];
+        if (concerns(subscription, subscription->interest.kind, process))
+            leave_out(subscription, pid_of(process), reason);
+    }
+}
+
+static bool is_crash(int signal)
+{
+    return signal == SIGSEGV || signal == SIGABRT || signal == SIGBUS || signal == SIGILL ||
+           signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS;
+}
+
+void subscriptions_report_death(const GPtrArray *all, enum profile_kind kind,
+                                const struct labels *process, int signal)
+{
+    g_autofree char *text = g_strdup_printf("%s while it was probed, by signal %d (%s)",
+                                            is_crash(signal) ? "it crashed" : "it was killed",
+                                            signal, g_strsignal(signal));
+
+    subscriptions_note(all, kind, process, text);
+    for (guint i = 0; i < all->len && is_crash(signal); i++) {
+        struct subscription *subscription = all->pdata[i];
+        if (concerns(subscription, kind, process) && !subscription->crash)
+            subscription->crash = g_strdup_printf("pid %d: %s", pid_of(process), text);
     }
 }

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "clock.h"
+#include "sampler/notes.h"
 #include "sampler/sampler.h"
 
 // Labels change, and with them whether a filter takes a process in.
@@ -15,8 +16,18 @@ struct subscription {
     int64_t to_ns;
     uint64_t lost_before;
     int64_t period_ns;
-    struct outcome outcome;
+    // Of the outcome:
+    struct notes *notes;
+    bool had_process;
+    char *refusal; // the first process's that was left out
+    char *crash;
 };
+
+struct subscription *subscription_new(const struct interest *interest, int64_t period_ns);
+void subscription_free(struct subscription *subscription);
+// `lost` is the sampler's count of lost samples.
+struct outcome subscription_outcome(const struct subscription *subscription, uint64_t lost);
+void subscription_start_anew(struct subscription *subscription, uint64_t lost);
 
 // These work on an array of `struct subscription`. `process` is a process's own labels.
 void subscriptions_deliver(const GPtrArray *all, enum profile_kind kind,
@@ -31,6 +42,12 @@ bool subscriptions_are_patient(const GPtrArray *all);
 // Says that the process delivers this kind or, with an `obstacle`, why it cannot.
 void subscriptions_cover(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
                          const char *obstacle);
+// Says that the process was ended by that signal while it was probed for this kind.
+void subscriptions_report_death(const GPtrArray *all, enum profile_kind kind,
+                                const struct labels *process, int signal);
+// Says of a Ruby that is not profiled why it delivers no kind at all.
+void subscriptions_leave_out(const GPtrArray *all, const struct labels *process,
+                             const char *reason);
 // Adds "pid N: TEXT" to the notes, once.
 void subscriptions_note(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
                         const char *text);

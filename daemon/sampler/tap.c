@@ -2,52 +2,70 @@
 
 #include <errno.h>
 
-#include "process/procfs.h"
+#include "clock.h"
 
-static void fail(struct tap *tap, const char *action, int cause)
+#define MIN_RETRY_NS      (5 * NS_PER_MS)
+#define MAX_RETRY_NS      (200 * NS_PER_MS)
+#define SHORTAGE_RETRY_NS (2 * NS_PER_SECOND)
+
+static const char *hint_for(struct attachment_failure failure)
 {
-    const char *hint = cause == EACCES || cause == EPERM ? "; probes need CAP_SYS_ADMIN"
-                       : cause == ENOENT ? "; the kernel may lack CONFIG_UPROBE_EVENTS"
-                                         : "";
-
-    tap->failure = g_strdup_printf("rbloupe cannot %s: %s%s", action, g_strerror(cause), hint);
+    if (failure.cause == EMFILE)
+        return "; raise its limit (ulimit -n, LimitNOFILE=)";
+    if (failure.was_opening)
+        return "";
+    if (failure.cause == EACCES || failure.cause == EPERM)
+        return "; probes need CAP_SYS_ADMIN";
+    return failure.cause == ENOENT ? "; the kernel may lack CONFIG_UPROBE_EVENTS" : "";
 }
 
-static void start(struct tap *tap, struct attacher *attacher, const struct target *target,
+// A process that is starting, or on its way out, is tried again without a word.
+static void fail(struct tap *tap, const struct target *target, int64_t now_ns)
+{
+    const struct attachment_failure failure = attachment_failure(tap->attachment);
+    const bool is_shortage =
+        failure.cause == EMFILE || failure.cause == ENFILE || failure.cause == ENOMEM;
+
+    tap_detach(tap);
+    tap->retry_ns = now_ns + CLAMP((now_ns - target->found_ns) / 8, MIN_RETRY_NS, MAX_RETRY_NS);
+    if (!target->ruby.vm || !ruby_vm_is_running(&target->ruby))
+        return;
+    tap->retry_ns = is_shortage ? now_ns + SHORTAGE_RETRY_NS : INT64_MAX;
+    tap->failure =
+        g_strdup_printf("rbloupe cannot %s: %s%s",
+                        failure.was_opening ? "open its interpreter's file" : "attach its probes",
+                        g_strerror(failure.cause), hint_for(failure));
+}
+
+static void start(struct tap *tap, struct attacher *attacher, const struct feed *feed,
                   enum probe_kind kind)
 {
-    const struct ruby_sites *sites = &target->image->binary.sites;
-    const pid_t pid = target->ruby.memory.pid;
-    struct uprobe_list list = {.pid = pid, .file_fd = mapping_open(pid, &target->image->mapping)};
+    const struct ruby_image *image = feed->target->image;
+    const struct ruby_sites *sites = &image->binary.sites;
+    struct uprobe_list list = {.pid = feed->pid};
 
-    if (list.file_fd < 0) {
-        if (procfs_is_alive(pid) && target->ruby.vm && ruby_vm_is_running(&target->ruby))
-            tap->failure = g_strdup("rbloupe cannot open its interpreter's file");
-        return;
-    }
     for (uint32_t i = 0; i < sites->count; i++) {
         if (sites->sites[i].place.site >> PROBE_KIND_SHIFT != kind)
             continue;
         list.offsets[list.count] = sites->sites[i].offset;
         list.semaphores[list.count++] = sites->sites[i].semaphore;
     }
-    tap->attachment = attachment_start(attacher, &list);
+    tap->attachment = attachment_start(attacher, &image->mapping, &list, &feed->gate->is_lapsed);
 }
 
-bool tap_attach(struct tap *tap, struct attacher *attacher, const struct target *target,
-                enum probe_kind kind)
+bool tap_attach(struct tap *tap, struct attacher *attacher, const struct feed *feed,
+                enum probe_kind kind, int64_t now_ns)
 {
     if (tap->attachment && attachment_state(tap->attachment) == ATTACHMENT_GONE)
         g_clear_pointer(&tap->attachment, attachment_release);
     if (!tap->attachment) {
-        start(tap, attacher, target, kind);
+        if (now_ns >= tap->retry_ns)
+            start(tap, attacher, feed, kind);
         return false;
     }
     const enum attachment_state state = attachment_state(tap->attachment);
-    if (state == ATTACHMENT_FAILED && attachment_error(tap->attachment) != ESRCH) {
-        fail(tap, "attach its probes", attachment_error(tap->attachment));
-        tap_detach(tap);
-    }
+    if (state == ATTACHMENT_FAILED)
+        fail(tap, feed->target, now_ns);
     return state == ATTACHMENT_IN_PLACE;
 }
 

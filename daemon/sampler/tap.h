@@ -8,6 +8,7 @@
 struct tap {
     struct attachment *attachment; // kept until it is gone, or its hits would count twice
     char *failure;
+    int64_t retry_ns; // until when the last failure stands
     struct budget budget;
     const struct tracker_class *class;
     void *tracker; // from when it first opens until it is no longer wanted
@@ -18,8 +19,8 @@ struct tap {
 };
 
 // Attaches if it is not attached, and returns whether the probes are in place.
-bool tap_attach(struct tap *tap, struct attacher *attacher, const struct target *target,
-                enum probe_kind kind);
+bool tap_attach(struct tap *tap, struct attacher *attacher, const struct feed *feed,
+                enum probe_kind kind, int64_t now_ns);
 // Returns whether the probes are gone.
 bool tap_detach(struct tap *tap);
 

@@ -1,6 +1,7 @@
 // Puts probes in and takes them out on threads of its own, so that the sampler's never waits.
 #pragma once
 
+#include "process/maps.h"
 #include "source/probes.h"
 #include "source/uprobes.h"
 
@@ -15,6 +16,12 @@ enum attachment_state {
     ATTACHMENT_GONE,
 };
 
+struct attachment_failure {
+    bool was_opening; // the interpreter's file
+    int cause;        // an errno value
+};
+
+// NULL, with errno set, on failure. The calling thread must last while probes are in.
 struct attacher *attacher_new(const struct probes *probes);
 // Waits until every attachment, each of which must have been released, is gone.
 void attacher_free(struct attacher *attacher);
@@ -22,12 +29,13 @@ void attacher_free(struct attacher *attacher);
 int attacher_fd(const struct attacher *attacher);
 bool attacher_take_news(struct attacher *attacher);
 
-// Closes the list's file.
-struct attachment *attachment_start(struct attacher *attacher, const struct uprobe_list *list);
+// Once `*is_lapsed` is set, the probes may come out by themselves; see source/watchdog.h.
+struct attachment *attachment_start(struct attacher *attacher, const struct mapping *interpreter,
+                                    const struct uprobe_list *list,
+                                    const volatile uint32_t *is_lapsed);
 // In any state.
 void attachment_stop(struct attachment *attachment);
 // Stops it too.
 void attachment_release(struct attachment *attachment);
 enum attachment_state attachment_state(struct attachment *attachment);
-// The errno value of one that failed.
-int attachment_error(const struct attachment *attachment);
+struct attachment_failure attachment_failure(const struct attachment *attachment);

@@ -25,6 +25,7 @@ static void configure(const struct probes *probes, const struct rbloupe_bpf *tim
         for_bursts ? BURST_RING_BYTES : bpf_map__max_entries(timers->maps.samples);
 
     bpf_program__set_autoload(bpf->progs.on_probe, true);
+    bpf_program__set_autoload(bpf->progs.on_probed_exit, true);
     if (probes->uses_multi_links)
         bpf_program__set_expected_attach_type(bpf->progs.on_probe, UPROBES_MULTI_ATTACH_TYPE);
     bpf->rodata->settings.for_probes = true;
@@ -43,7 +44,7 @@ static bool start(struct probes *probes, const struct kernel *kernel, bool for_b
     if (!probes->bpf)
         return false;
     configure(probes, kernel_skeleton(kernel), for_bursts);
-    if (rbloupe_bpf__load(probes->bpf) != 0)
+    if (rbloupe_bpf__load(probes->bpf) != 0 || rbloupe_bpf__attach(probes->bpf) != 0)
         return false;
     probes->slots = instance_map(probes->bpf->maps.slots);
     probes->tallies = instance_map(probes->bpf->maps.tallies);
@@ -75,9 +76,9 @@ void probes_unload(struct probes *probes)
     g_free(probes);
 }
 
-const struct bpf_program *probes_program(const struct probes *probes)
+int probes_program_fd(const struct probes *probes)
 {
-    return probes->bpf->progs.on_probe;
+    return bpf_program__fd(probes->bpf->progs.on_probe);
 }
 
 bool probes_use_multi_links(const struct probes *probes)
@@ -95,7 +96,7 @@ uint64_t probes_lost(const struct probes *probes)
     return *(const volatile __u64 *)&probes->bpf->bss->counters.samples_lost;
 }
 
-volatile struct probe_tally *probes_tallies(const struct probes *probes)
+const volatile struct probe_tally *probes_tallies(const struct probes *probes)
 {
     return probes->tallies;
 }

@@ -15,13 +15,13 @@ struct probes;
 struct probes *probes_load(const struct kernel *kernel, bool for_bursts, GError **error);
 void probes_unload(struct probes *probes);
 
-const struct bpf_program *probes_program(const struct probes *probes);
+int probes_program_fd(const struct probes *probes);
 // Whether the program was loaded for multi-links; see source/uprobes.h.
 bool probes_use_multi_links(const struct probes *probes);
 int probes_ring_fd(const struct probes *probes);
 uint64_t probes_lost(const struct probes *probes);
 // PROBE_TALLIES of them.
-volatile struct probe_tally *probes_tallies(const struct probes *probes);
+const volatile struct probe_tally *probes_tallies(const struct probes *probes);
 
 // A slot of zeroes, or NULL if all are taken.
 volatile struct probe_slot *probes_add_process(struct probes *probes, pid_t pid);

@@ -1,17 +1,17 @@
 #include "source/uprobes.h"
 
 #include <errno.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 
-struct uprobes {
-    int multi_link;
-    uint32_t count;
-    struct bpf_link *links[PROBE_MAX_PLACES];
-};
+#define PMU_TYPE_FILE   "/sys/bus/event_source/devices/uprobe/type"
+#define SEMAPHORE_SHIFT 32 // in the event's config
 
 // BPF_LINK_CREATE's argument, which libbpf has no call for before 1.3.
 struct multi_link_attributes {
@@ -69,45 +69,61 @@ bool uprobes_have_multi_links(void)
     return has_them;
 }
 
-static bool attach_singly(struct uprobes *uprobes, const struct bpf_program *program,
-                          const char *path, const struct uprobe_list *list)
+static bool keep(struct uprobes *uprobes, int fd)
 {
-    for (uint32_t i = 0; i < list->count; i++) {
-        LIBBPF_OPTS(bpf_uprobe_opts, options, .ref_ctr_offset = list->semaphores[i]);
+    if (fd >= 0)
+        uprobes->fds[uprobes->count++] = fd;
+    return fd >= 0;
+}
 
-        uprobes->links[i] =
-            bpf_program__attach_uprobe_opts(program, list->pid, path, list->offsets[i], &options);
-        if (!uprobes->links[i])
+static bool read_pmu_type(uint32_t *type)
+{
+    FILE *file = fopen(PMU_TYPE_FILE, "re");
+    char text[16] = "";
+
+    if (!file)
+        return false;
+    *type = fgets(text, sizeof(text), file) ? (uint32_t)strtoul(text, NULL, 10) : UINT32_MAX;
+    fclose(file);
+    return true;
+}
+
+// libbpf would hold a second descriptor for each, out of the watchdog's reach.
+static bool attach_singly(struct uprobes *uprobes, int program_fd, const char *path,
+                          const struct uprobe_list *list)
+{
+    struct perf_event_attr event = {.size = sizeof(event), .uprobe_path = (uintptr_t)path};
+
+    if (!read_pmu_type(&event.type))
+        return false;
+    for (uint32_t i = 0; i < list->count; i++) {
+        event.config = list->semaphores[i] << SEMAPHORE_SHIFT;
+        event.probe_offset = list->offsets[i];
+        if (!keep(uprobes, (int)syscall(SYS_perf_event_open, &event, list->pid, -1, -1,
+                                        PERF_FLAG_FD_CLOEXEC)) ||
+            ioctl(uprobes->fds[i], PERF_EVENT_IOC_SET_BPF, program_fd) != 0)
             return false;
-        uprobes->count++;
     }
     return true;
 }
 
-struct uprobes *uprobes_attach(const struct bpf_program *program, bool as_multi_link,
-                               const struct uprobe_list *list)
+bool uprobes_attach(struct uprobes *uprobes, int program_fd, bool as_multi_link, int file_fd,
+                    const struct uprobe_list *list)
 {
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", list->file_fd);
-    struct uprobes *uprobes = g_new0(struct uprobes, 1);
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file_fd);
 
-    uprobes->multi_link =
-        as_multi_link ? create_multi_link(bpf_program__fd(program), path, list) : -1;
-    if (as_multi_link ? uprobes->multi_link >= 0 : attach_singly(uprobes, program, path, list))
-        return uprobes;
+    if (as_multi_link ? keep(uprobes, create_multi_link(program_fd, path, list))
+                      : attach_singly(uprobes, program_fd, path, list))
+        return true;
 
     const int cause = errno;
     uprobes_detach(uprobes);
     errno = cause;
-    return NULL;
+    return false;
 }
 
 void uprobes_detach(struct uprobes *uprobes)
 {
-    if (!uprobes)
-        return;
-    if (uprobes->multi_link >= 0)
-        close(uprobes->multi_link);
-    for (uint32_t i = 0; i < uprobes->count; i++)
-        bpf_link__destroy(uprobes->links[i]);
-    g_free(uprobes);
+    while (uprobes->count > 0)
+        close(uprobes->fds[--uprobes->count]);
 }

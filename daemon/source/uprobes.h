@@ -16,12 +16,13 @@
 
 #define UPROBES_MULTI_ATTACH_TYPE 48 // BPF_TRACE_UPROBE_MULTI, which older headers lack
 
-struct bpf_program;
-struct uprobes;
+struct uprobes {
+    uint32_t count;
+    int fds[PROBE_MAX_PLACES];
+};
 
 struct uprobe_list {
     pid_t pid;
-    int file_fd;
     uint32_t count;
     // In the file. A semaphore's is 0 if there is none.
     uint64_t offsets[PROBE_MAX_PLACES];
@@ -29,7 +30,7 @@ struct uprobe_list {
 };
 
 bool uprobes_have_multi_links(void);
-// NULL, with errno set, on failure.
-struct uprobes *uprobes_attach(const struct bpf_program *program, bool as_multi_link,
-                               const struct uprobe_list *list);
+// False, with errno set, on failure.
+bool uprobes_attach(struct uprobes *uprobes, int program_fd, bool as_multi_link, int file_fd,
+                    const struct uprobe_list *list);
 void uprobes_detach(struct uprobes *uprobes);

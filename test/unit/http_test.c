@@ -46,9 +46,13 @@ static enum profile_kind kind_of(const struct subscription *subscription)
     return ((const struct profile_type *)subscription)->kind;
 }
 
-char *sampler_refusal(G_GNUC_UNUSED struct sampler *sampler, struct subscription *subscription)
+struct outcome sampler_outcome(G_GNUC_UNUSED struct sampler *sampler,
+                               struct subscription *subscription, G_GNUC_UNUSED bool starts_anew)
 {
-    return kind_of(subscription) == PROFILE_EXCEPTIONS ? g_strdup("cannot attach") : NULL;
+    return (struct outcome){
+        .notes = g_ptr_array_new(),
+        .refusal = kind_of(subscription) == PROFILE_EXCEPTIONS ? g_strdup("cannot attach") : NULL,
+    };
 }
 
 struct outcome sampler_unsubscribe(G_GNUC_UNUSED struct sampler *sampler,
@@ -64,12 +68,6 @@ struct outcome sampler_unsubscribe(G_GNUC_UNUSED struct sampler *sampler,
         .notes = notes,
         .refusal = kind_of(subscription) == PROFILE_REQUIRE ? g_strdup("came too late") : NULL,
     };
-}
-
-struct outcome sampler_take_outcome(G_GNUC_UNUSED struct sampler *sampler,
-                                    G_GNUC_UNUSED struct subscription *subscription)
-{
-    return (struct outcome){.notes = g_ptr_array_new()};
 }
 
 void sampler_at_edge(G_GNUC_UNUSED struct sampler *sampler, void (*function)(void *data),

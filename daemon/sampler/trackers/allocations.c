@@ -131,10 +131,10 @@ static void account_for_rest(struct pool *pool, const struct feed *feed,
     if (rest == 0 ||
         (!is_unseen && recent_spread(&pool->recent, feed, reading->since_ns, rest, false)))
         return;
-    struct held *unknown = feed_hold_unknown(feed);
-    held_set_label(unknown, "class", CLASS_UNSEEN);
-    feed_emit(feed, unknown, reading->since_ns, rest, rest);
-    held_free(unknown);
+    struct held *unobserved = feed_hold_unobserved(feed);
+    held_set_label(unobserved, "class", CLASS_UNSEEN);
+    feed_emit(feed, unobserved, reading->since_ns, rest, rest);
+    held_free(unobserved);
 }
 
 static void poll(void *state, const struct feed *feed, const struct reading *reading)

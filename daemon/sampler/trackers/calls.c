@@ -3,7 +3,7 @@
 #include "sampler/trackers/tracker.h"
 
 struct followed_tally {
-    volatile struct probe_tally *tally;
+    const volatile struct probe_tally *tally;
     uint64_t key;
     uint64_t counted;
     struct held *held;
@@ -13,14 +13,10 @@ struct calls {
     GHashTable *tallies; // by key
 };
 
-static void release_tally(void *item)
+static void forget_tally(void *item)
 {
     struct followed_tally *followed = item;
 
-    if (followed->tally->key == followed->key) {
-        followed->tally->count = 0;
-        followed->tally->key = 0;
-    }
     held_free(followed->held);
     g_free(followed);
 }
@@ -65,11 +61,11 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
     void *item;
 
     if (reading->is_first)
-        calls->tallies = g_hash_table_new_full(NULL, NULL, NULL, release_tally);
+        calls->tallies = g_hash_table_new_full(NULL, NULL, NULL, forget_tally);
     g_hash_table_iter_init(&all, calls->tallies);
     while (g_hash_table_iter_next(&all, NULL, &item)) {
         struct followed_tally *followed = item;
-        if (followed->tally->key != followed->key)
+        if (followed->tally->key != followed->key) // the kernel has yet to write it
             continue;
         const int64_t count = progress_take(&followed->counted, followed->tally->count);
         feed_emit(feed, followed->held, reading->since_ns, count, count);

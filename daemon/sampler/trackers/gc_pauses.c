@@ -48,8 +48,8 @@ static void emit(const struct pauses *pauses, const struct feed *feed, enum phas
 {
     if (length_ns <= 0)
         return;
-    struct held *unknown = pauses->stack ? NULL : feed_hold_unknown(feed);
-    const struct held *stack = pauses->stack ? pauses->stack : unknown;
+    struct held *unobserved = pauses->stack ? NULL : feed_hold_unobserved(feed);
+    const struct held *stack = pauses->stack ? pauses->stack : unobserved;
     const bool is_mark = phase == PHASE_MARK;
     g_autofree const struct frame **frames = g_new(const struct frame *, stack->depth + 2);
     g_autoptr(const_labels) labels =
@@ -60,7 +60,7 @@ static void emit(const struct pauses *pauses, const struct feed *feed, enum phas
     memcpy(frames + 2, stack->frames, stack->depth * sizeof(*frames));
     feed_emit_sample(feed, &(struct sample){time_ns, stack->pid, stack->tid, count, length_ns,
                                             labels, stack->depth + 2, frames, NULL, 0});
-    held_free(unknown);
+    held_free(unobserved);
 }
 
 static void close_pause(struct pauses *pauses, const struct feed *feed, int64_t time_ns,
@@ -278,6 +278,8 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
         pauses->timing = PHASE_NONE;
         pauses->is_in_mark = pauses->is_incremental = false;
         pauses->began_ns = pauses->last_hit_ns = 0;
+        if (feed->is_unattended)
+            g_clear_pointer(&pauses->stack, held_free);
         settle(pauses, feed, counters, reading->since_ns);
     } else if (!(counters->gc_flags & RUBY_GC_RUNNING)) {
         settle(pauses, feed, counters, reading->since_ns);

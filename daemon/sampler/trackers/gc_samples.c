@@ -48,9 +48,9 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
     if (samples->excess_ns >= 0 || !reading->is_edge)
         return;
 
-    struct held *unknown = feed_hold_unknown(feed);
-    feed_emit(feed, unknown, reading->since_ns, 0, -samples->excess_ns);
-    held_free(unknown);
+    struct held *unobserved = feed_hold_unobserved(feed);
+    feed_emit(feed, unobserved, reading->since_ns, 0, -samples->excess_ns);
+    held_free(unobserved);
     samples->excess_ns = 0;
 }
 

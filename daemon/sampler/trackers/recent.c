@@ -40,6 +40,13 @@ bool recent_spread(struct recent *recent, const struct feed *feed, int64_t time_
     double sum = g_random_double();
     int64_t given = 0;
 
+    if (feed->is_unattended) {
+        struct held *unobserved = feed_hold_unobserved(feed);
+
+        feed_emit(feed, unobserved, time_ns, is_time ? 0 : amount, amount);
+        held_free(unobserved);
+        return true;
+    }
     for (const GList *item = recent->entries.head; item && amount > 0; item = item->next) {
         const struct entry *entry = item->data;
 

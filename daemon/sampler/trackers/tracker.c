@@ -17,11 +17,11 @@ struct held *feed_hold(const struct feed *feed, const struct raw_sample *raw)
     return held_new(&sample, NULL);
 }
 
-struct held *feed_hold_unknown(const struct feed *feed)
+struct held *feed_hold_unobserved(const struct feed *feed)
 {
     const struct sample sample = {.pid = (uint32_t)feed->pid, .labels = feed->process};
 
-    return held_new(&sample, feed->stack->markers[MARKER_UNKNOWN]);
+    return held_new(&sample, feed->stack->markers[MARKER_NOT_OBSERVED]);
 }
 
 // Such as "#<Class:0x...>", and the probes' own "<unknown>".

@@ -18,7 +18,8 @@ struct feed {
     int64_t period_ns; // the timer's
     enum site_source source;
     const volatile struct probe_gate *gate; // NULL without a source
-    volatile struct probe_tally *tallies;
+    bool is_unattended; // the gate has lapsed, so the latest hits say nothing of the time since
+    const volatile struct probe_tally *tallies;
 };
 
 // A look at the process between hits. No hit from after it has been taken yet.
@@ -53,7 +54,7 @@ extern const struct tracker_class gc_sample_tracker;
 struct sample feed_name(const struct feed *feed, const struct raw_sample *raw);
 struct held *feed_hold(const struct feed *feed, const struct raw_sample *raw);
 // For what happened with no hit to show where.
-struct held *feed_hold_unknown(const struct feed *feed);
+struct held *feed_hold_unobserved(const struct feed *feed);
 // The event's class, by name or by address, as a new string.
 char *feed_class_name(const struct feed *feed, const struct raw_event *event);
 // The C method that the event is about, as a new reference.

@@ -28,7 +28,7 @@ struct roster {
     GHashTable *by_address;
     GArray *ractors;      // of struct ruby_ractor
     GArray *last_holders; // of each one's GVL
-    uint64_t census;      // of them all when the threads were listed; 0 to list them again
+    bool is_listed;       // `threads` are those of `ractors`
     GArray *addresses;    // for listing
     bool is_settled;      // no thread has run since before the lists and queues were read
 };
@@ -164,15 +164,13 @@ static bool list_threads(struct roster *roster, const struct ruby *ruby, const G
 static bool take_census(struct roster *roster, const struct ruby *ruby)
 {
     g_autoptr(GArray) ractors = g_array_new(FALSE, FALSE, sizeof(struct ruby_ractor));
-    uint64_t census = 1;
 
     if (!ruby_list_ractors(ruby, ractors))
         return false;
-    for (guint i = 0; i < ractors->len; i++)
-        census = identity_mix(census, g_array_index(ractors, struct ruby_ractor, i).census);
-    if (census != roster->census && !list_threads(roster, ruby, ractors))
+    if (!(roster->is_listed && ruby_ractors_match(roster->ractors, ractors)) &&
+        !list_threads(roster, ruby, ractors))
         return false;
-    roster->census = census;
+    roster->is_listed = true;
     g_array_unref(roster->ractors);
     roster->ractors = g_array_ref(ractors);
     g_array_set_size(roster->last_holders, ractors->len);
@@ -243,7 +241,7 @@ static const struct watched *holder_for(const struct roster *roster, const struc
 // Only a thread that runs can change the others, but for the parked, which Ruby's timer wakes.
 static bool is_at_rest(const struct roster *roster, const struct ruby *ruby)
 {
-    if (!roster->is_settled || !roster->census)
+    if (!roster->is_settled || !roster->is_listed)
         return false;
     for (guint i = 0; i < roster->threads->len; i++) {
         struct watched *watched = roster->threads->pdata[i];
@@ -259,7 +257,7 @@ static void forget(struct roster *roster, guint index)
 
     g_hash_table_remove(roster->by_address, GSIZE_TO_POINTER(watched->address));
     watched_free(watched, roster->tools);
-    roster->census = 0;
+    roster->is_listed = false;
 }
 
 static void read_threads(struct roster *roster, const struct look *look)
@@ -301,15 +299,34 @@ static void check_labels(struct roster *roster, struct target *target)
     roster->labels = labels_ref(labels);
 }
 
+// A thread that has not run kept its stack all through the gap.
+static void charge_gap(struct roster *roster, const struct look *look)
+{
+    for (guint i = 0; i < roster->threads->len; i++) {
+        struct watched *watched = roster->threads->pdata[i];
+
+        watched->is_current &= !look->tick->doubts_last;
+        if (watched_has_run(watched, &look->target->ruby))
+            watched_charge_gap(watched, look);
+        else
+            watched->to_ns = look->tick->to_ns;
+    }
+}
+
 void roster_tick(struct roster *roster, struct target *target, const struct tick *tick)
 {
-    const struct look look = {roster->tools, target, &roster->ids, tick};
+    struct tick rest = *tick;
+    const struct look look = {roster->tools, target, &roster->ids, &rest};
 
     rouse(roster, tick->ends_round);
+    if (tick->follows_gap) {
+        charge_gap(roster, &look);
+        rest.from_ns = rest.to_ns;
+    }
     if (tick->ends_round || !roster->labels)
         check_labels(roster, target);
     if (tick->from_ns / CENSUS_LIFE_NS != tick->to_ns / CENSUS_LIFE_NS)
-        roster->census = 0;
+        roster->is_listed = false;
     if (!is_at_rest(roster, &target->ruby))
         read_threads(roster, &look);
     for (guint i = roster->threads->len; i-- > 0;) {

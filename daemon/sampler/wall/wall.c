@@ -11,6 +11,12 @@
 // Ticks are spaced out so as to take at most a quarter of the thread's time, bursts aside.
 #define REST_PER_WORK 4
 #define MAX_CREDIT_NS NS_PER_SECOND
+// A tick that comes later than this was held up: what it finds says nothing of the time since the
+// last.
+#define MAX_LATENESS_NS (250 * NS_PER_MS)
+#define GAP                                                                                        \
+    "rbloupe was held up; the threads that ran meanwhile are " FRAME_NOT_OBSERVED                  \
+    ", and those that began or ended lack that time"
 
 struct wall {
     struct kernel *kernel;
@@ -24,6 +30,7 @@ struct wall {
     int64_t last_tick_ns;
     int64_t tick_due_ns;
     int64_t round_due_ns;
+    bool was_tick_held_up;
     int64_t rested_ns; // when all the ticks' work will have been made up for
 
     // What wall_load() leaves for the sampler's thread:
@@ -128,6 +135,9 @@ static void look_at_all(struct wall *wall, const struct tick *tick)
             roster_tick(roster, target, tick);
         else
             g_hash_table_iter_remove(&each);
+        if (target && tick->follows_gap)
+            subscriptions_note(wall->tools.subscriptions, PROFILE_WALL,
+                               labeller_of_late(target->labeller, &target->ruby), GAP);
     }
 }
 
@@ -143,7 +153,15 @@ static void plan_next_tick(struct wall *wall, int64_t now_ns, int64_t work_ns)
 
 static void tick(struct wall *wall, bool is_edge, int64_t now_ns)
 {
-    const struct tick tick = {wall->last_tick_ns, now_ns, is_edge || now_ns >= wall->round_due_ns};
+    const int64_t cpu_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    const bool follows_gap = now_ns - MAX(wall->last_tick_ns, wall->tick_due_ns) > MAX_LATENESS_NS;
+    const struct tick tick = {
+        .from_ns = wall->last_tick_ns,
+        .to_ns = now_ns,
+        .ends_round = is_edge || follows_gap || now_ns >= wall->round_due_ns,
+        .follows_gap = follows_gap,
+        .doubts_last = follows_gap && wall->was_tick_held_up,
+    };
 
     if (tick.ends_round || wall->targets_version != targets_version(wall->targets)) {
         wall->targets_version = targets_version(wall->targets);
@@ -153,7 +171,10 @@ static void tick(struct wall *wall, bool is_edge, int64_t now_ns)
         wall->round_due_ns = now_ns + ROUND_NS;
     look_at_all(wall, &tick);
     wall->last_tick_ns = now_ns;
-    plan_next_tick(wall, now_ns, clock_now_ns() - now_ns);
+
+    const int64_t work_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
+    wall->was_tick_held_up = clock_now_ns() - now_ns - work_ns > MAX_LATENESS_NS;
+    plan_next_tick(wall, now_ns, work_ns);
 }
 
 int64_t wall_update(struct wall *wall, bool is_edge, int64_t now_ns)

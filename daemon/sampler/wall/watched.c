@@ -4,8 +4,6 @@
 
 // Each is a fresh instant, at which the thread may be in another state.
 #define READ_ATTEMPTS 6
-// Above any real id.
-#define PARKED_TID_BIT (1U << 30)
 
 struct watched *watched_new(uint64_t address)
 {
@@ -135,6 +133,12 @@ static bool attempt(struct watched *watched, const struct look *look, const stru
 
     if (!ruby_thread_read(ruby, watched->address, &thread))
         return false;
+    // The next thread often gets the address of one that has just ended.
+    if (thread.object != watched->object) {
+        watched->object = thread.object;
+        watched->is_migrant = false;
+        watched->last_tid = 0;
+    }
     bind_native(watched, look->tools->schedule, ruby->memory.pid,
                 task_ids_translate(look->ids, thread.inner_tid));
     if (watched->tid != tid)
@@ -181,9 +185,13 @@ static void hold(struct watched *watched, const struct look *look, const struct 
     struct sample sample;
 
     target_name_sample(look->target, raw, look->tools->stack, &sample);
-    // An M:N thread has no native one of its own.
-    if (!sample.tid || (watched->held && watched->held->tid != sample.tid))
-        sample.tid = PARKED_TID_BIT | (uint32_t)(watched->address >> 4);
+    watched->is_migrant |= sample.tid ? watched->last_tid && watched->last_tid != watched->tid
+                                      : raw->depth && raw->frames[0].kind == RAW_FRAME_CODE;
+    if (watched->tid)
+        watched->last_tid = watched->tid;
+    sample.tid = watched->last_tid && !watched->is_migrant
+                     ? (uint32_t)watched->last_tid
+                     : SAMPLE_MADE_UP_TID | (uint32_t)(watched->address >> 4);
     end_span(watched, look->tools);
     held_free(watched->held);
     watched->held = held_new(&sample, NULL);
@@ -240,4 +248,24 @@ void watched_charge(struct watched *watched, const struct look *look, enum threa
         watched->from_ns = look->tick->from_ns;
     }
     watched->to_ns = look->tick->to_ns;
+}
+
+void watched_charge_gap(struct watched *watched, const struct look *look)
+{
+    static const char *const unknown[] = {"endpoint", NULL};
+    const struct held *held = watched->held;
+
+    if (!held)
+        return;
+    g_autoptr(const_labels) labels = labels_without(held->labels, unknown);
+    end_span(watched, look->tools);
+    subscriptions_deliver_span(
+        look->tools->subscriptions, PROFILE_WALL,
+        &(struct sample){.time_ns = look->tick->from_ns,
+                         .pid = held->pid,
+                         .tid = held->tid,
+                         .weight = look->tick->to_ns - look->tick->from_ns,
+                         .labels = labels,
+                         .depth = 1,
+                         .frames = &look->tools->stack->markers[MARKER_NOT_OBSERVED]});
 }

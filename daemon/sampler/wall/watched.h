@@ -20,6 +20,8 @@ struct tick {
     int64_t from_ns;
     int64_t to_ns;
     bool ends_round;
+    bool follows_gap; // then it stands for that time only in threads that have not run
+    bool doubts_last; // the gap may have begun before the last look had read its threads
 };
 
 // What looking at any thread of one process takes.
@@ -36,6 +38,10 @@ struct watched {
     bool is_queued;  // for the GVL
     bool is_dormant; // for the roster too
     bool is_ready;   // as in struct ruby_thread
+
+    uint64_t object; // the Thread, which tells it from an earlier one at this address
+    pid_t last_tid;
+    bool is_migrant; // an M:N thread, which has no native one of its own
 
     pid_t tid;                                   // 0 while it is parked,
     const volatile struct native_thread *native; // and then NULL
@@ -65,4 +71,6 @@ bool watched_read(struct watched *watched, const struct look *look);
 // Charges the tick to its stack. `holder` has the GVL that it waits for; it may be NULL.
 void watched_charge(struct watched *watched, const struct look *look, enum thread_state state,
                     const struct watched *holder);
+// Charges the tick to FRAME_NOT_OBSERVED, if the thread was known before it.
+void watched_charge_gap(struct watched *watched, const struct look *look);
 void watched_flush(struct watched *watched, const struct wall_tools *tools);
