@@ -60,6 +60,7 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 	$(CC) $(COMPILE) $(CFLAGS) -MD -MP -c -o $@ $<
 
 # The compiler's own list of dependencies leaves out what the assembler includes.
+$(BUILD)/daemon/cli/preamble.o: daemon/cli/preamble.rb
 $(BUILD)/daemon/web/assets.o: $(ASSETS) $(sort $(dir $(ASSETS)))
 $(BUILD)/daemon/web/assets.o tidy/daemon/web/assets.c: \
     DEFINES += -DRBLOUPE_ASSETS='"$(subst $() ,$(COMMA),$(ASSETS:daemon/web/%=%))"'

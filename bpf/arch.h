@@ -10,12 +10,11 @@
 #define ARCH_RESULT_WORD    10
 #define ARCH_ARGUMENT_WORDS                                                                        \
     {                                                                                              \
-        14, 13, 12                                                                                 \
+        14, 13, 12, 11                                                                             \
     }
-#define ARCH_PRESERVED_WORD 0 // from here on lie the registers that calls preserve
-#define ARCH_ELF_MACHINE    EM_X86_64
-#define ARCH_ELF_IMPORT     R_X86_64_GLOB_DAT
-#define ARCH_MUTEX_SIZE     40
+#define ARCH_ELF_MACHINE EM_X86_64
+#define ARCH_ELF_IMPORT  R_X86_64_GLOB_DAT
+#define ARCH_MUTEX_SIZE  40
 #define ARCH_PTHREAD_TID_OFFSETS                                                                   \
     {                                                                                              \
         48, 720                                                                                    \
@@ -40,12 +39,11 @@
 #define ARCH_RESULT_WORD    0
 #define ARCH_ARGUMENT_WORDS                                                                        \
     {                                                                                              \
-        0, 1, 2                                                                                    \
+        0, 1, 2, 3                                                                                 \
     }
-#define ARCH_PRESERVED_WORD 19
-#define ARCH_ELF_MACHINE    EM_AARCH64
-#define ARCH_ELF_IMPORT     R_AARCH64_GLOB_DAT
-#define ARCH_MUTEX_SIZE     48
+#define ARCH_ELF_MACHINE EM_AARCH64
+#define ARCH_ELF_IMPORT  R_AARCH64_GLOB_DAT
+#define ARCH_MUTEX_SIZE  48
 #define ARCH_PTHREAD_TID_OFFSETS                                                                   \
     {                                                                                              \
         32, 208                                                                                    \

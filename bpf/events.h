@@ -6,7 +6,6 @@
 #define PROBE_MAX_PROCESSES     1024
 #define PROBE_MAX_PLACES        48
 #define PROBE_UNWINDERS_PER_CPU 2
-#define PROBE_OPERANDS          2
 #define PROBE_TALLIES           (1U << 16)
 
 // What is attached, and rationed, as one.
@@ -22,7 +21,7 @@ enum probe_kind {
 
 #define PROBE_KIND_SHIFT 4
 
-// What a hit means, and what its operands are.
+// What a hit means, and what its operand is.
 enum probe_site {
     SITE_MARK_BEGIN = PROBE_GC << PROBE_KIND_SHIFT,
     SITE_MARK_END,
@@ -48,11 +47,12 @@ enum probe_site {
     SITE_REQUIRE_END,
     SITE_REQUIRE_RESULT, // 1 if it loaded something
 
+    // At all four, the method's frame is the innermost.
     SITE_METHOD_ENTRY = PROBE_CALLS << PROBE_KIND_SHIFT,
-    SITE_C_ENTRY, // the names of the class and the method
+    SITE_C_ENTRY, // the function
 
     SITE_METHOD_RETURN = PROBE_RETURNS << PROBE_KIND_SHIFT,
-    SITE_C_RETURN, // likewise
+    SITE_C_RETURN,
 };
 
 enum operand_form {
@@ -71,7 +71,7 @@ struct probe_operand {
 struct probe_place {
     __u32 address; // the low half
     __u32 site;
-    struct probe_operand operands[PROBE_OPERANDS];
+    struct probe_operand operand;
 };
 
 #define COUNTER_POOLS 5
@@ -117,7 +117,6 @@ struct probe_slot {
     __u64 instance; // of the registration that it describes
     struct counter_layout counters;
     __u64 loaded_features; // address of the VM's variable; 0 if unknown
-    __u64 symbol_names;
     __u32 place_count;
     __u16 has_exited; // the kernel sets these two
     __u16 fatal_signal;
@@ -141,8 +140,7 @@ struct probe_tally {
 enum event_flag {
     EVENT_HAS_STACK = 1 << 0,
     EVENT_OVER_BUDGET = 1 << 1,
-    EVENT_IS_SINGLETON = 1 << 2, // the C method
-    EVENT_IS_INTERNAL = 1 << 3,  // the object has no class
+    EVENT_IS_INTERNAL = 1 << 2, // the object has no class
 };
 
 // Comes before a raw_sample.
@@ -157,5 +155,4 @@ struct raw_event {
     __u64 key;   // of the class, as in a raw_entry_point, or of the tally
     struct raw_counters counters;
     char name[256]; // of a class or feature
-    char method[128];
 };

@@ -3,7 +3,7 @@
 // A hit is counted, and most end there. Those that the gate lets through are sent, with the stack
 // if it is of use. Nothing hooks a return by rewriting the return address: fibers and longjmp would
 // lose it, and the target with it. The `ret` instructions are probed instead.
-#include "bpf/callee.h"
+#include "bpf/arch.h"
 #include "bpf/tally.h"
 #include "bpf/walk/counters.h"
 
@@ -16,6 +16,8 @@
 #define LAPSE_NS 50000000
 
 #define EXIT_SIGNAL_MASK 0x7f
+
+#define DEFINITION_FUNCTION 1 // the word of a C method's
 
 enum verdict {
     VERDICT_SKIP,
@@ -156,7 +158,7 @@ static __always_inline void note_feature_count(const struct probe_slot *slot, st
 }
 
 // Fills in what the site has to say.
-__noinline int probe_describe(__u32 cpu, __u32 index, __u64 first, __u64 second)
+__noinline int probe_describe(__u32 cpu, __u32 index, __u64 operand)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
     struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
@@ -166,25 +168,21 @@ __noinline int probe_describe(__u32 cpu, __u32 index, __u64 first, __u64 second)
     struct raw_event *event = &unwinder->walk.event;
     const __u32 site = event->site;
 
-    if (site == SITE_NEW_OBJECT || site == SITE_RAISE_NAMED || site == SITE_REQUIRE_NAMED ||
-        site == SITE_C_ENTRY || site == SITE_C_RETURN)
-        bpf_probe_read_user_str(event->name, sizeof(event->name), (const void *)first);
-    if (site == SITE_C_ENTRY || site == SITE_C_RETURN) {
-        bpf_probe_read_user_str(event->method, sizeof(event->method), (const void *)second);
-        callee_find(cpu, slot->symbol_names, second);
-    } else if (site == SITE_REFILLED) {
-        note_slot_size(event, first);
-        slot->fresh_slot = first;
+    if (site == SITE_NEW_OBJECT || site == SITE_RAISE_NAMED || site == SITE_REQUIRE_NAMED)
+        bpf_probe_read_user_str(event->name, sizeof(event->name), (const void *)operand);
+    if (site == SITE_REFILLED) {
+        note_slot_size(event, operand);
+        slot->fresh_slot = operand;
     } else if (site == SITE_SLOT_IN_USE || site == SITE_RAISE) {
-        note_object(cpu, &unwinder->walk, site == SITE_RAISE ? first : slot->fresh_slot);
+        note_object(cpu, &unwinder->walk, site == SITE_RAISE ? operand : slot->fresh_slot);
         if (site == SITE_SLOT_IN_USE)
             slot->fresh_slot = 0;
     } else if (site == SITE_REQUIRE) {
-        note_string(&unwinder->walk, first);
+        note_string(&unwinder->walk, operand);
     } else if (site == SITE_REQUIRE_NAMED || site == SITE_REQUIRE_END) {
         note_feature_count(slot, &unwinder->walk);
     } else if (site == SITE_REQUIRE_RESULT) {
-        event->value = (__u32)first;
+        event->value = (__u32)operand;
     }
     return 0;
 }
@@ -216,6 +214,27 @@ __noinline int probe_begin(__u32 cpu, __u32 index, __u32 site, __u32 flags, __u3
     }
     return unwinder->walk.sample.instance == slot->instance &&
            (site >= SITE_METHOD_ENTRY || walk_counters(NULL, &slot->counters, &event->counters));
+}
+
+// The places of C calls were inferred from the code, so each hit must prove itself.
+__noinline int probe_is_genuine(__u32 cpu, __u32 site, __u64 operand)
+{
+    const struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+    __u64 definition;
+    __u64 function;
+
+    if (!unwinder || (site != SITE_C_ENTRY && site != SITE_C_RETURN))
+        return true;
+    const struct raw_frame *leaf = &unwinder->walk.sample.frames[0];
+    if (!unwinder->walk.sample.depth || leaf->iseq || unwinder->walk.distances[0])
+        return false;
+    if (site == SITE_C_RETURN || leaf->kind != RAW_FRAME_CODE)
+        return true;
+    return memory_read(NULL, leaf->entry + ENTRY_DEFINITION * sizeof(__u64), &definition,
+                       sizeof(definition)) &&
+           memory_read(NULL, definition + DEFINITION_FUNCTION * sizeof(__u64), &function,
+                       sizeof(function)) &&
+           function == operand;
 }
 
 // Returns the place's index, or -1.
@@ -274,12 +293,11 @@ static __always_inline void send(const __u64 *registers, __u32 index,
                         : verdict == VERDICT_LEAF ? WALK_BATCH
                                                   : WALK_MAX_STEPS;
     const __u32 runs_ruby = unwind_take(cpu, current_pid(), registers[ARCH_IP_WORD], steps);
+    const __u64 operand = read_operand(registers, &place->operand);
 
-    if (probe_begin(cpu, index, site, steps ? EVENT_HAS_STACK : 0, runs_ruby)) {
-        if (site == SITE_C_ENTRY || site == SITE_C_RETURN)
-            callee_gather(unwinder, registers);
-        probe_describe(cpu, index, read_operand(registers, &place->operands[0]),
-                       read_operand(registers, &place->operands[1]));
+    if (probe_begin(cpu, index, site, steps ? EVENT_HAS_STACK : 0, runs_ruby) &&
+        probe_is_genuine(cpu, site, operand)) {
+        probe_describe(cpu, index, operand);
         if (site >= SITE_METHOD_ENTRY && verdict == VERDICT_WALK)
             tally_call(cpu, index);
         else

@@ -12,13 +12,6 @@ struct {
     __type(value, struct probe_tally);
 } tallies SEC(".maps");
 
-static __always_inline __u64 tally_mix_words(__u64 hash, const void *start, __u32 size)
-{
-    for (__u32 i = 0; i < size / sizeof(__u64); i++)
-        hash = identity_mix(hash, ((const __u64 *)start)[i]);
-    return hash;
-}
-
 static __always_inline __u64 tally_mix_text(__u64 hash, const struct raw_text *text)
 {
     for (__u32 i = 0; i < sizeof(text->bytes) && i < text->length; i++)
@@ -86,8 +79,6 @@ __noinline int tally_call(__u32 cpu, __u32 slot_index)
     const struct raw_sample *sample = &unwinder->walk.sample;
 
     event->key = identity_mix(event->key + event->flags, (__u64)event->site << 32 | sample->tid);
-    event->key = tally_mix_words(event->key, event->name, sizeof(event->name));
-    event->key = tally_mix_words(event->key, event->method, sizeof(event->method));
     tally_mix_frames(cpu);
     tally_mix_thread(cpu);
     tally_mix_endpoint(cpu);

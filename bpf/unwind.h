@@ -6,11 +6,10 @@
 #include "bpf/walk/entry_frames.h"
 #include "bpf/walk/thread.h"
 
-#define WALK_BATCH       8
-#define PROBE_CANDIDATES 40
-#define RUN_FRAMES       7
-#define RUN_BATCH        12
-#define MAX_RUNS         ((RAW_MAX_FRAMES + 1) / RUN_FRAMES)
+#define WALK_BATCH 8
+#define RUN_FRAMES 7
+#define RUN_BATCH  12
+#define MAX_RUNS   ((RAW_MAX_FRAMES + 1) / RUN_FRAMES)
 
 struct run { // see runs.h
     __u64 check;
@@ -24,9 +23,9 @@ enum news {
 };
 
 struct unwinder {
-    struct interrupted interrupted;     // set by the source
-    __u32 users;                        // of a probe's, which may be preempted by another
-    __u64 candidates[PROBE_CANDIDATES]; // see callee.h; else room for registers
+    struct interrupted interrupted; // set by the source
+    __u32 users;                    // of a probe's, which may be preempted by another
+    __u64 registers[ARCH_REGISTER_WORDS];
     struct memo_stamps stamps;
     __u32 news;               // enum news
     struct identity identity; // of the frame in hand

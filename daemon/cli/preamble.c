@@ -17,62 +17,20 @@
 #include "error.h"
 
 #define FILE_NAME      "preamble.rb"
-#define GEMS_NAME      "rubygems.rb"
+#define GEMS_START "<internal:gem_prelude>" // runs first, so only a part of it would be seen
 #define FILE_MODE      0644
 #define DIRECTORY_MODE 0755
-#define IMAGE_MODULUS  65521 // small, so that the checksum gives no address away
-#define LAST_CALL      "Process.ppid"
-#define ALL_NAMED      "named"
+// The Ruby file has these three too.
+#define IMAGE_MODULUS 65521
+#define LAST_CALL     "Process.ppid"
+#define ALL_NAMED     "named"
 
-// Ruby 3.0 to 3.2 free this class's name at their first collection, and their probes on C methods
-// then crash on it. RubyGems loads before any `-r` and collects, so we also stand in for its file.
-// clang-format off
-#define KEEP_FROZEN_CORES_NAME \
-    "$LOAD_PATH.delete(File.dirname(__FILE__))\n" \
-    "RubyVM.instance_eval do\n" \
-    "  name = 'RubyVM::FrozenCore'\n" \
-    "  next if defined?(@rbloupe_names) || RUBY_VERSION >= '3.3'\n" \
-    "  @rbloupe_names = []\n" \
-    "  ObjectSpace.each_object(String) { |text| @rbloupe_names << text if name == text }\n" \
-    "end\n"
-
-static const char gems_source[] = KEEP_FROZEN_CORES_NAME "require 'rubygems'\n";
-
-static const char source[] =
-    "# Loaded through RUBYOPT by the Rubies of a command whose calls rbloupe takes. It does nothing\n"
-    "# once rbloupe has let go of its lock, and can be deleted when that command's processes are gone.\n"
-    KEEP_FROZEN_CORES_NAME
-    "image = (File.binread('/proc/self/auxv').unpack('Q*').inject(:+) % " G_STRINGIFY(IMAGE_MODULUS) ").to_s rescue nil\n"
-    "await = lambda do |sign, seconds|\n"
-    "  begin\n"
-    "    marker = File.join(File.dirname(__FILE__), $$.to_s)\n"
-    "    deadline = Process.clock_gettime(Process::CLOCK_MONOTONIC) + seconds\n"
-    "    until File.open(__FILE__) { |file| file.flock(File::LOCK_SH | File::LOCK_NB) }\n"
-    "      return true if File.exist?(marker) && (!sign || File.binread(marker) == sign)\n"
-    "      return true if Process.clock_gettime(Process::CLOCK_MONOTONIC) > deadline\n"
-    "      sleep 0.002\n"
-    "    end\n"
-    "  rescue SystemCallError\n"
-    "  end\n"
-    "  false\n"
-    "end\n"
-    "\n"
-    "if await.call(image, 5)\n"
-    "  if Process.respond_to?(:_fork)\n"
-    "    Process.singleton_class.prepend(Module.new do\n"
-    "      %i[_fork daemon].each do |name|\n"
-    "        define_method(name) do |*arguments|\n"
-    "          result = super(*arguments)\n"
-    "          await.call(image, 5) if result == 0\n"
-    "          result\n"
-    "        end\n"
-    "      end\n"
-    "    end)\n"
-    "  end\n"
-    "  at_exit { " LAST_CALL "; await.call('" ALL_NAMED "', 1) }\n"
-    "  TracePoint.new(:call, :return) {}.enable\n"
-    "end\n";
-// clang-format on
+__asm__(".pushsection .rodata\n"
+        "preamble_source:\n"
+        ".incbin \"daemon/cli/" FILE_NAME "\"\n"
+        ".byte 0\n"
+        ".popsection\n");
+extern const char preamble_source[] __attribute__((visibility("hidden")));
 
 struct preamble {
     char *directory;
@@ -118,12 +76,7 @@ static bool create(struct preamble *preamble)
     preamble->directory_fd = open(preamble->directory, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (preamble->directory_fd < 0)
         return false;
-
-    const int gems_fd = write_file(preamble, GEMS_NAME, gems_source);
-    if (gems_fd < 0)
-        return false;
-    close(gems_fd);
-    preamble->locked_fd = write_file(preamble, FILE_NAME, source);
+    preamble->locked_fd = write_file(preamble, FILE_NAME, preamble_source);
     return preamble->locked_fd >= 0 && flock(preamble->locked_fd, LOCK_EX) == 0 &&
            fchmod(preamble->directory_fd, DIRECTORY_MODE) == 0;
 }
@@ -133,9 +86,8 @@ static void add_to_rubyopt(const struct preamble *preamble)
 {
     const char *inherited = g_getenv("RUBYOPT");
     g_autofree char *theirs = g_strstrip(g_strdup(inherited ? inherited : ""));
-    g_autofree char *options =
-        g_strconcat("-I", preamble->directory, " -r", preamble->path,
-                    *theirs ? (*theirs == '-' ? " " : " -") : "", theirs, NULL);
+    g_autofree char *options = g_strconcat(
+        "-r", preamble->path, *theirs ? (*theirs == '-' ? " " : " -") : "", theirs, NULL);
 
     g_setenv("RUBYOPT", options, TRUE);
 }
@@ -201,6 +153,8 @@ bool preamble_claims(const struct sample *sample, void *preamble)
 {
     const struct preamble *self = preamble;
 
+    if (g_str_equal(sample->frames[sample->depth - 1]->function->name, GEMS_START))
+        return true;
     for (uint32_t i = 0; i < sample->depth; i++) {
         if (!g_str_has_prefix(sample->frames[i]->function->file, self->directory))
             continue;
@@ -230,7 +184,6 @@ void preamble_free(struct preamble *preamble, bool is_in_use)
         unlinkat(preamble->directory_fd, name, 0);
     if (preamble->path && !is_in_use) {
         unlinkat(preamble->directory_fd, FILE_NAME, 0);
-        unlinkat(preamble->directory_fd, GEMS_NAME, 0);
         rmdir(preamble->directory);
     }
     if (preamble->directory_fd >= 0)

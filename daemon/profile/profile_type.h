@@ -39,8 +39,7 @@ struct profile_type {
 #define PROFILE_CALLS_CAVEAT                                                                       \
     "only C methods show unless the program has a TracePoint on, because Ruby fires its probes "   \
     "for Ruby methods only while one is enabled; for a command that `record` or `trace` starts, "  \
-    "rbloupe enables one. Prefer that on Ruby 3.0 to 3.2, whose call probes can crash a process "  \
-    "that rbloupe did not start"
+    "rbloupe enables one"
 
 extern const struct profile_type profile_types[PROFILE_TYPE_COUNT];
 

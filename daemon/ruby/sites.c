@@ -4,18 +4,21 @@
 
 #include "bpf/arch.h"
 #include "process/elf_sites.h"
+#include "ruby/c_calls.h"
 
-#define MAX_POINTS 6
+#define MAX_POINTS          6
+#define C_FUNCTION_ARGUMENT 4
 
 enum point_flag {
     AT_RETURNS = 1 << 0, // with the result as its operand
     OPTIONAL = 1 << 1,
+    C_CALLS = 1 << 2, // not at the note, but where ruby/c_calls.h says
 };
 
 struct point {
     const char *name;
     enum probe_site site;
-    uint8_t operands; // of a USDT probe, how many; of a function, which argument, from 1
+    uint8_t argument; // which one is the operand, from 1
     uint8_t flags;
 };
 
@@ -85,10 +88,10 @@ static const struct recipe recipes[] = {
         {"require_internal", SITE_REQUIRE, 2, 0},
         {"require_internal", SITE_REQUIRE_RESULT, 0, AT_RETURNS}}},
     {SOURCE_USDT, NULL, {
-        {"cmethod__entry", SITE_C_ENTRY, 2, 0},
+        {"cmethod__entry", SITE_C_ENTRY, 0, C_CALLS},
         {"method__entry", SITE_METHOD_ENTRY, 0, 0}}},
     {SOURCE_USDT, NULL, {
-        {"cmethod__return", SITE_C_RETURN, 2, 0},
+        {"cmethod__return", SITE_C_RETURN, 0, C_CALLS},
         {"method__return", SITE_METHOD_RETURN, 0, 0}}},
 };
 // clang-format on
@@ -102,6 +105,7 @@ struct search {
     const struct elf_file *file;
     GArray *notes;
     GArray *functions; // of struct function_symbol: those that some recipe names
+    const struct c_call_places *c_calls;
     struct ruby_sites *found;
 };
 
@@ -153,6 +157,14 @@ static bool add_site(const struct search *search, struct probe_place place, uint
     return true;
 }
 
+// From 1.
+static struct probe_operand argument(uint8_t number)
+{
+    static const uint8_t words[] = ARCH_ARGUMENT_WORDS;
+
+    return (struct probe_operand){OPERAND_REGISTER, words[number - 1], 0};
+}
+
 static bool add_notes(const struct search *search, const struct point *point)
 {
     bool has_any = false;
@@ -164,21 +176,33 @@ static bool add_notes(const struct search *search, const struct point *point)
         if (!g_str_equal(note->provider, "ruby") || !g_str_equal(note->name, point->name))
             continue;
         search->found->has_usdt = has_any = true;
-        for (size_t operand = 0; operand < point->operands; operand++) {
-            if (!usdt_operand(note->arguments, operand, &place.operands[operand]))
-                return false;
-        }
+        if (point->argument && !usdt_operand(note->arguments, point->argument - 1, &place.operand))
+            return false;
         if (!add_site(search, place, note->address, note->semaphore))
             return false;
     }
     return has_any;
 }
 
+static bool add_c_calls(const struct search *search, const struct point *point)
+{
+    const GArray *addresses =
+        point->site == SITE_C_ENTRY ? search->c_calls->entries : search->c_calls->exits;
+    const struct probe_place place = {.site = point->site,
+                                      .operand = argument(C_FUNCTION_ARGUMENT)};
+
+    for (guint i = 0; i < addresses->len; i++) {
+        if (!add_site(search, place, g_array_index(addresses, uint64_t, i), 0))
+            return false;
+    }
+    return search->c_calls->entries->len > 0;
+}
+
 static bool add_returns(const struct search *search, const struct point *point,
                         struct elf_range function)
 {
     const struct probe_place place = {.site = point->site,
-                                      .operands = {{OPERAND_REGISTER, ARCH_RESULT_WORD, 0}}};
+                                      .operand = {OPERAND_REGISTER, ARCH_RESULT_WORD, 0}};
     g_autoptr(GArray) returns = elf_returns(search->file, function);
 
     for (guint i = 0; i < returns->len; i++) {
@@ -190,13 +214,11 @@ static bool add_returns(const struct search *search, const struct point *point,
 
 static bool add_functions(const struct search *search, const struct point *point)
 {
-    static const uint8_t argument_words[] = ARCH_ARGUMENT_WORDS;
     struct probe_place place = {.site = point->site};
     bool has_any = false;
 
-    if (point->operands)
-        place.operands[0] =
-            (struct probe_operand){OPERAND_REGISTER, argument_words[point->operands - 1], 0};
+    if (point->argument)
+        place.operand = argument(point->argument);
     for (guint i = 0; i < search->functions->len; i++) {
         const struct function_symbol *function =
             &g_array_index(search->functions, struct function_symbol, i);
@@ -205,7 +227,7 @@ static bool add_functions(const struct search *search, const struct point *point
         if (!is_form_of(function->name, point->name))
             continue;
         // Only a function that is merely renamed is sure to have its arguments in place.
-        if (point->operands && *suffix && !g_str_has_prefix(suffix, ".lto_priv."))
+        if (point->argument && *suffix && !g_str_has_prefix(suffix, ".lto_priv."))
             return false;
         if (point->flags & AT_RETURNS ? !add_returns(search, point, function->range)
                                       : !add_site(search, place, function->range.start, 0))
@@ -219,8 +241,11 @@ static bool follow(const struct search *search, const struct recipe *recipe)
 {
     for (const struct point *point = recipe->points;
          point < recipe->points + MAX_POINTS && point->name; point++) {
-        if (!(recipe->source == SOURCE_USDT ? add_notes : add_functions)(search, point) &&
-            !(point->flags & OPTIONAL))
+        const bool is_found = point->flags & C_CALLS          ? add_c_calls(search, point)
+                              : recipe->source == SOURCE_USDT ? add_notes(search, point)
+                                                              : add_functions(search, point);
+
+        if (!is_found && !(point->flags & OPTIONAL))
             return false;
     }
     return true;
@@ -232,7 +257,8 @@ void ruby_sites_find(const struct elf_file *file, const struct ruby_version *ver
     const struct ruby_layout *layout = ruby_layout_nearest(version);
     g_autoptr(GArray) notes = elf_usdt_notes(file);
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function_symbol));
-    struct search search = {file, notes, functions, sites};
+    g_auto(c_call_places_t) c_calls = c_calls_find(file, notes);
+    struct search search = {file, notes, functions, &c_calls, sites};
 
     elf_file_each_function(file, true, keep_if_named, &search);
     for (size_t i = 0; layout && i < G_N_ELEMENTS(recipes); i++) {

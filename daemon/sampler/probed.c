@@ -192,7 +192,6 @@ static void describe_in_slot(volatile struct probe_slot *slot, const struct targ
 
     slot->counters = vm->counters;
     slot->loaded_features = 0;
-    slot->symbol_names = vm->symbol_names;
     slot->fresh_slot = 0;
     for (uint32_t i = 0; i < sites->count; i++) {
         slot->places[i] = sites->sites[i].place;

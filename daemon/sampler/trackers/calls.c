@@ -21,26 +21,11 @@ static void forget_tally(void *item)
     g_free(followed);
 }
 
-// A C method has no frame yet.
-static struct held *hold_call(const struct feed *feed, const struct raw_event *event,
-                              const struct raw_sample *raw)
-{
-    if (event->site != SITE_C_ENTRY)
-        return feed_hold(feed, raw);
-
-    const struct sample sample = feed_name(feed, raw);
-    const struct frame *frame = feed_method_frame(event, FRAME_C_FILE, 0);
-    struct held *held = held_new(&sample, frame);
-
-    frame_unref(frame);
-    return held;
-}
-
 static void take(void *state, const struct feed *feed, const struct raw_event *event,
                  const struct raw_sample *raw)
 {
     const struct calls *calls = state;
-    struct held *held = hold_call(feed, event, raw);
+    struct held *held = feed_hold(feed, raw);
     void *key = GSIZE_TO_POINTER(event->key);
 
     feed_emit(feed, held, (int64_t)raw->time_ns, 1, 1);

@@ -10,7 +10,6 @@
 struct call {
     uint64_t frame; // deeper calls lie lower
     const struct frame *method;
-    guint name; // of a C method, hashed without what a return's probe may not know
     int64_t began_ns;
 };
 
@@ -55,8 +54,7 @@ static void close_below(GArray *calls, const struct feed *feed, const struct sam
 
 static bool is_innermost(const GArray *calls, const struct call *call)
 {
-    return calls->len && innermost(calls)->frame == call->frame &&
-           innermost(calls)->name == call->name;
+    return calls->len && innermost(calls)->frame == call->frame;
 }
 
 // A method with no source of its own is shown at its call.
@@ -67,8 +65,6 @@ static const struct frame *locate(const struct raw_event *event, const struct sa
 
     for (uint32_t i = 1; i < sample->depth && place->line == 0; i++)
         place = sample->frames[i];
-    if (event->site == SITE_C_ENTRY || event->site == SITE_C_RETURN)
-        return feed_method_frame(event, place->function->file, place->line);
     if (place == leaf && event->site == SITE_METHOD_ENTRY)
         return frame_get(leaf->function, leaf->function->first_line);
 
@@ -100,11 +96,9 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
     const bool is_c = event->site == SITE_C_ENTRY || event->site == SITE_C_RETURN;
     const uint64_t fiber = event->context;
     GArray *calls = calls_of(state, fiber);
-    // A C method's probes fire before its frame is pushed, and mostly after it is popped.
     struct call call = {
-        .frame = event->frame - (is_c ? feed->target->ruby.vm->walk.frame_size : 0),
+        .frame = event->frame,
         .method = locate(event, &sample),
-        .name = is_c ? g_str_hash(event->name) ^ g_str_hash(event->method) : 0,
         .began_ns = sample.time_ns,
     };
 
@@ -116,10 +110,6 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
         return;
     }
     close_below(calls, feed, &sample, fiber, call.frame);
-    if (is_c && !is_innermost(calls, &call)) {
-        call.frame = event->frame;
-        close_below(calls, feed, &sample, fiber, call.frame);
-    }
     if (is_innermost(calls, &call))
         close_innermost(calls, feed, &sample, fiber, is_c ? NULL : call.method);
     else

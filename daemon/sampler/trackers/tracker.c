@@ -44,20 +44,6 @@ char *feed_class_name(const struct feed *feed, const struct raw_event *event)
     return g_strdup(!name ? CLASS_UNKNOWN : is_nameless(name) ? "(anonymous)" : name);
 }
 
-const struct frame *feed_method_frame(const struct raw_event *event, const char *file, int32_t line)
-{
-    const char *mark = event->flags & EVENT_IS_SINGLETON ? "." : "#";
-    g_autofree char *name = is_nameless(event->name)
-                                ? g_strdup(event->method)
-                                : g_strconcat(event->name, mark, event->method, NULL);
-    g_autofree char *valid = g_utf8_make_valid(event->method[0] ? name : FRAME_UNKNOWN, -1);
-    const struct function *function = function_get(valid, file, 0);
-    const struct frame *frame = frame_get(function, line);
-
-    function_unref(function);
-    return frame;
-}
-
 void feed_emit_sample(const struct feed *feed, const struct sample *sample)
 {
     subscriptions_deliver(feed->subscriptions, feed->kind, sample);

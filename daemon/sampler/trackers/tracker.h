@@ -57,9 +57,6 @@ struct held *feed_hold(const struct feed *feed, const struct raw_sample *raw);
 struct held *feed_hold_unobserved(const struct feed *feed);
 // The event's class, by name or by address, as a new string.
 char *feed_class_name(const struct feed *feed, const struct raw_event *event);
-// The C method that the event is about, as a new reference.
-const struct frame *feed_method_frame(const struct raw_event *event, const char *file,
-                                      int32_t line);
 void feed_emit_sample(const struct feed *feed, const struct sample *sample);
 void feed_emit(const struct feed *feed, const struct held *held, int64_t time_ns, int64_t count,
                int64_t weight);
