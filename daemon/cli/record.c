@@ -67,8 +67,7 @@ static bool read_flags(char **arguments, struct record_flags *flags, GError **er
     const char *summary =
         "Writes one profile of a running process, or of a command that it starts, and of\n"
         "their descendants. Ctrl-C writes what it has so far. With neither --format nor\n"
-        "--file, it writes a flame graph and a pprof file. The type calls can crash a\n"
-        "Ruby 3.0 to 3.2 that is already running.";
+        "--file, it writes a flame graph and a pprof file.";
     g_autofree char *format_help = destination_format_help();
     g_autofree char *types = profile_type_list_names();
     g_autofree char *type_help = g_strdup_printf("One of %s (default cpu)", types);

@@ -72,7 +72,7 @@ int trace_command(char **arguments, GError **error)
         .summary =
             "Prints events as they happen: gc gives each pause of the collector, then their\n"
             "statistics; calls gives each method's entry and return, and slows the program\n"
-            "severalfold. It can crash a Ruby 3.0 to 3.2 that is already running.",
+            "severalfold.",
         .flags = flags,
         .subject = &subject,
     };

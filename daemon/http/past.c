@@ -21,7 +21,7 @@ bool past_query_read(struct past_query *query, const struct parameter *given, GE
         return parse_time(given->value, query->now_ms,
                           g_str_has_suffix(given->name, "from") ? &range->from_ms : &range->to_ms,
                           error);
-    if (!parse_duration(given->value, &last_ns, error))
+    if (!parse_age(given->value, &last_ns, error))
         return false;
     query->last_ms = MAX(last_ns / NS_PER_MS, 1);
     return true;

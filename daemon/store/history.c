@@ -108,7 +108,11 @@ static struct profile *try_reading(struct history *history, const struct history
         profile_add_comment(profile, "some history files in this range could not be read");
     }
     if (touches(view.open, query->range)) {
+        const GPtrArray *comments = profile_comments(view.open);
+
         profile_merge(profile, view.open, query->filter, false);
+        for (guint i = 0; i < comments->len; i++)
+            profile_add_comment(profile, "%s", (const char *)comments->pdata[i]);
         cover(covered, range_of(view.open).from_ms, range_of(view.open).to_ms);
     }
     profile_adopt_period(profile, profile_type_is_periodic(query->type) ? history->period_ns : 1);

@@ -1,7 +1,10 @@
 require_relative "helper"
+require_relative "support/probing"
 
 # Asking `serve` and `record` for the types that come from probes. rubies/ tests their accuracy.
 class ProbeRequestsTest < EndToEndTest
+  include Probing
+
   RAISER = "$stdout.sync = true; puts 1; loop { [IOError, KeyError].each { |e| raise e rescue 0 }; sleep 0.005 }".freeze
 
   def test_call_probes_need_their_flag_or_its_variable
@@ -82,12 +85,4 @@ class ProbeRequestsTest < EndToEndTest
 
   def raiser = start(*RUBY, "--disable-gems", "-e", RAISER).tap(&:next_report)
   def need(type, entry) = entry["types"].include?(type) || skip("#{type}: #{entry["unavailable"][type]}")
-
-  # A copy of the interpreter's library with neither USDT probes nor symbols.
-  def ruby_without_probes
-    library = finish!(*RUBY, "-e", 'print File.read("/proc/self/maps")[%r{/\S*libruby\S*}]').stdout
-    skip "this needs strip and a shared libruby" if library.empty? || !which("strip")
-    finish!("strip", "--remove-section=.note.stapsdt", "-o", scratch("libruby.so"), library)
-    ["env", "LD_PRELOAD=#{scratch("libruby.so")}", *RUBY]
-  end
 end

@@ -50,6 +50,16 @@ class TraceTest < EndToEndTest
     refute_match(/preamble/, tracer.stdout)
   end
 
+  def test_a_c_method_ends_where_a_break_or_an_exception_leaves_it
+    tracer = trace("calls", "--match", "#(each|Integer|after)$", "--",
+                   *script("def after; end\n[1].each { break }\nsleep 0.5\nbegin; Integer('x'); rescue; after; end\n"))
+    flow = steps(tracer).last(6)
+    assert_equal [[0, "->", "Array#each"], [0, "<-", "Array#each"], [0, "->", "Kernel#Integer"],
+                  [0, "<-", "Kernel#Integer"], [0, "->", "Object#after"], [0, "<-", "Object#after"]],
+                 flow.map { |step| [step.depth, step.arrow, step.name] }
+    assert_equal "2", flow[1].place[/script\.rb:(\d+)/, 1]
+  end
+
   def test_forks_and_execs_are_traced_from_their_first_call_and_rubyopt_is_kept
     File.write(scratch("own.rb"), "def mark; end\n")
     program = "mark; Process.wait(fork { mark }); exec(*ARGV, '--disable-gems', '-e', 'mark; exit 3')"

@@ -218,10 +218,15 @@ static void processes_are_listed_with_reasons(G_GNUC_UNUSED void **state)
     assert_contains(reply, "--allow-call-probes");
 }
 
-static void with_no_matching_ruby_the_profile_is_empty(G_GNUC_UNUSED void **state)
+static void with_no_matching_ruby_only_a_scraper_or_cpu_gets_a_profile(G_GNUC_UNUSED void **state)
 {
-    assert_reply(send_request("GET /profile?seconds=1ms&type=alloc&format=collapsed&pod=none"),
-                 " 200 ", "Content-Length: 0");
+    assert_reply(send_request("GET /profile?seconds=1ms&type=alloc&pod=none"), " 422 ",
+                 "no sample matches pod=none; none has any pod");
+    assert_reply(send_request("GET /profile?seconds=1ms&format=collapsed&pod=none"), " 200 ",
+                 "Rbloupe-Comment: no sample matches pod=none");
+    assert_reply(
+        send_request("GET /debug/pprof/profile?seconds=1ms&type=alloc&format=collapsed&pod=none"),
+        " 200 ", "Content-Length: 0");
 }
 
 static void comments_that_the_format_cannot_hold_are_headers(G_GNUC_UNUSED void **state)
@@ -274,8 +279,8 @@ int main(void)
                                         stop_server),
         cmocka_unit_test_setup_teardown(processes_are_listed_with_reasons, start_server,
                                         stop_server),
-        cmocka_unit_test_setup_teardown(with_no_matching_ruby_the_profile_is_empty, start_server,
-                                        stop_server),
+        cmocka_unit_test_setup_teardown(with_no_matching_ruby_only_a_scraper_or_cpu_gets_a_profile,
+                                        start_server, stop_server),
         cmocka_unit_test_setup_teardown(comments_that_the_format_cannot_hold_are_headers,
                                         start_server, stop_server),
         cmocka_unit_test_setup_teardown(a_client_that_hangs_up_frees_its_share, start_server,

@@ -4,6 +4,7 @@
 #include "ruby/encoding.h"
 #include "ruby/label.h"
 #include "ruby/layout.h"
+#include "ruby/threads.h"
 #include "unit.h"
 
 static void assert_trimmed(const char *name, const char *file, const char *expected)
@@ -74,9 +75,27 @@ static void a_target_cannot_choose_another_converter(void **state G_GNUC_UNUSED)
     assert_null(strstr(maps, "ISO-2022"));
 }
 
+static void lists_of_ractors_match_only_in_full(void **state G_GNUC_UNUSED)
+{
+    const struct ruby_ractor first = {.address = 8, .last_thread = 16, .thread_count = 1};
+    g_autoptr(GArray) before = g_array_new(FALSE, TRUE, sizeof(struct ruby_ractor));
+    g_autoptr(GArray) now = g_array_new(FALSE, TRUE, sizeof(struct ruby_ractor));
+
+    g_array_append_val(before, first);
+    g_array_append_val(now, first);
+    assert_true(ruby_ractors_match(before, now));
+    g_array_set_size(before, 2);
+    assert_false(ruby_ractors_match(before, now));
+    assert_false(ruby_ractors_match(now, before));
+    g_array_set_size(now, 2);
+    g_array_index(now, struct ruby_ractor, 1).thread_count++;
+    assert_false(ruby_ractors_match(before, now));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lists_of_ractors_match_only_in_full),
         cmocka_unit_test(templates_lose_their_suffix),
         cmocka_unit_test(other_methods_keep_their_names),
         cmocka_unit_test(each_version_gets_the_nearest_layout),

@@ -43,6 +43,14 @@ module Probing
     [Pprof.read(path), value]
   end
 
+  # A copy of the interpreter's library with neither USDT probes nor symbols.
+  def ruby_without_probes
+    library = finish!(*Harness::RUBY, "-e", 'print File.read("/proc/self/maps")[%r{/\S*libruby\S*}]').stdout
+    skip "this needs strip and a shared libruby" if library.empty? || !which("strip")
+    finish!("strip", "--remove-section=.note.stapsdt", "-o", scratch("libruby.so"), library)
+    ["env", "LD_PRELOAD=#{scratch("libruby.so")}", *Harness::RUBY]
+  end
+
   # Counts by whatever the block makes of a sample.
   def counts_by(samples, &key)
     samples.group_by(&key).transform_values { |group| group.sum(&:count) }.reject { |_, count| count.zero? }
