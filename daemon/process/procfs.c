@@ -154,14 +154,19 @@ long procfs_status_number(pid_t pid, const char *field)
     return value ? strtol(value, NULL, 10) : -1;
 }
 
+bool procfs_has_pid(pid_t pid)
+{
+    return kill(pid, 0) == 0 || errno != ESRCH; // sends nothing
+}
+
 bool procfs_is_alive(pid_t pid)
 {
     const unsigned mark = shortage_mark();
     g_autoptr(GString) status = procfs_read(pid, "status", STATUS_LIMIT);
     const char *state = status_field(status, "State");
 
-    if (!status && shortage_since(mark)) // this takes no descriptor, and sends nothing
-        return kill(pid, 0) == 0 || errno != ESRCH;
+    if (!status && shortage_since(mark))
+        return procfs_has_pid(pid);
     if (state && (*state == 'Z' || *state == 'X')) // perhaps only that thread, and only just
         return procfs_live_thread(pid) != pid;
     return state != NULL;

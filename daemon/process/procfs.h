@@ -17,6 +17,8 @@ GString *procfs_read(pid_t pid, const char *name, size_t limit);
 GString *procfs_read_thread(pid_t pid, pid_t tid, const char *name, size_t limit);
 // A numeric field of /proc/PID/status, such as "PPid"; -1 if there is none.
 long procfs_status_number(pid_t pid, const char *field);
+// True for a zombie too. It takes no descriptor.
+bool procfs_has_pid(pid_t pid);
 // False once its last thread has exited, even if it is yet to be waited for.
 bool procfs_is_alive(pid_t pid);
 // An array of every pid_t in sight; empty in a shortage.

@@ -54,7 +54,8 @@ static void on_mapped_code(void *data, pid_t pid, const struct mapping *mapping)
         code_map_invalidate(&target->code_map);
     if (!ruby_could_be_in(mapping))
         return;
-    if (!kernel_scope_contains(targets->kernel, pid)) // it may have forked and exited already
+    // It may have forked and exited before we could look.
+    if (!kernel_scope_contains(targets->kernel, pid) || !procfs_has_pid(pid))
         g_hash_table_add(targets->departed, key_of(pid));
     else if (ruby_finder_suspects(targets->finder, pid, mapping))
         g_hash_table_add(targets->suspects, key_of(pid));
