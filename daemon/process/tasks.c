@@ -1,6 +1,7 @@
 #include "process/tasks.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,9 +10,13 @@
 #include "process/procfs.h"
 #include "process/shortage.h"
 
-#define FILE_LIMIT  16384
-#define STATE_FIELD 3
-#define CPU_FIELD   39
+#define FILE_LIMIT    16384
+#define STATE_FIELD   3
+#define FLAGS_FIELD   9
+#define PENDING_FIELD 31
+#define CPU_FIELD     39
+// The kernel's PF_EXITING and PF_SIGNALED.
+#define ENDING_FLAGS 0x404
 
 static GString *read_file(pid_t pid, pid_t tid, const char *name)
 {
@@ -26,6 +31,14 @@ static const char *after(const GString *text, const char *key)
     return found ? found + strlen(key) : NULL;
 }
 
+// `field` is the state in a stat file. 0 if there is no such field.
+static unsigned long stat_number(const char *field, int wanted)
+{
+    for (int number = STATE_FIELD; field && number < wanted; number++)
+        field = strchr(field + 1, ' ');
+    return field ? strtoul(field, NULL, 10) : 0;
+}
+
 bool task_read(pid_t pid, pid_t tid, struct task *task)
 {
     g_autoptr(GString) stat = read_file(pid, tid, "stat");
@@ -34,10 +47,18 @@ bool task_read(pid_t pid, pid_t tid, struct task *task)
     if (!field || !*field)
         return false;
     task->state = *field;
-    for (int number = STATE_FIELD; field && number < CPU_FIELD; number++)
-        field = strchr(field + 1, ' ');
-    task->cpu = field ? (uint16_t)strtoul(field, NULL, 10) : 0;
+    task->cpu = (uint16_t)stat_number(field, CPU_FIELD);
     return task->state != 'Z' && task->state != 'X';
+}
+
+bool tasks_outlive_first(pid_t pid)
+{
+    const pid_t tid = procfs_live_thread(pid);
+    g_autoptr(GString) stat = tid > 0 && tid != pid ? read_file(pid, tid, "stat") : NULL;
+    const char *state = after(stat, ") ");
+
+    return state && *state && !(stat_number(state, FLAGS_FIELD) & ENDING_FLAGS) &&
+           !(stat_number(state, PENDING_FIELD) & 1UL << (SIGKILL - 1));
 }
 
 int64_t task_switches(pid_t pid, pid_t tid)

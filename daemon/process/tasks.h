@@ -13,6 +13,8 @@ struct task {
 };
 
 bool task_read(pid_t pid, pid_t tid, struct task *task);
+// Whether the first thread has exited and others go on, unlike when the whole process ends.
+bool tasks_outlive_first(pid_t pid);
 // How often it has left a CPU; -1 if it is gone.
 int64_t task_switches(pid_t pid, pid_t tid);
 // How long ago it last ran; -1 if the kernel does not say. The caller moves to its CPU meanwhile.

@@ -1,8 +1,12 @@
 #include "sampler/offers.h"
 
+#include "process/tasks.h"
+
 #define NO_PROBES                                                                                  \
     "its Ruby is stripped and has no USDT probes; build it with --enable-dtrace, or keep its "     \
     "symbols"
+#define NO_FIRST_THREAD                                                                            \
+    "its first thread has exited, and the kernel keeps a process's probes by that thread"
 
 static const enum probe_kind probe_kinds[PROFILE_KIND_COUNT] = {
     [PROFILE_GC] = PROBE_GC,
@@ -59,6 +63,8 @@ struct type_offer offer_of(const struct target *target, enum profile_kind kind)
                                              : (struct type_offer){.obstacle = RUBY_NO_THREADS};
 
     const enum site_source source = offer_source(target, probe_kinds[kind]);
+    if (source && tasks_outlive_first(target->ruby.memory.pid))
+        return (struct type_offer){.obstacle = NO_FIRST_THREAD};
     if (source)
         return (struct type_offer){.source = source == SOURCE_USDT ? "usdt" : "uprobe"};
     if (kind == PROFILE_GC && target->ruby.vm->walk.gc_flags)

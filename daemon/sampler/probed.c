@@ -242,8 +242,10 @@ static const char *find_obstacle(struct probed *probed, const struct target *tar
 
     if (target->status > PROCESS_STARTING)
         return target->reason;
-    if (!offer_source(target, kind))
-        return offer_of(target, kinds[kind].profile).obstacle;
+
+    const char *obstacle = offer_of(target, kinds[kind].profile).obstacle;
+    if (obstacle || !offer_source(target, kind))
+        return obstacle;
     if (!tools->probes)
         return tools->failure;
     if (!probed->slot)

@@ -71,6 +71,19 @@ class EmbeddingTest < EndToEndTest
     assert_match(/samples +\d+ in a short trial/, finish!(RBLOUPE, "doctor", "--pid", target.pid).stdout)
   end
 
+  # The kernel accepts probes for such a process, and never puts them in.
+  def test_probes_are_refused_with_the_cause_once_the_first_thread_has_exited
+    target = start_target(FIXTURE, ruby: linking, env: { "EMBED_LEAVE" => "later" })
+    daemon = serve(target)
+    skip "this Ruby has no source for exceptions" unless daemon.await(target.pid)["types"].include?("exceptions")
+    end_first_thread(target)
+    reply = daemon.get("/profile?type=exceptions&seconds=0.2")
+
+    refute_equal "200", reply.code
+    assert_includes reply.body, "first thread has exited"
+    assert_includes daemon.process(target.pid)["unavailable"]["exceptions"], "first thread has exited"
+  end
+
   def test_a_launched_program_whose_first_thread_exits
     profile, = record("--rate", 1999, "--", *ruby_command("busy.rb", 0.5, ruby: linking), env: { "EMBED_LEAVE" => "now" })
 
