@@ -46,6 +46,22 @@ struct pt_regs {
     unsigned long sp;
 };
 
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
+struct hw_perf_event {
+    __u64 interrupts;
+};
+
+struct perf_event {
+    struct hw_perf_event hw;
+};
+
+struct bpf_perf_event_data_kern {
+    struct perf_event *event;
+};
+
 struct task_struct___before_5_14 {
     long state;
 };
@@ -57,6 +73,8 @@ struct task_struct {
     int pid;
     int tgid;
     unsigned int in_execve : 1;
+    __u64 start_time;
+    struct sched_entity se;
     struct mm_struct *mm;
     struct task_struct *group_leader;
     struct pid *thread_pid;

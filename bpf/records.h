@@ -8,6 +8,7 @@
 #define RAW_MAX_FRAMES        1024
 #define RAW_MAX_ENTRY_POINTS  4
 #define RAW_MAX_KERNEL_FRAMES 48
+#define RAW_MAX_PERIODS       0xffff
 #define RAW_PAGE_SIZE         4096
 #define RAW_STACK_PAGES       5 // whole ones, after the rest of the first
 
@@ -96,7 +97,8 @@ struct raw_sample {
     __u16 gc;    // enum raw_gc
     __u32 entry_point_count;
     __u32 native_size;
-    __u32 is_in_kernel;
+    __u16 is_in_kernel;
+    __u16 periods; // that a timer's sample stands for; see throttle.h
     struct raw_entry_point entry_points[RAW_MAX_ENTRY_POINTS]; // outermost first
     __u64 action_name;      // as a Ruby value, which lasts if it is a symbol
     struct raw_text action; // of the entry point that is one
@@ -115,9 +117,12 @@ struct settings {
     __u32 memo_mask;     // sets in the `memo` map, less one
     __u32 run_mask;      // and the same for `runs`
     __u32 for_probes;    // whether each sample is sent with its raw_event
+    __u32 period_ns;     // of the timers
+    __u32 tick_ns;       // of the scheduler
 };
 
 struct counters {
     __u64 samples_lost;       // the ring was full
     __u64 registrations_lost; // forks that found their map full
+    __u64 hotplug_steps;      // that CPUs have taken to come or go
 };

@@ -1,6 +1,7 @@
 // CPU samples: runs on every tick of each CPU's timer.
 #include "bpf/arch.h"
 #include "bpf/native.h"
+#include "bpf/throttle.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -8,6 +9,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 SEC("perf_event")
 int on_timer(const __u64 *registers)
 {
+    const __u64 throttled_periods = throttle_note_firing(registers);
     const __u32 pid = current_pid();
     const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
 
@@ -16,7 +18,8 @@ int on_timer(const __u64 *registers)
 
     const __u32 cpu = bpf_get_smp_processor_id();
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-    if (!unwinder)
+    const __u64 periods = throttled_periods ? throttle_weigh(throttled_periods) : 1;
+    if (!unwinder || !periods)
         return 0;
 
     __u64 ip = registers[ARCH_IP_WORD];
@@ -30,6 +33,7 @@ int on_timer(const __u64 *registers)
     }
     unwind_take(cpu, pid, ip, WALK_MAX_STEPS);
     unwinder->walk.sample.is_in_kernel = in_kernel;
+    unwinder->walk.sample.periods = periods;
     if (registration->wants_native)
         native_take(registers, unwinder);
     unwind_send(cpu);

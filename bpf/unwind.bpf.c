@@ -17,11 +17,6 @@
 
 static __u64 news_due_ns; // 0 if none is waiting
 
-// The daemon sets its size.
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-} samples SEC(".maps");
-
 // Returns whether there are more frames.
 __noinline int unwind_walk_batch(__u32 cpu)
 {

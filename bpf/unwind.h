@@ -45,6 +45,11 @@ struct {
     __type(value, struct unwinder);
 } unwinders __weak SEC(".maps");
 
+// The daemon sets its size.
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} samples __weak SEC(".maps");
+
 // The start of unwind_take(). Returns whether there is a stack to walk.
 int unwind_begin(__u32 cpu, __u32 pid);
 // Fills in the sample of the current thread, with up to `steps` control frames, rounded up to a

@@ -15,7 +15,7 @@
 #include "sampler/subscriptions.h"
 #include "sampler/targets.h"
 #include "sampler/wall/wall.h"
-#include "source/timers.h"
+#include "source/cpus.h"
 
 // The kernel wakes us sooner for a frame that it has not seen before.
 #define DRAIN_INTERVAL_NS   (200 * NS_PER_MS)
@@ -26,8 +26,7 @@
 #define SCOPED_NEWS_REST_NS (3 * NS_PER_MS)
 #define LAUNCH_NS           NS_PER_SECOND
 // A window opens even if some probes take longer than this to go in.
-#define MAX_ATTACH_NS       (10 * NS_PER_SECOND)
-#define HOTPLUG_INTERVAL_NS (10 * NS_PER_SECOND)
+#define MAX_ATTACH_NS (10 * NS_PER_SECOND)
 
 struct sampler {
     int64_t period_ns;
@@ -37,8 +36,7 @@ struct sampler {
 
     // The rest belongs to that thread.
     struct kernel *kernel;
-    struct timers *timers;
-    struct watch *watch;
+    struct cpus *cpus;
     struct targets *targets;
     struct probing *probing;
     struct wall *wall;
@@ -46,8 +44,6 @@ struct sampler {
     struct ruby_stack *stack;
     GPtrArray *subscriptions;
     struct sampler_totals totals; // but for what the kernel counts
-    long online_cpus;
-    int64_t hotplug_due_ns;
     int64_t survey_due_ns;
     bool warned_of_lost_forks;
     bool stopping;
@@ -81,7 +77,7 @@ static void on_raw_sample(const struct raw_sample *raw, void *data)
 {
     struct sampler *sampler = data;
     struct target *target = targets_find(sampler->targets, raw);
-    struct sample sample = {.count = 1, .weight = sampler->period_ns};
+    struct sample sample = {.count = raw->periods, .weight = raw->periods * sampler->period_ns};
 
     if (!target) {
         sampler->totals.lost_process_gone++;
@@ -92,39 +88,8 @@ static void on_raw_sample(const struct raw_sample *raw, void *data)
     natives_add(sampler->natives, target, raw, &sample);
     count_sample(&sampler->totals, sampler->stack->flaws);
     subscriptions_deliver(sampler->subscriptions, PROFILE_CPU, &sample);
-    if (raw->gc != RAW_GC_NONE)
+    for (uint32_t i = 0; raw->gc != RAW_GC_NONE && i < raw->periods; i++)
         probing_take_gc_sample(sampler->probing, target, raw);
-}
-
-// Opens what exists once for each online CPU, and only then replaces what was open before.
-static bool cover_cpus(struct sampler *sampler, GError **error)
-{
-    const long online = sysconf(_SC_NPROCESSORS_ONLN);
-    struct watch *watch = watch_start(&targets_listener, sampler->targets, error);
-    struct timers *timers = watch ? timers_start(sampler->kernel, sampler->period_ns, error) : NULL;
-
-    if (!timers) {
-        watch_stop(watch);
-        return false;
-    }
-    timers_stop(sampler->timers);
-    watch_stop(sampler->watch);
-    sampler->timers = timers;
-    sampler->watch = watch;
-    sampler->online_cpus = online;
-    targets_rescan(sampler->targets);
-    return true;
-}
-
-static void follow_hotplug(struct sampler *sampler, int64_t now)
-{
-    g_autoptr(GError) error = NULL;
-
-    if (now < sampler->hotplug_due_ns)
-        return;
-    sampler->hotplug_due_ns = now + HOTPLUG_INTERVAL_NS;
-    if (sysconf(_SC_NPROCESSORS_ONLN) != sampler->online_cpus && !cover_cpus(sampler, &error))
-        log_line("new CPUs are not sampled: %s", error->message);
 }
 
 static void warn_of_lost_forks(struct sampler *sampler)
@@ -148,9 +113,8 @@ static int64_t catch_up_to(struct sampler *sampler, int64_t *edge_ns)
 {
     int64_t now = clock_now_ns();
 
-    follow_hotplug(sampler, now);
     warn_of_lost_forks(sampler);
-    watch_drain(sampler->watch);
+    cpus_update(sampler->cpus, now);
     kernel_drain(sampler->kernel);
 
     int64_t due = targets_update(sampler->targets);
@@ -165,7 +129,7 @@ static int64_t catch_up_to(struct sampler *sampler, int64_t *edge_ns)
 
     if (edge_ns)
         *edge_ns = now;
-    due = MIN(MIN(due, wall_due), MIN(probes_due, sampler->hotplug_due_ns));
+    due = MIN(MIN(due, wall_due), MIN(probes_due, cpus_due_ns(sampler->cpus)));
     if (!targets_any(sampler->targets))
         return due;
     return MIN(due, now + (subscriptions_are_patient(sampler->subscriptions) ? PATIENT_INTERVAL_NS
@@ -209,7 +173,7 @@ static void *run(void *data)
         struct pollfd sources[SOURCES] = {
             [MAILBOX] = {.fd = mailbox_fd(sampler->mailbox), .events = POLLIN},
             [SAMPLES] = {.fd = kernel_fd(sampler->kernel), .events = POLLIN},
-            [NEWS] = {.fd = resting ? -1 : watch_fd(sampler->watch), .events = POLLIN},
+            [NEWS] = {.fd = resting ? -1 : cpus_news_fd(sampler->cpus), .events = POLLIN},
             [PROBES] = {.fd = probing_fd(sampler->probing), .events = POLLIN},
         };
 
@@ -269,7 +233,8 @@ struct sampler *sampler_start(const struct sampler_options *options, GError **er
     sampler->mailbox = mailbox_new(error);
     if (!sampler->mailbox)
         return NULL;
-    sampler->kernel = kernel_load(sampler->scoped, on_raw_sample, sampler, error);
+    sampler->kernel =
+        kernel_load(sampler->scoped, sampler->period_ns, on_raw_sample, sampler, error);
     if (!sampler->kernel)
         return NULL;
     sampler->targets = targets_new(sampler->kernel);
@@ -279,7 +244,8 @@ struct sampler *sampler_start(const struct sampler_options *options, GError **er
         wall_new(sampler->kernel, sampler->targets, sampler->subscriptions, sampler->period_ns);
     sampler->natives = natives_new(sampler->kernel, sampler->targets, sampler->subscriptions);
     scope_seed(sampler->kernel, options->roots, options->root_count);
-    if (!cover_cpus(sampler, error))
+    sampler->cpus = cpus_cover(sampler->kernel, &targets_listener, sampler->targets, error);
+    if (!sampler->cpus)
         return NULL;
     settle(sampler);
     start_thread(sampler);
@@ -299,8 +265,7 @@ void sampler_stop(struct sampler *sampler)
         mailbox_call(sampler->mailbox, stop, sampler);
         g_thread_join(sampler->thread);
     }
-    timers_stop(sampler->timers);
-    watch_stop(sampler->watch);
+    cpus_free(sampler->cpus);
     natives_free(sampler->natives);
     wall_free(sampler->wall);
     probing_free(sampler->probing);

@@ -20,6 +20,9 @@
 #define MIN_MEMO_SETS      (32U << 10)
 #define MAX_MEMO_SETS      (256U << 10)
 #define MEMO_SETS_PER_RUN  2
+#define THREADS_PER_CPU    256
+#define MIN_THREADS        (2U << 10)
+#define MAX_THREADS        (32U << 10)
 #define MAX_SCOPE          16384
 
 struct kernel {
@@ -47,7 +50,17 @@ static uint32_t size_for_cpus(uint32_t cpus, uint32_t per_cpu, uint32_t least, u
     return size;
 }
 
-static void configure(struct rbloupe_bpf *bpf, bool scoped, uint32_t pid_namespace)
+// The coarse clocks move once in each.
+static uint32_t scheduler_tick_ns(void)
+{
+    struct timespec resolution = {0};
+
+    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+    return (uint32_t)resolution.tv_nsec;
+}
+
+static void configure(struct rbloupe_bpf *bpf, bool scoped, int64_t period_ns,
+                      uint32_t pid_namespace)
 {
     const uint32_t cpus = (uint32_t)MAX(libbpf_num_possible_cpus(), 1);
     const uint32_t ring = size_for_cpus(cpus, RING_BYTES_PER_CPU, MIN_RING_BYTES, MAX_RING_BYTES);
@@ -59,17 +72,22 @@ static void configure(struct rbloupe_bpf *bpf, bool scoped, uint32_t pid_namespa
         .wake_bytes = ring / 4,
         .memo_mask = sets - 1,
         .run_mask = sets / MEMO_SETS_PER_RUN - 1,
+        .period_ns = (uint32_t)period_ns,
+        .tick_ns = scheduler_tick_ns(),
     };
     bpf_map__set_max_entries(bpf->maps.unwinders, cpus);
     bpf_map__set_max_entries(bpf->maps.samples, ring);
     bpf_map__set_max_entries(bpf->maps.memo, sets);
     bpf_map__set_max_entries(bpf->maps.runs, sets / MEMO_SETS_PER_RUN);
+    bpf_map__set_max_entries(bpf->maps.sampled_until,
+                             size_for_cpus(cpus, THREADS_PER_CPU, MIN_THREADS, MAX_THREADS));
     if (scoped)
         bpf_map__set_max_entries(bpf->maps.scope, MAX_SCOPE);
     bpf_program__set_autoload(bpf->progs.on_timer, true);
     bpf_program__set_autoload(bpf->progs.on_fork, true);
     bpf_program__set_autoload(bpf->progs.on_exec, true);
     bpf_program__set_autoload(bpf->progs.on_exit_thread, true);
+    bpf_program__set_autoload(bpf->progs.on_hotplug_step, true);
 }
 
 static bool is_whole(const struct raw_sample *sample, size_t size)
@@ -106,12 +124,12 @@ static int on_event(void *data, void *record, size_t size)
     return go_on_after(kernel, sample);
 }
 
-static bool start(struct kernel *kernel, bool scoped, uint32_t pid_namespace)
+static bool start(struct kernel *kernel, bool scoped, int64_t period_ns, uint32_t pid_namespace)
 {
     kernel->bpf = instance_open();
     if (!kernel->bpf)
         return false;
-    configure(kernel->bpf, scoped, pid_namespace);
+    configure(kernel->bpf, scoped, period_ns, pid_namespace);
     if (rbloupe_bpf__load(kernel->bpf) != 0 || rbloupe_bpf__attach(kernel->bpf) != 0)
         return false;
     kernel->ring =
@@ -119,7 +137,8 @@ static bool start(struct kernel *kernel, bool scoped, uint32_t pid_namespace)
     return kernel->ring != NULL;
 }
 
-struct kernel *kernel_load(bool scoped, raw_sample_fn receive, void *data, GError **error)
+struct kernel *kernel_load(bool scoped, int64_t period_ns, raw_sample_fn receive, void *data,
+                           GError **error)
 {
     uint32_t pid_namespace;
 
@@ -130,7 +149,7 @@ struct kernel *kernel_load(bool scoped, raw_sample_fn receive, void *data, GErro
     struct kernel *kernel = g_new0(struct kernel, 1);
     kernel->receive = receive;
     kernel->data = data;
-    if (!start(kernel, scoped, pid_namespace)) {
+    if (!start(kernel, scoped, period_ns, pid_namespace)) {
         requirements_explain(error, errno, "load the BPF programs");
         kernel_unload(kernel);
         return NULL;
@@ -151,6 +170,11 @@ void kernel_unload(struct kernel *kernel)
 const struct bpf_program *kernel_timer_program(const struct kernel *kernel)
 {
     return kernel->bpf->progs.on_timer;
+}
+
+int64_t kernel_period_ns(const struct kernel *kernel)
+{
+    return kernel->bpf->rodata->settings.period_ns;
 }
 
 const struct rbloupe_bpf *kernel_skeleton(const struct kernel *kernel)

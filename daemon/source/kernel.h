@@ -18,15 +18,17 @@ typedef void (*raw_sample_fn)(const struct raw_sample *sample, void *data);
 typedef void (*raw_event_fn)(const struct raw_event *event, const struct raw_sample *sample,
                              void *data);
 
-// Loads the programs and attaches those that follow fork, exec and exit.
-struct kernel *kernel_load(bool scoped, raw_sample_fn receive, void *data, GError **error);
+// Loads the programs and attaches those that follow fork, exec, exit and CPUs coming online.
+struct kernel *kernel_load(bool scoped, int64_t period_ns, raw_sample_fn receive, void *data,
+                           GError **error);
 void kernel_unload(struct kernel *kernel);
 
 const struct bpf_program *kernel_timer_program(const struct kernel *kernel);
+int64_t kernel_period_ns(const struct kernel *kernel);
 const struct rbloupe_bpf *kernel_skeleton(const struct kernel *kernel);
 // From now on the probes' ring is watched and drained along with the timers'.
 bool kernel_add_events(struct kernel *kernel, int ring_fd, raw_event_fn receive, void *data);
-// Readable when samples should not wait.
+// Readable when samples should not wait, or CPUs have come or gone.
 int kernel_fd(const struct kernel *kernel);
 // Hands over every sample taken before the call.
 void kernel_drain(struct kernel *kernel);

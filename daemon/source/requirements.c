@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 
 #include "error.h"
@@ -97,15 +98,57 @@ bool requirements_check_btf(GError **error)
     return true;
 }
 
+// Returns 0 or an errno value.
+static int try_loading(const struct bpf_insn *program, size_t length)
+{
+    const int fd = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", program, length, NULL);
+
+    if (fd < 0)
+        return -fd;
+    close(fd);
+    return 0;
+}
+
+// Lockdown hides a helper from the verifier, which then calls a program that uses it invalid.
+// /sys/kernel/security/lockdown would tell too, but few containers have it.
+static bool kernel_reads_are_locked_down(void)
+{
+    static const struct bpf_insn reader[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_1, .src_reg = BPF_REG_10},
+        {.code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = BPF_REG_1, .imm = -8},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2, .imm = 8},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3},
+        {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+    const size_t length = G_N_ELEMENTS(reader);
+    const size_t after_call = 2;
+
+    return try_loading(reader, length) == EINVAL &&
+           try_loading(reader + length - after_call, after_call) == 0;
+}
+
+static bool check_lockdown(GError **error)
+{
+    if (!kernel_reads_are_locked_down())
+        return true;
+    g_set_error(error, RBLOUPE_ERROR, ERROR_DENIED,
+                "the kernel is in lockdown at the level 'confidentiality', which forbids BPF to "
+                "read kernel memory: boot with lockdown=integrity (see "
+                "/sys/kernel/security/lockdown)");
+    return false;
+}
+
 void requirements_explain(GError **error, int errno_value, const char *action)
 {
     if (!requirements_check_privileges(error) || !requirements_check_release(error) ||
-        !requirements_check_btf(error))
+        !requirements_check_btf(error) || !check_lockdown(error))
         return;
     if (errno_value == EPERM)
         g_set_error(error, RBLOUPE_ERROR, ERROR_DENIED,
-                    "not permitted to %s: root in a user namespace is not enough, and seccomp, "
-                    "kernel lockdown or a security module must allow bpf() and perf_event_open()",
+                    "not permitted to %s: root in a user namespace is not enough, and seccomp "
+                    "and security modules must allow bpf() and perf_event_open()",
                     action);
     else
         g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,

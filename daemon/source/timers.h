@@ -1,7 +1,7 @@
 // A timer on each CPU that runs the BPF sampler.
 #pragma once
 
-#include <stdint.h>
+#include <stdbool.h>
 
 #include <glib.h>
 
@@ -9,5 +9,8 @@
 
 struct timers;
 
-struct timers *timers_start(const struct kernel *kernel, int64_t period_ns, GError **error);
-void timers_stop(struct timers *timers);
+// None runs yet.
+struct timers *timers_new(const struct kernel *kernel);
+// Starts one on each online CPU that has none, or that lost its own by going offline.
+bool timers_cover(struct timers *timers, GError **error);
+void timers_free(struct timers *timers);
