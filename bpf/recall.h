@@ -56,6 +56,11 @@ __noinline int recall_frame(__u32 cpu, __u64 index)
     if (frame->kind != RAW_FRAME_CODE)
         return false;
     frame->identity = memo_compose(&unwinder->stamps, &unwinder->identity, recall_role(cpu));
+    // To the daemon this is another identity, so it reads the texts, which brings their pages back.
+    if (entry_frame_role(frame) == RAW_ROLE_UNREADABLE) {
+        unwinder->news |= NEWS_URGENT;
+        return false;
+    }
     unwinder->news |= memo_remember(&unwinder->stamps, frame, &unwinder->identity);
     return unwinder->identity.old && frame->entry == holder;
 }

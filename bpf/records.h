@@ -60,12 +60,15 @@ enum raw_role {
     RAW_ROLE_ACTIVE_JOB,
     RAW_ROLE_SIDEKIQ_JOB,
     RAW_ROLE_PERFORM,
+    RAW_ROLE_UNREADABLE, // its label or path is not resident
 };
 
 struct raw_entry_point {
-    __u64 klass; // of the controller or job
-    __u64 key;   // stands for that class until the collector may have freed it
-    __u64 role;  // enum raw_role
+    __u64 address;   // of the controller's or job's class
+    __u64 key;       // stands for that address until the collector may have freed it
+    __u32 name_hash; // see walk/entry_class.h; 0 unless the key is new
+    __u16 role;      // enum raw_role
+    __u16 is_unread; // a page was not resident, and `address` is the controller or job itself
 };
 
 struct raw_text {
@@ -100,7 +103,7 @@ struct raw_sample {
     __u16 is_in_kernel;
     __u16 periods; // that a timer's sample stands for; see throttle.h
     struct raw_entry_point entry_points[RAW_MAX_ENTRY_POINTS]; // outermost first
-    __u64 action_name;      // as a Ruby value, which lasts if it is a symbol
+    __u64 action_name;      // as a Ruby value; a static symbol has no text in `action`
     struct raw_text action; // of the entry point that is one
     struct raw_text thread_name;
     struct raw_frame frames[RAW_MAX_FRAMES + 1]; // leaf first; one more for the gap

@@ -35,15 +35,29 @@ __noinline int unwind_walk_batch(__u32 cpu)
 __noinline int unwind_entry_point(__u32 cpu)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-    __u64 key = 0;
+
+    return unwinder &&
+           entry_frames_take(NULL, &unwinder->entry_frames, &unwinder->walk, &unwinder->stamps);
+}
+
+// Wakes the daemon if it has yet to read the entry point's class, its action or its subject.
+__noinline int unwind_announce_entry_point(__u32 cpu, __u64 index)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
     if (!unwinder)
-        return false;
-    const bool goes_on =
-        entry_frames_take(NULL, &unwinder->entry_frames, &unwinder->walk, &unwinder->stamps, &key);
-    if (key && memo_announce(&unwinder->stamps, key))
-        unwinder->news |= NEWS_URGENT;
-    return goes_on;
+        return 0;
+    struct raw_sample *sample = &unwinder->walk.sample;
+    struct raw_entry_point *entry = entry_point_at(sample, index);
+    const __u64 symbol =
+        entry->role == RAW_ROLE_ACTION && !sample->action.length ? sample->action_name : 0;
+
+    if (!entry->is_unread && !memo_announce(&unwinder->stamps, identity_mix(entry->key, symbol)))
+        return 0;
+    unwinder->news |= NEWS_URGENT;
+    if (!entry->is_unread)
+        entry->name_hash = entry_class_hash_name(NULL, &unwinder->walk.layout, entry->address);
+    return 0;
 }
 
 // Returns an enum frame_access.
@@ -186,6 +200,8 @@ __noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
     recall_all(cpu, sample->depth);
     for (__u32 i = 0; i < RAW_MAX_ENTRY_POINTS && unwind_entry_point(cpu); i++)
         continue;
+    for (__u32 i = 0; i < RAW_MAX_ENTRY_POINTS && i < sample->entry_point_count; i++)
+        unwind_announce_entry_point(cpu, i);
     return true;
 }
 

@@ -50,6 +50,9 @@ enum {
     ARRAY_POINTER = 4
 };
 enum {
+    SYMBOL_NAME = 3
+};
+enum {
     SVAR_WRAPPED = 1
 };
 enum {
@@ -153,6 +156,7 @@ enum ruby_frame_type {
 #define RUBY_SMALLEST_SLOT 40
 
 #define WALK_MAX_SLOT_HOPS 3
+#define WALK_MAX_NAME_HOPS 4
 
 // Where one process keeps what the walk needs. The daemon finds it and proves it; forks share it.
 struct walk_layout {
@@ -180,4 +184,7 @@ struct walk_layout {
     __u16 class_super; // offset in a class
     __u16 padding;
     __u32 shared_mask; // any is set in a method definition that several entries may share
+    // From a class, add an offset and load, `name_hops` times, to reach what is likely its name.
+    __u8 name_path[WALK_MAX_NAME_HOPS];
+    __u32 name_hops;
 };

@@ -145,6 +145,24 @@ static bool read_path(const struct ruby *ruby, const struct ruby_object *klass, 
            (!(permanent & 1) || read_field(ruby, klass, layout->class_path, value));
 }
 
+// Where the name is a hidden instance variable, such a class has no earlier one.
+void ruby_class_set_name_path(const struct ruby_layout *layout, struct walk_layout *walk)
+{
+    const bool is_field = layout->class_storage == CLASS_IN_FIELDS;
+    uint32_t hops = 0;
+
+    if (layout->class_extension)
+        walk->name_path[hops++] = layout->class_extension;
+    walk->name_path[hops++] = is_field ? layout->class_path : layout->class_variables;
+    if (layout->class_storage == CLASS_IN_TABLE) {
+        walk->name_path[hops++] = offsetof(struct table, entries);
+        walk->name_path[hops++] = offsetof(struct table_entry, value);
+    } else if (layout->class_storage == CLASS_IN_SHAPE) {
+        walk->name_path[hops++] = 0;
+    }
+    walk->name_hops = hops;
+}
+
 static bool is_module(const struct ruby_object *object)
 {
     return walk_type(object) == RUBY_T_CLASS || walk_type(object) == RUBY_T_MODULE;

@@ -13,6 +13,8 @@ enum class_naming {
     CLASS_UNREADABLE,
 };
 
+// Sets the way to the name of a class that was named as it was made.
+void ruby_class_set_name_path(const struct ruby_layout *layout, struct walk_layout *walk);
 // Learns how names are stored, from a class whose name is known, and proves it on that class.
 bool ruby_class_calibrate(const struct ruby *ruby, uint64_t klass, const char *name);
 // If it is named, sets what goes before its methods' names: "Order#" or "Mailer.".

@@ -1,5 +1,8 @@
 #include "ruby/class_cache.h"
 
+#include <string.h>
+
+#include "bpf/walk/entry_class.h"
 #include "ruby/class.h"
 #include "ruby/object.h"
 
@@ -72,4 +75,22 @@ const char *class_cache_prefix(struct class_cache *cache, const struct ruby *rub
     *known = (struct known_class){.key = key, .prefix = prefix};
     g_hash_table_insert(cache->by_address, GSIZE_TO_POINTER(klass), known);
     return prefix;
+}
+
+static uint32_t hash_name(const char *name, size_t length)
+{
+    __u64 tail[CLASS_NAME_TAIL_WORDS] = {0};
+    const size_t size = MIN(length, sizeof(tail));
+
+    memcpy(tail, name + length - size, size);
+    return entry_class_hash_tail(tail, length);
+}
+
+void class_cache_renew(struct class_cache *cache, uint64_t klass, uint64_t key, uint32_t name_hash)
+{
+    struct known_class *known = g_hash_table_lookup(cache->by_address, GSIZE_TO_POINTER(klass));
+
+    if (known && known->key != key && g_str_has_suffix(known->prefix, "#") &&
+        hash_name(known->prefix, strlen(known->prefix) - 1) == name_hash)
+        known->key = key;
 }

@@ -1,7 +1,33 @@
 #include "ruby/endpoint.h"
 
+#include "bpf/walk/entry_frames.h"
+#include "profile/frame.h"
+#include "ruby/class_cache.h"
 #include "ruby/encoding.h"
 #include "ruby/symbols.h"
+
+#define MAX_SYMBOLS 1024
+
+struct endpoint_cache {
+    struct class_cache *classes;
+    GHashTable *symbols; // the names of static ones, which never change
+};
+
+struct endpoint_cache *endpoint_cache_new(void)
+{
+    struct endpoint_cache *cache = g_new(struct endpoint_cache, 1);
+
+    cache->classes = class_cache_new();
+    cache->symbols = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return cache;
+}
+
+void endpoint_cache_free(struct endpoint_cache *cache)
+{
+    g_hash_table_unref(cache->symbols);
+    class_cache_free(cache->classes);
+    g_free(cache);
+}
 
 // A queue's own class, which is named like a job but runs the real one.
 static bool is_runner(const char *prefix)
@@ -21,23 +47,79 @@ static bool is_job(enum raw_role role, const char *prefix)
            g_str_has_suffix(prefix, "Worker#");
 }
 
+static char *symbol_name(struct endpoint_cache *cache, const struct ruby *ruby, uint64_t symbol)
+{
+    char *name = g_hash_table_lookup(cache->symbols, GSIZE_TO_POINTER(symbol));
+
+    if (!name && (name = ruby_static_symbol_name(ruby, symbol))) {
+        if (g_hash_table_size(cache->symbols) >= MAX_SYMBOLS)
+            g_hash_table_remove_all(cache->symbols);
+        g_hash_table_insert(cache->symbols, GSIZE_TO_POINTER(symbol), name);
+    }
+    return g_strdup(name);
+}
+
+// The kernel cannot wait for a page that is swapped out or being moved, and the daemon can. What it
+// reads is the sample's own if no collection has begun since.
+static enum entry_found read_late(const struct ruby *ruby, const struct raw_sample *sample,
+                                  struct raw_entry_point *entry, struct raw_text *action)
+{
+    const struct memory *memory = &ruby->memory;
+    const struct walk_layout *layout = &ruby->vm->walk;
+    struct ruby_object object;
+    struct memo_stamps stamps;
+    uint32_t gc_flags;
+
+    if (entry->role == RAW_ROLE_ACTION &&
+        !entry_read_action(memory, layout, sample->action_name, &object, action))
+        return ENTRY_UNREADABLE;
+    const enum entry_found found =
+        entry_read_class(memory, layout, entry->address, entry->role, &object);
+    if (!entry->key || !memory_read(memory, layout->gc_flags, &gc_flags, sizeof(gc_flags)))
+        return ENTRY_UNREADABLE;
+    memo_stamp(memory, layout, sample, gc_flags, &(__u64){0}, &stamps);
+    if (entry_subject_key(&stamps, entry->address) != entry->key)
+        return ENTRY_UNREADABLE;
+    if (found == ENTRY_FOUND) {
+        entry->address = object.address;
+        entry->key = memo_class_key(&stamps, layout, &object);
+    }
+    return found;
+}
+
 // The outermost decides: a job that an action performs on the spot is that action's time.
-char *endpoint_name(struct class_cache *classes, const struct ruby *ruby,
+char *endpoint_name(struct endpoint_cache *cache, const struct ruby *ruby,
                     const struct raw_sample *sample)
 {
-    for (size_t i = 0; i < MIN(sample->entry_point_count, RAW_MAX_ENTRY_POINTS); i++) {
-        const struct raw_entry_point *entry = &sample->entry_points[i];
-        const char *prefix = class_cache_prefix(classes, ruby, entry->klass, entry->key);
+    const size_t count = MIN(sample->entry_point_count, RAW_MAX_ENTRY_POINTS);
 
+    // A hash comes only once, so none may be passed over.
+    for (size_t i = 0; i < count; i++) {
+        const struct raw_entry_point *entry = &sample->entry_points[i];
+        if (entry->name_hash)
+            class_cache_renew(cache->classes, entry->address, entry->key, entry->name_hash);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct raw_entry_point entry = sample->entry_points[i];
+        struct raw_text text = sample->action;
+        const enum entry_found found =
+            entry.is_unread ? read_late(ruby, sample, &entry, &text) : ENTRY_FOUND;
+
+        if (found == ENTRY_NONE)
+            continue;
+        const char *prefix = found == ENTRY_FOUND ? class_cache_prefix(cache->classes, ruby,
+                                                                       entry.address, entry.key)
+                                                  : NULL;
         if (!prefix)
-            return NULL;
-        if (entry->role == RAW_ROLE_ACTION) {
-            g_autofree char *action = sample->action.length
-                                          ? ruby_raw_text_to_utf8(ruby, &sample->action)
-                                          : ruby_symbol_name(ruby, sample->action_name);
-            return *prefix && action ? g_strconcat(prefix, action, NULL) : NULL;
+            return g_strdup(FRAME_UNKNOWN);
+        if (entry.role == RAW_ROLE_ACTION) {
+            if (!*prefix)
+                return NULL;
+            g_autofree char *action = text.length ? ruby_raw_text_to_utf8(ruby, &text)
+                                                  : symbol_name(cache, ruby, sample->action_name);
+            return action ? g_strconcat(prefix, action, NULL) : g_strdup(FRAME_UNKNOWN);
         }
-        if (is_job(entry->role, prefix))
+        if (is_job(entry.role, prefix))
             return g_strconcat(prefix, "perform", NULL);
     }
     return NULL;

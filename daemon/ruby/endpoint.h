@@ -2,8 +2,13 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "ruby/class_cache.h"
+#include "ruby/vm.h"
 
-// A new string, or NULL if there is none.
-char *endpoint_name(struct class_cache *classes, const struct ruby *ruby,
+// What is known of one process's classes and actions.
+struct endpoint_cache;
+
+struct endpoint_cache *endpoint_cache_new(void);
+void endpoint_cache_free(struct endpoint_cache *cache);
+// A new string, which is FRAME_UNKNOWN if the endpoint cannot be read; NULL if there is none.
+char *endpoint_name(struct endpoint_cache *cache, const struct ruby *ruby,
                     const struct raw_sample *sample);

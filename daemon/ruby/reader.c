@@ -88,7 +88,6 @@ void ruby_reader_identify(struct ruby_reader *reader, const struct ruby *ruby)
 {
     struct walk *walk = &reader->walk;
     __u64 entry_frames = 0;
-    __u64 key;
 
     memo_stamp(&ruby->memory, &walk->layout, &walk->sample, reader->gc_flags, &(__u64){0},
                &reader->stamps);
@@ -99,7 +98,7 @@ void ruby_reader_identify(struct ruby_reader *reader, const struct ruby *ruby)
         if (entry_frame_role(frame))
             entry_frames_add(&entry_frames, walk, i);
     }
-    while (entry_frames_take(&ruby->memory, &entry_frames, walk, &reader->stamps, &key))
+    while (entry_frames_take(&ruby->memory, &entry_frames, walk, &reader->stamps))
         continue;
 }
 

@@ -2,10 +2,9 @@
 
 #include "ruby/object.h"
 
-// A symbol is its ID with a tag, or an object that holds its name.
-#define SYMBOL_TAG       0x0c
-#define SYMBOL_TAG_BITS  8
-#define SYMBOL_NAME_WORD 3
+// A static symbol is its ID with a tag.
+#define SYMBOL_TAG      0x0c
+#define SYMBOL_TAG_BITS 8
 // A VM that has booted has interned at least this many.
 #define MIN_ID_COUNT 500
 #define MAX_ID_COUNT (1U << 28)
@@ -49,13 +48,7 @@ char *ruby_id_name(const struct ruby *ruby, uint64_t id)
     return ruby_string(ruby, ruby_id_string(ruby, id));
 }
 
-char *ruby_symbol_name(const struct ruby *ruby, uint64_t value)
+char *ruby_static_symbol_name(const struct ruby *ruby, uint64_t value)
 {
-    struct ruby_object symbol;
-
-    if ((uint8_t)value == SYMBOL_TAG)
-        return ruby_id_name(ruby, value >> SYMBOL_TAG_BITS);
-    if (!ruby_read_typed(ruby, value, RUBY_T_SYMBOL, &symbol))
-        return NULL;
-    return ruby_string(ruby, symbol.words[SYMBOL_NAME_WORD]);
+    return (uint8_t)value == SYMBOL_TAG ? ruby_id_name(ruby, value >> SYMBOL_TAG_BITS) : NULL;
 }

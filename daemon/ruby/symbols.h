@@ -13,5 +13,5 @@ uint64_t ruby_id_serial(uint64_t id);
 uint64_t ruby_id_string(const struct ruby *ruby, uint64_t id);
 // NULL if it has none.
 char *ruby_id_name(const struct ruby *ruby, uint64_t id);
-// NULL if the value is no symbol.
-char *ruby_symbol_name(const struct ruby *ruby, uint64_t value);
+// NULL if the value is none.
+char *ruby_static_symbol_name(const struct ruby *ruby, uint64_t value);

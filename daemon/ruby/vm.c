@@ -53,6 +53,7 @@ static struct ruby_vm *vm_new(const struct ruby_image *image, const struct ruby_
         .thread_vm_word = layout->thread_vm / WORD,
         .thread_context_word = layout->thread_context / WORD,
     };
+    ruby_class_set_name_path(layout, &vm->walk);
     return vm;
 }
 

@@ -7,6 +7,7 @@
 #include "process/container.h"
 #include "process/procfs.h"
 #include "process/title.h"
+#include "ruby/class_cache.h"
 #include "ruby/encoding.h"
 #include "ruby/endpoint.h"
 #include "ruby/environment.h"
@@ -32,6 +33,7 @@ struct labeller {
     const struct labels *labels;
     GHashTable *sample_labels; // by mode, thread and endpoint
     struct class_cache *classes;
+    struct endpoint_cache *endpoints;
 };
 
 static void set(struct labeller *labeller, const char *key, const char *value)
@@ -62,11 +64,13 @@ struct labeller *labeller_new(pid_t pid)
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, release_labels);
     labeller->arguments = g_string_new(NULL);
     labeller->classes = class_cache_new();
+    labeller->endpoints = endpoint_cache_new();
     return labeller;
 }
 
 void labeller_free(struct labeller *labeller)
 {
+    endpoint_cache_free(labeller->endpoints);
     class_cache_free(labeller->classes);
     g_hash_table_unref(labeller->sample_labels);
     labels_unref(labeller->labels);
@@ -226,7 +230,7 @@ const struct labels *labeller_of_sample(struct labeller *labeller, const struct 
     refresh(labeller, ruby);
 
     g_autofree char *name = ruby_raw_text_to_utf8(ruby, &sample->thread_name);
-    g_autofree char *endpoint = endpoint_name(labeller->classes, ruby, sample);
+    g_autofree char *endpoint = endpoint_name(labeller->endpoints, ruby, sample);
     const bool is_main = sample->tid == sample->pid ||
                          (sample->tid && (pid_t)sample->tid == ruby->vm->threads.main_tid);
     const char *thread = !*name && is_main ? "main" : name;

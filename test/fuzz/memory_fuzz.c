@@ -57,7 +57,7 @@ static uint32_t look_at_thread(const struct ruby *ruby, struct code_cache *cache
     struct raw_sample *sample = ruby_reader_copy(reader, ruby, thread.context, false);
     const struct stack_print print = ruby_reader_print(reader);
     struct ruby_stack *stack = ruby_stack_new();
-    struct class_cache *classes = class_cache_new();
+    struct endpoint_cache *endpoints = endpoint_cache_new();
     struct machine_code code = {0};
 
     sample->instance = sample->vm_id = ++instance; // or the memo would answer from an earlier run
@@ -65,14 +65,14 @@ static uint32_t look_at_thread(const struct ruby *ruby, struct code_cache *cache
     ruby_stack_name(stack, ruby, cache, sample, false);
     for (uint32_t i = 0; i < stack->depth; i++)
         g_assert_true(g_utf8_validate(stack->frames[i]->function->name, -1, NULL));
-    g_free(endpoint_name(classes, ruby, sample));
+    g_free(endpoint_name(endpoints, ruby, sample));
     g_free(ruby_raw_text_to_utf8(ruby, &sample->thread_name));
     machine_code_bounds(&code, ruby, sample);
     stack_print_holds(&print, ruby);
 
     const uint32_t depth = stack->flaws & ~FLAW_TRUNCATED ? 0 : stack->depth;
     machine_code_clear(&code);
-    class_cache_free(classes);
+    endpoint_cache_free(endpoints);
     ruby_stack_free(stack);
     return depth;
 }
