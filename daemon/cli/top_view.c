@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "format/table.h"
+#include "profile/path_ends.h"
 
 #define MAX_WINDOWS 10
 #define WIDE_ENOUGH 200 // for whole paths
@@ -74,14 +75,13 @@ static void append_status(GString *text, const struct profile *profile, bool is_
 // The end of a path says most, and is what a narrow terminal would cut off.
 static void shorten_paths(struct ranking *ranking)
 {
-    for (guint i = 0; i < ranking->ranks->len; i++) {
-        struct rank *rank = &g_array_index(ranking->ranks, struct rank, i);
-        const char *last = strrchr(rank->file, '/');
-        const char *before = last ? memrchr(rank->file, '/', (size_t)(last - rank->file)) : NULL;
+    g_autoptr(GHashTable) ends = path_ends_new();
+    struct rank *ranks = (struct rank *)ranking->ranks->data;
 
-        if (before)
-            rank->file = before + 1;
-    }
+    for (guint i = 0; i < ranking->ranks->len; i++)
+        path_ends_add(ends, ranks[i].file);
+    for (guint i = 0; i < ranking->ranks->len; i++)
+        ranks[i].file = path_ends_shortest(ends, ranks[i].file, 2);
 }
 
 char *top_view_render(const struct top_view *view, guint rows, guint width)

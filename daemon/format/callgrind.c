@@ -103,14 +103,16 @@ static GPtrArray *gather_costs(const struct profile *profile, struct cost *sum)
     return costs;
 }
 
-// A name is written once, with a number that stands for it from then on.
-static void append_name(GString *text, GHashTable *ids, const char *key, const char *name)
+// A name is written once, with a number that stands for `owner` from then on. KCachegrind ties a
+// function's number to its first file, so namesakes need one each.
+static void append_name(GString *text, GHashTable *ids, const char *key, const void *owner,
+                        const char *name)
 {
-    const guint id = GPOINTER_TO_UINT(g_hash_table_lookup(ids, name));
+    const guint id = GPOINTER_TO_UINT(g_hash_table_lookup(ids, owner));
 
     g_string_append_printf(text, "%s=(%u)", key, id ? id : g_hash_table_size(ids) + 1);
     if (!id) {
-        g_hash_table_insert(ids, (void *)name, GUINT_TO_POINTER(g_hash_table_size(ids) + 1));
+        g_hash_table_insert(ids, (void *)owner, GUINT_TO_POINTER(g_hash_table_size(ids) + 1));
         text_append_printable(g_string_append_c(text, ' '), *name ? name : "???");
     }
     g_string_append_c(text, '\n');
@@ -132,15 +134,16 @@ static void append_cost(const struct writer *writer, const struct cost *cost, bo
 {
     if (starts_method) {
         append_name(g_string_append_c(writer->text, '\n'), writer->file_ids, "fl",
-                    cost->method->file);
-        append_name(writer->text, writer->name_ids, "fn", cost->method->name);
+                    cost->method->file, cost->method->file);
+        append_name(writer->text, writer->name_ids, "fn", cost->method, cost->method->name);
     }
     if (cost->callee) {
-        append_name(writer->text, writer->file_ids, "cfi", cost->callee->file);
-        append_name(writer->text, writer->name_ids, "cfn", cost->callee->name);
+        append_name(writer->text, writer->file_ids, "cfi", cost->callee->file, cost->callee->file);
+        append_name(writer->text, writer->name_ids, "cfn", cost->callee, cost->callee->name);
         g_string_append_printf(writer->text, "calls=%" PRId64 " %d\n", MAX(cost->count, 1),
                                MAX(cost->callee->first_line, 0));
     }
+    // A minus sign would mean so many lines before the last one.
     g_string_append_printf(writer->text, "%d", MAX(cost->line, 0));
     append_amounts(writer, cost);
 }
@@ -161,7 +164,7 @@ GBytes *callgrind_encode(const struct profile *profile,
     g_autofree char *event = g_strcanon(g_strconcat(measure->name, "_", measure->unit, NULL),
                                         G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
     g_autoptr(GHashTable) file_ids = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) name_ids = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) name_ids = g_hash_table_new(NULL, NULL);
     struct cost sum;
     g_autoptr(GPtrArray) costs = gather_costs(profile, &sum);
     const struct writer writer = {g_string_new(NULL), profile_is_comparison(profile),

@@ -21,7 +21,7 @@ static void append_node(GString *text, const struct profile *profile,
     text_append_printable(text, node->function->name);
     if (*node->function->file)
         table_append_place(g_string_append(text, "  "), node->function->file,
-                           node->function->first_line);
+                           function_line(node->function));
     g_string_append_c(text, '\n');
 }
 

@@ -107,7 +107,7 @@ json_int_t firefox_string(struct firefox_tables *tables, const char *text)
 
 static json_t *line_or_null(int32_t line)
 {
-    return line > 0 ? json_integer(line) : json_null();
+    return line != FRAME_NO_LINE ? json_integer(line) : json_null();
 }
 
 static json_int_t function_index(struct firefox_tables *tables, const struct function *method)
@@ -120,7 +120,7 @@ static json_int_t function_index(struct firefox_tables *tables, const struct fun
     // Its "JavaScript only" view then shows the app alone.
     json_t *row =
         json_pack("[Ioonbbi]", firefox_string(tables, method->name), file,
-                  line_or_null(method->first_line), origin_of(method) == ORIGIN_APP, false, -1);
+                  line_or_null(function_line(method)), origin_of(method) == ORIGIN_APP, false, -1);
     return remember(tables->by_method, method, firefox_table_append(tables->functions, row));
 }
 
@@ -131,8 +131,9 @@ static json_int_t frame_index(struct firefox_tables *tables, uint32_t stack)
 
     if (known >= 0)
         return known;
-    json_t *row = json_pack("[Ioiiiininn]", function_index(tables, tables->methods[stack]),
-                            line_or_null(frame->line), origin_of(frame->function), 0, -1, 0, 0);
+    json_t *row =
+        json_pack("[Ioiiiininn]", function_index(tables, tables->methods[stack]),
+                  line_or_null(frame_line(frame)), origin_of(frame->function), 0, -1, 0, 0);
     return remember(tables->by_frame, frame, firefox_table_append(tables->frames, row));
 }
 

@@ -94,7 +94,7 @@ static void append_title(const struct graph *graph, const struct method_node *no
     append_escaped(g_string_append(graph->frames, "<title>"), name);
     if (node->function && *node->function->file) {
         g_autoptr(GString) place = g_string_new(NULL);
-        table_append_place(place, node->function->file, node->function->first_line);
+        table_append_place(place, node->function->file, function_line(node->function));
         append_escaped(g_string_append_c(graph->frames, '\n'), place->str);
     }
     g_string_append_c(graph->frames, '\n');

@@ -7,6 +7,7 @@
 #include "format/legend.h"
 #include "json.h"
 #include "profile/method_tree.h"
+#include "profile/path_ends.h"
 #include "text.h"
 
 static json_t *printable(const char *text)
@@ -20,9 +21,11 @@ static json_t *describe_method(const void *item)
 {
     const struct function *function = item;
     g_autofree char *gem = origin_gem(function);
+    const int32_t line = function_line(function);
 
-    return json_pack("{so,so,si,ss,so*,sb}", "name", printable(function->name), "file",
-                     printable(function->file), "line", function->first_line, "origin",
+    return json_pack("{so,so,so,ss,so*,sb}", "name", printable(function->name), "file",
+                     printable(function->file), "line",
+                     line == FRAME_NO_LINE ? json_null() : json_integer(line), "origin",
                      legend[origin_of(function)].key, "gem", gem ? printable(gem) : NULL,
                      "hasLines", !origin_is_callers(function));
 }
@@ -58,6 +61,22 @@ static void append_cell(GString *column, int64_t value)
     g_string_append_printf(column, "%s%" PRId64, column->len ? "," : "", value);
 }
 
+static const char *file_at(const json_t *methods, size_t index)
+{
+    return json_string_value(json_object_get(json_array_get(methods, index), "file"));
+}
+
+static void add_short_files(json_t *methods)
+{
+    g_autoptr(GHashTable) ends = path_ends_new();
+
+    for (size_t i = 0; i < json_array_size(methods); i++)
+        path_ends_add(ends, file_at(methods, i));
+    for (size_t i = 0; i < json_array_size(methods); i++)
+        json_object_set_new(json_array_get(methods, i), "shortFile",
+                            json_string(path_ends_shortest(ends, file_at(methods, i), 1)));
+}
+
 static void append_stacks(GString *text, const struct profile *profile, json_t *methods)
 {
     const struct stack_node *stacks = stack_tree_nodes(profile_stacks(profile));
@@ -65,13 +84,17 @@ static void append_stacks(GString *text, const struct profile *profile, json_t *
     g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
     g_autoptr(GString) parent = g_string_new("0");
     g_autoptr(GString) method = g_string_new("-1");
-    g_autoptr(GString) line = g_string_new("0");
+    g_autoptr(GString) line = g_string_new("null");
 
     for (uint32_t id = 1; id < stack_tree_size(profile_stacks(profile)); id++) {
         append_cell(parent, stacks[id].parent);
         append_cell(method, (int64_t)index_of(functions[id], places, methods, describe_method));
-        append_cell(line, stacks[id].frame->line);
+        if (frame_line(stacks[id].frame) == FRAME_NO_LINE)
+            g_string_append(line, ",null");
+        else
+            append_cell(line, stacks[id].frame->line);
     }
+    add_short_files(methods);
     g_string_append_printf(text, "\"stacks\":{\"parent\":[%s],\"method\":[%s],\"line\":[%s]},",
                            parent->str, method->str, line->str);
 }

@@ -46,6 +46,8 @@ struct encoder {
     struct batch batch;
 };
 
+static const struct native_file no_file = {.build_id = ""};
+
 static void write_within(struct encoder *encoder, const Pprof__Profile *part, size_t most_bytes)
 {
     uint8_t *packed = g_byte_array_set_size(encoder->packed, (guint)most_bytes)->data;
@@ -162,14 +164,16 @@ static void write_mapping(struct encoder *encoder, uint64_t id, const char *path
 // Writes the mapping if it is new.
 static uint32_t mapping_id(struct encoder *encoder, const struct function *function)
 {
-    if (!function->native)
+    if (!function->native && !function->begins_at_zero)
         return RUBY_MAPPING_ID;
 
-    g_autofree char *key = g_strconcat(function->native->build_id, " ", function->file, NULL);
+    const struct native_file *file = function->native ? function->native : &no_file;
+    const char *path = function->native ? function->file : PPROF_ZERO_MAPPING;
+    g_autofree char *key = g_strconcat(file->build_id, " ", path, NULL);
     uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->mapping_ids, key));
     if (!id) {
         id = assign_id(encoder->mapping_ids, g_steal_pointer(&key));
-        write_mapping(encoder, RUBY_MAPPING_ID + id, function->file, function->native);
+        write_mapping(encoder, RUBY_MAPPING_ID + id, path, file);
     }
     return RUBY_MAPPING_ID + id;
 }
@@ -357,8 +361,7 @@ GBytes *pprof_encode(const struct profile *profile, const struct format_options 
 
     encoder_init(&encoder, profile, options);
     write_header(&encoder, profile);
-    write_mapping(&encoder, RUBY_MAPPING_ID, RUBY_MAPPING_NAME,
-                  &(struct native_file){.build_id = ""});
+    write_mapping(&encoder, RUBY_MAPPING_ID, RUBY_MAPPING_NAME, &no_file);
 
     g_autofree uint32_t *node_locations = write_locations(&encoder, stacks);
     for (size_t i = 0; i < profile_row_count(profile); i++)

@@ -59,7 +59,7 @@ void pprof_locations_free(struct pprof_locations *locations)
 
 static int32_t line_number(int64_t line)
 {
-    return line > 0 && line <= INT32_MAX ? (int32_t)line : 0;
+    return line > INT32_MIN && line <= INT32_MAX ? (int32_t)line : 0;
 }
 
 // We give a native function its mapping's path for a file. NULL for any other.
@@ -81,6 +81,15 @@ static const struct frame *native_frame(const struct pprof_locations *self,
                             location->address);
 }
 
+static bool begins_at_zero(const struct pprof_locations *self, const Pprof__Location *location)
+{
+    const Pprof__Mapping *mapping =
+        g_hash_table_lookup(self->mappings, key_of(location->mapping_id));
+
+    return mapping &&
+           g_str_equal(pprof_message_text(self->message, mapping->filename), PPROF_ZERO_MAPPING);
+}
+
 static const struct frame *frame_of_line(const struct pprof_locations *self,
                                          const Pprof__Location *location, const Pprof__Line *line)
 {
@@ -99,9 +108,12 @@ static const struct frame *frame_of_line(const struct pprof_locations *self,
     if (native)
         return native;
 
-    const struct function *function = function_get(
-        *name ? name : FRAME_UNKNOWN, pprof_message_text(self->message, message->filename),
-        line_number(message->start_line));
+    const char *file = pprof_message_text(self->message, message->filename);
+    const char *shown = *name ? name : FRAME_UNKNOWN;
+    const struct function *function =
+        !message->start_line && begins_at_zero(self, location)
+            ? function_get_at_zero(shown, file)
+            : function_get(shown, file, line_number(message->start_line));
     const struct frame *frame = frame_get(function, line_number(line->line));
     function_unref(function);
     return frame;

@@ -9,6 +9,8 @@
 
 // Before a name that pprof would shorten.
 #define PPROF_NAME_GUARD "::"
+// In pprof a line of 0 means none, so the functions that do begin there get a mapping of their own.
+#define PPROF_ZERO_MAPPING "ruby-from-line-0"
 
 struct pprof_message;
 

@@ -24,7 +24,7 @@ static json_t *frame_index(const struct writer *writer, const struct function *m
     json_t *frame = json_pack("{ss}", "name", method->name);
     if (*method->file)
         json_object_set_new(frame, "file", json_string(method->file));
-    if (method->first_line > 0)
+    if (function_line(method) != FRAME_NO_LINE)
         json_object_set_new(frame, "line", json_integer(method->first_line));
     index = json_integer((json_int_t)json_array_size(writer->frames));
     json_array_append_new(writer->frames, frame);

@@ -77,7 +77,7 @@ void table_append_amounts(GString *text, const struct profile *profile, const st
 void table_append_place(GString *text, const char *file, int32_t line)
 {
     text_append_printable(text, file);
-    if (line > 0)
+    if (line != FRAME_NO_LINE)
         g_string_append_printf(text, ":%d", line);
 }
 

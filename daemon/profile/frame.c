@@ -25,7 +25,7 @@ static gboolean function_equal(const void *left, const void *right)
     const struct function *a = left;
     const struct function *b = right;
 
-    return a->first_line == b->first_line && g_str_equal(a->name, b->name) &&
+    return function_line(a) == function_line(b) && g_str_equal(a->name, b->name) &&
            g_str_equal(a->file, b->file) && native_equal(a->native, b->native);
 }
 
@@ -51,6 +51,7 @@ static void *function_copy(const void *value)
     copy->name = text_pack(&strings, function->name);
     copy->file = text_pack(&strings, function->file);
     copy->first_line = function->first_line;
+    copy->begins_at_zero = function->begins_at_zero;
     return copy;
 }
 
@@ -60,24 +61,36 @@ static struct intern_table functions = {
     .copy = function_copy,
 };
 
-static const struct function *get_function(const char *name, const char *file, int32_t first_line,
-                                           const struct native_file *native)
+static const struct function *get_function(struct function wanted)
 {
-    g_autofree char *mended_name = text_mend_utf8(name);
-    g_autofree char *mended_file = text_mend_utf8(file);
-    const struct function wanted = {
-        .name = mended_name ? mended_name : name,
-        .file = mended_file ? mended_file : file,
-        .first_line = first_line,
-        .native = native,
-    };
+    g_autofree char *mended_name = text_mend_utf8(wanted.name);
+    g_autofree char *mended_file = text_mend_utf8(wanted.file);
 
+    wanted.name = mended_name ? mended_name : wanted.name;
+    wanted.file = mended_file ? mended_file : wanted.file;
     return intern_get(&functions, &wanted);
 }
 
 const struct function *function_get(const char *name, const char *file, int32_t first_line)
 {
-    return get_function(name, file, first_line, NULL);
+    return get_function((struct function){.name = name, .file = file, .first_line = first_line});
+}
+
+const struct function *function_get_at_zero(const char *name, const char *file)
+{
+    return get_function((struct function){.name = name, .file = file, .begins_at_zero = true});
+}
+
+int32_t function_line(const struct function *function)
+{
+    return function->first_line || function->begins_at_zero ? function->first_line : FRAME_NO_LINE;
+}
+
+int32_t frame_line(const struct frame *frame)
+{
+    const bool reaches_zero = frame->function->first_line < 0 || frame->function->begins_at_zero;
+
+    return frame->line || reaches_zero ? frame->line : FRAME_NO_LINE;
 }
 
 void function_unref(const struct function *function)
@@ -133,7 +146,8 @@ const struct frame *frame_get(const struct function *function, int32_t line)
 const struct frame *frame_get_native(const char *name, const char *path,
                                      const struct native_file *file, uint64_t address)
 {
-    const struct function *function = get_function(name, path, 0, file);
+    const struct function *function =
+        get_function((struct function){.name = name, .file = path, .native = file});
     const struct frame *frame =
         intern_get(&frames, &(struct frame){.function = function, .address = address});
 

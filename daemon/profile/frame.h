@@ -1,6 +1,7 @@
 // Stack frames, interned across the program: equal frames are one pointer. Safe on any thread.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define FRAME_UNKNOWN      "(unknown)"
@@ -11,6 +12,8 @@
 #define FRAME_SWEEPING     "(sweeping)"
 #define FRAME_C_FILE       "<cfunc>"
 #define FRAME_KERNEL_FILE  "[kernel]"
+
+#define FRAME_NO_LINE INT32_MIN
 
 // Where a file's machine code lies, in the file's own addresses.
 struct native_file {
@@ -24,6 +27,8 @@ struct function {
     const char *name; // valid UTF-8, like `file`
     const char *file;
     int32_t first_line;
+    // A line of 0 mostly means none, but code that `eval` compiles may begin at any line.
+    bool begins_at_zero;
     const struct native_file *native; // NULL unless it is machine code from a file
 };
 
@@ -35,12 +40,17 @@ struct frame {
 
 // Each returns a new reference.
 const struct function *function_get(const char *name, const char *file, int32_t first_line);
+const struct function *function_get_at_zero(const char *name, const char *file);
 const struct frame *frame_get(const struct function *function, int32_t line);
 const struct frame *frame_get_native(const char *name, const char *path,
                                      const struct native_file *file, uint64_t address);
 // A frame that stands for no source code, such as FRAME_UNKNOWN.
 const struct frame *frame_get_marker(const char *name);
 const struct frame *frame_ref(const struct frame *frame);
+
+// These give FRAME_NO_LINE where there is none; 0 and negative lines are real.
+int32_t function_line(const struct function *function);
+int32_t frame_line(const struct frame *frame);
 
 void function_unref(const struct function *function);
 void frame_unref(const struct frame *frame);

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+#include "profile/hash.h"
+#include "profile/path_ends.h"
+#include "profile/source_files.h"
+
 void amounts_add_row(struct amounts *amounts, const struct profile_row *row)
 {
     if (profile_row_is_base(row)) {
@@ -20,42 +24,46 @@ void amounts_add(struct amounts *amounts, const struct amounts *more)
     amounts->jit += more->jit;
 }
 
-// The end of its path, which stays the same from release to release. A name without a class, like
-// `<top (required)>`, needs a directory to say which `base.rb` it is in.
-static const char *telling_path(const struct function *function)
+struct method_key {
+    const char *name;
+    const struct source_file *file;
+    int32_t line;
+};
+
+static guint method_hash(const void *value)
 {
-    const char *last = strrchr(function->file, '/');
+    const struct method_key *key = value;
 
-    if (!last || strpbrk(function->name, "#."))
-        return last ? last + 1 : function->file;
-
-    const char *before = memrchr(function->file, '/', (size_t)(last - function->file));
-    return before ? before + 1 : function->file;
+    return hash_finish(hash_add(g_str_hash(key->name) + (guint)key->line, key->file));
 }
 
-static guint method_hash(const void *key)
-{
-    const struct function *function = key;
-
-    return g_str_hash(function->name) ^ g_str_hash(telling_path(function));
-}
-
-static gboolean method_equal_on_any_line(const void *left, const void *right)
-{
-    const struct function *a = left;
-    const struct function *b = right;
-
-    return g_str_equal(a->name, b->name) && g_str_equal(telling_path(a), telling_path(b));
-}
-
-// Only their lines tell the blocks of one method apart.
 static gboolean method_equal(const void *left, const void *right)
 {
-    const struct function *a = left;
-    const struct function *b = right;
+    const struct method_key *a = left;
+    const struct method_key *b = right;
 
-    return method_equal_on_any_line(a, b) &&
-           (a->first_line == b->first_line || !g_str_has_prefix(a->name, "block "));
+    return a->file == b->file && a->line == b->line && g_str_equal(a->name, b->name);
+}
+
+static const char *with_last_directory(const char *path)
+{
+    const char *end = path_end_before(path, path_end_before(path, NULL));
+
+    return end ? end : path;
+}
+
+// A successor is a guess. A name without a class, like `<top (required)>`, does not bear it out,
+// and needs the same last directory.
+static const struct source_file *file_of(const struct source_files *files,
+                                         const struct function *function)
+{
+    const struct source_file *file = source_files_find(files, function);
+
+    return file->successor && (strpbrk(function->name, "#.") ||
+                               g_str_equal(with_last_directory(file->path),
+                                           with_last_directory(file->successor->path)))
+               ? file->successor
+               : file;
 }
 
 const struct function **methods_of_stacks(const struct profile *profile)
@@ -63,21 +71,27 @@ const struct function **methods_of_stacks(const struct profile *profile)
     const struct stack_node *stacks = stack_tree_nodes(profile_stacks(profile));
     const uint32_t size = stack_tree_size(profile_stacks(profile));
     const struct function **methods = g_new0(const struct function *, size);
-    // Lines move between the two sides of a comparison.
-    g_autoptr(GHashTable) distinct = g_hash_table_new(
-        method_hash, profile_is_comparison(profile) ? method_equal_on_any_line : method_equal);
+    g_autoptr(source_files_t) files = source_files_new(profile);
+    g_autoptr(GHashTable) distinct = g_hash_table_new_full(method_hash, method_equal, g_free, NULL);
     g_autoptr(GHashTable) by_function = g_hash_table_new(NULL, NULL);
 
     for (uint32_t id = 1; id < size; id++) {
-        void *function = (void *)stacks[id].frame->function;
+        const struct function *function = stacks[id].frame->function;
 
         methods[id] = g_hash_table_lookup(by_function, function);
         if (methods[id])
             continue;
-        if (!g_hash_table_contains(distinct, function))
-            g_hash_table_add(distinct, function);
-        methods[id] = g_hash_table_lookup(distinct, function);
-        g_hash_table_insert(by_function, function, (void *)methods[id]);
+
+        // Only their lines tell a method's blocks apart, but lines move between a comparison's
+        // sides.
+        const bool goes_by_line =
+            g_str_has_prefix(function->name, "block ") && !profile_is_comparison(profile);
+        const struct method_key key = {function->name, file_of(files, function),
+                                       goes_by_line ? function->first_line : 0};
+        if (!g_hash_table_contains(distinct, &key))
+            g_hash_table_insert(distinct, g_memdup2(&key, sizeof(key)), (void *)function);
+        methods[id] = g_hash_table_lookup(distinct, &key);
+        g_hash_table_insert(by_function, (void *)function, (void *)methods[id]);
     }
     return methods;
 }

@@ -30,5 +30,5 @@ GArray *method_tree_new(const struct profile *profile);
 uint32_t method_tree_next(const struct method_node *nodes, uint32_t id, bool descends);
 
 // For each of the profile's stacks, the function that stands for its leaf's method. Functions with
-// one name in files of one name are one method, since a deploy moves both directories and lines.
+// one name in one source file are one method, since a deploy moves both directories and lines.
 const struct function **methods_of_stacks(const struct profile *profile);

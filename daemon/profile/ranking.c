@@ -61,14 +61,14 @@ static uint32_t find_rank(struct ranker *ranker, uint32_t stack)
     const struct frame *place = ranker->stacks[responsible_for(ranker, stack)].frame;
 
     if (ranker->key == RANK_BY_LINE)
-        return rank_of(ranker, method->name, place->function->file, place->line);
+        return rank_of(ranker, method->name, place->function->file, frame_line(place));
 
     void *owner = (void *)(ranker->key == RANK_BY_GEM ? place->function : method);
     uint32_t rank = GPOINTER_TO_UINT(g_hash_table_lookup(ranker->by_owner, owner));
     if (!rank) {
         rank = ranker->key == RANK_BY_GEM
-                   ? rank_of(ranker, owner_name(ranker, place->function), "", 0)
-                   : rank_of(ranker, method->name, method->file, method->first_line);
+                   ? rank_of(ranker, owner_name(ranker, place->function), "", FRAME_NO_LINE)
+                   : rank_of(ranker, method->name, method->file, function_line(method));
         g_hash_table_insert(ranker->by_owner, owner, GUINT_TO_POINTER(rank));
     }
     return rank;
@@ -117,7 +117,7 @@ static int compare_ranks(const void *left, const void *right)
 
     order = order ? order : compare_totals(a, b);
     order = order ? order : strcmp(a->name, b->name);
-    return order ? order : a->line - b->line;
+    return order ? order : (a->line > b->line) - (a->line < b->line);
 }
 
 struct ranking ranking_make(const struct profile *profile, enum ranking_key key, const GArray *rows)

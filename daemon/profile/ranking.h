@@ -12,7 +12,7 @@ enum ranking_key {
 struct rank {
     const char *name; // these two are borrowed from the profile or the ranking
     const char *file; // "" if it has none
-    int32_t line;     // 0 likewise
+    int32_t line;     // FRAME_NO_LINE likewise
     struct amounts self;
     struct amounts total; // each stack counts once, however often it recurs
 };

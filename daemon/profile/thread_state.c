@@ -29,7 +29,7 @@ char *thread_title(const char *name, const struct frame *root)
 {
     if (name && *name)
         return g_strdup(name);
-    if (!root || root->function->first_line <= 0)
+    if (!root || function_line(root->function) == FRAME_NO_LINE)
         return g_strdup("(unnamed)");
 
     const char *slash = strrchr(root->function->file, '/');

@@ -24,6 +24,18 @@ void code_free(struct code *code)
     g_free(code);
 }
 
+// A file's first line of 0 means none. Its clauses have that line too, and its name, like `<main>`.
+static const struct function *function_of(const struct ruby_label *label)
+{
+    const enum iseq_type type = label->iseq.type;
+    const bool is_file = type == ISEQ_TOP || type == ISEQ_MAIN ||
+                         ((type == ISEQ_RESCUE || type == ISEQ_ENSURE) && label->name[0] == '<');
+
+    return label->has_lines && label->first_line == 0 && !is_file
+               ? function_get_at_zero(label->name, label->file)
+               : function_get(label->name, label->file, label->first_line);
+}
+
 static struct code *code_new(const struct ruby_label *label, const GArray *spans)
 {
     const uint32_t line_count = spans ? spans->len : 0;
@@ -34,7 +46,7 @@ static struct code *code_new(const struct ruby_label *label, const GArray *spans
     if (!label)
         return code;
     code->bytes += strlen(label->name) + strlen(label->file);
-    code->function = function_get(label->name, label->file, label->first_line);
+    code->function = function_of(label);
     code->replaces_caller = label->replaces_caller;
     code->is_anonymous = label->anonymous_owner != 0;
     code->start = (uint32_t)label->iseq.code;
@@ -84,7 +96,7 @@ struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
     struct code *code = NULL;
 
     if (result == LABEL_OK && label.has_lines) {
-        spans = ruby_iseq_lines(ruby, &label.iseq);
+        spans = ruby_iseq_lines(ruby, &label.iseq, label.first_line);
         result = spans ? LABEL_OK : LABEL_UNREADABLE;
     }
     const uint64_t name =

@@ -91,13 +91,17 @@ static void add_span(GArray *spans, uint32_t position, int32_t line)
         g_array_append_val(spans, span);
 }
 
-GArray *ruby_iseq_lines(const struct ruby *ruby, const struct ruby_iseq *iseq)
+GArray *ruby_iseq_lines(const struct ruby *ruby, const struct ruby_iseq *iseq, int32_t first_line)
 {
+    // Code from `eval` may begin at any line. Ruby says that every file begins at 0.
+    const bool is_file = iseq->type == ISEQ_TOP || iseq->type == ISEQ_MAIN;
+    const bool reaches_zero = MAX(first_line, iseq->first_line) < (is_file ? 0 : 1);
+    const int32_t start = iseq->first_line ? iseq->first_line : first_line;
     g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(struct line_span));
     const size_t entry_size = ruby->vm->layout->line_entry_size;
 
     if (iseq->line_count == 0 || iseq->size == 0 || iseq->size > MAX_ISEQ_SIZE) {
-        add_span(spans, 0, iseq->first_line);
+        add_span(spans, 0, start);
         return g_steal_pointer(&spans);
     }
     if (iseq->line_count > iseq->size)
@@ -119,9 +123,11 @@ GArray *ruby_iseq_lines(const struct ruby *ruby, const struct ruby_iseq *iseq)
         if (through != started + 1)
             return NULL;
         memcpy(&line, entries + started++ * entry_size, sizeof(line));
-        // Instructions that the compiler adds by itself have no line.
-        if (line || !spans->len)
-            add_span(spans, position, line ? line : iseq->first_line);
+        // Elsewhere, 0 is for the instructions that the compiler adds by itself.
+        if (line || reaches_zero)
+            add_span(spans, position, line);
+        else if (!spans->len)
+            add_span(spans, position, start);
     }
     return started == iseq->line_count ? g_steal_pointer(&spans) : NULL;
 }

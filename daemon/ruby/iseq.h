@@ -30,4 +30,5 @@ struct line_span {
 
 bool ruby_iseq_read(const struct ruby *ruby, uint64_t value, struct ruby_iseq *iseq);
 // An array of `struct line_span`, never empty, the first at position 0. NULL on failure.
-GArray *ruby_iseq_lines(const struct ruby *ruby, const struct ruby_iseq *iseq);
+// `first_line` is its own or, for a rescue or ensure clause, that of the code around it.
+GArray *ruby_iseq_lines(const struct ruby *ruby, const struct ruby_iseq *iseq, int32_t first_line);

@@ -21,7 +21,7 @@ static bool frame_fits(const struct ruby *ruby, struct raw_frame *frame, bool is
                 ruby_label_read(ruby, frame, &label) == LABEL_OK;
 
     if (fits && frame->iseq) {
-        g_autoptr(GArray) lines = ruby_iseq_lines(ruby, &label.iseq);
+        g_autoptr(GArray) lines = ruby_iseq_lines(ruby, &label.iseq, label.first_line);
         const uint32_t position = (frame->pc - (uint32_t)label.iseq.code) / sizeof(uint64_t);
 
         fits = lines && (is_leaf || position <= label.iseq.size);

@@ -118,6 +118,22 @@ class FormatsTest < EndToEndTest
     assert_match(/Kernel#sleep +\S+hostile_names.rb:#{line}$/, report(path, "-o", "summary-by-line"))
   end
 
+  def test_files_that_end_alike_are_kept_apart
+    finish!(RBLOUPE, "record", "-p", start_target("namesakes.rb").pid, "-r", 2000, "-d", 0.4, "-f", "out.pprof")
+    samples = Pprof.read(scratch("out.pprof")).samples
+    files = %w[blog shop].map { |app| "/app/#{app}/tasks/run.rb" }
+    files.product(%w[summary summary-by-line calltree]) do |file, format|
+      rows = table_rows(report("out.pprof", "-o", format)).select { |row| row.text.include?(file) }
+      assert_amount weight(samples.where { _1.frames.last.file == file }), rows.sum(Amount.new(0, 0), &:own), format
+    end
+    %w[flamegraph speedscope firefox callgrind page].each do |format|
+      assert_equal files, report("out.pprof", "-o", format).scan(%r{/app/\w+/tasks/run.rb}).uniq.sort, format
+    end
+    # KCachegrind knows a function by its number.
+    callgrind = report("out.pprof", "-o", "callgrind")
+    assert_equal 2, callgrind.scan(%r{tasks/run.rb\nc?fn=(\(\d+\))}).uniq.size
+  end
+
   def test_hostile_names_stay_text
     path = record_hostile("pprof")
     (FORMATS - ["pprof"]).each { |format| refute_match CONTROL, report(path, "-o", format), format }

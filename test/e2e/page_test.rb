@@ -53,6 +53,18 @@ class PageTest < EndToEndTest
     assert_empty browser.errors
   end
 
+  def test_files_that_end_alike_have_a_row_each_with_its_line
+    target = start_target("namesakes.rb")
+    daemon = serve(target).tap { _1.await(target.pid) }
+    id = daemon.get("/profile?seconds=0.5&format=page&keep=1")["Rbloupe-Profile-Id"]
+    target.kill
+    browser.visit(daemon.url("/#view=profile&id=#{id}"))
+
+    browser.text("#rank-count")
+    assert_equal %w[blog shop].map { "block in <main> #{_1}/tasks/run.rb:0" }, rows.map(&:last).grep(/run\.rb/).sort
+    assert_empty browser.errors
+  end
+
   def test_a_comparison_of_ranges_and_failures
     json = comparison("page")
     _, daemon = serve_storefront

@@ -63,7 +63,7 @@ static const struct frame *locate(const struct raw_event *event, const struct sa
     const struct frame *leaf = sample->frames[0];
     const struct frame *place = leaf;
 
-    for (uint32_t i = 1; i < sample->depth && place->line == 0; i++)
+    for (uint32_t i = 1; i < sample->depth && frame_line(place) == FRAME_NO_LINE; i++)
         place = sample->frames[i];
     if (place == leaf && event->site == SITE_METHOD_ENTRY)
         return frame_get(leaf->function, leaf->function->first_line);

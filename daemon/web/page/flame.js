@@ -64,7 +64,7 @@ function describe(node) {
     byId("pointed").replaceChildren(...lines.map((line) => element("div", { className: "faint" }, line)));
     return;
   }
-  const { name = "all", file = "", line = 0 } = stacks.methods[node.method] ?? {};
+  const { name = "all", file = "", line = null } = stacks.methods[node.method] ?? {};
   const difference = isComparison ? `, ${change(node.now - node.base, unit)} from ${amount(node.base, unit)}` : "";
   byId("pointed").replaceChildren(
     element("div", { className: "code" }, element("b", {}, name), ` ${amount(node.now, unit)} (${percent(node.now, root.now)})${difference}`),

@@ -1,7 +1,7 @@
 // A profile as format/page.c writes it, and the part of it that is being looked at.
 
 /**
- * @typedef {{name: string, file: string, line: number, origin: string, gem?: string, hasLines: boolean}} Method
+ * @typedef {{name: string, file: string, shortFile: string, line: ?number, origin: string, gem?: string, hasLines: boolean}} Method
  * @typedef {{now: number, base: number}} Amounts `base` is 0 but in a comparison
  *
  * @typedef {object} Profile
@@ -16,14 +16,14 @@
  * @property {Record<string, string>} downloads Extensions by format
  * @property {Method[]} methods
  * @property {Record<string, string>[]} labelSets
- * @property {{parent: number[], method: number[], line: number[]}} stacks A tree; 0 is the root, and parents come first
+ * @property {{parent: number[], method: number[], line: (?number)[]}} stacks A tree; 0 is the root, and parents come first
  * @property {{stack: number[], labels: number[], now: number[], base: number[]}} rows
  *
  * @typedef {{now: Float64Array, base: Float64Array, width: Float64Array}} Weights By stack
  */
 
 /** @type {Method} */
-const ONLY_GEMS = { name: "(gems that no app code called)", file: "", line: 0, origin: "gem", hasLines: false };
+const ONLY_GEMS = { name: "(gems that no app code called)", file: "", shortFile: "", line: null, origin: "gem", hasLines: false };
 
 /** The stacks that have samples, once a label is chosen and gems are hidden. Fields are columns. */
 export class Stacks {
@@ -33,7 +33,7 @@ export class Stacks {
     this.methods = [...profile.methods, ONLY_GEMS];
     this.parent = Int32Array.from([...profile.stacks.parent, 0]);
     this.method = Int32Array.from([...profile.stacks.method, profile.methods.length]);
-    this.line = Int32Array.from([...profile.stacks.line, 0]);
+    this.line = [...profile.stacks.line, null];
     this.length = this.parent.length;
     /** @type {Weights} */
     this.self = this.#weigh(where, hidesGems ? this.#foldGems() : null);

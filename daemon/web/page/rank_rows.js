@@ -1,7 +1,7 @@
 // Rows of ranks, for the table and for a method's details. One is in the tab order; arrows move on.
 import { element, faint, swatch } from "./dom.js";
 import { amend } from "./state.js";
-import { amount, change, growth, percent, place, shortPlace } from "./words.js";
+import { amount, change, growth, percent, place } from "./words.js";
 
 function amountCell({ profile, total }, amounts) {
   const difference = amounts.now - amounts.base;
@@ -33,8 +33,8 @@ function onKey(event) {
  */
 export function rankRows(stacks, ranks, { columns, byLine }) {
   return ranks.map((rank, index) => {
-    const { name, file, origin, gem, hasLines } = stacks.methods[rank.method];
-    const where = hasLines ? shortPlace(file, rank.line) : "";
+    const { name, file, shortFile, origin, gem, hasLines } = stacks.methods[rank.method];
+    const where = hasLines ? place(shortFile, rank.line) : "";
     const row = element("tr", { tabIndex: index ? -1 : 0, onkeydown: onKey, onclick: () => amend({ method: String(rank.method) }) },
       ...columns.map((column) => amountCell(stacks, rank[column])),
       element("td", { className: "code", title: `${name}\n${place(file, rank.line)}` },

@@ -5,7 +5,7 @@
  *
  * @typedef {object} Rank
  * @property {number} method
- * @property {number} line
+ * @property {?number} line
  * @property {import("./profile.js").Amounts} self
  * @property {import("./profile.js").Amounts} total Each stack counts once, however often it recurs
  */
@@ -29,7 +29,7 @@ function rank(stacks, frameOf, byLine) {
 
     const method = stacks.method[frame];
     const line = byLine ? stacks.line[frame] : stacks.methods[method].line;
-    const key = byLine ? method * LINES_PER_METHOD + line : method;
+    const key = byLine ? method * LINES_PER_METHOD + (line ?? -LINES_PER_METHOD / 2) : method;
     let entry = ranks.get(key);
     if (!entry) ranks.set(key, (entry = { method, line, self: { now: 0, base: 0 }, total: { now: 0, base: 0 }, recursions: 0 }));
     entry.self.now += self.now[stack];

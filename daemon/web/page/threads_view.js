@@ -16,7 +16,7 @@ function waitOf({ blocked_seconds, gvl_holder, lock, lock_holder }) {
 function threadCard(thread) {
   const state = thread.deadlocked ? "deadlocked" : thread.state;
   const frames = thread.frames.map(({ name, file, line }, depth) =>
-    element("li", {}, depth < thread.unsteady_frames && "? ", name, " ", faint(place(file, line))));
+    element("li", {}, depth < thread.unsteady_frames && "? ", name, " ", faint(place(file, file && file !== "<cfunc>" ? line : null))));
   return element("details", { className: "thread", open: true },
     element("summary", {},
       element("b", {}, thread.name ?? `Thread ${thread.id}`),

@@ -23,11 +23,8 @@ export const change = (value, unit) => `${value > 0 ? "+" : ""}${amount(value, u
 /** @param {import("./profile.js").Amounts} amounts */
 export const growth = ({ now, base }) => (base ? `${now > base ? "+" : ""}${Math.round((100 * (now - base)) / base)}%` : now ? "new" : "");
 
-/** @param {string} file @param {number} line */
-export const place = (file, line) => (line > 0 ? `${file}:${line}` : file);
-
-/** With only the file's own name. @param {string} file @param {number} line */
-export const shortPlace = (file, line) => place(file.slice(file.lastIndexOf("/") + 1), line);
+/** @param {string} file @param {?number} line */
+export const place = (file, line) => (line === null ? file : `${file}:${line}`);
 
 /** In its two largest units. @param {number} seconds */
 export function duration(seconds) {
