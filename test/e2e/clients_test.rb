@@ -1,5 +1,6 @@
 require "socket"
 require_relative "helper"
+require_relative "support/cpu_log"
 require_relative "support/timing"
 
 # Clients that overlap, hang up, or are still waiting when the daemon stops.
@@ -18,14 +19,13 @@ class ClientsTest < EndToEndTest
     daemon = serve(target)
     daemon.await(target.pid)
     waiting = request_an_hour(daemon)
-    profiles, readings = with_cpu_readings(target.pid) do
+    profiles, log = CpuLog.during(target.pid) do
       in_parallel([0, 0.2, 0.4]) { |delay| sleep(delay).then { daemon.profile("seconds=3") } }
     end
 
     # Wide enough for sampling error, narrow enough for samples shared out or doubled.
     profiles.each do |profile|
-      least, most = cpu_bounds(readings, profile.time_nanos / 1e9, profile.duration_nanos / 1e9)
-      assert_cpu_seconds least..most, profile.samples, 0.25
+      assert_cpu_seconds log.least_in(profile).seconds..log.most_in(profile).seconds, profile.samples, 0.1
     end
     assert_nil waiting.wait_readable(0), "the first request should still be open"
   end
@@ -57,22 +57,6 @@ class ClientsTest < EndToEndTest
   end
 
   private
-
-  # Returns the block's value, and pairs of a time and the process's CPU seconds from while it ran.
-  def with_cpu_readings(pid, &block)
-    read = -> { [Time.now.to_f, Procfs.cpu_seconds(pid)] }
-    readings = [read.call]
-    work = Thread.new(&block)
-    readings << read.call until work.join(0.02)
-    [work.value, readings << read.call]
-  end
-
-  # By the readings just inside the window, and by those just outside it.
-  def cpu_bounds(readings, from, seconds)
-    before = readings.rindex { |time, _| time <= from } || 0
-    after = readings.index { |time, _| time >= from + seconds } || readings.size - 1
-    [[before + 1, after - 1], [before, after]].map { |first, last| readings[last].last - readings[first].last }
-  end
 
   def request_an_hour(daemon)
     TCPSocket.new("127.0.0.1", daemon.port).tap do |socket|

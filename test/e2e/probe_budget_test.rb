@@ -18,13 +18,31 @@ class ProbeBudgetTest < EndToEndTest
                 100.0 * ours.values.sum / rubys.values.sum, rubys.values.sum, points)
   end
 
+  # Each burst fits in the ring, and together they cost far more than the default limit.
   def test_without_a_limit_it_is_exact
-    profile, rubys = record_storm(300, *UNLIMITED)
-    lost = profile.lost_samples # a storm fills the ring in a few milliseconds
+    target = start_probed("exceptions")
+    profile, = record_during("exceptions", target, *UNLIMITED) do
+      recorder = children.last
+      50.times do
+        ask(target, "repeat 1000")
+        recorder.wait_for("a drained ring") { Procfs.asleep?(recorder.pid) }
+      end
+    end
 
-    assert_equal rubys.keys.sort, classes(profile).keys.sort
-    rubys.each { |name, count| assert_in_delta count, classes(profile).fetch(name), lost, name }
-    assert_empty profile.comments.grep_v(/samples lost/)
+    assert_equal({ "Billing::Declined" => 50_000 }, classes(profile))
+    assert_empty profile.comments
+  end
+
+  def test_what_overflows_the_ring_is_counted_exactly
+    target = start_probed("exceptions")
+    profile, = record_during("exceptions", target, *UNLIMITED) do
+      children.last.signal("STOP")
+      ask(target, "repeat 20000")
+      children.last.signal("CONT")
+    end
+
+    assert_operator profile.lost_samples, :>, 0
+    assert_equal 20_000, profile.samples.total + profile.lost_samples
   end
 
   def test_counts_are_exact_again_after_a_storm
@@ -54,8 +72,8 @@ class ProbeBudgetTest < EndToEndTest
 
   def classes(profile) = counts_by(profile.samples) { |sample| sample.labels["class"] }
 
-  def record_storm(milliseconds, *flags)
+  def record_storm(milliseconds)
     target = start_probed("exceptions")
-    record_during("exceptions", target, *flags) { ask(target, "storm", milliseconds) }
+    record_during("exceptions", target) { ask(target, "storm", milliseconds) }
   end
 end

@@ -9,7 +9,7 @@ class MethodsTest < EndToEndTest
   MAX_BYTES = 150_000_000
 
   def test_a_ruby_that_holds_millions_of_methods
-    maker = watch(start_target("endless_methods.rb", 0, "hold"))
+    maker = watch(start_target("endless_methods.rb", 0, "hold"), rate: 199)
     nil until maker.next_report >= METHODS
     assert_unharmed_by maker
     assert_named honest_samples("last=1h")

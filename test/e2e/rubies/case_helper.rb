@@ -25,13 +25,8 @@ class CaseTest < EndToEndTest
     recorder.wait_for("a drained ring") { Procfs.asleep?(recorder.pid) }
     recorder.tell("end")
     assert_exit 0, recorder
-    profile = Pprof.read(path)
-    @lost_seconds = profile.lost_samples.fdiv(rate)
-    [profile.samples, account]
+    [Pprof.read(path).samples, account]
   end
-
-  # By the account of `run_case`'s profile.
-  def lost_seconds = @lost_seconds || 0
 
   def callers(sample) = sample.frames.take_while { |frame| frame.name != WORK }
 
@@ -43,8 +38,8 @@ class CaseTest < EndToEndTest
     parts = ledger.keys.to_h { |key| [key, working.where { |sample| yield key, sample }] }
     assert_none Samples.new(working.to_a - parts.values.flat_map(&:to_a)), "stacks that Ruby never had"
     seconds = ledger.values.sum { |entry| entry["seconds"] }
-    parts.each { |key, part| assert_share ledger[key]["seconds"] / seconds, part, working, charged: seconds, lost: lost_seconds }
-    assert_most_sampled seconds - lost_seconds, working
+    parts.each { |key, part| assert_share ledger[key]["seconds"] / seconds, part, working, charged: seconds }
+    assert_most_sampled seconds, working
   end
 
   # `names` has each key's whole stack above `work`. Files and lines are Ruby's.

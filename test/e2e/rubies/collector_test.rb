@@ -40,8 +40,10 @@ class CollectorTest < CaseTest
     end
     note "Ruby #{ruby_version}, #{kind}: #{shares.map { |row| format("%s %.1f%% (Ruby: %.1f%%)", *row) }.join(", ")}"
 
-    points = 5 + 100 * explained_excess(measured, figures["cpu"], lost: lost_seconds).abs / measured.seconds
-    shares.each { |name, ours, rubys| assert_in_delta rubys, ours, points, name }
+    with_allowance(figures["cpu"], pids: measured.pids) do |allowed|
+      points = 5 + 100 * allowed.excess(measured.seconds, figures["cpu"]).abs / measured.seconds
+      shares.each { |name, ours, rubys| assert_in_delta rubys, ours, points, name }
+    end
     measured.through(COLLECTOR).tap do |collecting|
       tops = collecting.map { |sample| sample.names.drop_while { |name| name != COLLECTOR }.drop(1) }
       assert_empty tops.uniq - [[], ["(marking)"], ["(sweeping)"]]

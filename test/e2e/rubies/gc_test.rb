@@ -42,10 +42,12 @@ class GcTest < EndToEndTest
     assert_equal %w[pauses/count pause/nanoseconds], profile.sample_types
     assert_equal PHASES.map { |phase, frame| [phase, "(garbage collection)", frame] },
                  samples.map { |sample| [sample.labels["phase"], *sample.names.last(2)] }.uniq.sort_by(&:to_s)
-    excess = source_of("gc") == "sampling" ? explained_excess(samples, rubys.values.sum) : 0
-    assert_in_epsilon rubys.values.sum, samples.seconds - excess, 0.05
     ours = samples.group_by { |sample| rubys.keys.find { |name| sample.has?("Object##{name}") } }
-    points = assert_shares_within(5 + 100 * excess.abs / samples.seconds, rubys, ours.transform_values { |group| Samples.new(group).seconds })
+    points = with_allowance(rubys.values.sum, pids: [target.pid]) do |allowed|
+      excess = source_of("gc") == "sampling" ? allowed.excess(samples.seconds, rubys.values.sum) : 0
+      assert_in_epsilon rubys.values.sum, samples.seconds - excess, 0.05
+      assert_shares_within(5 + 100 * excess.abs / samples.seconds, rubys, ours.transform_values { |group| Samples.new(group).seconds })
+    end
     note format("Ruby %s, %s, %s: %.1f%% of Ruby's total, shares within %.1f points",
                 ruby_version, source_of("gc"), workload, 100 * samples.seconds / rubys.values.sum, points)
     [samples, figures]

@@ -25,8 +25,8 @@ class HalfBuiltTest < CaseTest
                     wrong.heaviest(8).map { |s| "#{s.count} #{s.frames.drop(3).join(" > ")}" }.join("\n")
     assert_empty LEAVES - in_loop.map { |sample| sample.names.drop(3) }, "some calls were never seen"
     seconds = ledger.values.sum { |entry| entry["seconds"] }
-    assert_share ledger["left"]["seconds"] / seconds, in_loop.through("Left#run"), in_loop, charged: seconds, lost: lost_seconds
-    assert_most_sampled seconds - lost_seconds, in_loop
+    assert_share ledger["left"]["seconds"] / seconds, in_loop.through("Left#run"), in_loop, charged: seconds
+    assert_most_sampled seconds, in_loop
   end
 
   private

@@ -68,7 +68,7 @@ class MemoryTest < CaseTest
     assert_operator named.total, :>=, 0.9 * working.total, working.through("(unknown)").to_s
     even, odd = account["ledger"].values_at("0", "1").map { |entry| entry["seconds"] }
     assert_share even / (even + odd), named.through(/#run_\d*[02468]\z/), named
-    assert_most_sampled even + odd - lost_seconds, working
+    assert_most_sampled even + odd, working
   end
 
   # Returns the samples in which a job's frames all have their names.

@@ -50,7 +50,7 @@ class NamesTest < CaseTest
     seconds = ledger.values.sum { |entry| entry["seconds"] }
     ledger.each do |name, entry|
       inside = samples.where { |sample| sample.frames[3] == Frame.new(name, "<cfunc>", 0) }
-      assert_share entry["seconds"] / seconds, inside, samples.through(WORK), charged: seconds, lost: lost_seconds
+      assert_share entry["seconds"] / seconds, inside, samples.through(WORK), charged: seconds
     end
   end
 

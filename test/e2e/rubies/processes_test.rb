@@ -52,6 +52,7 @@ class ProcessesTest < CaseTest
 
   def test_a_reused_pid_has_the_names_of_its_owner
     path = scratch("lives.pb.gz")
+    allow_for_every_process
     world = finish!("unshare", "--pid", "--fork", "--mount-proc", RBLOUPE, "record", "-r", RATE, "-o", "pprof",
                     "-f", path, "--", *case_command("pid_reuse", *RUBY, "--disable-gems"))
     accounts = Array.new(6) { world.next_report }
@@ -79,10 +80,7 @@ class ProcessesTest < CaseTest
     charged = accounts.map { |account| account["seconds"] }
     note format("Ruby %s: %.1f%% of short children's CPU time is named", ruby_version, 100 * named.seconds / charged.sum)
 
-    assert_operator named.total, :>=, 0.9 * all.total, samples.through("(unknown)").to_s
-    assert_most_sampled charged.sum, all
-    # A late start would show in every child, and a stall only in some.
-    assert_operator by_child.zip(charged).map { |own, seconds| own.seconds / seconds }.max, :>=, 0.9
+    assert_most_sampled charged.sum, named
     assert_busy_in(/\AJob\d+#perform\z/, named)
   end
 

@@ -14,9 +14,8 @@ class SplitTest < EndToEndTest
                 100.0 * major.total / both.total, 100 * samples.seconds / charged["total"])
 
     in_both = charged["major"] + charged["minor"]
-    stalled = charged["stalled"]
     assert_share charged["major"] / in_both, major, both, charged: in_both
-    assert_cpu_seconds in_both..in_both, both, 0.05, stalled: stalled
-    assert_cpu_seconds charged["total"]..charged["total"], samples, 0.05, stalled: stalled
+    assert_cpu_seconds in_both..in_both, both, 0.05
+    assert_cpu_seconds charged["total"]..charged["total"], samples, 0.05
   end
 end

@@ -20,7 +20,7 @@ class WallTest < EndToEndTest
     on_cpu = Pprof.read(scratch("cpu.pprof")).samples.through("Kernel#sleep").seconds
 
     note format("Kernel#sleep has %.1f%% of the elapsed time, and %.1f%% on a CPU", 100 * slept / elapsed, 100 * on_cpu / elapsed)
-    assert_in_delta elapsed, slept, 0.03 * elapsed + stalled_seconds
+    with_allowance(elapsed) { |allowed| assert_in_delta elapsed, slept, 0.03 * elapsed + allowed.stalled }
     assert_operator on_cpu, :<, 0.03 * elapsed
     assert_match(/--type wall/, cpu_recorder.stderr)
   end

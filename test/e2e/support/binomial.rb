@@ -9,6 +9,10 @@ module Binomial
     first_likely(trials, share)..(trials - first_likely(trials, 1 - share))
   end
 
+  # How many samples a thread that is on a CPU in `turns` stretches may fall short by. A timer gets
+  # each stretch right to within one sample, so this is Hoeffding's bound.
+  def self.shortfall(turns) = Math.sqrt(turns * -Math.log(FALSE_ALARM) / 2)
+
   def self.first_likely(trials, share)
     tail = 0
     (0..trials).find { |hits| (tail += probability(trials, share, hits)) > FALSE_ALARM / 2 }

@@ -1,43 +1,65 @@
+require_relative "cpu_log"
+require_relative "timing"
+
 # An honest, busy Ruby under the same daemon as a hostile process.
 module Neighbours
-  RATE = 199
+  include Timing
+
+  RATE = 999 # at which sampling error is about as small as the cost that is looked for
+  MAX_COST = 0.05
   METHOD = "Acme::Billing::Invoice#total".freeze
 
-  def watch(other)
+  def watch(other, rate: RATE)
+    @rate = rate
     @honest = start_target("busy.rb")
-    @daemon = serve(@honest, other, rate: RATE)
+    @daemon = serve(@honest, other, rate: rate)
     [@honest, other].each { |target| @daemon.await(target.pid) }
     other
   end
 
   def honest_samples(query) = @daemon.profile("#{query}&pid=#{@honest.pid}").samples
-  def cpu_seconds(pid) = File.read("/proc/#{pid}/schedstat").to_i / 1e9
 
   def assert_named(samples)
     assert_operator samples.total, :>, 0
     assert_operator samples.through(METHOD).total, :>=, 0.99 * samples.total, samples.to_s
   end
 
-  # Of a profile of both processes, which is too big for the tests' own reader of pprof.
-  def honest_count(query)
-    reply = @daemon.get("/profile?#{query}&format=collapsed")
-    assert_equal "200", reply.code, reply.body
-    reply.body.b.lines.select { |line| line.include?(METHOD) }.sum { |line| line.rpartition(" ").last.to_i }
+  def assert_unharmed_by(other)
+    (alone, cpu, native, wall), log = CpuLog.during(@honest.pid) do
+      windows = ["&pid=#{@honest.pid}", "", "&native=1", "&type=wall"].map { |query| Thread.new { fetch_window(query) } }
+      assert_includes %w[200 404 422], @daemon.get("/snapshot?pid=#{other.pid}").code
+      assert_includes @daemon.get("/snapshot?pid=#{@honest.pid}").body, METHOD
+      windows.map(&:value)
+    end
+
+    assert_named Pprof.read(alone).samples
+    [alone, cpu, native].each do |path|
+      used = log.least_in(Pprof.read(path))
+      assert_kept used.seconds, path, Binomial.shortfall(used.turns).fdiv(@rate)
+    end
+    assert_kept Pprof.read(wall).duration_nanos / 1e9, wall, 0
+    assert other.running?, other.to_s
   end
 
-  def assert_unharmed_by(other)
-    before = [cpu_seconds(@honest.pid), Patience.now]
-    alone = Thread.new { honest_samples("seconds=2") }
-    shared = ["", "&native=1", "&type=wall"].map { |query| Thread.new { honest_count("seconds=2#{query}") } }
-    assert_includes %w[200 404 422], @daemon.get("/snapshot?pid=#{other.pid}").code
-    assert_includes @daemon.get("/snapshot?pid=#{@honest.pid}").body, METHOD
-    assert_named alone.value
-    busy_share = (cpu_seconds(@honest.pid) - before.first) / (Patience.now - before.last)
+  private
 
-    cpu, native, wall = shared.map(&:value)
-    # The windows differ a little, and so does the share of a CPU that it gets in each.
-    [alone.value.total, cpu, native].each { |count| assert_operator count, :>, 0.4 * 2 * RATE * busy_share }
-    assert_operator wall, :>, 0
-    assert other.running?, other.to_s
+  def fetch_window(query)
+    reply = @daemon.get("/profile?seconds=2#{query}")
+    assert_equal "200", reply.code, reply.body
+    scratch("window#{query}.pb.gz").tap { |path| File.binwrite(path, reply.body) }
+  end
+
+  # A profile of both processes is too big for the tests' own reader of samples.
+  def honest_seconds(path)
+    finish!(Harness::RBLOUPE, "report", path, "--label", "pid=#{@honest.pid}", "--format", "pprof", "--file", "#{path}.honest")
+    Pprof.read("#{path}.honest").samples.through(METHOD).seconds
+  end
+
+  def assert_kept(due, path, sampling_error)
+    kept = honest_seconds(path)
+    with_allowance(due, pids: [@honest.pid]) do |allowed|
+      assert_operator kept, :>=, (1 - MAX_COST) * (due - allowed.stalled) - sampling_error,
+                      "the honest process's #{due.round(3)} s in #{File.basename(path)}"
+    end
   end
 end
