@@ -24,6 +24,8 @@ $(X86_GUESTS): guest/%:
 	$(call install_and_build,demo test vm,all)
 	@test/vm/fetch-kernel $* $(CACHE)/kernels/$*
 	test/vm/run $(CACHE)/kernels/$* env $(TEST_ENV) $(RUBY) test/e2e/run.rb $(VM_TESTS)
+	@set -e; for file in $(if $(filter test/vm,$(VM_TESTS)),$(wildcard test/vm/alone/*.rb)); do \
+	    test/vm/run $(CACHE)/kernels/$* env $(TEST_ENV) $(RUBY) test/e2e/run.rb $$file; done
 
 guest/arm64:
 	@scripts/install-packages build vm arm64

@@ -118,7 +118,9 @@ static bool read_files(char *const *paths, const struct pprof_reading *reading,
 static struct profile *read_all(const struct report_flags *flags, const struct label_filter *filter,
                                 GError **error)
 {
-    const struct pprof_reading input = {.filter = filter, .wanted = {flags->type, flags->column}};
+    g_autoptr(filter_miss_t) miss = filter_miss_new(filter);
+    const struct pprof_reading input = {
+        .filter = filter, .miss = miss, .wanted = {flags->type, flags->column}};
     const struct pprof_reading base = {.filter = filter, .wanted = input.wanted, .is_base = true};
     g_autoptr(profile_t) profile = NULL;
 
@@ -129,8 +131,9 @@ static struct profile *read_all(const struct report_flags *flags, const struct l
 
     if (flags->bases)
         profile_mark_comparison(profile);
-    if (flags->labels && profile_row_count(profile) == 0)
-        log_line("warning: no sample has these labels");
+    g_autofree char *missed = flags->labels ? filter_miss_explain(miss) : NULL;
+    if (missed)
+        log_line("warning: %s", missed);
     if (profile_overflow_count(profile) != 0)
         log_line("warning: there are too many stacks; some are counted under " FRAME_TRUNCATED);
     return g_steal_pointer(&profile);

@@ -13,7 +13,6 @@
 #define PROCESSED_VERSION 48
 #define PHASE_INTERVAL    1
 #define GC_PAUSE          "GC pause"
-#define FIRST_MADE_UP_TID 5000000 // above any real one
 
 // A run of events that makes one marker.
 struct interval {
@@ -159,17 +158,16 @@ static const char *weight_type(const struct profile_type *type)
 }
 
 static json_t *describe_thread(const struct profile *profile, const struct function *const *methods,
-                               const struct track *track, uint32_t tid)
+                               const struct track *track, json_t *tid)
 {
     g_autofree char *name = g_strconcat(track->is_base ? "base: " : "",
                                         track->thread ? track->thread : "(unnamed)", NULL);
-    json_t *thread =
-        json_pack("{ss,sb,ss,ss,ss,sI,si,sn,si,sn,s[],sb}", "name", name, "isMainThread",
-                  !track->is_base && g_strcmp0(track->thread, "main") == 0, "processType",
-                  "default", "processName", track->process ? track->process : "ruby", "pid",
-                  track->pid ? track->pid : "0", "tid", (json_int_t)tid, "processStartupTime", 0,
-                  "processShutdownTime", "registerTime", 0, "unregisterTime", "pausedRanges",
-                  "showMarkersInTimeline", true);
+    json_t *thread = json_pack(
+        "{ss,sb,ss,ss,ss,so,si,sn,si,sn,s[],sb}", "name", name, "isMainThread",
+        !track->is_base && g_strcmp0(track->thread, "main") == 0, "processType", "default",
+        "processName", track->process ? track->process : "ruby", "pid",
+        track->pid ? track->pid : "0", "tid", tid, "processStartupTime", 0, "processShutdownTime",
+        "registerTime", 0, "unregisterTime", "pausedRanges", "showMarkersInTimeline", true);
     const bool is_time = profile_type_is_time(profile_header(profile)->type);
     struct thread_writer writer = {
         .profile = profile,
@@ -242,15 +240,17 @@ GBytes *firefox_encode(const struct profile *profile,
 
     for (guint i = 0; i < tracks->len; i++) {
         const struct track *track = tracks->pdata[i];
-        const bool is_first = track->tid && g_hash_table_add(tids, GUINT_TO_POINTER(track->tid));
+        json_t *tid = !track_has_real_tid(track) ? json_sprintf("none (%u)", i)
+                      : g_hash_table_add(tids, GUINT_TO_POINTER(track->tid))
+                          ? json_integer(track->tid)
+                          : json_sprintf("%u (%u)", track->tid, i);
 
-        json_array_append_new(threads,
-                              describe_thread(profile, methods, track,
-                                              is_first ? track->tid : FIRST_MADE_UP_TID + i));
+        json_array_append_new(threads, describe_thread(profile, methods, track, tid));
     }
     if (tracks->len == 0)
-        json_array_append_new(
-            threads, describe_thread(profile, methods, &(struct track){.events = no_events}, 1));
+        json_array_append_new(threads, describe_thread(profile, methods,
+                                                       &(struct track){.events = no_events},
+                                                       json_string("none")));
     return json_finish(
         json_pack("{so,s[],so}", "meta", describe_meta(profile), "libs", "threads", threads),
         JSON_COMPACT);

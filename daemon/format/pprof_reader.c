@@ -155,6 +155,8 @@ static const char *add_sample(struct reader *reader, size_t index)
         return "it is damaged or cut short: a label's text is missing";
 
     g_autoptr(const_labels) labels = read_labels(reader, message);
+    if (reader->reading->miss)
+        filter_miss_add(reader->reading->miss, labels);
     found.is_wanted =
         !reader->reading->filter || label_filter_matches(reader->reading->filter, labels);
     // The rest could also have held more locations or values.

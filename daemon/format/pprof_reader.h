@@ -2,13 +2,14 @@
 #pragma once
 
 #include "format/pprof_columns.h"
-#include "profile/label_filter.h"
+#include "profile/filter_miss.h"
 #include "profile/profile.h"
 
 #define PPROF_MAX_SIZE (256U << 20) // before and after decompression
 
 struct pprof_reading {
     const struct label_filter *filter; // may be NULL
+    struct filter_miss *miss;          // if set, is shown the labels that the filter chose from
     struct pprof_wanted wanted;
     bool is_base;          // its rows become those of a comparison's base
     unsigned max_comments; // if not 0, the file's are left out once the profile has so many

@@ -11,6 +11,11 @@ static void track_free(void *item)
     g_free(track);
 }
 
+bool track_has_real_tid(const struct track *track)
+{
+    return track->tid && !(track->tid & SAMPLE_MADE_UP_TID);
+}
+
 static char *track_name(const struct track *track)
 {
     GString *name = g_string_new(track->is_base ? "base: " : "");
@@ -21,7 +26,7 @@ static char *track_name(const struct track *track)
         g_string_append(name, track->tid   ? "thread"
                               : track->pid ? "unnamed threads"
                                            : "all threads");
-    if (track->tid)
+    if (track_has_real_tid(track))
         g_string_append_printf(name, " [%u]", track->tid);
     if (track->pid)
         g_string_append_printf(name, " of pid %s", track->pid);

@@ -15,6 +15,8 @@ struct track {
     GArray *events; // of struct profile_event; with no timeline, each starts as the last ends
 };
 
+// Whether `tid` is the kernel's, and so fit to show.
+bool track_has_real_tid(const struct track *track);
 // An array that owns its `struct track`s, the heaviest first.
 GPtrArray *tracks_by_time(const struct profile *profile);
 // The same without the timeline, so that a thread is its labels alone.

@@ -31,7 +31,8 @@ class ReportTest < EndToEndTest
     first, second = [two, five].map { |path| "pid=#{Pprof.read(path).samples.pids.first}" }
     { [first] => 2, [first, second] => 7, [second, "class=RuntimeError"] => 5, [second, "class=IOError"] => 0 }
       .each { |labels, count| assert_match(/: #{count} exc/, report(two, five, *labels.map { "--label=#{_1}" })) }
-    assert_includes finish!(RBLOUPE, "report", two, "--label", "pod=x").stderr, "no sample has these labels"
+    assert_includes finish!(RBLOUPE, "report", two, "--label", "pod=x").stderr, "no sample matches pod=x; none has any pod"
+    assert_includes finish!(RBLOUPE, "report", two, "--label", "class=X").stderr, "the values of class are: RuntimeError"
     assert_exit 2, finish(RBLOUPE, "report", two, "--label", "pod")
   end
 

@@ -54,6 +54,24 @@ class WallTest < EndToEndTest
     end
   end
 
+  def test_a_timeline_shows_only_the_kernels_thread_ids
+    target = start_scene("short_threads")
+    recorders = %w[speedscope firefox].map do |format|
+      start(RBLOUPE, "record", "-t", "wall", "-p", target.pid, "-r", RATE, "-o", format, "-f", scratch(format))
+    end
+    recorders.each { |recorder| recorder.wait_for("its tracepoints") { follows_scheduler?(recorder.pid) } }
+    ids = ask(target, "run_jobs", 20)
+    recorders.each { |recorder| recorder.signal("INT") }.each { |recorder| assert_exit 0, recorder }
+
+    shown = [File.read(scratch("speedscope")).scan(/(job-\d+) \[(\d+)\]/),
+             JSON.parse(File.read(scratch("firefox")))["threads"].map { _1.values_at("name", "tid") }]
+    shown.each do |pairs|
+      jobs = pairs.filter_map { |name, id| [name, id.to_i] if name.start_with?("job-") }
+      refute_empty jobs
+      assert_empty jobs - ids.to_a
+    end
+  end
+
   private
 
   def check_blocked(**options)
