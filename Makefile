@@ -26,7 +26,7 @@ BPF_COMPILE = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -D__$
               -idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch) \
               $(shell $(PKG_CONFIG) --cflags libbpf)
 
-SOURCES     := $(wildcard daemon/*.c daemon/*/*.c daemon/*/*/*.c)
+SOURCES     := $(wildcard daemon/*/*.c daemon/*/*/*.c)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 PROTOS      := $(wildcard proto/*.proto)
 PROTO_C     := $(PROTOS:proto/%.proto=$(BUILD)/gen/%.pb-c.c)
@@ -60,9 +60,9 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 	$(CC) $(COMPILE) $(CFLAGS) -MD -MP -c -o $@ $<
 
 # The compiler's own list of dependencies leaves out what the assembler includes.
-$(BUILD)/daemon/cli/preamble.o: daemon/cli/preamble.rb
-$(BUILD)/daemon/web/assets.o: $(ASSETS) $(sort $(dir $(ASSETS)))
-$(BUILD)/daemon/web/assets.o tidy/daemon/web/assets.c: \
+$(BUILD)/daemon/cli/session/preamble.o: daemon/cli/session/preamble.rb
+$(BUILD)/daemon/base/assets.o: $(ASSETS) $(sort $(dir $(ASSETS)))
+$(BUILD)/daemon/base/assets.o tidy/daemon/base/assets.c: \
     DEFINES += -DRBLOUPE_ASSETS='"$(subst $() ,$(COMMA),$(ASSETS:daemon/web/%=%))"'
 
 $(BUILD)/gen/%.o: $(BUILD)/gen/%.c

@@ -1,9 +1,10 @@
 #include "cli/always.h"
 
-#include "clock.h"
-#include "error.h"
-#include "log.h"
-#include "parse.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/parse.h"
+#include "collect/windows.h"
 
 #define DEFAULT_RETENTION "7d"
 #define DEFAULT_MAX_DISK  "1GiB"
@@ -57,9 +58,12 @@ static bool read_types(struct always *always, char *const *lists, bool allows_ca
             return false;
         }
     }
-    if (always->kinds[PROFILE_CALLS] && !allows_calls) {
+    for (size_t i = 0; i < PROFILE_TYPE_COUNT && !allows_calls; i++) {
+        if (!always->kinds[i] || !profile_types[i].slows_target)
+            continue;
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
-                    "--always: calls slows a program severalfold, and needs --allow-call-probes");
+                    "--always: %s slows a program severalfold, and needs --allow-call-probes",
+                    profile_types[i].name);
         return false;
     }
     return true;
@@ -92,7 +96,7 @@ static bool read_history(struct always *always, const struct always_flags *flags
 
 static bool read_push(struct always *always, const struct always_flags *flags, GError **error)
 {
-    const struct courier_settings *push = &flags->push;
+    const struct push_settings *push = &flags->push;
 
     if (push->url) {
         always->pusher = pusher_new(push, flags->labels, error);

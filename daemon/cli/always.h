@@ -2,6 +2,7 @@
 #pragma once
 
 #include "push/pusher.h"
+#include "sampler/sampler.h"
 #include "store/history.h"
 
 #define ALWAYS_DEFAULT_DIRECTORY "/var/lib/rbloupe"
@@ -13,7 +14,7 @@ typedef struct always_flags {
     char *directory;
     char *retention;
     char *max_disk;
-    struct courier_settings push;
+    struct push_settings push;
     char **labels;
 } always_flags_t;
 

@@ -1,6 +1,6 @@
 #include "cli/destination.h"
 
-#include "error.h"
+#include "base/error.h"
 
 char *destination_format_help(void)
 {

@@ -2,13 +2,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/error.h"
+#include "base/parse.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/options.h"
-#include "error.h"
-#include "parse.h"
-#include "sampler/checkup.h"
-#include "sampler/sampler.h"
-#include "text.h"
+#include "doctor/checkup.h"
+#include "process/procfs.h"
 
 // Returns whether nothing failed.
 static bool print_findings(const char *heading, const GPtrArray *findings)
@@ -65,7 +65,7 @@ int doctor_command(char **arguments, GError **error)
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "doctor runs no command; give it a --pid");
         return EXIT_USAGE;
     }
-    if (pid_text && (!parse_pid(pid_text, &pid, error) || !sampler_check_pid(pid, error)))
+    if (pid_text && (!parse_pid(pid_text, &pid, error) || !procfs_check_pid(pid, error)))
         return EXIT_FAILURE;
     return examine(pid) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

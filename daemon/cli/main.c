@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
 #include "cli/command.h"
-#include "cli/signals.h"
-#include "clock.h"
-#include "error.h"
-#include "log.h"
+#include "cli/session/signals.h"
 
 // By default glibc gives each connection's thread a heap of its own, and never returns them.
 #define MALLOC_ARENAS 2

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "error.h"
-#include "parse.h"
+#include "base/error.h"
+#include "base/parse.h"
 
 static char *variable_name(const GOptionEntry *flag)
 {

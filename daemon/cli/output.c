@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/caller.h"
-#include "error.h"
-#include "file.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "cli/session/caller.h"
 
 #define NEW_FILE_MODE 0666 // less the umask
 

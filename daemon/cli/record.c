@@ -2,15 +2,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "capture.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/parse.h"
 #include "cli/command.h"
 #include "cli/destination.h"
 #include "cli/options.h"
 #include "cli/recording.h"
-#include "clock.h"
-#include "error.h"
-#include "log.h"
-#include "parse.h"
+#include "collect/capture.h"
 
 // As typed.
 typedef struct record_flags {
@@ -238,7 +238,7 @@ int record_command(char **arguments, GError **error)
         .rate = flags.rate,
         .max_overhead = flags.max_overhead,
         .command = flags.command,
-        .wants_calls = settings.recording.type->kind == PROFILE_CALLS,
+        .wants_calls = settings.recording.type->caveat_if_attached != NULL,
     };
     g_autoptr(session_t) session = session_new(&scope, error);
     if (!session)

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "capture.h"
-#include "cli/vigil.h"
-#include "clock.h"
-#include "error.h"
-#include "log.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "cli/session/scope_monitor.h"
+#include "collect/capture.h"
 
 #define PROGRESS_INTERVAL_MS 250
 
@@ -32,7 +32,7 @@ static bool warn_of_refusal(const struct capture *capture)
     return refusal != NULL;
 }
 
-static void wait_until_done(struct vigil *vigil, const struct capture *capture,
+static void wait_until_done(struct scope_monitor *monitor, const struct capture *capture,
                             const struct recording_options *options)
 {
     const bool shows_progress = !options->is_silent && isatty(STDERR_FILENO);
@@ -47,21 +47,21 @@ static void wait_until_done(struct vigil *vigil, const struct capture *capture,
             show_progress(capture, options->duration_ns);
             timeout_ms = MIN(timeout_ms, PROGRESS_INTERVAL_MS);
         }
-        if (!vigil_wait(vigil, has_samples, timeout_ms))
+        if (!scope_monitor_wait(monitor, has_samples, timeout_ms))
             break;
     }
     log_progress_clear();
 }
 
 // An empty profile of events reads as good news, so it needs a Ruby that could have had some.
-static bool explain_emptiness(const struct vigil *vigil, const struct profile_type *type,
+static bool explain_emptiness(const struct scope_monitor *monitor, const struct profile_type *type,
                               GError **error)
 {
-    if (vigil->refusal && type->kind != PROFILE_CPU) {
-        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_UNSUPPORTED, vigil->refusal);
+    if (monitor->refusal && !type->is_cpu_time) {
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_UNSUPPORTED, monitor->refusal);
         return false;
     }
-    log_line("no samples were taken: %s", vigil_why_empty(vigil, type));
+    log_line("no samples were taken: %s", scope_monitor_why_empty(monitor, type));
     return true;
 }
 
@@ -77,13 +77,13 @@ struct profile *recording_run(struct session *session, const struct recording_op
         .data = session_preamble(session),
     };
     struct capture *capture = capture_start(session_sampler(session), &wanted);
-    g_auto(vigil_t) vigil = vigil_begin(session, options->is_silent);
+    g_auto(scope_monitor_t) monitor = scope_monitor_begin(session, options->is_silent);
 
     if (!capture_check(capture, error) || !session_release_command(session, error)) {
         capture_abandon(capture);
         return NULL;
     }
-    wait_until_done(&vigil, capture, options);
+    wait_until_done(&monitor, capture, options);
 
     g_auto(outcome_t) outcome = {0};
     g_autoptr(profile_t) profile = capture_finish(capture, &outcome, error);
@@ -91,9 +91,9 @@ struct profile *recording_run(struct session *session, const struct recording_op
     if (outcome.crash)
         session_note_crash(session);
     if (!profile ||
-        (profile_row_count(profile) == 0 && !explain_emptiness(&vigil, options->type, error)))
+        (profile_row_count(profile) == 0 && !explain_emptiness(&monitor, options->type, error)))
         return NULL;
-    if (options->type->kind == PROFILE_CALLS && !session_has_command(session))
-        profile_add_comment(profile, PROFILE_CALLS_CAVEAT);
+    if (options->type->caveat_if_attached && !session_has_command(session))
+        profile_add_comment(profile, "%s", options->type->caveat_if_attached);
     return g_steal_pointer(&profile);
 }

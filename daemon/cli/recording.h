@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "cli/session.h"
+#include "cli/session/session.h"
 #include "profile/profile.h"
 
 struct recording_options {

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/file.h"
+#include "base/log.h"
 #include "cli/command.h"
 #include "cli/destination.h"
 #include "cli/options.h"
-#include "error.h"
-#include "file.h"
 #include "format/pprof_reader.h"
-#include "log.h"
 
 typedef struct report_flags {
     char **inputs;

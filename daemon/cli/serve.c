@@ -2,14 +2,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "cli/always.h"
 #include "cli/command.h"
-#include "cli/notifier.h"
 #include "cli/options.h"
-#include "cli/session.h"
+#include "cli/session/notifier.h"
+#include "cli/session/session.h"
 #include "http/listener.h"
 #include "http/server.h"
-#include "log.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:9090"
 

@@ -2,12 +2,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/error.h"
+#include "base/parse.h"
 #include "cli/command.h"
 #include "cli/options.h"
-#include "error.h"
-#include "parse.h"
-#include "sampler/sampler.h"
-#include "snapshot/print.h"
+#include "inspect/threads/print.h"
+#include "process/procfs.h"
 
 int snapshot_command(char **arguments, GError **error)
 {
@@ -34,7 +34,7 @@ int snapshot_command(char **arguments, GError **error)
                     "snapshot needs a running process: give --pid PID");
         return EXIT_USAGE;
     }
-    if (!parse_pid(pid_text, &pid, error) || !sampler_check_pid(pid, error))
+    if (!parse_pid(pid_text, &pid, error) || !procfs_check_pid(pid, error))
         return EXIT_FAILURE;
 
     g_autoptr(snapshot_t) snapshot = snapshot_take(pid, error);

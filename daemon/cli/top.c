@@ -2,16 +2,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "capture.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/parse.h"
 #include "cli/command.h"
 #include "cli/options.h"
-#include "cli/screen.h"
-#include "cli/session.h"
-#include "cli/top_view.h"
-#include "clock.h"
-#include "error.h"
-#include "file.h"
-#include "parse.h"
+#include "cli/session/session.h"
+#include "cli/top/screen.h"
+#include "cli/top/view.h"
+#include "collect/capture.h"
 
 #define KEY_INTERVAL_MS 50
 #define PLAIN_ROWS      24
@@ -109,9 +109,9 @@ static bool read_settings(const char *type, const char *duration, struct top *to
         return false;
     }
     top->type = type ? profile_type_find(type, error) : &profile_types[PROFILE_CPU];
-    if (top->type && top->type->kind == PROFILE_CALLS) {
+    if (top->type && top->type->slows_target) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
-                    "top does not take calls; `record` and `trace` do");
+                    "top does not take %s; `record` and `trace` do", top->type->name);
         return false;
     }
     return top->type && (!top->wants_native || capture_check_native(top->type, error));

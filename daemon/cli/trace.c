@@ -1,19 +1,19 @@
 // rbloupe trace: events as they happen.
 #include <stdlib.h>
 
+#include "base/error.h"
+#include "base/log.h"
+#include "base/parse.h"
 #include "cli/command.h"
 #include "cli/options.h"
-#include "cli/tracing.h"
-#include "error.h"
-#include "log.h"
-#include "parse.h"
+#include "cli/trace/tracing.h"
 
 static const struct trace_view *find_view(const char *subject, GError **error)
 {
     static const struct trace_view *const views[] = {&trace_gc_view, &trace_calls_view};
 
     for (size_t i = 0; subject && i < G_N_ELEMENTS(views); i++) {
-        if (g_ascii_strcasecmp(subject, profile_types[views[i]->type].name) == 0)
+        if (g_ascii_strcasecmp(subject, views[i]->type->name) == 0)
             return views[i];
     }
     if (subject)
@@ -97,7 +97,7 @@ int trace_command(char **arguments, GError **error)
         .pids = pids,
         .command = command,
         .has_no_budget = true,
-        .wants_calls = options.view->type == PROFILE_CALLS,
+        .wants_calls = options.view->type->caveat_if_attached != NULL,
     };
     return trace(&scope, &options, error);
 }

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "format/encoders.h"
 #include "profile/hash.h"
 #include "profile/method_tree.h"
-#include "text.h"
 
 // What a line costs by itself or, with a callee, in its calls of that.
 struct cost {

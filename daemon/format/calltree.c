@@ -1,9 +1,9 @@
 // The tree of methods, indented, with self and total amounts.
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "format/encoders.h"
 #include "format/table.h"
-#include "text.h"
 
 #define MAX_LINES     100000
 #define SMALLEST_PART 20000 // of the whole, in a tree with more nodes than that

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "format/encoders.h"
-#include "text.h"
 
 #define NS_PER_US 1000
 
@@ -96,7 +96,7 @@ GBytes *collapsed_encode(const struct profile *profile,
                          G_GNUC_UNUSED const struct format_options *options)
 {
     const struct profile_type *type = profile_header(profile)->type;
-    const bool is_by_count = profile_type_is_periodic(type) && !profile_lacks_counts(profile);
+    const bool is_by_count = type->is_periodic && !profile_lacks_counts(profile);
     struct stack_tree *named = stack_tree_new();
     g_autofree uint32_t *named_ids = merge_by_name(profile_stacks(profile), named);
     g_autofree int64_t *counts = g_new0(int64_t, stack_tree_size(named));

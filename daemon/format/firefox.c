@@ -1,7 +1,7 @@
 // For the Firefox Profiler: a timeline for each thread, in version 48 of its processed format.
 #include <stdlib.h>
 
-#include "clock.h"
+#include "base/clock.h"
 #include "format/encoders.h"
 #include "format/firefox_tables.h"
 #include "profile/method_tree.h"
@@ -82,7 +82,7 @@ static bool is_collecting(const struct profile *profile, uint32_t stack)
 static void mark(struct thread_writer *writer, const struct profile_event *event)
 {
     const struct profile_row *row = profile_row(writer->profile, event->row);
-    const bool is_cpu = profile_header(writer->profile)->type->kind == PROFILE_CPU;
+    const bool is_cpu = profile_header(writer->profile)->type->is_cpu_time;
     struct interval next = {.from_ns = event->time_ns, .to_ns = event->time_ns + event->weight};
 
     next.name = is_collecting(writer->profile, row->stack) ? GC_PAUSE : NULL;
@@ -99,8 +99,7 @@ static bool is_busy(const struct profile *profile, const struct profile_row *row
 
     if (g_str_equal(leaf->function->name, FRAME_NOT_OBSERVED))
         return false;
-    return profile_header(profile)->type->kind != PROFILE_WALL || !state ||
-           g_str_equal(state, thread_state_name(THREAD_RUNNING));
+    return !state || g_str_equal(state, thread_state_name(THREAD_RUNNING));
 }
 
 static void add_timed_sample(struct thread_writer *writer, json_int_t stack, int64_t time_ns,
@@ -214,7 +213,7 @@ static json_t *describe_meta(const struct profile *profile)
 {
     const struct profile_header *header = profile_header(profile);
     g_autofree char *title = profile_describe(profile);
-    const double interval = profile_type_is_periodic(header->type) ? in_ms(header->period) : 1;
+    const double interval = header->type->is_periodic ? in_ms(header->period) : 1;
     json_t *units =
         profile_type_is_time(header->type)
             ? json_pack("{ss,ss,ss}", "time", "ms", "eventDelay", "ms", "threadCPUDelta", "ns")

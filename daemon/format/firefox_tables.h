@@ -2,7 +2,7 @@
 // columns.
 #pragma once
 
-#include "json.h"
+#include "base/json.h"
 #include "profile/profile.h"
 
 #define FIREFOX_COLUMNS(...) ((const char *const[]){__VA_ARGS__, NULL})

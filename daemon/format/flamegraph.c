@@ -2,11 +2,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/assets.h"
+#include "base/text.h"
 #include "format/encoders.h"
 #include "format/legend.h"
 #include "format/table.h"
-#include "text.h"
-#include "web/assets.h"
 
 // In pixels. Across, frames are placed in percent, so that the script can fill the window.
 #define WIDTH           1200

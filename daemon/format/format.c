@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "error.h"
+#include "base/error.h"
 #include "format/encoders.h"
 
 #define EXTENSIONS(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -5,7 +5,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "error.h"
+#include "base/error.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16) // the 16 asks for gzip's header rather than zlib's
 #define MEMORY_LEVEL     8

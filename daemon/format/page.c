@@ -2,13 +2,13 @@
 // columns, and not through jansson, which would take an object for each of millions of numbers.
 #include <inttypes.h>
 
-#include "clock.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "format/encoders.h"
 #include "format/legend.h"
-#include "json.h"
 #include "profile/method_tree.h"
 #include "profile/path_ends.h"
-#include "text.h"
 
 static json_t *printable(const char *text)
 {

@@ -295,7 +295,7 @@ static void write_header(struct encoder *encoder, const struct profile *profile)
     part.sample_type = (Pprof__ValueType *[]){&count, &weight};
     part.time_nanos = header->time_ns;
     part.duration_nanos = MAX(header->duration_ns, 1); // Parca takes 0 for "not a delta"
-    part.period_type = profile_type_is_periodic(type) ? &weight : &count;
+    part.period_type = type->is_periodic ? &weight : &count;
     part.period = header->period;
     write_part(encoder, &part);
 }

@@ -1,6 +1,6 @@
 #include "format/pprof_message.h"
 
-#include "error.h"
+#include "base/error.h"
 #include "format/gzip.h"
 #include "format/pprof_reader.h"
 

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "error.h"
+#include "base/error.h"
 #include "format/pprof_locations.h"
 
 #define MAX_DEPTH        4096
@@ -233,8 +233,7 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
     }
     if (!reading->is_base)
         profile_widen(*profile, whole->time_nanos, whole->duration_nanos);
-    if (profile_type_is_periodic(columns.type) &&
-        MAX(whole->period, 1) != profile_header(*profile)->period)
+    if (columns.type->is_periodic && MAX(whole->period, 1) != profile_header(*profile)->period)
         profile_add_comment(*profile, "the files were sampled at different rates: go by their "
                                       "times, not by counts of samples");
     const unsigned most = reading->max_comments ? reading->max_comments : G_MAXUINT;

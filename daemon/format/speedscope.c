@@ -1,8 +1,8 @@
 // For speedscope: a sampled profile for each thread.
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "format/encoders.h"
-#include "json.h"
 #include "profile/method_tree.h"
 #include "profile/tracks.h"
 

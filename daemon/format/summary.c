@@ -1,8 +1,8 @@
 // Tables of self and total amounts: by method, by line and by gem.
+#include "base/text.h"
 #include "format/encoders.h"
 #include "format/table.h"
 #include "profile/tracks.h"
-#include "text.h"
 
 static void append_table(GString *text, const struct profile *profile, enum ranking_key key,
                          const GArray *rows)

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "clock.h"
-#include "text.h"
+#include "base/clock.h"
+#include "base/text.h"
 
 #define MAX_NAME_WIDTH 56 // longer names push their place to the right
 
@@ -34,7 +34,7 @@ void table_append_heading(GString *text, const struct profile *profile)
 
 static bool has_jit_column(const struct profile *profile)
 {
-    return profile_header(profile)->type->kind == PROFILE_CPU && !profile_is_comparison(profile) &&
+    return profile_header(profile)->type->is_cpu_time && !profile_is_comparison(profile) &&
            profile_row_count(profile) > 0 && labels_find(profile_row(profile, 0)->labels, "mode");
 }
 

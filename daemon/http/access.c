@@ -128,7 +128,8 @@ bool access_allows_address(const struct access *access, const struct in6_addr *a
 static bool may_be_rebound(const struct access *access, const struct visitor *visitor)
 {
     return !access->tls && visitor->headers.host &&
-           (address_is_loopback(&visitor->address) || origin_is_browser(&visitor->headers)) &&
+           (address_is_loopback(&visitor->address) ||
+            site_headers_are_browsers(&visitor->headers)) &&
            !host_names_cover(access->host_names, visitor->headers.host);
 }
 
@@ -149,7 +150,7 @@ bool access_admits(const struct access *access, const struct visitor *visitor,
                        "'%s' is not a known name of this host; ask for its IP address, or give "
                        "the name to rbloupe's --allow-host",
                        visitor->headers.host);
-    } else if (origin_is_foreign(&visitor->headers)) {
+    } else if (site_headers_are_foreign(&visitor->headers)) {
         *refusal = reply_text(HTTP_FORBIDDEN, "a page from another origin may not ask rbloupe");
     } else if (needs_token && !token_is_offered(visitor->authorization)) {
         *refusal = reply_text(HTTP_UNAUTHORIZED,

@@ -1,8 +1,8 @@
 // Who may be answered. It does not change once made, so any thread may ask it.
 #pragma once
 
+#include "http/cross_site.h"
 #include "http/network.h"
-#include "http/origin.h"
 #include "http/request.h"
 #include "http/tls.h"
 
@@ -22,7 +22,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(access_settings_t, access_settings_clear)
 
 struct visitor {
     struct in6_addr address;
-    struct origin_headers headers;
+    struct site_headers headers;
     const char *authorization; // NULL if it sent none
     bool asks_for_health;
 };

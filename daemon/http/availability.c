@@ -1,13 +1,13 @@
 #include "http/availability.h"
 
-#include "error.h"
+#include "base/error.h"
 
 #define CALLS_NOT_ALLOWED                                                                          \
     "call probes slow a program severalfold, so serve uses them only with --allow-call-probes"
 
 static bool is_forbidden(const struct http_context *context, enum profile_kind kind)
 {
-    return kind == PROFILE_CALLS && !context->allows_call_probes;
+    return profile_types[kind].slows_target && !context->allows_call_probes;
 }
 
 const char *availability_obstacle(const struct http_context *context,
@@ -15,14 +15,14 @@ const char *availability_obstacle(const struct http_context *context,
 {
     if (report->status != PROCESS_PROFILING)
         return report->reason ? report->reason : process_status_name(report->status);
-    return is_forbidden(context, kind) ? CALLS_NOT_ALLOWED : report->offers[kind].obstacle;
+    return is_forbidden(context, kind) ? CALLS_NOT_ALLOWED : report->support[kind].obstacle;
 }
 
 bool availability_check(const struct http_context *context, const struct profile_type *type,
                         const struct label_filter *filter, GError **error)
 {
     // Every Ruby that can be sampled gives it, and with none the profile is empty.
-    if (type->kind == PROFILE_CPU)
+    if (type->is_cpu_time)
         return true;
     if (is_forbidden(context, type->kind)) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_DENIED, "type %s is not available: %s", type->name,

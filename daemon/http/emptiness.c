@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "error.h"
+#include "base/error.h"
 #include "http/availability.h"
 
 bool emptiness_explain_live(const struct http_context *context, struct filter_miss *miss,
@@ -25,7 +25,7 @@ bool emptiness_explain_live(const struct http_context *context, struct filter_mi
     if (mismatch || !had_process)
         profile_add_comment(profile, "%s", cause);
     // That Ruby used no CPU is true even where there is none.
-    if (had_process || type->kind == PROFILE_CPU)
+    if (had_process || type->is_cpu_time)
         return true;
     g_set_error(error, RBLOUPE_ERROR, ERROR_UNSUPPORTED, "type %s covered no process: %s",
                 type->name, cause);
@@ -78,6 +78,6 @@ bool emptiness_explain_past(const struct http_context *context, const struct his
         return true;
     explain_filter(context->history, query, profile);
     // History does not have the labels of what it left out, but those processes may still run.
-    return query->type->kind == PROFILE_CALLS ||
+    return query->type->slows_target ||
            availability_check(context, query->type, query->filter, error);
 }

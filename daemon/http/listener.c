@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "error.h"
+#include "base/error.h"
 
 static bool parse_host(const char *text, size_t length, struct listen_address *address)
 {

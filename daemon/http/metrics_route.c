@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "clock.h"
+#include "base/clock.h"
+#include "base/text.h"
 #include "process/procfs.h"
 #include "push/pusher.h"
 #include "store/history.h"
-#include "text.h"
 
 #define MAX_SERIES 3 // of one family, for the daemon or for one process
 

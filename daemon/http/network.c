@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "error.h"
+#include "base/error.h"
 
 #define IPV4_BITS   32
 #define IPV6_BITS   128

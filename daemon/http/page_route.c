@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "web/assets.h"
+#include "base/assets.h"
 
 static const struct {
     const char *extension;

@@ -1,8 +1,8 @@
 #include "http/past.h"
 
-#include "clock.h"
-#include "error.h"
-#include "parse.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/parse.h"
 
 #define UNSET (-1)
 

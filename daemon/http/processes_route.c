@@ -1,8 +1,8 @@
 #include "http/processes_route.h"
 
-#include "clock.h"
+#include "base/clock.h"
+#include "base/json.h"
 #include "http/availability.h"
-#include "json.h"
 #include "process/procfs.h"
 #include "profile/profile_type.h"
 
@@ -70,7 +70,7 @@ static json_t *describe_process(const struct http_context *context,
             json_object_set_new(unavailable, name, json_text(obstacle));
         } else {
             json_array_append_new(types, json_string(name));
-            json_object_set_new(sources, name, json_string(report->offers[kind].source));
+            json_object_set_new(sources, name, json_string(report->support[kind].source));
         }
     }
     json_object_set_new(process, "types", types);

@@ -1,9 +1,9 @@
 #include "http/profile_query.h"
 
-#include "capture.h"
-#include "clock.h"
-#include "error.h"
-#include "parse.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/parse.h"
+#include "collect/capture.h"
 
 #define DEFAULT_SECONDS 30
 #define MAX_SECONDS     3600

@@ -12,7 +12,7 @@ struct profile_query {
     const struct format *format;
     bool by_thread;
     bool wants_native;
-    bool keeps; // on the shelf
+    bool keeps; // on the kept_profiles
     char *id;   // of a kept profile, to answer with; may be NULL
     struct label_filter *filter;
     GArray *pids; // of pid_t: those that the filter names

@@ -3,11 +3,11 @@
 #include <malloc.h>
 #include <poll.h>
 
-#include "capture.h"
+#include "base/log.h"
+#include "collect/capture.h"
 #include "http/availability.h"
 #include "http/emptiness.h"
 #include "http/profile_query.h"
-#include "log.h"
 
 static const char *const labels_hidden_from_scrapers[] = {"pid", "process", "thread", NULL};
 
@@ -59,7 +59,7 @@ static struct reply reply_finished(const struct request *request, const struct p
 
     struct reply reply = reply_encoded(query, audience, profile);
     if (query->keeps)
-        reply.profile_id = shelf_put(request->context->shelf, profile);
+        reply.profile_id = kept_profiles_put(request->context->kept_profiles, profile);
     else
         profile_free(profile);
     return reply;
@@ -71,12 +71,13 @@ static struct reply reply_kept(const struct request *request, const struct profi
     if (audience == AUDIENCE_SCRAPER)
         return reply_text(HTTP_BAD_REQUEST, "id works only on /profile");
 
-    g_autoptr(shelved_t) kept = shelf_borrow(request->context->shelf, query->id);
+    g_autoptr(kept_profile_t) kept =
+        kept_profiles_borrow(request->context->kept_profiles, query->id);
     if (!kept)
         return reply_text(HTTP_NOT_FOUND,
                           "no profile has the id '%s'; only the last few are kept, until a restart",
                           query->id);
-    return reply_encoded(query, audience, shelved_profile(kept));
+    return reply_encoded(query, audience, kept_profile_contents(kept));
 }
 
 static struct reply recall_profile(const struct request *request, const struct profile_query *query,
@@ -133,8 +134,8 @@ static struct reply take_profile(const struct request *request, const struct pro
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
     if (end == WINDOW_SHUTDOWN)
         profile_add_comment(profile, "cut short because rbloupe was stopped");
-    if (query->type->kind == PROFILE_CALLS)
-        profile_add_comment(profile, PROFILE_CALLS_CAVEAT);
+    if (query->type->caveat_if_attached)
+        profile_add_comment(profile, "%s", query->type->caveat_if_attached);
     return reply_finished(request, query, audience, g_steal_pointer(&profile));
 }
 

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "text.h"
+#include "base/text.h"
 
 struct reply reply_text(enum http_status status, const char *format, ...)
 {

@@ -6,7 +6,7 @@
 
 #include <glib.h>
 
-#include "http/shelf.h"
+#include "http/kept_profiles.h"
 #include "sampler/sampler.h"
 
 struct history;
@@ -17,7 +17,7 @@ struct http_context {
     struct sampler *sampler;
     struct history *history; // NULL if none is kept
     struct pusher *pusher;   // likewise
-    struct shelf *shelf;
+    struct kept_profiles *kept_profiles;
     int shutdown_fd; // becomes readable when the server stops
     bool allows_call_probes;
     atomic_uint running_profiles;

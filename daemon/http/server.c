@@ -8,11 +8,11 @@
 
 #include <microhttpd.h>
 
-#include "error.h"
-#include "http/gate.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "http/admission.h"
+#include "http/content_policy.h"
 #include "http/routes.h"
-#include "text.h"
-#include "web/assets.h"
 
 #define IDLE_TIMEOUT_SECONDS 30U
 // Well above the limit on headers, so that most requests past it get our reply, not the library's.
@@ -24,7 +24,7 @@
 struct http_server {
     struct MHD_Daemon *daemon;
     const struct access *access;
-    struct seats *seats;
+    struct connections *connections;
     struct http_context context;
     atomic_bool is_stopping;
     GMutex lock;
@@ -82,7 +82,7 @@ static void add_headers(struct MHD_Response *response, const struct reply *reply
     MHD_add_response_header(response, "Cross-Origin-Resource-Policy", "same-origin");
     if (g_str_has_prefix(reply->content_type, "text/html") ||
         g_str_has_prefix(reply->content_type, "image/svg+xml"))
-        MHD_add_response_header(response, "Content-Security-Policy", asset_policy());
+        MHD_add_response_header(response, "Content-Security-Policy", content_policy());
     if (reply->profile_id)
         MHD_add_response_header(response, "Rbloupe-Profile-Id", reply->profile_id);
     if (reply->status != HTTP_OK) // without this, pprof hides the text of an error
@@ -121,7 +121,7 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct repl
         return MHD_NO;
     }
     add_headers(response, &reply);
-    if (!gate_has_seated(connection))
+    if (!admission_serves(connection))
         MHD_add_response_header(response, "Connection", "close");
 
     const enum MHD_Result result = MHD_queue_response(connection, reply.status, response);
@@ -139,7 +139,7 @@ static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
     struct http_server *server = data;
     struct reply refusal;
 
-    if (!*request_state && !gate_admits(server->access, connection, path, &refusal))
+    if (!*request_state && !admission_allows(server->access, connection, path, &refusal))
         return send_reply(connection, refusal);
     if (*upload_size > 0 || !*request_state) {
         *upload_size = 0; // no route reads a body
@@ -176,11 +176,11 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
                            MHD_USE_ITC | (tls ? MHD_USE_TLS : 0);
     const struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, owned_listener, NULL},
-        // Only a backstop: the seats set the limits.
-        {MHD_OPTION_CONNECTION_LIMIT, HTTP_MAX_CONNECTIONS + 2 * HTTP_MAX_STANDING, NULL},
+        // Only a backstop: http/connections.c sets the limits.
+        {MHD_OPTION_CONNECTION_LIMIT, HTTP_MAX_CONNECTIONS + 2 * HTTP_MAX_REFUSED, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL},
-        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)gate_on_connection, server->seats},
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)admission_on_connection, server->connections},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_request_end, server},
         // Without TLS, the list ends here.
         {tls ? MHD_OPTION_HTTPS_PRIORITIES : MHD_OPTION_END, 0, TLS_PRIORITIES},
@@ -191,7 +191,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
 
     if (owned_listener < 0)
         return NULL;
-    return MHD_start_daemon(flags, 0, gate_on_accept, server->seats, on_request, server,
+    return MHD_start_daemon(flags, 0, admission_on_accept, server->connections, on_request, server,
                             MHD_OPTION_ARRAY, options, MHD_OPTION_END);
 }
 
@@ -203,11 +203,11 @@ struct http_server *http_server_start(int listener, const struct access *access,
     g_mutex_init(&server->lock);
     g_cond_init(&server->request_ended);
     server->access = access;
-    server->seats = seats_new(access);
+    server->connections = connections_new(access);
     server->context.sampler = sources->sampler;
     server->context.history = sources->history;
     server->context.pusher = sources->pusher;
-    server->context.shelf = shelf_new();
+    server->context.kept_profiles = kept_profiles_new();
     server->context.allows_call_probes = sources->allows_call_probes;
     server->context.shutdown_fd = eventfd(0, EFD_CLOEXEC);
     if (server->context.shutdown_fd >= 0)
@@ -245,8 +245,8 @@ void http_server_stop(struct http_server *server)
     }
     if (server->context.shutdown_fd >= 0)
         close(server->context.shutdown_fd);
-    shelf_free(server->context.shelf);
-    seats_free(server->seats);
+    kept_profiles_free(server->context.kept_profiles);
+    connections_free(server->connections);
     g_cond_clear(&server->request_ended);
     g_mutex_clear(&server->lock);
     g_free(server);

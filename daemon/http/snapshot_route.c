@@ -1,9 +1,9 @@
 #include "http/snapshot_route.h"
 
-#include "error.h"
+#include "base/error.h"
+#include "base/parse.h"
 #include "http/availability.h"
-#include "parse.h"
-#include "snapshot/print.h"
+#include "inspect/threads/print.h"
 
 struct snapshot_query {
     pid_t pid;

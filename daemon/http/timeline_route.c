@@ -1,9 +1,9 @@
 #include "http/timeline_route.h"
 
-#include "clock.h"
-#include "error.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/json.h"
 #include "http/past.h"
-#include "json.h"
 #include "store/digest.h"
 
 #define DEFAULT_LAST_MS 3600000

@@ -5,8 +5,8 @@
 
 #include <microhttpd.h>
 
-#include "error.h"
-#include "text_file.h"
+#include "base/error.h"
+#include "base/text_file.h"
 
 static char *read_pem(const char *flag, const char *path, const char *kind, GError **error)
 {

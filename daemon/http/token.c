@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "error.h"
-#include "text_file.h"
+#include "base/error.h"
+#include "base/text_file.h"
 
 // In Base64 it must still fit in a request's headers.
 #define MAX_LENGTH 4096

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "file.h"
+#include "base/file.h"
 #include "native/demangle.h"
 #include "native/symbols.h"
 #include "process/procfs.h"

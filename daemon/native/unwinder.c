@@ -1,7 +1,7 @@
 #include "native/unwinder.h"
 
+#include "base/clock.h"
 #include "bpf/walk/identity.h"
-#include "clock.h"
 #include "native/library.h"
 
 #define MAX_BYTES (48U << 20)

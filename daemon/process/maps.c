@@ -7,7 +7,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "file.h"
+#include "base/file.h"
 #include "process/procfs.h"
 #include "process/shortage.h"
 

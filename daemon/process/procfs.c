@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "error.h"
+#include "base/error.h"
 #include "process/procfs.h"
 #include "process/shortage.h"
 
@@ -204,4 +204,19 @@ void procfs_set_error(GError **error, int errno_value, pid_t pid, const char *wh
                     what, pid, g_strerror(errno_value),
                     errno_value == EMFILE ? "; raise rbloupe's limit (ulimit -n, LimitNOFILE)"
                                           : "");
+}
+
+bool procfs_check_pid(pid_t pid, GError **error)
+{
+    const long process = procfs_status_number(pid, "Tgid");
+
+    if (process > 0 && process != pid)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_NO_PROCESS,
+                    "%d is a thread of process %ld: use --pid %ld", pid, process, process);
+    else if (!procfs_is_alive(pid))
+        g_set_error(error, RBLOUPE_ERROR, ERROR_NO_PROCESS,
+                    "no such process: %d; `pgrep -a ruby` lists the pids of most Rubies", pid);
+    else
+        return true;
+    return false;
 }

@@ -29,3 +29,5 @@ GArray *procfs_list_threads(pid_t pid);
 bool procfs_own_pid_namespace(uint32_t *inode, GError **error);
 // Sets the error for `errno_value`, met while inspecting `pid`.
 void procfs_set_error(GError **error, int errno_value, pid_t pid, const char *what);
+// Fails with ERROR_NO_PROCESS unless `pid` is a live process (a thread's id is named as such).
+bool procfs_check_pid(pid_t pid, GError **error);

@@ -3,8 +3,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "profile/intern.h"
-#include "text.h"
 
 static guint function_hash(const void *value)
 {

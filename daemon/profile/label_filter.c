@@ -1,5 +1,7 @@
 #include "profile/label_filter.h"
 
+#include "profile/profile_type.h"
+
 struct label_filter {
     GArray *conditions;
 };
@@ -63,14 +65,14 @@ const struct label_condition *label_filter_condition(const struct label_filter *
 }
 
 static bool matches(const struct label_filter *filter, const struct labels *labels,
-                    const char *const *ignored)
+                    bool is_of_process)
 {
     for (guint i = 0; i < filter->conditions->len; i++) {
         const struct label_condition *condition =
             &g_array_index(filter->conditions, struct label_condition, i);
         const char *value = labels_find(labels, condition->key);
         if (value ? !g_hash_table_contains(condition->values, value)
-                  : !ignored || !g_strv_contains(ignored, condition->key))
+                  : !is_of_process || !profile_types_have_label(condition->key))
             return false;
     }
     return true;
@@ -78,13 +80,10 @@ static bool matches(const struct label_filter *filter, const struct labels *labe
 
 bool label_filter_matches(const struct label_filter *filter, const struct labels *labels)
 {
-    return matches(filter, labels, NULL);
+    return matches(filter, labels, false);
 }
 
 bool label_filter_admits(const struct label_filter *filter, const struct labels *process)
 {
-    static const char *const of_samples[] = {"thread", "endpoint", "phase",      "class", "feature",
-                                             "state",  "mode",     "gvl_holder", NULL};
-
-    return matches(filter, process, of_samples);
+    return matches(filter, process, true);
 }

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "profile/intern.h"
-#include "text.h"
 
 static guint labels_hash(const void *value)
 {

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "clock.h"
+#include "base/clock.h"
 #include "profile/hash.h"
 
 #define MAX_COMMENTS      100

@@ -3,26 +3,60 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "clock.h"
-#include "error.h"
+#include "base/clock.h"
+#include "base/error.h"
 
 // clang-format off
 const struct profile_type profile_types[PROFILE_TYPE_COUNT] = {
-    {PROFILE_CPU,        "cpu",        {"samples", "count"},       {"cpu", "nanoseconds"},
-     "sample",     "Ruby was idle, or ran too briefly; only time on a CPU is sampled"},
-    {PROFILE_WALL,       "wall",       {"samples", "count"},       {"wall", "nanoseconds"},
-     "sample",     "Ruby ran too briefly"},
-    {PROFILE_GC,         "gc",         {"pauses", "count"},        {"pause", "nanoseconds"},
-     "pause",      "the garbage collector was not seen to run"},
-    {PROFILE_ALLOC,      "alloc",      {"alloc_objects", "count"}, {0},
-     "allocation", "Ruby allocated nothing, or too little to be sampled"},
-    {PROFILE_EXCEPTIONS, "exceptions", {"exceptions", "count"},    {0},
-     "exception",  "no exception was raised while the probes were on"},
-    {PROFILE_REQUIRE,    "require",    {"loads", "count"},         {"wall", "nanoseconds"},
-     "load",       "no file was required while the probes were on; most are at a program's start"},
-    {PROFILE_CALLS,      "calls",      {"calls", "count"},         {0},
-     "call",       "no method that fires a probe was called"},
+    [PROFILE_CPU] = {
+        PROFILE_CPU, "cpu", "CPU", .pushed_name = "process_cpu", .source = "cpu",
+        .count = {"samples", "count"}, .weight = {"cpu", "nanoseconds"}, .event = "sample",
+        .if_empty = "Ruby was idle, or ran too briefly; only time on a CPU is sampled",
+        .labels = {"mode"}, .is_periodic = true, .is_cpu_time = true,
+    },
+    [PROFILE_WALL] = {
+        PROFILE_WALL, "wall", "Wall time", .source = "wall",
+        .count = {"samples", "count"}, .weight = {"wall", "nanoseconds"}, .event = "sample",
+        .if_empty = "Ruby ran too briefly",
+        .labels = {"state", "gvl_holder"}, .is_periodic = true,
+    },
+    [PROFILE_GC] = {
+        PROFILE_GC, "gc", "GC pauses", .source = "probes",
+        .count = {"pauses", "count"}, .weight = {"pause", "nanoseconds"}, .event = "pause",
+        .if_empty = "the garbage collector was not seen to run",
+        .labels = {"phase"},
+    },
+    [PROFILE_ALLOC] = {
+        PROFILE_ALLOC, "alloc", "Allocations", .source = "probes",
+        .count = {"alloc_objects", "count"}, .event = "allocation",
+        .if_empty = "Ruby allocated nothing, or too little to be sampled",
+        .labels = {"class"},
+    },
+    [PROFILE_EXCEPTIONS] = {
+        PROFILE_EXCEPTIONS, "exceptions", "Exceptions", .source = "probes",
+        .count = {"exceptions", "count"}, .event = "exception",
+        .if_empty = "no exception was raised while the probes were on",
+        .labels = {"class"},
+    },
+    [PROFILE_REQUIRE] = {
+        PROFILE_REQUIRE, "require", "Requires", .source = "probes",
+        .count = {"loads", "count"}, .weight = {"wall", "nanoseconds"}, .event = "load",
+        .if_empty = "no file was required while the probes were on; most are at a program's start",
+        .labels = {"feature"},
+    },
+    [PROFILE_CALLS] = {
+        PROFILE_CALLS, "calls", "Calls", .source = "probes",
+        .count = {"calls", "count"}, .event = "call",
+        .if_empty = "no method that fires a probe was called",
+        .slows_target = true,
+        .caveat_if_attached =
+            "only C methods show unless the program has a TracePoint on, because Ruby fires its "
+            "probes for Ruby methods only while one is enabled; for a command that `record` or "
+            "`trace` starts, rbloupe enables one",
+    },
 };
+
+const struct profile_type call_steps_type = {PROFILE_CALLS, "calls", .source = "probes"};
 // clang-format on
 
 const struct profile_type *profile_type_find(const char *name, GError **error)
@@ -131,14 +165,18 @@ char *profile_type_list_names(void)
     return g_string_free(names, FALSE);
 }
 
-bool profile_type_is_periodic(const struct profile_type *type)
+bool profile_types_have_label(const char *key)
 {
-    return type->kind == PROFILE_CPU || type->kind == PROFILE_WALL;
+    for (size_t i = 0; i < PROFILE_TYPE_COUNT; i++) {
+        if (g_strv_contains(profile_types[i].labels, key))
+            return true;
+    }
+    return g_str_equal(key, "thread") || g_str_equal(key, "endpoint");
 }
 
 bool profile_type_is_timed(const struct profile_type *type)
 {
-    return profile_type_is_time(type) && !profile_type_is_periodic(type);
+    return profile_type_is_time(type) && !type->is_periodic;
 }
 
 char *profile_type_quantity(const struct profile_type *type, int64_t count, int64_t weight)

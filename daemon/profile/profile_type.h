@@ -6,18 +6,16 @@
 
 #include <glib.h>
 
+// Only an index: no order means anything.
 enum profile_kind {
     PROFILE_CPU,
     PROFILE_WALL,
-    PROFILE_GC, // from here on, they come from probes
+    PROFILE_GC,
     PROFILE_ALLOC,
     PROFILE_EXCEPTIONS,
     PROFILE_REQUIRE,
     PROFILE_CALLS,
     PROFILE_TYPE_COUNT,
-    // No profile's type: each call's entry and return, in order, from the same source as calls.
-    PROFILE_FLOW = PROFILE_TYPE_COUNT,
-    PROFILE_KIND_COUNT,
     PROFILE_FOREIGN, // read from another profiler's file
 };
 
@@ -26,22 +24,33 @@ struct value_type {
     const char *unit;
 };
 
+#define PROFILE_TYPE_MAX_LABELS 4
+
+// All that the program knows of a type, outside the source that takes its samples.
 struct profile_type {
     enum profile_kind kind;
     const char *name;
+    const char *title;        // on the page
+    const char *pushed_name;  // if the fleet's back ends know it by another
+    const char *source;       // the name of a `struct source`
     struct value_type count;  // what a sample's `count` is
     struct value_type weight; // what its `weight` is; with no name, it equals the count
     const char *event;        // one of what it counts, for messages
     const char *if_empty;     // what it means if a Ruby gave none
+    // Those that its samples have beyond a process's, a thread's and an endpoint's.
+    const char *labels[PROFILE_TYPE_MAX_LABELS + 1];
+    bool is_periodic; // a count is of equal periods of time
+    // It is time on a CPU: every Ruby gives it, none at all is an answer too, and it can go on into
+    // machine code.
+    bool is_cpu_time;
+    bool slows_target; // beyond any budget, so it is never on unless it was allowed
+    // Set if it is whole only in a command that we launch with the preamble: what others lack.
+    const char *caveat_if_attached;
 };
 
-// For whoever asks for the calls of a program that we did not launch.
-#define PROFILE_CALLS_CAVEAT                                                                       \
-    "only C methods show unless the program has a TracePoint on, because Ruby fires its probes "   \
-    "for Ruby methods only while one is enabled; for a command that `record` or `trace` starts, "  \
-    "rbloupe enables one"
-
 extern const struct profile_type profile_types[PROFILE_TYPE_COUNT];
+// No profile has this one: each call's entry and return, in order, for `trace calls`.
+extern const struct profile_type call_steps_type;
 
 // In any letter case. Fails with ERROR_USAGE.
 const struct profile_type *profile_type_find(const char *name, GError **error);
@@ -59,8 +68,8 @@ bool profile_type_is_time(const struct profile_type *type);
 char *profile_type_amount(const struct profile_type *type, int64_t weight);
 // A new string: "cpu, gc, ...".
 char *profile_type_list_names(void);
-// Whether a count is of equal periods of time.
-bool profile_type_is_periodic(const struct profile_type *type);
+// Whether samples of some type have this label, and no process does.
+bool profile_types_have_label(const char *key);
 // Whether each event has a duration of its own, so that counts alone would mislead.
 bool profile_type_is_timed(const struct profile_type *type);
 // A new string: "1 sample", "12 pauses (3.4 ms)".

@@ -7,8 +7,8 @@
 #include "profile/frame.h"
 #include "profile/labels.h"
 
-// A step of PROFILE_FLOW. The sample's one frame is the method; a C method's has the file and line
-// of its call. A return's weight is the time since its entry, or -1 if that was not seen.
+// A step of call_steps_type. The sample's one frame is the method; a C method's has the file and
+// line of its call. A return's weight is the time since its entry, or -1 if that was not seen.
 struct call_step {
     bool is_return;
     uint32_t level; // how many calls that it is inside of were seen to begin, on this fiber
@@ -28,6 +28,6 @@ struct sample {
     const struct labels *labels;
     uint32_t depth;                    // at least 1
     const struct frame *const *frames; // leaf first
-    const struct call_step *step;      // NULL but in PROFILE_FLOW
+    const struct call_step *step;      // NULL but in call_steps_type
     uint32_t native_depth;             // how many of the frames, from the leaf, are machine code
 };

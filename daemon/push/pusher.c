@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "clock.h"
-#include "error.h"
-#include "log.h"
-#include "push/parcels.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "push/requests.h"
 
 #define MAX_BACKLOG_BYTES (16 << 20)
 #define MAX_AGE_NS        (3500 * NS_PER_SECOND) // it refuses what is older than an hour
@@ -15,13 +15,13 @@
 #define REFUSAL_QUIET_NS  (600 * NS_PER_SECOND)
 #define NAME_CHARACTERS   G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
 
-struct parcel {
+struct pending {
     GBytes *request;
     int64_t made_ns;
 };
 
 struct pusher {
-    struct courier *courier;
+    struct push_client *client;
     const struct labels *labels;
     GThread *thread;
     _Atomic int64_t deadline_ns; // INT64_MAX until it is to stop
@@ -70,8 +70,7 @@ static bool add_labels(struct pusher *pusher, char *const *lists, GError **error
     return true;
 }
 
-struct pusher *pusher_new(const struct courier_settings *settings, char *const *labels,
-                          GError **error)
+struct pusher *pusher_new(const struct push_settings *settings, char *const *labels, GError **error)
 {
     struct pusher *pusher = g_new0(struct pusher, 1);
 
@@ -79,39 +78,39 @@ struct pusher *pusher_new(const struct courier_settings *settings, char *const *
     g_cond_init(&pusher->changed);
     pusher->deadline_ns = INT64_MAX;
     pusher->labels = labels_get(NULL, 0);
-    pusher->courier = add_labels(pusher, labels, error) ? courier_new(settings, error) : NULL;
-    if (!pusher->courier)
+    pusher->client = add_labels(pusher, labels, error) ? push_client_new(settings, error) : NULL;
+    if (!pusher->client)
         g_clear_pointer(&pusher, pusher_free);
     return pusher;
 }
 
-static void discard(struct pusher *pusher, struct parcel *parcel, int64_t *counter)
+static void discard(struct pusher *pusher, struct pending *pending, int64_t *counter)
 {
     ++*counter;
-    pusher->totals.backlog_bytes -= (int64_t)g_bytes_get_size(parcel->request);
-    g_bytes_unref(parcel->request);
-    g_free(parcel);
+    pusher->totals.backlog_bytes -= (int64_t)g_bytes_get_size(pending->request);
+    g_bytes_unref(pending->request);
+    g_free(pending);
 }
 
-static void lose(struct pusher *pusher, struct parcel *parcel, int64_t *counter, const char *why)
+static void lose(struct pusher *pusher, struct pending *pending, int64_t *counter, const char *why)
 {
     if (!pusher->has_told_of_loss)
         log_line("warning: the oldest profiles that wait to be pushed are dropped: %s", why);
     pusher->has_told_of_loss = true;
-    discard(pusher, parcel, counter);
+    discard(pusher, pending, counter);
 }
 
-static void report(struct pusher *pusher, const struct receipt *receipt)
+static void report(struct pusher *pusher, const struct push_result *outcome)
 {
-    if (receipt->delivery == DELIVERY_LATER && pusher->last_delivery != DELIVERY_LATER)
-        log_line("warning: cannot push: %s; profiles wait, and are sent later", receipt->reason);
-    else if (receipt->delivery == DELIVERY_DONE && pusher->last_delivery == DELIVERY_LATER)
+    if (outcome->delivery == DELIVERY_LATER && pusher->last_delivery != DELIVERY_LATER)
+        log_line("warning: cannot push: %s; profiles wait, and are sent later", outcome->reason);
+    else if (outcome->delivery == DELIVERY_DONE && pusher->last_delivery == DELIVERY_LATER)
         log_line("pushing works again");
-    if (receipt->delivery == DELIVERY_REJECTED && clock_now_ns() >= pusher->quiet_until_ns) {
+    if (outcome->delivery == DELIVERY_REJECTED && clock_now_ns() >= pusher->quiet_until_ns) {
         pusher->quiet_until_ns = clock_now_ns() + REFUSAL_QUIET_NS;
-        log_line("warning: a pushed profile was refused, and is dropped: %s", receipt->reason);
+        log_line("warning: a pushed profile was refused, and is dropped: %s", outcome->reason);
     }
-    pusher->last_delivery = receipt->delivery;
+    pusher->last_delivery = outcome->delivery;
 }
 
 static bool is_stopping(const struct pusher *pusher)
@@ -133,32 +132,32 @@ static void back_off(struct pusher *pusher, int64_t asked_ns)
 // Returns whether to go on.
 static bool send_oldest(struct pusher *pusher)
 {
-    struct parcel *parcel = g_queue_pop_head(&pusher->backlog);
+    struct pending *pending = g_queue_pop_head(&pusher->backlog);
     const bool is_last_try = is_stopping(pusher);
 
-    if (clock_now_ns() - parcel->made_ns > MAX_AGE_NS) {
-        lose(pusher, parcel, &pusher->totals.dropped_too_old,
+    if (clock_now_ns() - pending->made_ns > MAX_AGE_NS) {
+        lose(pusher, pending, &pusher->totals.dropped_too_old,
              "the server takes none over an hour old");
         return true;
     }
     g_mutex_unlock(&pusher->lock);
-    const struct receipt receipt =
-        courier_send(pusher->courier, parcel->request, &pusher->deadline_ns);
+    const struct push_result outcome =
+        push_client_send(pusher->client, pending->request, &pusher->deadline_ns);
     g_mutex_lock(&pusher->lock);
 
-    report(pusher, &receipt);
-    g_free(receipt.reason);
-    if (receipt.delivery == DELIVERY_LATER) {
+    report(pusher, &outcome);
+    g_free(outcome.reason);
+    if (outcome.delivery == DELIVERY_LATER) {
         pusher->totals.retries++;
-        g_queue_push_head(&pusher->backlog, parcel);
-        back_off(pusher, receipt.wait_ns);
+        g_queue_push_head(&pusher->backlog, pending);
+        back_off(pusher, outcome.wait_ns);
         return !is_last_try;
     }
     pusher->backoff_ns = 0;
     if (!pusher->backlog.length)
         pusher->has_told_of_loss = false;
-    discard(pusher, parcel,
-            receipt.delivery == DELIVERY_DONE ? &pusher->totals.sent
+    discard(pusher, pending,
+            outcome.delivery == DELIVERY_DONE ? &pusher->totals.sent
                                               : &pusher->totals.dropped_rejected);
     return true;
 }
@@ -195,7 +194,7 @@ void pusher_free(struct pusher *pusher)
         log_line("warning: profiles that were not pushed are dropped: %u", pusher->backlog.length);
     while (pusher->backlog.length)
         discard(pusher, g_queue_pop_head(&pusher->backlog), &pusher->totals.dropped_too_old);
-    g_clear_pointer(&pusher->courier, courier_free);
+    g_clear_pointer(&pusher->client, push_client_free);
     labels_unref(pusher->labels);
     g_cond_clear(&pusher->changed);
     g_mutex_clear(&pusher->lock);
@@ -208,14 +207,14 @@ void pusher_add(struct pusher *pusher, const struct window *window)
 
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
         if (window->profiles[kind])
-            parcels_make(window->profiles[kind], pusher->labels, requests);
+            push_requests_make(window->profiles[kind], pusher->labels, requests);
     }
 
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pusher->lock);
     for (guint i = 0; i < requests->len; i++) {
-        g_queue_push_tail(
-            &pusher->backlog,
-            g_memdup2(&(struct parcel){requests->pdata[i], clock_now_ns()}, sizeof(struct parcel)));
+        g_queue_push_tail(&pusher->backlog,
+                          g_memdup2(&(struct pending){requests->pdata[i], clock_now_ns()},
+                                    sizeof(struct pending)));
         pusher->totals.backlog_bytes += (int64_t)g_bytes_get_size(requests->pdata[i]);
     }
     while (pusher->totals.backlog_bytes > MAX_BACKLOG_BYTES && pusher->backlog.length)

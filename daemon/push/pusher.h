@@ -1,8 +1,8 @@
 // Sends each window to Pyroscope from a thread of its own, through a bounded backlog.
 #pragma once
 
-#include "push/courier.h"
-#include "windows.h"
+#include "profile/window.h"
+#include "push/client.h"
 
 // In requests.
 struct push_totals {
@@ -17,7 +17,7 @@ struct push_totals {
 struct pusher;
 
 // `labels` are KEY=VALUE, and may be NULL. Fails with ERROR_USAGE, and starts no thread.
-struct pusher *pusher_new(const struct courier_settings *settings, char *const *labels,
+struct pusher *pusher_new(const struct push_settings *settings, char *const *labels,
                           GError **error);
 void pusher_start(struct pusher *pusher);
 // Gives the backlog two seconds more, and says what is left of it.

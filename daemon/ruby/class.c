@@ -1,7 +1,7 @@
 #include "ruby/class.h"
 
+#include "ruby/ids.h"
 #include "ruby/object.h"
-#include "ruby/symbols.h"
 
 #define MAX_VARIABLES 65536
 #define MAX_METHODS   65536

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "bpf/walk/identity.h"
-#include "clock.h"
 #include "ruby/class.h"
-#include "ruby/label.h"
+#include "ruby/frame_name.h"
 
 // What an entry takes beyond itself and its text: table slots, a function and a frame or two.
 #define ENTRY_OVERHEAD 256
@@ -25,32 +25,32 @@ void code_free(struct code *code)
 }
 
 // A file's first line of 0 means none. Its clauses have that line too, and its name, like `<main>`.
-static const struct function *function_of(const struct ruby_label *label)
+static const struct function *function_of(const struct frame_name *named)
 {
-    const enum iseq_type type = label->iseq.type;
+    const enum iseq_type type = named->iseq.type;
     const bool is_file = type == ISEQ_TOP || type == ISEQ_MAIN ||
-                         ((type == ISEQ_RESCUE || type == ISEQ_ENSURE) && label->name[0] == '<');
+                         ((type == ISEQ_RESCUE || type == ISEQ_ENSURE) && named->name[0] == '<');
 
-    return label->has_lines && label->first_line == 0 && !is_file
-               ? function_get_at_zero(label->name, label->file)
-               : function_get(label->name, label->file, label->first_line);
+    return named->has_lines && named->first_line == 0 && !is_file
+               ? function_get_at_zero(named->name, named->file)
+               : function_get(named->name, named->file, named->first_line);
 }
 
-static struct code *code_new(const struct ruby_label *label, const GArray *spans)
+static struct code *code_new(const struct frame_name *named, const GArray *spans)
 {
     const uint32_t line_count = spans ? spans->len : 0;
     const size_t size = sizeof(struct code) + line_count * sizeof(struct code_line);
     struct code *code = g_malloc0(size);
 
     code->bytes = size + ENTRY_OVERHEAD;
-    if (!label)
+    if (!named)
         return code;
-    code->bytes += strlen(label->name) + strlen(label->file);
-    code->function = function_of(label);
-    code->replaces_caller = label->replaces_caller;
-    code->is_anonymous = label->anonymous_owner != 0;
-    code->start = (uint32_t)label->iseq.code;
-    code->size = label->iseq.size;
+    code->bytes += strlen(named->name) + strlen(named->file);
+    code->function = function_of(named);
+    code->replaces_caller = named->replaces_caller;
+    code->is_anonymous = named->anonymous_owner != 0;
+    code->start = (uint32_t)named->iseq.code;
+    code->size = named->iseq.size;
     code->line_count = line_count;
     for (uint32_t i = 0; i < line_count; i++)
         code->lines[i].span = g_array_index(spans, struct line_span, i);
@@ -90,32 +90,32 @@ bool code_outlasts_era(const struct code *code, const struct ruby *ruby, struct 
 struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
                        const struct raw_frame *frame)
 {
-    struct ruby_label label = {0};
-    enum label_result result = ruby_label_read(ruby, frame, &label);
+    struct frame_name named = {0};
+    enum naming_result result = frame_name_read(ruby, frame, &named);
     g_autoptr(GArray) spans = NULL;
     struct code *code = NULL;
 
-    if (result == LABEL_OK && label.has_lines) {
-        spans = ruby_iseq_lines(ruby, &label.iseq, label.first_line);
-        result = spans ? LABEL_OK : LABEL_UNREADABLE;
+    if (result == NAMING_OK && named.has_lines) {
+        spans = ruby_iseq_lines(ruby, &named.iseq, named.first_line);
+        result = spans ? NAMING_OK : NAMING_UNREADABLE;
     }
     const uint64_t name =
-        result == LABEL_OK ? owner_name(ruby, owners, label.entry_owner, frame) : 0;
+        result == NAMING_OK ? owner_name(ruby, owners, named.entry_owner, frame) : 0;
 
     // Checked last, so that it vouches for all that was read before.
-    if (result != LABEL_UNREADABLE && is_unchanged(ruby, frame))
-        code = code_new(result == LABEL_OK ? &label : NULL, spans);
-    if (code && code->function && (name || label.anonymous_owner)) {
+    if (result != NAMING_UNREADABLE && is_unchanged(ruby, frame))
+        code = code_new(result == NAMING_OK ? &named : NULL, spans);
+    if (code && code->function && (name || named.anonymous_owner)) {
         code->owner = g_new(struct code_owner, 1);
         *code->owner = (struct code_owner){
-            .anonymous = label.anonymous_owner,
-            .shared = label.entry_owner,
+            .anonymous = named.anonymous_owner,
+            .shared = named.entry_owner,
             // The cache may still have it nameless.
-            .shared_name = name != NAMELESS || label.anonymous_owner ? name : 0,
+            .shared_name = name != NAMELESS || named.anonymous_owner ? name : 0,
             .read_ns = clock_now_ns(),
         };
     }
-    ruby_label_clear(&label);
+    frame_name_clear(&named);
     return code;
 }
 

@@ -1,7 +1,7 @@
 #include "ruby/code_cache.h"
 
+#include "base/clock.h"
 #include "bpf/walk/identity.h"
-#include "clock.h"
 #include "ruby/code.h"
 
 #define INITIAL_SLOTS   64

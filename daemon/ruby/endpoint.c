@@ -4,7 +4,7 @@
 #include "profile/frame.h"
 #include "ruby/class_cache.h"
 #include "ruby/encoding.h"
-#include "ruby/symbols.h"
+#include "ruby/ids.h"
 
 #define MAX_SYMBOLS 1024
 

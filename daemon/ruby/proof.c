@@ -2,7 +2,7 @@
 
 #include "bpf/walk/stack.h"
 #include "bpf/walk/thread.h"
-#include "ruby/label.h"
+#include "ruby/frame_name.h"
 
 // The thread runs on while we read, which tears some walks.
 #define ATTEMPTS 8
@@ -15,20 +15,20 @@ struct evidence {
 static bool frame_fits(const struct ruby *ruby, struct raw_frame *frame, bool is_leaf,
                        struct evidence *evidence)
 {
-    struct ruby_label label = {0};
+    struct frame_name named = {0};
     bool fits = frame->kind == RAW_FRAME_CODE &&
                 walk_unwrap_entry(&ruby->memory, &ruby->vm->walk, frame) == RAW_FRAME_CODE &&
-                ruby_label_read(ruby, frame, &label) == LABEL_OK;
+                frame_name_read(ruby, frame, &named) == NAMING_OK;
 
     if (fits && frame->iseq) {
-        g_autoptr(GArray) lines = ruby_iseq_lines(ruby, &label.iseq, label.first_line);
-        const uint32_t position = (frame->pc - (uint32_t)label.iseq.code) / sizeof(uint64_t);
+        g_autoptr(GArray) lines = ruby_iseq_lines(ruby, &named.iseq, named.first_line);
+        const uint32_t position = (frame->pc - (uint32_t)named.iseq.code) / sizeof(uint64_t);
 
-        fits = lines && (is_leaf || position <= label.iseq.size);
-        evidence->line_tables += label.iseq.line_count > 1;
+        fits = lines && (is_leaf || position <= named.iseq.size);
+        evidence->line_tables += named.iseq.line_count > 1;
     }
     evidence->methods += frame->entry != 0;
-    ruby_label_clear(&label);
+    frame_name_clear(&named);
     return fits;
 }
 

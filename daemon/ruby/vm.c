@@ -2,15 +2,15 @@
 
 #include <errno.h>
 
-#include "clock.h"
-#include "error.h"
+#include "base/clock.h"
+#include "base/error.h"
 #include "process/procfs.h"
 #include "process/shortage.h"
 #include "ruby/calibrate.h"
 #include "ruby/class.h"
+#include "ruby/ids.h"
 #include "ruby/object.h"
 #include "ruby/proof.h"
-#include "ruby/symbols.h"
 #include "ruby/vitals.h"
 
 #define WORD     sizeof(uint64_t)
@@ -114,7 +114,7 @@ static const char *calibrate(const struct ruby *ruby, const struct ruby_image *i
     struct ruby_object object;
     if (!ruby_read_typed(ruby, vm_object, RUBY_T_DATA, &object))
         return "VM's object";
-    if (!ruby_symbols_search(ruby, variables, count))
+    if (!ruby_ids_search(ruby, variables, count))
         return "symbol table";
     if (!ruby_class_calibrate(ruby, object.words[OBJECT_CLASS], "RubyVM"))
         return "class names";

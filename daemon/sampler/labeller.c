@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "clock.h"
+#include "base/clock.h"
 #include "process/cgroup.h"
 #include "process/container.h"
 #include "process/procfs.h"

@@ -1,6 +1,6 @@
 #include "sampler/reports.h"
 
-#include "sampler/offers.h"
+#include "sampler/probes/support.h"
 
 static void report_free(void *item)
 {
@@ -29,7 +29,7 @@ static void add_report(struct target *target, void *reports)
         .vitals = ruby_vitals_read(&target->ruby),
     };
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++)
-        report->offers[kind] = offer_of(target, kind);
+        report->support[kind] = support_of(target, &profile_types[kind]);
     g_ptr_array_add(reports, report);
 }
 

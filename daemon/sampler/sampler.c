@@ -5,17 +5,17 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "clock.h"
-#include "log.h"
-#include "sampler/mailbox.h"
-#include "sampler/natives.h"
-#include "sampler/probing.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "kernel/cpus.h"
+#include "sampler/call_queue.h"
+#include "sampler/cpu/native_frames.h"
+#include "sampler/probes/probing.h"
 #include "sampler/reports.h"
 #include "sampler/scope.h"
 #include "sampler/subscriptions.h"
 #include "sampler/targets.h"
 #include "sampler/wall/wall.h"
-#include "source/cpus.h"
 
 // The kernel wakes us sooner for a frame that it has not seen before.
 #define DRAIN_INTERVAL_NS   (200 * NS_PER_MS)
@@ -31,7 +31,7 @@
 struct sampler {
     int64_t period_ns;
     bool scoped;
-    struct mailbox *mailbox;
+    struct call_queue *queue;
     GThread *thread;
 
     // The rest belongs to that thread.
@@ -40,7 +40,7 @@ struct sampler {
     struct targets *targets;
     struct probing *probing;
     struct wall *wall;
-    struct natives *natives;
+    struct native_frames *natives;
     struct ruby_stack *stack;
     GPtrArray *subscriptions;
     struct sampler_totals totals; // but for what the kernel counts
@@ -85,9 +85,9 @@ static void on_raw_sample(const struct raw_sample *raw, void *data)
     }
     target_name_cpu_sample(target, targets_find_parent(sampler->targets, raw), raw, sampler->stack,
                            &sample);
-    natives_add(sampler->natives, target, raw, &sample);
+    native_frames_add(sampler->natives, target, raw, &sample);
     count_sample(&sampler->totals, sampler->stack->flaws);
-    subscriptions_deliver(sampler->subscriptions, PROFILE_CPU, &sample);
+    subscriptions_deliver(sampler->subscriptions, &profile_types[PROFILE_CPU], &sample);
     for (uint32_t i = 0; raw->gc != RAW_GC_NONE && i < raw->periods; i++)
         probing_take_gc_sample(sampler->probing, target, raw);
 }
@@ -122,7 +122,7 @@ static int64_t catch_up_to(struct sampler *sampler, int64_t *edge_ns)
         sampler->survey_due_ns = now + SUBSCRIPTIONS_SURVEY_NS;
         targets_each(sampler->targets, leave_out_if_refused, sampler->subscriptions);
     }
-    natives_update(sampler->natives, edge_ns != NULL, now);
+    native_frames_update(sampler->natives, edge_ns != NULL, now);
 
     const int64_t probes_due = probing_update(sampler->probing, edge_ns != NULL, &now);
     const int64_t wall_due = wall_update(sampler->wall, edge_ns != NULL, now);
@@ -153,7 +153,7 @@ static int64_t news_rest_ns(const struct sampler *sampler, int64_t age_ns)
 static void *run(void *data)
 {
     enum {
-        MAILBOX,
+        CALLS,
         SAMPLES,
         NEWS,
         PROBES,
@@ -171,7 +171,7 @@ static void *run(void *data)
         const int64_t wait = MAX((resting ? MIN(due, rest_until) : due) - now, 0);
         const struct timespec timeout = {wait / NS_PER_SECOND, wait % NS_PER_SECOND};
         struct pollfd sources[SOURCES] = {
-            [MAILBOX] = {.fd = mailbox_fd(sampler->mailbox), .events = POLLIN},
+            [CALLS] = {.fd = call_queue_fd(sampler->queue), .events = POLLIN},
             [SAMPLES] = {.fd = kernel_fd(sampler->kernel), .events = POLLIN},
             [NEWS] = {.fd = resting ? -1 : cpus_news_fd(sampler->cpus), .events = POLLIN},
             [PROBES] = {.fd = probing_fd(sampler->probing), .events = POLLIN},
@@ -180,8 +180,8 @@ static void *run(void *data)
         ppoll(sources, SOURCES, &timeout, NULL);
         if (sources[NEWS].revents)
             news_ns = clock_now_ns();
-        if (sources[MAILBOX].revents)
-            mailbox_serve(sampler->mailbox);
+        if (sources[CALLS].revents)
+            call_queue_serve(sampler->queue);
     }
     return NULL;
 }
@@ -230,8 +230,8 @@ struct sampler *sampler_start(const struct sampler_options *options, GError **er
     sampler->scoped = options->root_count > 0;
     sampler->subscriptions = g_ptr_array_new();
     sampler->stack = ruby_stack_new();
-    sampler->mailbox = mailbox_new(error);
-    if (!sampler->mailbox)
+    sampler->queue = call_queue_new(error);
+    if (!sampler->queue)
         return NULL;
     sampler->kernel =
         kernel_load(sampler->scoped, sampler->period_ns, on_raw_sample, sampler, error);
@@ -242,7 +242,7 @@ struct sampler *sampler_start(const struct sampler_options *options, GError **er
         probing_new(sampler->kernel, sampler->targets, sampler->subscriptions, options);
     sampler->wall =
         wall_new(sampler->kernel, sampler->targets, sampler->subscriptions, sampler->period_ns);
-    sampler->natives = natives_new(sampler->kernel, sampler->targets, sampler->subscriptions);
+    sampler->natives = native_frames_new(sampler->kernel, sampler->targets, sampler->subscriptions);
     scope_seed(sampler->kernel, options->roots, options->root_count);
     sampler->cpus = cpus_cover(sampler->kernel, &targets_listener, sampler->targets, error);
     if (!sampler->cpus)
@@ -262,16 +262,16 @@ void sampler_stop(struct sampler *sampler)
     if (!sampler)
         return;
     if (sampler->thread) {
-        mailbox_call(sampler->mailbox, stop, sampler);
+        call_queue_run(sampler->queue, stop, sampler);
         g_thread_join(sampler->thread);
     }
     cpus_free(sampler->cpus);
-    natives_free(sampler->natives);
+    native_frames_free(sampler->natives);
     wall_free(sampler->wall);
     probing_free(sampler->probing);
     targets_free(sampler->targets);
     kernel_unload(sampler->kernel);
-    mailbox_free(sampler->mailbox);
+    call_queue_free(sampler->queue);
     ruby_stack_free(sampler->stack);
     g_ptr_array_unref(sampler->subscriptions);
     g_free(sampler);
@@ -294,7 +294,7 @@ static void subscribe(void *data)
     int64_t now_ns;
 
     g_ptr_array_add(request->sampler->subscriptions, request->subscription);
-    request->has_natives = natives_are_prepared(request->sampler->natives);
+    request->has_natives = native_frames_are_prepared(request->sampler->natives);
     catch_up_to(request->sampler, &now_ns);
 }
 
@@ -302,7 +302,7 @@ static void prepare_natives(void *data)
 {
     const struct request *request = data;
 
-    natives_prepare(request->sampler->natives, request->kernel_symbols);
+    native_frames_prepare(request->sampler->natives, request->kernel_symbols);
 }
 
 static void open_window_if_ready(void *data)
@@ -326,18 +326,18 @@ struct subscription *sampler_subscribe(struct sampler *sampler, const struct int
     struct request request = {.sampler = sampler,
                               .subscription = subscription_new(interest, sampler->period_ns)};
 
-    if (interest->kind == PROFILE_WALL) {
+    if (interest->type == &profile_types[PROFILE_WALL]) {
         wall_load(sampler->wall);
-    } else if (interest->kind != PROFILE_CPU) {
-        probing_load(sampler->probing, interest->kind);
+    } else if (interest->type != &profile_types[PROFILE_CPU]) {
+        probing_load(sampler->probing, interest->type);
         request.deadline_ns = clock_now_ns() + MAX_ATTACH_NS;
     }
-    mailbox_call(sampler->mailbox, subscribe, &request);
+    call_queue_run(sampler->queue, subscribe, &request);
     if (interest->wants_native && !request.has_natives) {
         request.kernel_symbols = symbols_of_kernel();
-        mailbox_call(sampler->mailbox, prepare_natives, &request);
+        call_queue_run(sampler->queue, prepare_natives, &request);
     }
-    while (mailbox_call(sampler->mailbox, open_window_if_ready, &request),
+    while (call_queue_run(sampler->queue, open_window_if_ready, &request),
            request.subscription->from_ns == INT64_MAX)
         g_usleep(2 * G_TIME_SPAN_MILLISECOND);
     *from_ns = request.subscription->from_ns;
@@ -347,7 +347,7 @@ struct subscription *sampler_subscribe(struct sampler *sampler, const struct int
 static void cover_cpu(struct target *target, void *subscriptions)
 {
     if (target->status == PROCESS_PROFILING)
-        subscriptions_cover(subscriptions, PROFILE_CPU,
+        subscriptions_cover(subscriptions, &profile_types[PROFILE_CPU],
                             labeller_of_late(target->labeller, &target->ruby), NULL);
 }
 
@@ -357,7 +357,8 @@ static void take_outcome(void *data)
     const struct sampler *sampler = request->sampler;
     const uint64_t lost = samples_lost(sampler);
 
-    if (request->subscription->interest.kind == PROFILE_CPU && !request->subscription->had_process)
+    if (request->subscription->interest.type == &profile_types[PROFILE_CPU] &&
+        !request->subscription->had_process)
         targets_each(sampler->targets, cover_cpu, sampler->subscriptions);
     request->outcome = subscription_outcome(request->subscription, lost);
     if (request->starts_anew)
@@ -370,7 +371,7 @@ struct outcome sampler_outcome(struct sampler *sampler, struct subscription *sub
     struct request request = {
         .sampler = sampler, .subscription = subscription, .starts_anew = starts_anew};
 
-    mailbox_call(sampler->mailbox, take_outcome, &request);
+    call_queue_run(sampler->queue, take_outcome, &request);
     return request.outcome;
 }
 
@@ -384,7 +385,8 @@ static void unsubscribe(void *data)
     take_outcome(request);
     request->outcome.ended_ns = now_ns;
     g_ptr_array_remove_fast(request->sampler->subscriptions, subscription);
-    if (subscription->interest.kind != PROFILE_CPU || subscription->interest.wants_native)
+    if (subscription->interest.type != &profile_types[PROFILE_CPU] ||
+        subscription->interest.wants_native)
         catch_up_to(request->sampler, &now_ns); // takes its probes out
 }
 
@@ -392,7 +394,7 @@ struct outcome sampler_unsubscribe(struct sampler *sampler, struct subscription 
 {
     struct request request = {.sampler = sampler, .subscription = subscription};
 
-    mailbox_call(sampler->mailbox, unsubscribe, &request);
+    call_queue_run(sampler->queue, unsubscribe, &request);
     subscription_free(subscription);
     return request.outcome;
 }
@@ -408,8 +410,8 @@ static void call_at_edge(void *data)
 
 void sampler_at_edge(struct sampler *sampler, void (*function)(void *data), void *data)
 {
-    mailbox_call(sampler->mailbox, call_at_edge,
-                 &(struct request){.sampler = sampler, .function = function, .data = data});
+    call_queue_run(sampler->queue, call_at_edge,
+                   &(struct request){.sampler = sampler, .function = function, .data = data});
 }
 
 static void read_totals(void *data)
@@ -425,7 +427,7 @@ struct sampler_totals sampler_totals(struct sampler *sampler)
 {
     struct request request = {.sampler = sampler};
 
-    mailbox_call(sampler->mailbox, read_totals, &request);
+    call_queue_run(sampler->queue, read_totals, &request);
     return request.totals;
 }
 
@@ -453,7 +455,7 @@ GPtrArray *sampler_list_processes(struct sampler *sampler)
 {
     struct request request = {.sampler = sampler};
 
-    mailbox_call(sampler->mailbox, list_processes, &request);
+    call_queue_run(sampler->queue, list_processes, &request);
     return request.reports;
 }
 

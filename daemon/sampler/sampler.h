@@ -43,7 +43,7 @@ int64_t sampler_period_ns(const struct sampler *sampler);
 typedef void (*sample_fn)(const struct sample *sample, void *data);
 
 struct interest {
-    enum profile_kind kind;
+    const struct profile_type *type;
     const struct label_filter *filter; // may be NULL; else it must outlive the subscription
     struct filter_miss *miss;          // may be NULL; else it is shown every sample of the kind
     int64_t duration_ns;               // or INT64_MAX
@@ -111,7 +111,7 @@ enum process_status {
 };
 
 // Static text. Exactly one is set if the process is profiled, else neither.
-struct type_offer {
+struct type_support {
     const char *source;   // "timer", "scheduler", "usdt", "uprobe" or "sampling"
     const char *obstacle; // why it has none
 };
@@ -122,7 +122,7 @@ struct process_report {
     char *reason; // why it is not profiled, or a caveat if it is; NULL if there is nothing to say
     const struct labels *labels;
     struct ruby_vitals vitals;
-    struct type_offer offers[PROFILE_TYPE_COUNT];
+    struct type_support support[PROFILE_TYPE_COUNT];
 };
 
 const char *process_status_name(enum process_status status);
@@ -130,9 +130,6 @@ const char *process_status_name(enum process_status status);
 GPtrArray *sampler_list_processes(struct sampler *sampler);
 // Whether any process in scope, Ruby or not, still runs. Always true without roots.
 bool sampler_scope_is_alive(struct sampler *sampler);
-
-// Fails with ERROR_NO_PROCESS unless `pid` is a live process (a thread's id is named as such).
-bool sampler_check_pid(pid_t pid, GError **error);
 
 typedef struct sampler sampler_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sampler_t, sampler_stop)

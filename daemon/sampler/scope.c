@@ -1,8 +1,6 @@
 #include "sampler/scope.h"
 
-#include "error.h"
 #include "process/procfs.h"
-#include "sampler/sampler.h"
 
 static void add(struct kernel *kernel, pid_t pid)
 {
@@ -45,19 +43,4 @@ bool scope_is_alive(const struct kernel *kernel)
     g_autoptr(GArray) pids = kernel_scope_list(kernel);
 
     return pids->len > 0;
-}
-
-bool sampler_check_pid(pid_t pid, GError **error)
-{
-    const long process = procfs_status_number(pid, "Tgid");
-
-    if (process > 0 && process != pid)
-        g_set_error(error, RBLOUPE_ERROR, ERROR_NO_PROCESS,
-                    "%d is a thread of process %ld: use --pid %ld", pid, process, process);
-    else if (!procfs_is_alive(pid))
-        g_set_error(error, RBLOUPE_ERROR, ERROR_NO_PROCESS,
-                    "no such process: %d; `pgrep -a ruby` lists the pids of most Rubies", pid);
-    else
-        return true;
-    return false;
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "source/kernel.h"
+#include "kernel/kernel.h"
 
 // Adds the roots and the descendants that they have now; the kernel adds later ones.
 void scope_seed(struct kernel *kernel, const pid_t *roots, size_t count);

@@ -52,12 +52,12 @@ void subscription_start_anew(struct subscription *subscription, uint64_t lost)
     subscription->lost_before = lost;
 }
 
-static bool takes(struct subscription *subscription, enum profile_kind kind,
+static bool takes(struct subscription *subscription, const struct profile_type *type,
                   const struct sample *sample)
 {
     const struct interest *interest = &subscription->interest;
 
-    if (interest->kind != kind)
+    if (interest->type != type)
         return false;
     if (interest->miss)
         filter_miss_add(interest->miss, sample->labels);
@@ -67,7 +67,7 @@ static bool takes(struct subscription *subscription, enum profile_kind kind,
     return matches;
 }
 
-void subscriptions_deliver(const GPtrArray *all, enum profile_kind kind,
+void subscriptions_deliver(const GPtrArray *all, const struct profile_type *type,
                            const struct sample *sample)
 {
     struct sample plain = *sample;
@@ -79,13 +79,13 @@ void subscriptions_deliver(const GPtrArray *all, enum profile_kind kind,
         struct subscription *subscription = all->pdata[i];
 
         if (sample->time_ns >= subscription->from_ns && sample->time_ns < subscription->to_ns &&
-            takes(subscription, kind, sample))
+            takes(subscription, type, sample))
             subscription->interest.deliver(subscription->interest.wants_native ? sample : &plain,
                                            subscription->interest.data);
     }
 }
 
-void subscriptions_deliver_span(const GPtrArray *all, enum profile_kind kind,
+void subscriptions_deliver_span(const GPtrArray *all, const struct profile_type *type,
                                 const struct sample *span)
 {
     for (guint i = 0; i < all->len; i++) {
@@ -94,7 +94,7 @@ void subscriptions_deliver_span(const GPtrArray *all, enum profile_kind kind,
         struct sample part = *span;
 
         part.time_ns = MAX(span->time_ns, subscription->from_ns);
-        if (part.time_ns >= to_ns || !takes(subscription, kind, span))
+        if (part.time_ns >= to_ns || !takes(subscription, type, span))
             continue;
         part.weight = to_ns - part.time_ns;
         part.count = to_ns / subscription->period_ns - part.time_ns / subscription->period_ns;
@@ -102,19 +102,20 @@ void subscriptions_deliver_span(const GPtrArray *all, enum profile_kind kind,
     }
 }
 
-static bool concerns(const struct subscription *subscription, enum profile_kind kind,
+static bool concerns(const struct subscription *subscription, const struct profile_type *type,
                      const struct labels *process)
 {
     const struct interest *interest = &subscription->interest;
 
-    return interest->kind == kind &&
+    return interest->type == type &&
            (!process || !interest->filter || label_filter_admits(interest->filter, process));
 }
 
-bool subscriptions_want(const GPtrArray *all, enum profile_kind kind, const struct labels *process)
+bool subscriptions_want(const GPtrArray *all, const struct profile_type *type,
+                        const struct labels *process)
 {
     for (guint i = 0; i < all->len; i++) {
-        if (concerns(all->pdata[i], kind, process))
+        if (concerns(all->pdata[i], type, process))
             return true;
     }
     return false;
@@ -124,7 +125,8 @@ bool subscriptions_want_native(const GPtrArray *all, const struct labels *proces
 {
     for (guint i = 0; i < all->len; i++) {
         const struct subscription *subscription = all->pdata[i];
-        if (subscription->interest.wants_native && concerns(subscription, PROFILE_CPU, process))
+        if (subscription->interest.wants_native &&
+            concerns(subscription, &profile_types[PROFILE_CPU], process))
             return true;
     }
     return false;
@@ -144,12 +146,12 @@ static pid_t pid_of(const struct labels *process)
     return (pid_t)strtol(labels_find(process, "pid"), NULL, 10);
 }
 
-void subscriptions_note(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
-                        const char *text)
+void subscriptions_note(const GPtrArray *all, const struct profile_type *type,
+                        const struct labels *process, const char *text)
 {
     for (guint i = 0; i < all->len; i++) {
         const struct subscription *subscription = all->pdata[i];
-        if (concerns(subscription, kind, process))
+        if (concerns(subscription, type, process))
             notes_add(subscription->notes, pid_of(process), text);
     }
 }
@@ -163,12 +165,12 @@ static void leave_out(struct subscription *subscription, pid_t pid, const char *
         subscription->refusal = g_strdup_printf("pid %d: %s", pid, reason);
 }
 
-void subscriptions_cover(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
-                         const char *obstacle)
+void subscriptions_cover(const GPtrArray *all, const struct profile_type *type,
+                         const struct labels *process, const char *obstacle)
 {
     for (guint i = 0; i < all->len; i++) {
         struct subscription *subscription = all->pdata[i];
-        if (!concerns(subscription, kind, process))
+        if (!concerns(subscription, type, process))
             continue;
         subscription->had_process |= !obstacle;
         if (obstacle)
@@ -180,7 +182,7 @@ void subscriptions_leave_out(const GPtrArray *all, const struct labels *process,
 {
     for (guint i = 0; i < all->len; i++) {
         struct subscription *subscription = all->pdata[i];
-        if (concerns(subscription, subscription->interest.kind, process))
+        if (concerns(subscription, subscription->interest.type, process))
             leave_out(subscription, pid_of(process), reason);
     }
 }
@@ -191,17 +193,17 @@ static bool is_crash(int signal)
            signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS;
 }
 
-void subscriptions_report_death(const GPtrArray *all, enum profile_kind kind,
+void subscriptions_report_death(const GPtrArray *all, const struct profile_type *type,
                                 const struct labels *process, int signal)
 {
     g_autofree char *text = g_strdup_printf("%s while it was probed, by signal %d (%s)",
                                             is_crash(signal) ? "it crashed" : "it was killed",
                                             signal, g_strsignal(signal));
 
-    subscriptions_note(all, kind, process, text);
+    subscriptions_note(all, type, process, text);
     for (guint i = 0; i < all->len && is_crash(signal); i++) {
         struct subscription *subscription = all->pdata[i];
-        if (concerns(subscription, kind, process) && !subscription->crash)
+        if (concerns(subscription, type, process) && !subscription->crash)
             subscription->crash = g_strdup_printf("pid %d: %s", pid_of(process), text);
     }
 }

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "clock.h"
+#include "base/clock.h"
 #include "sampler/notes.h"
 #include "sampler/sampler.h"
 
@@ -30,24 +30,25 @@ struct outcome subscription_outcome(const struct subscription *subscription, uin
 void subscription_start_anew(struct subscription *subscription, uint64_t lost);
 
 // These work on an array of `struct subscription`. `process` is a process's own labels.
-void subscriptions_deliver(const GPtrArray *all, enum profile_kind kind,
+void subscriptions_deliver(const GPtrArray *all, const struct profile_type *type,
                            const struct sample *sample);
 // The sample lasts for its weight. Each gets the part in its window, counted in periods.
-void subscriptions_deliver_span(const GPtrArray *all, enum profile_kind kind,
+void subscriptions_deliver_span(const GPtrArray *all, const struct profile_type *type,
                                 const struct sample *span);
 // With a NULL `process`: of any.
-bool subscriptions_want(const GPtrArray *all, enum profile_kind kind, const struct labels *process);
+bool subscriptions_want(const GPtrArray *all, const struct profile_type *type,
+                        const struct labels *process);
 bool subscriptions_want_native(const GPtrArray *all, const struct labels *process);
 bool subscriptions_are_patient(const GPtrArray *all);
 // Says that the process delivers this kind or, with an `obstacle`, why it cannot.
-void subscriptions_cover(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
-                         const char *obstacle);
+void subscriptions_cover(const GPtrArray *all, const struct profile_type *type,
+                         const struct labels *process, const char *obstacle);
 // Says that the process was ended by that signal while it was probed for this kind.
-void subscriptions_report_death(const GPtrArray *all, enum profile_kind kind,
+void subscriptions_report_death(const GPtrArray *all, const struct profile_type *type,
                                 const struct labels *process, int signal);
 // Says of a Ruby that is not profiled why it delivers no kind at all.
 void subscriptions_leave_out(const GPtrArray *all, const struct labels *process,
                              const char *reason);
 // Adds "pid N: TEXT" to the notes, once.
-void subscriptions_note(const GPtrArray *all, enum profile_kind kind, const struct labels *process,
-                        const char *text);
+void subscriptions_note(const GPtrArray *all, const struct profile_type *type,
+                        const struct labels *process, const char *text);

@@ -1,7 +1,7 @@
 #include "sampler/target.h"
 
+#include "base/clock.h"
 #include "bpf/walk/fork_site.h"
-#include "clock.h"
 
 struct target *target_new(pid_t pid)
 {

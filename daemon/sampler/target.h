@@ -6,8 +6,8 @@
 
 #include "bpf/records.h"
 #include "process/code_map.h"
-#include "ruby/machine_code.h"
 #include "ruby/stack.h"
+#include "sampler/cpu/machine_code.h"
 #include "sampler/labeller.h"
 #include "sampler/sampler.h"
 

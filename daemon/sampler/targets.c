@@ -1,7 +1,7 @@
 #include "sampler/targets.h"
 
-#include "clock.h"
-#include "error.h"
+#include "base/clock.h"
+#include "base/error.h"
 #include "process/procfs.h"
 #include "process/shortage.h"
 
@@ -81,7 +81,7 @@ static void on_missed_news(void *data)
     targets_rescan(data);
 }
 
-const struct watch_listener targets_listener = {
+const struct news_listener targets_listener = {
     .mapped_code = on_mapped_code,
     .forked = on_forked,
     .left_image = on_left_image,

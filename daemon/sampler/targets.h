@@ -4,14 +4,14 @@
 
 #include <stdint.h>
 
+#include "kernel/kernel.h"
+#include "kernel/process_news.h"
 #include "sampler/target.h"
-#include "source/kernel.h"
-#include "source/watch.h"
 
 struct targets;
 
 // Takes a `struct targets` as its data.
-extern const struct watch_listener targets_listener;
+extern const struct news_listener targets_listener;
 
 struct targets *targets_new(struct kernel *kernel);
 void targets_free(struct targets *targets);

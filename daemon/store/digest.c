@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/json.h"
 #include "format/encoders.h"
 #include "format/gzip.h"
-#include "json.h"
 
 #define MAX_SERVICES  32
 #define MAX_NAME_SIZE 64 // each byte may take six in JSON

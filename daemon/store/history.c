@@ -1,6 +1,7 @@
 #include "store/history.h"
 
-#include "clock.h"
+#include "base/clock.h"
+#include "collect/windows.h"
 #include "store/digest.h"
 #include "store/plan.h"
 
@@ -115,7 +116,7 @@ static struct profile *try_reading(struct history *history, const struct history
             profile_add_comment(profile, "%s", (const char *)comments->pdata[i]);
         cover(covered, range_of(view.open).from_ms, range_of(view.open).to_ms);
     }
-    profile_adopt_period(profile, profile_type_is_periodic(query->type) ? history->period_ns : 1);
+    profile_adopt_period(profile, query->type->is_periodic ? history->period_ns : 1);
     if (!covered->to_ms)
         profile_set_window(profile, query->range.from_ms * NS_PER_MS, 0);
     mention_damage(view.segments, query, profile);

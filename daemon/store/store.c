@@ -4,9 +4,9 @@
 #include <malloc.h>
 #include <stdatomic.h>
 
-#include "clock.h"
-#include "error.h"
-#include "log.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
 #include "store/digest.h"
 #include "store/plan.h"
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "format/pprof_reader.h"
+#include "profile/window.h"
 #include "store/archive.h"
-#include "windows.h"
 
 struct store_options {
     const char *path;

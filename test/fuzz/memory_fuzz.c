@@ -16,11 +16,11 @@
 #include "ruby/environment.h"
 #include "ruby/features.h"
 #include "ruby/locks.h"
-#include "ruby/machine_code.h"
 #include "ruby/proof.h"
 #include "ruby/reader.h"
 #include "ruby/stack.h"
 #include "ruby/vitals.h"
+#include "sampler/cpu/machine_code.h"
 
 #define MAX_CHANGES 64
 #define MAX_THREADS 16

@@ -2,13 +2,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "fuzz.h"
 #include "process/cgroup.h"
 #include "process/code_map.h"
 #include "process/procfs.h"
 #include "process/tasks.h"
 #include "process/title.h"
-#include "text.h"
 
 static void read_title(const char *cmdline, size_t size)
 {

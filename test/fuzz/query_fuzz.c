@@ -1,11 +1,11 @@
 // The input is a URL's query, after decoding. Each value is also given to every parser of values.
 #include <string.h>
 
+#include "base/parse.h"
 #include "fuzz.h"
+#include "http/cross_site.h"
 #include "http/network.h"
-#include "http/origin.h"
 #include "http/profile_query.h"
-#include "parse.h"
 
 #define MAX_PARAMETERS 32
 #define NOW_MS         INT64_C(1767225600000)
@@ -30,7 +30,7 @@ static void parse_value(const char *text)
     format_for_path(text, format_default(), NULL);
     host_names_add(hosts, text, NULL);
     host_names_cover(hosts, text);
-    origin_is_foreign(&(struct origin_headers){.host = text, .origin = text});
+    site_headers_are_foreign(&(struct site_headers){.host = text, .origin = text});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,7 +1,7 @@
 // Ranges, token files, host names and the count of connections.
 #include <unistd.h>
 
-#include "http/seats.h"
+#include "http/connections.h"
 #include "http/token.h"
 #include "unit.h"
 
@@ -177,29 +177,29 @@ static void a_host_header_must_be_a_known_name_and_no_more(G_GNUC_UNUSED void **
         assert_false(host_names_cover(names, unknown[i]));
 }
 
-static unsigned enter_while_there_is_room(struct seats *seats, const char *text)
+static unsigned enter_while_there_is_room(struct connections *connections, const char *text)
 {
     const struct in6_addr address = parsed(text).base;
     unsigned count = 0;
 
-    for (; count < 1000 && seats_have_room(seats, &address); count++)
-        seats_enter(seats, &address);
+    for (; count < 1000 && connections_have_room(connections, &address); count++)
+        connections_add(connections, &address);
     return count;
 }
 
 static void strangers_fill_only_the_standing_room(G_GNUC_UNUSED void **state)
 {
     g_autoptr(access_t) access = access_allowing("private");
-    struct seats *seats = seats_new(access);
+    struct connections *connections = connections_new(access);
 
-    assert_int_equal(enter_while_there_is_room(seats, "198.51.100.1"), 32);
-    assert_int_equal(enter_while_there_is_room(seats, "198.51.100.2"), 32);
-    assert_int_equal(enter_while_there_is_room(seats, "198.51.100.3"), 0);
-    assert_int_equal(enter_while_there_is_room(seats, "10.0.0.1"), 128);
-    assert_int_equal(enter_while_there_is_room(seats, "10.0.0.2"), 128);
-    assert_int_equal(enter_while_there_is_room(seats, "10.0.0.3"), 0);
-    assert_int_equal(enter_while_there_is_room(seats, "127.0.0.1"), 32);
-    seats_free(seats);
+    assert_int_equal(enter_while_there_is_room(connections, "198.51.100.1"), 32);
+    assert_int_equal(enter_while_there_is_room(connections, "198.51.100.2"), 32);
+    assert_int_equal(enter_while_there_is_room(connections, "198.51.100.3"), 0);
+    assert_int_equal(enter_while_there_is_room(connections, "10.0.0.1"), 128);
+    assert_int_equal(enter_while_there_is_room(connections, "10.0.0.2"), 128);
+    assert_int_equal(enter_while_there_is_room(connections, "10.0.0.3"), 0);
+    assert_int_equal(enter_while_there_is_room(connections, "127.0.0.1"), 32);
+    connections_free(connections);
 }
 
 int main(void)

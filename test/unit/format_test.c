@@ -3,7 +3,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "clock.h"
+#include "base/clock.h"
 #include "format/encoders.h"
 #include "profile.pb-c.h"
 #include "samples.h"

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "clock.h"
+#include "base/clock.h"
 #include "http/listener.h"
 #include "http/profile_route.h"
 #include "http/server.h"
@@ -38,7 +38,7 @@ struct subscription *sampler_subscribe(G_GNUC_UNUSED struct sampler *sampler,
     frame_unref(frame);
     *from_ns = clock_now_ns();
     subscriptions++;
-    return (struct subscription *)&profile_types[interest->kind];
+    return (struct subscription *)interest->type;
 }
 
 static enum profile_kind kind_of(const struct subscription *subscription)
@@ -94,12 +94,12 @@ GPtrArray *sampler_list_processes(G_GNUC_UNUSED struct sampler *sampler)
         {.pid = 1,
          .status = PROCESS_PROFILING,
          .labels = &labels,
-         .offers = {[PROFILE_CPU] = {.source = "timer"},
-                    [PROFILE_GC] = {.source = "uprobe"},
-                    [PROFILE_ALLOC] = {.obstacle = "it is stripped"},
-                    [PROFILE_EXCEPTIONS] = {.source = "usdt"},
-                    [PROFILE_REQUIRE] = {.source = "usdt"},
-                    [PROFILE_CALLS] = {.source = "usdt"}}},
+         .support = {[PROFILE_CPU] = {.source = "timer"},
+                     [PROFILE_GC] = {.source = "uprobe"},
+                     [PROFILE_ALLOC] = {.obstacle = "it is stripped"},
+                     [PROFILE_EXCEPTIONS] = {.source = "usdt"},
+                     [PROFILE_REQUIRE] = {.source = "usdt"},
+                     [PROFILE_CALLS] = {.source = "usdt"}}},
         {.pid = 3, .status = PROCESS_UNSUPPORTED, .reason = "too old\xff", .labels = &labels},
     };
     GPtrArray *list = g_ptr_array_new();

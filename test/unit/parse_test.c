@@ -1,8 +1,8 @@
-#include "clock.h"
-#include "error.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/parse.h"
+#include "base/text.h"
 #include "http/listener.h"
-#include "parse.h"
-#include "text.h"
 #include "unit.h"
 
 static void assert_usage_error(bool is_accepted, GError **error, const char *text)

@@ -1,8 +1,8 @@
 #include "format/gzip.h"
 #include "format/pprof_reader.h"
 #include "push.pb-c.h"
-#include "push/parcels.h"
 #include "push/pusher.h"
+#include "push/requests.h"
 #include "samples.h"
 #include "unit.h"
 
@@ -12,14 +12,14 @@
 static GPtrArray *split(const struct profile *profile)
 {
     g_autoptr(const_labels) none = labels_get(NULL, 0);
-    g_autoptr(GPtrArray) parcels = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    g_autoptr(GPtrArray) requests = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     GPtrArray *parts = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
     int64_t count = 0, weight = 0, time_ns = 0;
 
-    parcels_make(profile, none, parcels);
-    for (guint i = 0; i < parcels->len; i++) {
-        Push__Request *request = push__request__unpack(NULL, g_bytes_get_size(parcels->pdata[i]),
-                                                       g_bytes_get_data(parcels->pdata[i], NULL));
+    push_requests_make(profile, none, requests);
+    for (guint i = 0; i < requests->len; i++) {
+        Push__Request *request = push__request__unpack(NULL, g_bytes_get_size(requests->pdata[i]),
+                                                       g_bytes_get_data(requests->pdata[i], NULL));
         const ProtobufCBinaryData *sent = &request->series[0]->samples[0]->profile;
         g_autoptr(GBytes) file = g_bytes_new(sent->data, sent->len);
         struct profile *part = NULL;
@@ -115,7 +115,7 @@ static void the_backlog_is_bounded(G_GNUC_UNUSED void **state)
     g_autofree char *padding = g_strnfill(MIB, 'x');
     g_autofree char *label = g_strconcat("padding=", padding, NULL);
     g_autoptr(profile_t) profile = new_profile();
-    struct pusher *pusher = pusher_new(&(struct courier_settings){.url = "http://127.0.0.1"},
+    struct pusher *pusher = pusher_new(&(struct push_settings){.url = "http://127.0.0.1"},
                                        (char *[]){label, NULL}, NULL);
 
     add_stack(profile, "b|a", 1, "1");

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "ruby/encoding.h"
-#include "ruby/label.h"
+#include "ruby/frame_name.h"
 #include "ruby/layout.h"
 #include "ruby/threads.h"
 #include "unit.h"
@@ -11,7 +11,7 @@ static void assert_trimmed(const char *name, const char *file, const char *expec
 {
     g_autofree char *copy = g_strdup(name);
 
-    ruby_label_trim_template(copy, file);
+    frame_name_trim_template(copy, file);
     assert_string_equal(copy, expected);
 }
 

@@ -1,6 +1,6 @@
 #include <glib/gstdio.h>
 
-#include "clock.h"
+#include "base/clock.h"
 #include "samples.h"
 #include "store/plan.h"
 #include "store/store.h"

@@ -1,5 +1,5 @@
-#include "cli/distribution.h"
-#include "cli/trace_view.h"
+#include "cli/trace/distribution.h"
+#include "cli/trace/view.h"
 #include "samples.h"
 #include "unit.h"
 

@@ -1,7 +1,7 @@
 #include "sampler/wall/roster.h"
 
+#include "base/clock.h"
 #include "bpf/walk/identity.h"
-#include "clock.h"
 
 #define LIST_ATTEMPTS   3
 #define NAMES_PER_ROUND 64

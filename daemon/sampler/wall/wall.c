@@ -1,9 +1,9 @@
 #include "sampler/wall/wall.h"
 
-#include "clock.h"
-#include "sampler/offers.h"
+#include "base/clock.h"
+#include "sampler/probes/support.h"
 #include "sampler/subscriptions.h"
-#include "sampler/wall/punctual.h"
+#include "sampler/wall/prompt_wakeups.h"
 #include "sampler/wall/roster.h"
 
 // Labels are checked, and the time of threads that have not changed is handed out, this often.
@@ -101,7 +101,7 @@ static void start(struct wall *wall, int64_t now_ns)
     wall->tools.reader = ruby_reader_new();
     wall->tools.stack = ruby_stack_new();
     wall->is_attached = true;
-    punctual_set(true);
+    prompt_wakeups_set(true);
 }
 
 static void enlist_if_wanted(struct target *target, void *data)
@@ -112,11 +112,13 @@ static void enlist_if_wanted(struct target *target, void *data)
     if (target->status != PROCESS_PROFILING)
         return;
     const struct labels *labels = labeller_of_late(target->labeller, &target->ruby);
-    const char *obstacle = wall->failure ? wall->failure : offer_of(target, PROFILE_WALL).obstacle;
+    const char *obstacle =
+        wall->failure ? wall->failure : support_of(target, &profile_types[PROFILE_WALL]).obstacle;
     const struct roster *roster = g_hash_table_lookup(wall->rosters, key);
 
-    subscriptions_cover(wall->tools.subscriptions, PROFILE_WALL, labels, obstacle);
-    if (obstacle || !subscriptions_want(wall->tools.subscriptions, PROFILE_WALL, labels))
+    subscriptions_cover(wall->tools.subscriptions, &profile_types[PROFILE_WALL], labels, obstacle);
+    if (obstacle ||
+        !subscriptions_want(wall->tools.subscriptions, &profile_types[PROFILE_WALL], labels))
         g_hash_table_remove(wall->rosters, key);
     else if (!roster || !roster_is_of(roster, target))
         g_hash_table_insert(wall->rosters, key, roster_new(&wall->tools, target));
@@ -136,7 +138,7 @@ static void look_at_all(struct wall *wall, const struct tick *tick)
         else
             g_hash_table_iter_remove(&each);
         if (target && tick->follows_gap)
-            subscriptions_note(wall->tools.subscriptions, PROFILE_WALL,
+            subscriptions_note(wall->tools.subscriptions, &profile_types[PROFILE_WALL],
                                labeller_of_late(target->labeller, &target->ruby), GAP);
     }
 }
@@ -179,9 +181,9 @@ static void tick(struct wall *wall, bool is_edge, int64_t now_ns)
 
 int64_t wall_update(struct wall *wall, bool is_edge, int64_t now_ns)
 {
-    if (!subscriptions_want(wall->tools.subscriptions, PROFILE_WALL, NULL)) {
+    if (!subscriptions_want(wall->tools.subscriptions, &profile_types[PROFILE_WALL], NULL)) {
         if (wall->is_attached)
-            punctual_set(false);
+            prompt_wakeups_set(false);
         stop(wall);
         return INT64_MAX;
     }

@@ -18,7 +18,7 @@ void watched_flush(struct watched *watched, const struct wall_tools *tools)
     const struct held *held = watched->held;
 
     if (held && watched->to_ns > watched->from_ns)
-        subscriptions_deliver_span(tools->subscriptions, PROFILE_WALL,
+        subscriptions_deliver_span(tools->subscriptions, &profile_types[PROFILE_WALL],
                                    &(struct sample){.time_ns = watched->from_ns,
                                                     .pid = held->pid,
                                                     .tid = held->tid,
@@ -260,7 +260,7 @@ void watched_charge_gap(struct watched *watched, const struct look *look)
     g_autoptr(const_labels) labels = labels_without(held->labels, unknown);
     end_span(watched, look->tools);
     subscriptions_deliver_span(
-        look->tools->subscriptions, PROFILE_WALL,
+        look->tools->subscriptions, &profile_types[PROFILE_WALL],
         &(struct sample){.time_ns = look->tick->from_ns,
                          .pid = held->pid,
                          .tid = held->tid,

@@ -1,12 +1,12 @@
 // One Ruby thread under wall time: its latest stack, and the time that has yet to be handed out.
 #pragma once
 
+#include "kernel/schedule.h"
 #include "process/tasks.h"
 #include "profile/thread_state.h"
 #include "ruby/reader.h"
+#include "sampler/held.h"
 #include "sampler/target.h"
-#include "sampler/trackers/held.h"
-#include "source/schedule.h"
 
 struct wall_tools {
     const GPtrArray *subscriptions;

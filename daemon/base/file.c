@@ -1,0 +1,104 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+#define CHUNK_SIZE 65536
+
+GBytes *file_read_fd(int fd, size_t limit, GError **error)
+{
+    g_autoptr(GByteArray) content = g_byte_array_new();
+
+    while (content->len <= limit) {
+        const guint size = content->len;
+        const ssize_t got =
+            read(fd, g_byte_array_set_size(content, size + CHUNK_SIZE)->data + size, CHUNK_SIZE);
+
+        if (got < 0 && errno != EINTR) {
+            g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, g_strerror(errno));
+            return NULL;
+        }
+        g_byte_array_set_size(content, size + (guint)MAX(got, 0));
+        if (got == 0)
+            return g_byte_array_free_to_bytes(g_steal_pointer(&content));
+    }
+    g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is too large: the limit is %zu MiB",
+                limit >> 20);
+    return NULL;
+}
+
+GBytes *file_read(const char *path, size_t limit, GError **error)
+{
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+    if (fd < 0) {
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, g_strerror(errno));
+        return NULL;
+    }
+    GBytes *content = file_read_fd(fd, limit, error);
+    close(fd);
+    return content;
+}
+
+bool file_write_all(int fd, GBytes *content)
+{
+    gsize size = 0;
+    const char *data = g_bytes_get_data(content, &size);
+
+    for (gsize done = 0; done < size;) {
+        const ssize_t written = write(fd, data + done, size - done);
+        if (written >= 0)
+            done += (gsize)written;
+        else if (errno == EAGAIN) // an inherited pipe may be non-blocking
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+// Takes the handle, which is an O_PATH descriptor or -1.
+static int reopen_regular(int handle)
+{
+    struct stat info;
+    char reopen[32];
+
+    if (handle < 0)
+        return -1;
+    int fd = -1;
+    int cause = ENOENT;
+    if (fstat(handle, &info) == 0 && S_ISREG(info.st_mode)) {
+        g_snprintf(reopen, sizeof(reopen), "/proc/self/fd/%d", handle);
+        fd = open(reopen, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        cause = errno;
+    }
+    close(handle);
+    errno = cause;
+    return fd;
+}
+
+int file_open_regular(const char *path)
+{
+    return reopen_regular(open(path, O_PATH | O_CLOEXEC));
+}
+
+int file_open_regular_in(const char *root, const char *path)
+{
+    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    const int directory = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (directory < 0)
+        return -1;
+
+    const int handle = (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
+    close(directory);
+    return reopen_regular(handle);
+}

@@ -1,0 +1,73 @@
+#include "base/text.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+char *text_mend_utf8(const char *text)
+{
+    return g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
+}
+
+// Format characters include the overrides that reorder a line.
+static bool is_printable(gunichar character)
+{
+    if (!g_unichar_validate(character))
+        return false;
+
+    const GUnicodeType type = g_unichar_type(character);
+    return type != G_UNICODE_CONTROL && type != G_UNICODE_FORMAT &&
+           type != G_UNICODE_LINE_SEPARATOR && type != G_UNICODE_PARAGRAPH_SEPARATOR;
+}
+
+void text_append_printable(GString *to, const char *text)
+{
+    while (*text) {
+        const gunichar character = g_utf8_get_char_validated(text, -1);
+        if (is_printable(character)) {
+            g_string_append_unichar(to, character);
+            text = g_utf8_next_char(text);
+        } else {
+            g_string_append_printf(to, "\\x%02x", (unsigned char)*text);
+            text++;
+        }
+    }
+}
+
+char *text_printable(const char *text)
+{
+    GString *printable = g_string_new(NULL);
+
+    text_append_printable(printable, text);
+    return g_string_free(printable, FALSE);
+}
+
+static size_t width_of_first(const char *text)
+{
+    const gunichar character = g_utf8_get_char(text);
+
+    return g_unichar_iszerowidth(character) ? 0 : 1 + (size_t)g_unichar_iswide(character);
+}
+
+size_t text_width(const char *text)
+{
+    size_t width = 0;
+
+    for (; *text; text = g_utf8_next_char(text))
+        width += width_of_first(text);
+    return width;
+}
+
+void text_cut_to_width(char *text, size_t width)
+{
+    for (; *text && width_of_first(text) <= width; text = g_utf8_next_char(text))
+        width -= width_of_first(text);
+    *text = '\0';
+}
+
+const char *text_pack(char **cursor, const char *text)
+{
+    char *copy = *cursor;
+
+    *cursor = stpcpy(copy, text) + 1;
+    return copy;
+}

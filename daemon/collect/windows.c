@@ -1,0 +1,219 @@
+#include "collect/windows.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "collect/capture.h"
+
+#define MIN_CLOCK_STEP_MS 1000
+#define MIN_WINDOW_MS     50
+
+struct windows {
+    struct sampler *sampler;
+    window_fn take;
+    void *data;
+    struct subscription *subscriptions[PROFILE_TYPE_COUNT];
+    GThread *thread;
+
+    GMutex turn; // held from a cut until its window has been taken
+    GCond stop_asked;
+    bool is_stopping;
+    int64_t from_ns; // monotonic
+    int64_t from_ms; // since the epoch
+
+    struct profile *open[PROFILE_TYPE_COUNT]; // the sampler's thread owns them
+};
+
+struct cut {
+    struct windows *windows;
+    struct window window;
+    enum profile_kind kind; // the only one to copy, in a peek
+    int64_t time_ns;
+    int64_t time_ms;
+};
+
+static struct profile *new_profile(const struct windows *windows, enum profile_kind kind)
+{
+    const struct profile_type *type = &profile_types[kind];
+
+    return profile_new(&(struct profile_header){
+        .type = type,
+        .period = type->is_periodic ? sampler_period_ns(windows->sampler) : 1,
+    });
+}
+
+static void add_sample(const struct sample *sample, void *open)
+{
+    profile_add(*(struct profile **)open, sample);
+}
+
+static void swap_all(void *data)
+{
+    struct cut *cut = data;
+
+    cut->time_ns = clock_now_ns();
+    cut->time_ms = clock_epoch_ms();
+    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
+        cut->window.profiles[kind] = cut->windows->open[kind];
+        if (cut->window.profiles[kind])
+            cut->windows->open[kind] = new_profile(cut->windows, kind);
+    }
+}
+
+// A window in which the clock was set goes by the old one. Returns its length.
+static int64_t measure(const struct windows *windows, struct cut *cut)
+{
+    const int64_t elapsed_ms = (cut->time_ns - windows->from_ns) / NS_PER_MS;
+    const int64_t step_ms = cut->time_ms - windows->from_ms - elapsed_ms;
+
+    cut->window.clock_step_ms = llabs(step_ms) >= MIN_CLOCK_STEP_MS ? step_ms : 0;
+    return MAX(elapsed_ms + step_ms - cut->window.clock_step_ms, 1);
+}
+
+static void comment_on(const struct windows *windows, struct profile *profile, bool is_closed)
+{
+    struct subscription *subscription = windows->subscriptions[profile_header(profile)->type->kind];
+    g_auto(outcome_t) outcome = sampler_outcome(windows->sampler, subscription, is_closed);
+
+    if (outcome.crash && is_closed)
+        log_line("%s", outcome.crash);
+    outcome.had_process = false; // or one idle window would call a whole range idle
+    capture_comment_on(profile, &outcome);
+}
+
+static void close_window(struct windows *windows)
+{
+    struct cut cut = {.windows = windows};
+
+    sampler_at_edge(windows->sampler, swap_all, &cut);
+
+    const int64_t length_ms = measure(windows, &cut);
+    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
+        struct profile *profile = cut.window.profiles[kind];
+        if (!profile)
+            continue;
+
+        profile_set_window(profile, windows->from_ms * NS_PER_MS, length_ms * NS_PER_MS);
+        comment_on(windows, profile, true);
+    }
+    windows->from_ns = cut.time_ns;
+    windows->from_ms = cut.time_ms;
+    windows->take(&cut.window, windows->data);
+    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++)
+        profile_free(cut.window.profiles[kind]);
+}
+
+static void *run(void *data)
+{
+    struct windows *windows = data;
+
+    g_mutex_lock(&windows->turn);
+    do {
+        // Just past the mark, so that a window starts in its own ten seconds.
+        const int64_t length_ms = WINDOW_MS - windows->from_ms % WINDOW_MS + 1;
+        const int64_t end_ns = windows->from_ns + MAX(length_ms, MIN_WINDOW_MS) * NS_PER_MS;
+
+        while (!windows->is_stopping &&
+               clock_wait_until(&windows->stop_asked, &windows->turn, end_ns))
+            continue;
+        close_window(windows);
+    } while (!windows->is_stopping);
+    g_mutex_unlock(&windows->turn);
+    return NULL;
+}
+
+static void subscribe(struct windows *windows, enum profile_kind kind)
+{
+    const struct interest interest = {.type = &profile_types[kind],
+                                      .duration_ns = INT64_MAX,
+                                      .deliver = add_sample,
+                                      .data = &windows->open[kind],
+                                      .is_patient = profile_types[kind].is_cpu_time};
+    int64_t from_ns;
+
+    windows->open[kind] = new_profile(windows, kind);
+    windows->subscriptions[kind] = sampler_subscribe(windows->sampler, &interest, &from_ns);
+
+    g_auto(outcome_t) outcome =
+        sampler_outcome(windows->sampler, windows->subscriptions[kind], false);
+    if (outcome.refusal && !profile_types[kind].is_cpu_time)
+        log_line("warning: --always %s: %s", profile_types[kind].name, outcome.refusal);
+}
+
+struct windows *windows_start(struct sampler *sampler, const bool kinds[PROFILE_TYPE_COUNT],
+                              window_fn take, void *data)
+{
+    struct windows *windows = g_new(struct windows, 1);
+
+    *windows = (struct windows){.sampler = sampler,
+                                .take = take,
+                                .data = data,
+                                .from_ns = clock_now_ns(),
+                                .from_ms = clock_epoch_ms()};
+    g_mutex_init(&windows->turn);
+    g_cond_init(&windows->stop_asked);
+    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
+        if (kinds[kind])
+            subscribe(windows, kind);
+    }
+    windows->thread = g_thread_new("windows", run, windows);
+    return windows;
+}
+
+void windows_stop(struct windows *windows)
+{
+    if (!windows)
+        return;
+    g_mutex_lock(&windows->turn);
+    windows->is_stopping = true;
+    g_cond_signal(&windows->stop_asked);
+    g_mutex_unlock(&windows->turn);
+    g_thread_join(windows->thread);
+    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
+        if (!windows->subscriptions[kind])
+            continue;
+
+        struct outcome outcome =
+            sampler_unsubscribe(windows->sampler, windows->subscriptions[kind]);
+        outcome_clear(&outcome);
+        profile_free(windows->open[kind]);
+    }
+    g_cond_clear(&windows->stop_asked);
+    g_mutex_clear(&windows->turn);
+    g_free(windows);
+}
+
+bool windows_have(const struct windows *windows, enum profile_kind kind)
+{
+    return windows->subscriptions[kind] != NULL;
+}
+
+static void copy_one(void *data)
+{
+    struct cut *cut = data;
+
+    cut->time_ns = clock_now_ns();
+    cut->time_ms = clock_epoch_ms();
+    profile_merge(cut->window.profiles[cut->kind], cut->windows->open[cut->kind], NULL, false);
+}
+
+struct profile *windows_peek(struct windows *windows, enum profile_kind kind,
+                             void (*meanwhile)(void *data), void *data)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&windows->turn);
+    struct cut cut = {.windows = windows, .kind = kind};
+
+    meanwhile(data);
+    if (!windows_have(windows, kind))
+        return NULL;
+
+    struct profile *copy = cut.window.profiles[kind] = new_profile(windows, kind);
+    sampler_at_edge(windows->sampler, copy_one, &cut);
+
+    // It is the present, by whichever clock the client has.
+    const int64_t length_ms = measure(windows, &cut);
+    profile_set_window(copy, (cut.time_ms - length_ms) * NS_PER_MS, length_ms * NS_PER_MS);
+    comment_on(windows, copy, false);
+    return copy;
+}

@@ -1,0 +1,103 @@
+#include "kernel/timers.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <bpf/libbpf.h>
+
+#include "kernel/requirements.h"
+
+struct timer {
+    struct bpf_link *link; // NULL if there is no timer
+    int fd;                // of the perf event, which the link owns
+};
+
+struct timers {
+    const struct kernel *kernel;
+    int cpu_count;
+    struct timer by_cpu[];
+};
+
+struct timers *timers_new(const struct kernel *kernel)
+{
+    const int cpu_count = MAX(libbpf_num_possible_cpus(), 1);
+    struct timers *timers = g_malloc0(sizeof(*timers) + (size_t)cpu_count * sizeof(struct timer));
+
+    timers->kernel = kernel;
+    timers->cpu_count = cpu_count;
+    return timers;
+}
+
+// Returns 0 or an errno value.
+static int start(struct timer *timer, const struct kernel *kernel, int cpu)
+{
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof(attributes),
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = (uint64_t)kernel_period_ns(kernel),
+        .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
+        .disabled = 1,
+        .exclude_idle = 1,
+    };
+
+    timer->fd = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    if (timer->fd < 0)
+        return errno == ENODEV ? 0 : errno; // offline
+    timer->link = bpf_program__attach_perf_event(kernel_timer_program(kernel), timer->fd);
+    if (!timer->link) {
+        const int cause = errno;
+        close(timer->fd);
+        return cause;
+    }
+    return 0;
+}
+
+static uint64_t enabled_ns(const struct timer *timer)
+{
+    struct {
+        uint64_t count;
+        uint64_t enabled_ns;
+    } reading;
+
+    return read(timer->fd, &reading, sizeof(reading)) == sizeof(reading) ? reading.enabled_ns : 0;
+}
+
+// An event whose CPU has been offline stays open, but its time stands still.
+static bool is_running(const struct timer *timer)
+{
+    if (!timer->link)
+        return false;
+
+    const uint64_t before_ns = enabled_ns(timer);
+    return enabled_ns(timer) > before_ns;
+}
+
+bool timers_cover(struct timers *timers, GError **error)
+{
+    for (int cpu = 0; cpu < timers->cpu_count; cpu++) {
+        struct timer *timer = &timers->by_cpu[cpu];
+
+        if (is_running(timer))
+            continue;
+        g_clear_pointer(&timer->link, bpf_link__destroy);
+
+        const int cause = start(timer, timers->kernel, cpu);
+        if (cause) {
+            requirements_explain(error, cause, "start the CPU timers");
+            return false;
+        }
+    }
+    return true;
+}
+
+void timers_free(struct timers *timers)
+{
+    if (!timers)
+        return;
+    for (int cpu = 0; cpu < timers->cpu_count; cpu++)
+        bpf_link__destroy(timers->by_cpu[cpu].link);
+    g_free(timers);
+}

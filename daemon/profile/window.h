@@ -1,0 +1,12 @@
+// What is always on, over ten seconds between two of the wall clock's marks.
+#pragma once
+
+#include "profile/profile.h"
+
+#define WINDOW_MS 10000
+
+// By kind; NULL for those that are not on. Their times are whole milliseconds.
+struct window {
+    struct profile *profiles[PROFILE_TYPE_COUNT];
+    int64_t clock_step_ms; // how far the wall clock was set meanwhile, if by a second or more
+};

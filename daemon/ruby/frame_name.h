@@ -1,0 +1,32 @@
+// What a frame is called: as Ruby 3.4's backtrace has it, except where that misleads.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "bpf/records.h"
+#include "ruby/iseq.h"
+
+enum naming_result {
+    NAMING_OK,
+    NAMING_TORN, // its iseq and its method entry do not belong together
+    NAMING_UNREADABLE,
+};
+
+struct frame_name {
+    char *name;
+    char *file;
+    int32_t first_line;
+    bool has_lines;           // false for a C method, and for Ruby's own that show as one
+    bool replaces_caller;     // a rescue or ensure clause, which stands for its method
+    uint64_t entry_owner;     // 0 outside any method
+    uint64_t anonymous_owner; // the class whose name is missing only until it gets one; else 0
+    struct ruby_iseq iseq;
+};
+
+// `label` must start zeroed, and be cleared whatever the result.
+enum naming_result frame_name_read(const struct ruby *ruby, const struct raw_frame *frame,
+                                   struct frame_name *named);
+void frame_name_clear(struct frame_name *named);
+// Takes the per-process suffix off the name of a method that Rails compiled from a template.
+void frame_name_trim_template(char *name, const char *file);

@@ -1,0 +1,54 @@
+#include "ruby/ids.h"
+
+#include "ruby/object.h"
+
+// A static symbol is its ID with a tag.
+#define SYMBOL_TAG      0x0c
+#define SYMBOL_TAG_BITS 8
+// A VM that has booted has interned at least this many.
+#define MIN_ID_COUNT 500
+#define MAX_ID_COUNT (1U << 28)
+
+uint64_t ruby_id_serial(uint64_t id)
+{
+    return id <= RUBY_MAX_OPERATOR_ID ? id : id >> RUBY_ID_SCOPE_BITS;
+}
+
+static uint64_t look_up(const struct ruby *ruby, uint64_t chunks, uint64_t id)
+{
+    const uint64_t serial = ruby_id_serial(id);
+    const uint64_t chunk = ruby_array_at(ruby, chunks, serial / RUBY_IDS_PER_CHUNK);
+
+    return ruby_array_at(ruby, chunk, serial % RUBY_IDS_PER_CHUNK * RUBY_SLOTS_PER_ID);
+}
+
+// rb_symbols_t holds the count of IDs, a table, and the array.
+bool ruby_ids_search(const struct ruby *ruby, const uint64_t *variables, size_t count)
+{
+    for (size_t i = 2; i < count; i++) {
+        const uint64_t id_count = variables[i - 2];
+
+        if (id_count >= MIN_ID_COUNT && id_count <= MAX_ID_COUNT &&
+            walk_is_pointer(variables[i - 1]) &&
+            ruby_string_equals(ruby, look_up(ruby, variables[i], '+'), "+")) {
+            ruby->vm->symbol_names = ruby->vm->data.start + i * sizeof(uint64_t);
+            return true;
+        }
+    }
+    return false;
+}
+
+uint64_t ruby_id_string(const struct ruby *ruby, uint64_t id)
+{
+    return look_up(ruby, memory_word(&ruby->memory, ruby->vm->symbol_names), id);
+}
+
+char *ruby_id_name(const struct ruby *ruby, uint64_t id)
+{
+    return ruby_string(ruby, ruby_id_string(ruby, id));
+}
+
+char *ruby_static_symbol_name(const struct ruby *ruby, uint64_t value)
+{
+    return (uint8_t)value == SYMBOL_TAG ? ruby_id_name(ruby, value >> SYMBOL_TAG_BITS) : NULL;
+}

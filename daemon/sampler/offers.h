@@ -1,8 +1,0 @@
-// Which types of profile a process can give, and from what source.
-#pragma once
-
-#include "sampler/target.h"
-
-struct type_offer offer_of(const struct target *target, enum profile_kind kind);
-// The source to attach, if any. It is known as soon as the interpreter is mapped.
-enum site_source offer_source(const struct target *target, enum probe_kind kind);

@@ -1,0 +1,75 @@
+#include "sampler/probes/support.h"
+
+#include "process/tasks.h"
+
+#define NO_PROBES                                                                                  \
+    "its Ruby is stripped and has no USDT probes; build it with --enable-dtrace, or keep its "     \
+    "symbols"
+#define NO_FIRST_THREAD                                                                            \
+    "its first thread has exited, and the kernel keeps a process's probes by that thread"
+
+static const enum probe_kind probe_kinds[PROFILE_TYPE_COUNT] = {
+    [PROFILE_GC] = PROBE_GC,
+    [PROFILE_ALLOC] = PROBE_ALLOC,
+    [PROFILE_EXCEPTIONS] = PROBE_EXCEPTIONS,
+    [PROFILE_REQUIRE] = PROBE_REQUIRE,
+    [PROFILE_CALLS] = PROBE_CALLS,
+};
+
+static bool lacks_counter(const struct ruby_vm *vm, enum probe_kind kind, enum site_source source)
+{
+    return (kind == PROBE_ALLOC && !vm->counters.allocations) ||
+           (kind == PROBE_GC && source == SOURCE_UPROBE && !vm->counters.gc_ns[0]);
+}
+
+enum site_source support_source(const struct target *target, enum probe_kind kind)
+{
+    const enum site_source source =
+        target->image ? target->image->binary.sites.sources[kind] : SOURCE_NONE;
+
+    return target->ruby.vm && lacks_counter(target->ruby.vm, kind, source) ? SOURCE_NONE : source;
+}
+
+static const char *obstacle_of(const struct target *target, enum probe_kind kind)
+{
+    const struct ruby_sites *sites = &target->image->binary.sites;
+    const struct ruby_vm *vm = target->ruby.vm;
+
+    if (kind >= PROBE_CALLS)
+        return sites->has_usdt
+                   ? "its Ruby's USDT probes on calls are missing or of an unknown form"
+                   : "its Ruby has no USDT probes, which only builds with --enable-dtrace have";
+    if (!ruby_layout_is_exact(vm->layout, &vm->version))
+        return "its Ruby is newer than this rbloupe; upgrade rbloupe";
+    if (sites->sources[kind] || kind == PROBE_GC)
+        return "its collector was not found; Ruby's default collector is the one that rbloupe "
+               "knows";
+    if (kind == PROBE_ALLOC && (sites->has_symbols || sites->has_usdt))
+        return "allocations need USDT probes before Ruby 3.3, or symbols from 3.4 on";
+    return sites->has_symbols ? "its Ruby has no USDT probes, and its compiler has inlined or "
+                                "reshaped the function to probe instead"
+                              : NO_PROBES;
+}
+
+struct type_support support_of(const struct target *target, const struct profile_type *type)
+{
+    const enum profile_kind kind = type->kind;
+    const enum probe_kind probe = type == &call_steps_type ? PROBE_RETURNS : probe_kinds[kind];
+
+    if (target->status != PROCESS_PROFILING)
+        return (struct type_support){0};
+    if (kind == PROFILE_CPU)
+        return (struct type_support){.source = "timer"};
+    if (kind == PROFILE_WALL)
+        return target->ruby.vm->threads.list ? (struct type_support){.source = "scheduler"}
+                                             : (struct type_support){.obstacle = RUBY_NO_THREADS};
+
+    const enum site_source source = support_source(target, probe);
+    if (source && tasks_outlive_first(target->ruby.memory.pid))
+        return (struct type_support){.obstacle = NO_FIRST_THREAD};
+    if (source)
+        return (struct type_support){.source = source == SOURCE_USDT ? "usdt" : "uprobe"};
+    if (kind == PROFILE_GC && target->ruby.vm->walk.gc_flags)
+        return (struct type_support){.source = "sampling"};
+    return (struct type_support){.obstacle = obstacle_of(target, probe)};
+}

@@ -1,0 +1,63 @@
+// A tracker turns the hits of one kind of probe, in one process, into samples.
+#pragma once
+
+#include "profile/profile_type.h"
+#include "sampler/held.h"
+#include "sampler/target.h"
+
+#define CLASS_UNKNOWN "(unknown)"
+
+// What a tracker works with, for the length of a call.
+struct feed {
+    const GPtrArray *subscriptions;
+    const struct profile_type *type;
+    pid_t pid;
+    const struct labels *process;
+    struct target *target; // NULL in the last poll, if the process has gone
+    struct ruby_stack *stack;
+    int64_t period_ns; // the timer's
+    enum site_source source;
+    const volatile struct probe_gate *gate; // NULL without a source
+    bool is_unattended; // the gate has lapsed, so the latest hits say nothing of the time since
+    const volatile struct probe_tally *tallies;
+};
+
+// A look at the process between hits. No hit from after it has been taken yet.
+struct reading {
+    const struct raw_counters *counters; // NULL if the process has gone
+    int64_t since_ns; // the time of the last one, which is the time to give what happened between
+    int64_t now_ns;
+    int64_t cpu_used_ns; // between the two
+    bool is_first;
+    bool is_edge;    // a window opens or closes, so nothing should be kept back
+    bool was_paused; // the probes have been out since the last one
+};
+
+struct tracker_class {
+    size_t size; // of its state, which starts as zeroes
+    // The two for the collector also take the timer's samples in it, with no event.
+    void (*take)(void *state, const struct feed *feed, const struct raw_event *event,
+                 const struct raw_sample *raw);
+    void (*poll)(void *state, const struct feed *feed, const struct reading *reading);
+    void (*clear)(void *state);
+};
+
+extern const struct tracker_class gc_pause_tracker;
+extern const struct tracker_class allocation_tracker;
+extern const struct tracker_class exception_tracker;
+extern const struct tracker_class load_tracker;
+extern const struct tracker_class call_tracker;
+extern const struct tracker_class flow_tracker;
+extern const struct tracker_class gc_sample_tracker;
+
+// The result is borrowed until the next call.
+struct sample feed_name(const struct feed *feed, const struct raw_sample *raw);
+struct held *feed_hold(const struct feed *feed, const struct raw_sample *raw);
+// For what happened with no hit to show where.
+struct held *feed_hold_unobserved(const struct feed *feed);
+// The event's class, by name or by address, as a new string.
+char *feed_class_name(const struct feed *feed, const struct raw_event *event);
+void feed_emit_sample(const struct feed *feed, const struct sample *sample);
+void feed_emit(const struct feed *feed, const struct held *held, int64_t time_ns, int64_t count,
+               int64_t weight);
+void feed_note(const struct feed *feed, const char *text);

@@ -1,8 +1,0 @@
-// Who waits for whom among a snapshot's threads.
-#pragma once
-
-#include "ruby/vm.h"
-#include "snapshot/snapshot.h"
-
-// Sets the holder of the GVL or the lock that each thread waits for, and the deadlocks.
-void waits_explain(struct snapshot *snapshot, const struct ruby *ruby);
