@@ -20,7 +20,8 @@ INCLUDES  = -I. -Idaemon -isystem $(BUILD)/gen \
 COMMA    := ,
 ASSETS   := $(sort $(wildcard $(addprefix daemon/web/*/*.,html css js svg)))
 DEFINES  := -D_GNU_SOURCE -DRBLOUPE_VERSION='"$(VERSION)"'
-COMPILE   = -std=gnu11 -pthread $(WARNINGS) $(DEFINES) $(INCLUDES) $(CPPFLAGS)
+# With -fexceptions, a thread that ends inside a stalled call frees what its frames hold.
+COMPILE   = -std=gnu11 -fexceptions -pthread $(WARNINGS) $(DEFINES) $(INCLUDES) $(CPPFLAGS)
 LDLIBS    = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread -lm -l:libstdc++.so.6
 BPF_COMPILE = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -D__$(ARCH)__ -I. \
               -idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch) \

@@ -2,10 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <poll.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -87,18 +85,4 @@ static int reopen_regular(int handle)
 int file_open_regular(const char *path)
 {
     return reopen_regular(open(path, O_PATH | O_CLOEXEC));
-}
-
-int file_open_regular_in(const char *root, const char *path)
-{
-    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    const int directory = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-    if (directory < 0)
-        return -1;
-
-    const int handle = (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
-    close(directory);
-    return reopen_regular(handle);
 }

@@ -12,5 +12,3 @@ GBytes *file_read_fd(int fd, size_t limit, GError **error);
 bool file_write_all(int fd, GBytes *content);
 // For reading, at a path that another controls: never a device or a pipe. -1 on failure.
 int file_open_regular(const char *path);
-// The same, as a process with that root sees the path: no link leads out of it.
-int file_open_regular_in(const char *root, const char *path);

@@ -51,3 +51,22 @@ void log_progress_clear(void)
 {
     write_text("", false);
 }
+
+bool log_is_debugging(void)
+{
+    const char *value = g_getenv("RBLOUPE_DEBUG");
+
+    return value && *value && !g_str_equal(value, "0");
+}
+
+void log_debug(const char *format, ...)
+{
+    va_list arguments;
+
+    if (!log_is_debugging())
+        return;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    log_line("debug: %s", message);
+}

@@ -12,6 +12,7 @@
 #include "http/server.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:9090"
+#define STOP_LIMIT_US   (4 * G_TIME_SPAN_SECOND)
 
 // Only a warning: the processes may yet start a Ruby.
 static void warn_of_no_ruby(const struct session *session)
@@ -27,6 +28,14 @@ static bool is_over(const struct session *session)
 {
     return session_has_command(session) ? !session_command_is_running(session)
                                         : session_was_asked_to_stop(session);
+}
+
+// The kernel takes probes out as we exit, and history survives a crash, so little is lost by this.
+static void *exit_in_time(void *status)
+{
+    g_usleep(STOP_LIMIT_US);
+    log_line("warning: stopping takes too long; the last seconds may not have been kept");
+    _exit(GPOINTER_TO_INT(status));
 }
 
 static int serve_requests(struct session *session, int listener, const struct access *access,
@@ -47,8 +56,11 @@ static int serve_requests(struct session *session, int listener, const struct ac
     notifier_send(notifier, "READY=1");
     while (!is_over(session))
         session_wait(session, notifier_feed_watchdog(notifier, session_sampler(session)));
+
+    const int status = session_wait_for_command(session);
+    g_thread_unref(g_thread_new("stop", exit_in_time, GINT_TO_POINTER(status)));
     notifier_send(notifier, "STOPPING=1");
-    return session_wait_for_command(session);
+    return status;
 }
 
 static int serve(struct session *session, int listener, const struct access *access,

@@ -8,6 +8,7 @@
 #include "cli/options.h"
 #include "inspect/threads/print.h"
 #include "process/procfs.h"
+#include "ruby/process.h"
 
 int snapshot_command(char **arguments, GError **error)
 {
@@ -34,10 +35,13 @@ int snapshot_command(char **arguments, GError **error)
                     "snapshot needs a running process: give --pid PID");
         return EXIT_USAGE;
     }
-    if (!parse_pid(pid_text, &pid, error) || !procfs_check_pid(pid, error))
+
+    g_auto(ruby_process_t) process = {0};
+    if (!parse_pid(pid_text, &pid, error) || !procfs_check_pid(pid, error) ||
+        !ruby_process_open(&process, pid, true, error))
         return EXIT_FAILURE;
 
-    g_autoptr(snapshot_t) snapshot = snapshot_take(pid, error);
+    g_autoptr(snapshot_t) snapshot = snapshot_take(&process.ruby, error);
     if (!snapshot)
         return EXIT_FAILURE;
 

@@ -155,6 +155,6 @@ static bool try_sampling(pid_t pid, GPtrArray *findings)
 
 void checkup_process(pid_t pid, bool can_sample, GPtrArray *findings)
 {
-    if (!ruby_describe(pid, findings) || !can_sample || !try_sampling(pid, findings))
+    if (!interpreter_describe(pid, findings) || !can_sample || !try_sampling(pid, findings))
         findings_add(findings, VERDICT_FAILED, "profile types", "none, until the above is mended");
 }

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/error.h"
-#include "ruby/vm.h"
+#include "ruby/process.h"
 
 static void describe_thread_slot(const struct walk_layout *walk, GPtrArray *findings)
 {
@@ -50,26 +50,23 @@ static void describe_vm(const struct ruby_vm *vm, const struct ruby_image *image
                      "cost more; Ruby's default collector is the one that rbloupe knows");
 }
 
-bool ruby_describe(pid_t pid, GPtrArray *findings)
+bool interpreter_describe(pid_t pid, GPtrArray *findings)
 {
     g_autoptr(GError) error = NULL;
-    struct ruby_image *image = ruby_image_find(pid, &error);
+    g_auto(ruby_process_t) process = {0};
+    const bool is_open = ruby_process_open(&process, pid, true, &error);
 
-    if (!image) {
+    if (!process.image) {
         findings_add(findings, VERDICT_FAILED, "Ruby", "%s", error->message);
         return false;
     }
-    const struct ruby_binary *binary = &image->binary;
+    const struct ruby_binary *binary = &process.image->binary;
     findings_add(findings, VERDICT_OK, "Ruby", "%u.%u.%u, %s %s", binary->version.major,
                  binary->version.minor, binary->version.patch,
-                 binary->segments.is_program ? "linked into" : "in", image->mapping.path);
-
-    struct ruby_vm *vm = ruby_vm_attach_patiently(pid, image, &error);
-    if (vm)
-        describe_vm(vm, image, findings);
+                 binary->segments.is_program ? "linked into" : "in", process.image->mapping.path);
+    if (is_open)
+        describe_vm(process.ruby.vm, process.image, findings);
     else
         findings_add(findings, VERDICT_FAILED, "VM", "%s", error->message);
-    ruby_vm_unref(vm);
-    ruby_image_unref(image);
-    return error == NULL;
+    return is_open;
 }

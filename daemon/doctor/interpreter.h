@@ -7,4 +7,4 @@
 #include "doctor/findings.h"
 
 // Attaches as the sampler does, but needs no BPF. Returns whether the process can be profiled.
-bool ruby_describe(pid_t pid, GPtrArray *findings);
+bool interpreter_describe(pid_t pid, GPtrArray *findings);

@@ -9,7 +9,7 @@
 #include "push/pusher.h"
 #include "store/history.h"
 
-#define MAX_SERIES 3 // of one family, for the daemon or for one process
+#define MAX_SERIES 5 // of one family, for the daemon or for one process
 
 // Its figures are 64-bit fields of a struct; a negative one is unknown and left out.
 struct family {
@@ -43,7 +43,9 @@ static const struct family sample_families[] = {
     {"rbloupe_samples_unnamed_total", "counter", "Samples with a frame that could not be named.",
      {{"reason=\"unreadable\"", TOTAL(unnamed_unreadable)},
       {"reason=\"torn\"", TOTAL(unnamed_torn)},
-      {"reason=\"code_gone\"", TOTAL(unnamed_code_gone)}}},
+      {"reason=\"code_gone\"", TOTAL(unnamed_code_gone)},
+      {"reason=\"over_budget\"", TOTAL(unnamed_over_budget)},
+      {"reason=\"stalled\"", TOTAL(unnamed_stalled)}}},
 };
 
 static const struct family history_families[] = {

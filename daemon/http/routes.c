@@ -1,5 +1,6 @@
 #include "http/routes.h"
 
+#include "base/clock.h"
 #include "http/metrics_route.h"
 #include "http/page_route.h"
 #include "http/processes_route.h"
@@ -7,9 +8,13 @@
 #include "http/snapshot_route.h"
 #include "http/timeline_route.h"
 
-static struct reply health_route(G_GNUC_UNUSED const struct request *request)
+#define HEALTH_LIMIT_NS (3 * NS_PER_SECOND)
+
+static struct reply health_route(const struct request *request)
 {
-    return reply_text(HTTP_OK, "ok");
+    return sampler_is_turning(request->context->sampler, HEALTH_LIMIT_NS)
+               ? reply_text(HTTP_OK, "ok")
+               : reply_text(HTTP_UNAVAILABLE, "the sampler has stopped; restart rbloupe");
 }
 
 static const struct route {

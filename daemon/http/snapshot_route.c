@@ -45,7 +45,11 @@ struct reply snapshot_route(const struct request *request)
     if (!availability_check_pids(request->context, &query.pid, 1, &error))
         return reply_text(HTTP_NOT_FOUND, "%s", error->message);
 
-    g_autoptr(snapshot_t) snapshot = snapshot_take(query.pid, &error);
+    g_auto(ruby_process_t) process = {0};
+    g_autoptr(snapshot_t) snapshot =
+        sampler_open_process(request->context->sampler, query.pid, &process, &error)
+            ? snapshot_take(&process.ruby, &error)
+            : NULL;
     if (!snapshot)
         return reply_text(error->code == ERROR_NO_PROCESS ? HTTP_NOT_FOUND : HTTP_UNPROCESSABLE,
                           "%s", error->message);

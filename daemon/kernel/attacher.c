@@ -4,12 +4,16 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "kernel/watchdog.h"
+#include "process/mapped_file.h"
+#include "process/worker_channel.h"
 
 // They spend their time waiting for grace periods, which they can share.
 #define ATTACHING_THREADS 4
 #define DETACHING_THREADS 32
+#define PREPARATION_NS    (10 * NS_PER_SECOND)
 
 struct attacher {
     const struct probes *probes;
@@ -54,12 +58,58 @@ static void detach(void *item, void *data G_GNUC_UNUSED)
     g_atomic_rc_box_release(attachment);
 }
 
+struct preparation {
+    struct mapping_message interpreter;
+    struct uprobe_list list;
+};
+
+static void read_sites(int fd, void *data)
+{
+    const struct uprobe_list *list = data;
+    char byte;
+
+    for (uint32_t i = 0; i < list->count && pread(fd, &byte, 1, (off_t)list->offsets[i]) > 0; i++)
+        continue;
+}
+
+// The kernel reads each site from the file as it attaches, with no way out if that stalls. So a
+// worker reads them first. The reply is 0 or an errno value.
+static void prepare(const void *request, void *reply, int files[WORKER_MAX_FILES])
+{
+    const struct preparation *preparation = request;
+    const struct mapping mapping = mapping_message_read(&preparation->interpreter);
+    struct found_file file;
+
+    if (!found_file_of_mapping(&file, preparation->interpreter.pid, &mapping) ||
+        !found_file_read(&file, read_sites, (void *)&preparation->list))
+        *(int *)reply = errno;
+    files[0] = file.handle;
+}
+
+// A handle on the file or, with errno set, -1.
+static int find_interpreter(const struct attachment *attachment)
+{
+    static const struct worker_job job = {prepare, sizeof(struct preparation), sizeof(int),
+                                          PREPARATION_NS};
+    struct preparation preparation = {.list = attachment->list};
+    int files[WORKER_MAX_FILES];
+    int cause = 0;
+
+    mapping_message_fill(&preparation.interpreter, attachment->list.pid, &attachment->interpreter);
+    if (!workers_call(&job, &preparation, &cause, files))
+        return -1;
+    if (cause)
+        worker_files_close(files);
+    errno = cause;
+    return files[0];
+}
+
 // The file is opened only now, so that those that wait their turn hold no descriptor.
 static void put_in_place(struct attachment *attachment)
 {
     const struct attacher *attacher = attachment->attacher;
     struct uprobes *uprobes = &attachment->uprobes;
-    const int file_fd = mapping_open(attachment->list.pid, &attachment->interpreter);
+    const int file_fd = find_interpreter(attachment);
 
     if (file_fd < 0) {
         attachment->failure = (struct attachment_failure){.was_opening = true, .cause = errno};

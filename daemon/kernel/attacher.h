@@ -21,7 +21,7 @@ struct attachment_failure {
     int cause;        // an errno value
 };
 
-// NULL, with errno set, on failure. The calling thread must last while probes are in.
+// NULL, with errno set, on failure.
 struct attacher *attacher_new(const struct probes *probes);
 // Waits until every attachment, each of which must have been released, is gone.
 void attacher_free(struct attacher *attacher);

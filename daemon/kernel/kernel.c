@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "kernel/instance.h"
 #include "kernel/requirements.h"
 #include "process/procfs.h"
@@ -142,7 +143,7 @@ struct kernel *kernel_load(bool scoped, int64_t period_ns, raw_sample_fn receive
 {
     uint32_t pid_namespace;
 
-    libbpf_set_print(g_getenv("RBLOUPE_DEBUG") ? print_libbpf : NULL);
+    libbpf_set_print(log_is_debugging() ? print_libbpf : NULL);
     if (!procfs_own_pid_namespace(&pid_namespace, error))
         return NULL;
 

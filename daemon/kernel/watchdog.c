@@ -41,7 +41,9 @@ struct guard {
 };
 
 struct watchdog {
-    pid_t pid;
+    GThread *parent;
+    GAsyncQueue *started; // gets an errno value plus one
+    _Atomic pid_t pid;
     pid_t daemon;
     int wake_fd;
     atomic_uint used; // no guard past this many has ever been armed
@@ -90,18 +92,35 @@ WITHOUT_TLS static int run(void *data)
     return 0;
 }
 
+// The watchdog dies with the thread that started it, so that one does nothing else.
+static void *be_parent(void *data)
+{
+    struct watchdog *watchdog = data;
+    const pid_t pid = clone(run, watchdog->stack + STACK_SIZE, CLONE_VM | CLONE_FILES, watchdog);
+
+    watchdog->pid = pid;
+    g_async_queue_push(watchdog->started, GINT_TO_POINTER(pid < 0 ? errno + 1 : 1));
+    if (pid > 0)
+        TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)pid, NULL, WEXITED | WNOWAIT | __WCLONE));
+    return NULL;
+}
+
 struct watchdog *watchdog_start(void)
 {
+    const int wake_fd = eventfd(0, EFD_CLOEXEC);
+
+    if (wake_fd < 0)
+        return NULL;
+
     struct watchdog *watchdog = g_new0(struct watchdog, 1);
-
     watchdog->daemon = getpid();
-    watchdog->wake_fd = eventfd(0, EFD_CLOEXEC);
-    if (watchdog->wake_fd >= 0)
-        watchdog->pid = clone(run, watchdog->stack + STACK_SIZE, CLONE_VM | CLONE_FILES, watchdog);
-    if (watchdog->pid > 0)
-        return watchdog;
+    watchdog->wake_fd = wake_fd;
+    watchdog->started = g_async_queue_new();
+    watchdog->parent = g_thread_new("watchdog", be_parent, watchdog);
 
-    const int cause = errno;
+    const int cause = GPOINTER_TO_INT(g_async_queue_pop(watchdog->started)) - 1;
+    if (!cause)
+        return watchdog;
     watchdog_stop(watchdog);
     errno = cause;
     return NULL;
@@ -111,12 +130,13 @@ void watchdog_stop(struct watchdog *watchdog)
 {
     if (!watchdog)
         return;
-    if (watchdog->pid > 0) {
+    if (watchdog->pid > 0)
         kill(watchdog->pid, SIGKILL);
+    g_thread_join(watchdog->parent);
+    if (watchdog->pid > 0)
         waitpid(watchdog->pid, NULL, __WCLONE);
-    }
-    if (watchdog->wake_fd >= 0)
-        close(watchdog->wake_fd);
+    g_async_queue_unref(watchdog->started);
+    close(watchdog->wake_fd);
     g_free(watchdog);
 }
 

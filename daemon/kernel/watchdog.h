@@ -5,7 +5,7 @@
 // nothing, and none of its threads runs. So the watchdog is a process of its own, in a session of
 // its own, that shares the daemon's memory and table of descriptors. When the kernel marks a gate
 // as lapsed, it puts a harmless descriptor in the place of each of that gate's probes. It dies with
-// the thread that started it.
+// the daemon.
 #pragma once
 
 #include <stdint.h>

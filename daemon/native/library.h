@@ -3,7 +3,7 @@
 #pragma once
 
 #include "native/cfi.h"
-#include "process/maps.h"
+#include "native/library_files.h"
 #include "profile/frame.h"
 
 // One instruction.
@@ -16,8 +16,8 @@ struct site {
 
 struct library;
 
-// Debug files are sought in the process's own root, then in ours. NULL if the process has gone.
-struct library *library_open(pid_t pid, const struct mapping *mapping);
+// It takes the handle out of `files`.
+struct library *library_open(const struct mapping *mapping, struct library_files *files);
 void library_close(struct library *library);
 
 // `address` is the process's, in `mapping`. The site lasts as long as the library.

@@ -78,13 +78,29 @@ static uint32_t add_kernel(const struct native_unwinder *unwinder, const struct 
     return depth;
 }
 
+static struct library *fetch_library(const struct native_process *process,
+                                     const struct mapping *mapping)
+{
+    struct read_work work;
+
+    if (!read_work_begin(&work, process->memory->account))
+        return NULL;
+
+    g_auto(library_files_t) files = {-1, -1, -1};
+    struct library *library = library_files_fetch(&files, process->memory->pid, mapping)
+                                  ? library_open(mapping, &files)
+                                  : NULL;
+    read_work_end(&work);
+    return library;
+}
+
 // NULL for generated code. The library's open descriptor keeps its inode from being reused.
 static const struct site *find_site(struct native_unwinder *unwinder,
                                     const struct native_process *process, uint64_t address,
                                     struct function_id *function)
 {
     const struct mapping *mapping =
-        address ? code_map_find(process->code_map, process->pid, address) : NULL;
+        address ? code_map_find(process->code_map, process->memory, address) : NULL;
 
     *function = (struct function_id){0};
     if (!mapping)
@@ -94,8 +110,7 @@ static const struct site *find_site(struct native_unwinder *unwinder,
     struct library *library = g_hash_table_lookup(unwinder->libraries, key);
     const size_t before = library ? library_bytes(library) : 0;
     if (!library) {
-        library =
-            unwinder->bytes < 2 * (size_t)MAX_BYTES ? library_open(process->pid, mapping) : NULL;
+        library = unwinder->bytes < 2 * (size_t)MAX_BYTES ? fetch_library(process, mapping) : NULL;
         if (!library)
             return NULL;
         g_hash_table_insert(unwinder->libraries, key, library);

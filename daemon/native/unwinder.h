@@ -22,7 +22,7 @@ struct native_bounds {
 };
 
 struct native_process {
-    pid_t pid;
+    const struct memory *memory;
     struct code_map *code_map;
 };
 

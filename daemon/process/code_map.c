@@ -18,11 +18,16 @@ static const struct mapping *search(const GArray *mappings, uint64_t address)
     return NULL;
 }
 
-static void refresh(struct code_map *map, pid_t pid)
+static void refresh(struct code_map *map, const struct memory *memory)
 {
     const unsigned mark = shortage_mark();
-    g_autoptr(GArray) mappings = maps_read(pid, NULL);
+    struct read_work work;
 
+    if (!read_work_begin(&work, memory->account))
+        return;
+
+    g_autoptr(GArray) mappings = maps_read(memory->pid, NULL);
+    read_work_end(&work);
     map->is_current = !shortage_since(mark);
     if (!mappings || !mappings->len) // as after its exit
         return;
@@ -30,17 +35,18 @@ static void refresh(struct code_map *map, pid_t pid)
     map->mappings = g_steal_pointer(&mappings);
 }
 
-const struct mapping *code_map_find(struct code_map *map, pid_t pid, uint64_t address)
+const struct mapping *code_map_find(struct code_map *map, const struct memory *memory,
+                                    uint64_t address)
 {
     if (!map->is_current)
-        refresh(map, pid);
+        refresh(map, memory);
     return search(map->mappings, address);
 }
 
-bool code_map_is_generated(struct code_map *map, pid_t pid, uint64_t address)
+bool code_map_is_generated(struct code_map *map, const struct memory *memory, uint64_t address)
 {
-    return !search(map->mappings, address) && !code_map_find(map, pid, address) && map->mappings &&
-           map->is_current;
+    return !search(map->mappings, address) && !code_map_find(map, memory, address) &&
+           map->mappings && map->is_current;
 }
 
 void code_map_invalidate(struct code_map *map)

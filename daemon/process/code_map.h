@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "process/maps.h"
+#include "process/memory.h"
 
 // Starts zeroed, and reads the process's memory map only when it has to.
 struct code_map {
@@ -14,8 +15,9 @@ struct code_map {
 };
 
 // NULL if it is not from a file, or the map could not be read. It lasts until the next call.
-const struct mapping *code_map_find(struct code_map *map, pid_t pid, uint64_t address);
-bool code_map_is_generated(struct code_map *map, pid_t pid, uint64_t address);
+const struct mapping *code_map_find(struct code_map *map, const struct memory *memory,
+                                    uint64_t address);
+bool code_map_is_generated(struct code_map *map, const struct memory *memory, uint64_t address);
 // To be called when the process may have mapped another file.
 void code_map_invalidate(struct code_map *map);
 // A fork starts with its parent's mappings, and may be gone before they could be read.

@@ -9,7 +9,6 @@
 #define MAX_SEGMENTS      64
 #define MAX_SECTIONS      1024
 #define MAX_BUILD_ID_SIZE 64
-#define MAX_TABLE_SIZE    (16U << 20)
 
 struct elf_file {
     int fd;
@@ -103,7 +102,7 @@ static bool is_modest(Elf_Scn *section)
 {
     GElf_Shdr header;
 
-    return section && gelf_getshdr(section, &header) && header.sh_size <= MAX_TABLE_SIZE &&
+    return section && gelf_getshdr(section, &header) && header.sh_size <= ELF_MAX_TABLE_SIZE &&
            !(header.sh_flags & SHF_COMPRESSED);
 }
 

@@ -8,6 +8,8 @@
 #include <glib.h>
 #include <libelf.h>
 
+#define ELF_MAX_TABLE_SIZE (16U << 20)
+
 struct elf_file;
 
 // Addresses are the file's own, before it is loaded.

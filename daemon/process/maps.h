@@ -19,6 +19,3 @@ struct mapping {
 // An array of `struct mapping`, by address, from the text of /proc/PID/maps.
 GArray *maps_parse(const char *text);
 GArray *maps_read(pid_t pid, GError **error);
-// Opens the very file that is mapped, in whatever mount namespace. -1, with errno set, on failure:
-// ENOENT if it is no longer mapped there and cannot be found by its name.
-int mapping_open(pid_t pid, const struct mapping *mapping);

@@ -6,9 +6,27 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "process/read_budget.h"
+
+#define MEMORY_EXCERPTS     12
+#define MEMORY_EXCERPT_SIZE 1024
+
+// A read costs much the same up to a kilobyte, and the parts of one structure mostly lie close
+// together. With these, a piece of work reads ahead, and reads nothing twice.
+struct memory_excerpts {
+    uint32_t taken; // the only field that must start as 0
+    struct memory_excerpt {
+        uint64_t start;
+        uint64_t size;
+        uint8_t bytes[MEMORY_EXCERPT_SIZE];
+    } latest[MEMORY_EXCERPTS];
+};
+
 struct memory {
     pid_t pid;
-    int file; // its /proc/PID/mem, or 0
+    int file;                         // its /proc/PID/mem, or 0
+    struct read_account *account;     // that pays for each read; may be NULL
+    struct memory_excerpts *excerpts; // may be NULL
 };
 
 // Reads need only the pid. But without the file, each gives the process a private copy of any page
@@ -16,7 +34,8 @@ struct memory {
 struct memory memory_open(pid_t pid);
 void memory_close(struct memory *memory);
 
-// All of it or, with errno set, failure.
+// All of it or, with errno set, failure. One that says nothing of the process is a shortage too
+// (process/shortage.h).
 bool memory_read(const struct memory *memory, uint64_t address, void *to, size_t size);
 // As many whole words as can be read from `address` on, up to `count`.
 size_t memory_read_words(const struct memory *memory, uint64_t address, uint64_t *to, size_t count);

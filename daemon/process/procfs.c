@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "process/procfs.h"
 #include "process/shortage.h"
+#include "process/stalls.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define STATUS_LIMIT          4096
@@ -42,12 +43,23 @@ static GString *read_path(const char *path, size_t limit)
     return NULL;
 }
 
+// Several of a process's files wait for the lock on its memory map, or for the end of its exec.
+static GString *read_of_process(pid_t pid, const char *path, size_t limit)
+{
+    if (!stall_enter(stall_subject_of_process(pid)))
+        return NULL;
+
+    g_autoptr(GString) text = read_path(path, limit);
+    stall_leave();
+    return g_steal_pointer(&text);
+}
+
 GString *procfs_read_thread(pid_t pid, pid_t tid, const char *name, size_t limit)
 {
     char path[PATH_SIZE];
 
     g_snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, tid, name);
-    return read_path(path, limit);
+    return read_of_process(pid, path, limit);
 }
 
 static GArray *list_ids(const char *path)
@@ -122,7 +134,7 @@ GString *procfs_read(pid_t pid, const char *name, size_t limit)
         char path[PATH_SIZE];
 
         g_snprintf(path, sizeof(path), "/proc/%d/%s", thread, name);
-        g_autoptr(GString) text = read_path(path, limit);
+        g_autoptr(GString) text = read_of_process(pid, path, limit);
         const int cause = errno;
         const pid_t asked = thread;
 
@@ -196,6 +208,10 @@ void procfs_set_error(GError **error, int errno_value, pid_t pid, const char *wh
         g_set_error(error, RBLOUPE_ERROR, ERROR_DENIED,
                     "no permission to read the %s of process %d: run as root, or grant "
                     "CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+                    what, pid);
+    else if (errno_value == ETIMEDOUT && procfs_has_pid(pid))
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
+                    "cannot read the %s of process %d: a file system that it uses does not answer",
                     what, pid);
     else if (!procfs_is_alive(pid))
         g_set_error(error, RBLOUPE_ERROR, ERROR_NO_PROCESS, "process %d has exited", pid);

@@ -7,7 +7,8 @@ static _Thread_local int latest;
 
 bool shortage_note(int errno_value)
 {
-    if (errno_value != EMFILE && errno_value != ENFILE && errno_value != ENOMEM)
+    if (errno_value != EMFILE && errno_value != ENFILE && errno_value != ENOMEM &&
+        errno_value != EDQUOT && errno_value != ETIMEDOUT)
         return false;
     count++;
     latest = errno_value;

@@ -1,5 +1,6 @@
-// Failures that come of our own lack of descriptors or memory, and say nothing of the process that
-// was being read. Each thread keeps count, so that work made of many reads is checked once.
+// Failures that say nothing of what was being read: we lacked descriptors or memory, its budget of
+// time was spent (EDQUOT), or it is stalled (ETIMEDOUT). Each thread keeps count, so that work made
+// of many reads is checked once.
 #pragma once
 
 #include <stdbool.h>

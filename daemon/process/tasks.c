@@ -61,13 +61,27 @@ bool tasks_outlive_first(pid_t pid)
            !(stat_number(state, PENDING_FIELD) & 1UL << (SIGKILL - 1));
 }
 
-int64_t task_switches(pid_t pid, pid_t tid)
+static int64_t switches_in(const GString *status)
 {
-    g_autoptr(GString) status = read_file(pid, tid, "status");
     const char *voluntary = after(status, "\nvoluntary_ctxt_switches:");
     const char *forced = after(status, "\nnonvoluntary_ctxt_switches:");
 
     return voluntary && forced ? strtoll(voluntary, NULL, 10) + strtoll(forced, NULL, 10) : -1;
+}
+
+int64_t task_switches(pid_t pid, pid_t tid)
+{
+    g_autoptr(GString) status = read_file(pid, tid, "status");
+
+    return switches_in(status);
+}
+
+int64_t task_switches_if_asleep(pid_t pid, pid_t tid)
+{
+    g_autoptr(GString) status = read_file(pid, tid, "status");
+    const char *state = after(status, "\nState:\t");
+
+    return state && (*state == 'S' || *state == 'D') ? switches_in(status) : -1;
 }
 
 // On its CPU's clock, in milliseconds; 0 if unknown.

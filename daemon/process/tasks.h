@@ -17,6 +17,8 @@ bool task_read(pid_t pid, pid_t tid, struct task *task);
 bool tasks_outlive_first(pid_t pid);
 // How often it has left a CPU; -1 if it is gone.
 int64_t task_switches(pid_t pid, pid_t tid);
+// The same, but -1 unless it sleeps. It reads nothing that a stalled task could hold up.
+int64_t task_switches_if_asleep(pid_t pid, pid_t tid);
 // How long ago it last ran; -1 if the kernel does not say. The caller moves to its CPU meanwhile.
 int64_t task_idle_ns(pid_t pid, pid_t tid);
 

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/log.h"
+#include "process/mapped_file.h"
 #include "process/procfs.h"
 
 // The interpreter alone is more code than this, which rules out most files unopened.
@@ -23,9 +23,7 @@ struct judgement {
     struct ruby_binary binary[]; // one if it is Ruby
 };
 
-struct ruby_finder {
-    GHashTable *judgements; // by file_key()
-};
+static GHashTable *judgements; // by file_key()
 
 static const char *const variable_names[VARIABLE_COUNT] = {
     [VARIABLE_VERSION] = "ruby_version",
@@ -74,7 +72,7 @@ static bool search_constants(const struct elf_file *file, struct ruby_version *v
     return false;
 }
 
-static bool inspect(int fd, struct ruby_binary *binary)
+bool ruby_binary_read(int fd, struct ruby_binary *binary)
 {
     g_autoptr(elf_file_t) file = elf_file_open(fd);
     uint64_t *const variables = binary->variables;
@@ -102,37 +100,21 @@ static bool inspect(int fd, struct ruby_binary *binary)
 
 // It is of the file that was read, whatever a process was said to have mapped. The size and the
 // time tell a reused inode, or a file that was rewritten.
-static char *file_key(const struct stat *info)
+static char *file_key(const struct statx *info)
 {
-    return g_strdup_printf("%ju %ju %jd %jd.%ld", (uintmax_t)info->st_dev, (uintmax_t)info->st_ino,
-                           (intmax_t)info->st_size, (intmax_t)info->st_ctim.tv_sec,
-                           info->st_ctim.tv_nsec);
+    return g_strdup_printf("%u:%u %llu %llu %lld.%u", info->stx_dev_major, info->stx_dev_minor,
+                           info->stx_ino, info->stx_size, info->stx_ctime.tv_sec,
+                           info->stx_ctime.tv_nsec);
 }
 
 // A write leaves that time as it was within one tick of the file system's clock, or if it is made
 // through a shared mapping. So a file is trusted to rest only for as long as it has rested.
-static int64_t expiry_of(const struct stat *info)
+static int64_t expiry_of(const struct statx *info)
 {
-    const double age = (double)g_get_real_time() / G_USEC_PER_SEC - (double)info->st_ctim.tv_sec -
-                       (double)info->st_ctim.tv_nsec / NS_PER_SECOND;
+    const double age = (double)g_get_real_time() / G_USEC_PER_SEC - (double)info->stx_ctime.tv_sec -
+                       (double)info->stx_ctime.tv_nsec / NS_PER_SECOND;
 
     return clock_now_ns() + (int64_t)(MIN(ABS(age), MAX_JUDGEMENT_SECONDS) * NS_PER_SECOND);
-}
-
-struct ruby_finder *ruby_finder_new(void)
-{
-    struct ruby_finder *finder = g_new0(struct ruby_finder, 1);
-
-    finder->judgements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    return finder;
-}
-
-void ruby_finder_free(struct ruby_finder *finder)
-{
-    if (!finder)
-        return;
-    g_hash_table_unref(finder->judgements);
-    g_free(finder);
 }
 
 bool ruby_could_be_in(const struct mapping *mapping)
@@ -140,58 +122,63 @@ bool ruby_could_be_in(const struct mapping *mapping)
     return mapping->inode && mapping->end - mapping->start >= MIN_CODE_SIZE;
 }
 
-// NULL, with errno set, if the file cannot be read.
-static const struct judgement *judge_file(struct ruby_finder *finder, int fd)
+struct inspection {
+    struct ruby_binary binary;
+    bool is_ruby;
+    int failure;
+};
+
+// Only errno tells a failed read from a malformed file, whose numbers give EINVAL or ERANGE.
+static void inspect(int fd, void *data)
 {
-    struct stat info;
+    struct inspection *inspection = data;
 
-    if (fstat(fd, &info) != 0)
-        return NULL;
-
-    g_autofree char *key = file_key(&info);
-    struct judgement *judgement = g_hash_table_lookup(finder->judgements, key);
-    if (judgement && clock_now_ns() < judgement->expiry_ns)
-        return judgement;
-
-    // Only errno tells a failed read from a malformed file, whose numbers give EINVAL or ERANGE.
-    const int64_t expiry_ns = expiry_of(&info);
-    struct ruby_binary binary = {0};
     errno = 0;
-    const bool is_ruby = inspect(fd, &binary);
-    if (errno && errno != EINVAL && errno != ERANGE)
-        return NULL;
-
-    judgement = g_malloc(sizeof(*judgement) + (is_ruby ? sizeof(binary) : 0));
-    judgement->expiry_ns = expiry_ns;
-    judgement->is_ruby = is_ruby;
-    if (is_ruby)
-        judgement->binary[0] = binary;
-    if (g_hash_table_size(finder->judgements) >= MAX_JUDGEMENTS)
-        g_hash_table_remove_all(finder->judgements);
-    g_hash_table_replace(finder->judgements, g_steal_pointer(&key), judgement);
-    return judgement;
+    inspection->is_ruby = ruby_binary_read(fd, &inspection->binary);
+    inspection->failure = errno == EINVAL || errno == ERANGE ? 0 : errno;
 }
 
 // NULL, with errno set, if the file cannot be opened or read.
-static const struct judgement *judge(struct ruby_finder *finder, pid_t pid,
-                                     const struct mapping *mapping)
+static const struct judgement *judge(pid_t pid, const struct mapping *mapping)
 {
-    const int fd = mapping_open(pid, mapping);
+    g_auto(found_file_t) file = FOUND_FILE_NONE;
 
-    if (fd < 0)
+    if (!found_file_of_mapping(&file, pid, mapping))
+        return NULL;
+    if (!judgements)
+        judgements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+
+    g_autofree char *key = file_key(&file.status);
+    struct judgement *judgement = g_hash_table_lookup(judgements, key);
+    if (judgement && clock_now_ns() < judgement->expiry_ns)
+        return judgement;
+
+    const int64_t expiry_ns = expiry_of(&file.status);
+    struct inspection found = {0};
+    if (!found_file_read(&file, inspect, &found))
+        return NULL;
+    errno = found.failure;
+    if (errno)
         return NULL;
 
-    const struct judgement *judgement = judge_file(finder, fd);
-    const int cause = errno;
-    close(fd);
-    errno = cause;
+    log_debug("%s is %s", mapping->path, found.is_ruby ? "Ruby" : "not Ruby");
+    judgement = g_malloc(sizeof(*judgement) + (found.is_ruby ? sizeof(found.binary) : 0));
+    judgement->expiry_ns = expiry_ns;
+    judgement->is_ruby = found.is_ruby;
+    if (found.is_ruby)
+        judgement->binary[0] = found.binary;
+    if (g_hash_table_size(judgements) >= MAX_JUDGEMENTS)
+        g_hash_table_remove_all(judgements);
+    g_hash_table_replace(judgements, g_steal_pointer(&key), judgement);
     return judgement;
 }
 
-// Only for telling the user about a Ruby that we may not look at.
+// Only for choosing where to look first, and for telling the user about a Ruby that we may not look
+// at.
 static bool is_named_like_ruby(const char *path)
 {
-    g_autofree char *name = g_path_get_basename(path);
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
 
     return g_str_has_prefix(name, "libruby") || g_str_has_prefix(name, "ruby");
 }
@@ -203,14 +190,7 @@ static bool is_out_of_reach(int errno_value)
            errno_value == ESRCH;
 }
 
-bool ruby_finder_suspects(struct ruby_finder *finder, pid_t pid, const struct mapping *mapping)
-{
-    const struct judgement *judgement = judge(finder, pid, mapping);
-
-    return !judgement || judgement->is_ruby;
-}
-
-static struct ruby_image *image_new(const struct ruby_binary *binary, const struct mapping *mapping)
+struct ruby_image *ruby_image_new(const struct ruby_binary *binary, const struct mapping *mapping)
 {
     struct ruby_image *image = g_rc_box_new0(struct ruby_image);
 
@@ -230,20 +210,29 @@ static bool is_called_ruby(pid_t pid)
     return (cmdline && is_named_like_ruby(cmdline->str)) || (name && is_named_like_ruby(name->str));
 }
 
-struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GError **error)
+// Then another file that does not answer is never opened.
+static int likeliest_first(const void *left, const void *right)
+{
+    return is_named_like_ruby(((const struct mapping *)right)->path) -
+           is_named_like_ruby(((const struct mapping *)left)->path);
+}
+
+struct ruby_image *ruby_image_find(pid_t pid, GError **error)
 {
     g_autoptr(GError) failure = NULL;
     g_autoptr(GArray) mappings = maps_read(pid, &failure);
 
+    if (mappings)
+        g_array_sort(mappings, likeliest_first);
     for (guint i = 0; mappings && i < mappings->len; i++) {
         const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
         if (!ruby_could_be_in(mapping))
             continue;
 
-        const struct judgement *judgement = judge(finder, pid, mapping);
+        const struct judgement *judgement = judge(pid, mapping);
         const int cause = errno;
         if (judgement && judgement->is_ruby)
-            return image_new(judgement->binary, mapping);
+            return ruby_image_new(judgement->binary, mapping);
         if (judgement || failure)
             continue;
         if (is_named_like_ruby(mapping->path))
@@ -261,15 +250,6 @@ struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GEr
                     "linked in mapped",
                     pid);
     return NULL;
-}
-
-struct ruby_image *ruby_image_find(pid_t pid, GError **error)
-{
-    struct ruby_finder *finder = ruby_finder_new();
-    struct ruby_image *image = ruby_finder_search(finder, pid, error);
-
-    ruby_finder_free(finder);
-    return image;
 }
 
 struct ruby_image *ruby_image_ref(struct ruby_image *image)

@@ -36,20 +36,14 @@ struct ruby_image {
     struct mapping mapping; // of its code
 };
 
-// Remembers the files that it has looked into.
-struct ruby_finder;
-
-struct ruby_finder *ruby_finder_new(void);
-void ruby_finder_free(struct ruby_finder *finder);
-
 // False if the mapping is too small to be Ruby, which takes no system call to tell.
 bool ruby_could_be_in(const struct mapping *mapping);
-// False only if its file was read, and is not Ruby.
-bool ruby_finder_suspects(struct ruby_finder *finder, pid_t pid, const struct mapping *mapping);
-// Fails with ERROR_NOT_RUBY if the process has none mapped.
-struct ruby_image *ruby_finder_search(struct ruby_finder *finder, pid_t pid, GError **error);
+// `binary` must start zeroed. False if the file is not Ruby.
+bool ruby_binary_read(int fd, struct ruby_binary *binary);
 
-// ruby_finder_search(), for a single process.
+// Fails with ERROR_NOT_RUBY if the process has none mapped. It remembers the files that it has
+// looked into, so only one thread may use it.
 struct ruby_image *ruby_image_find(pid_t pid, GError **error);
+struct ruby_image *ruby_image_new(const struct ruby_binary *binary, const struct mapping *mapping);
 struct ruby_image *ruby_image_ref(struct ruby_image *image);
 void ruby_image_unref(struct ruby_image *image);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "bpf/walk/identity.h"
+#include "process/shortage.h"
 #include "ruby/class.h"
 #include "ruby/frame_name.h"
 
@@ -57,12 +58,11 @@ static struct code *code_new(const struct frame_name *named, const GArray *spans
     return code;
 }
 
-static bool is_unchanged(const struct ruby *ruby, const struct raw_frame *frame)
+static bool has_identity(const struct ruby *ruby, const struct raw_frame *frame,
+                         struct identity *identity)
 {
-    struct identity identity;
-
-    return identity_of(&ruby->memory, &ruby->vm->walk, frame, &identity) == RAW_FRAME_CODE &&
-           identity_hash(&identity) == (frame->identity & IDENTITY_HASH_MASK);
+    return identity_of(&ruby->memory, &ruby->vm->walk, frame, identity) == RAW_FRAME_CODE &&
+           identity_hash(identity) == (frame->identity & IDENTITY_HASH_MASK);
 }
 
 // 0 if it cannot be read, or if the owner is not all that the frame's era is there for.
@@ -87,11 +87,13 @@ bool code_outlasts_era(const struct code *code, const struct ruby *ruby, struct 
            owner_name(ruby, owners, code->owner->shared, frame) == code->owner->shared_name;
 }
 
-struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
-                       const struct raw_frame *frame)
+// With `is_vouched`, the frame's serial number stands for all of it.
+static struct code *read_unchecked(const struct ruby *ruby, struct class_cache *owners,
+                                   struct name_parts *parts, const struct raw_frame *frame,
+                                   bool is_vouched)
 {
     struct frame_name named = {0};
-    enum naming_result result = frame_name_read(ruby, frame, &named);
+    enum naming_result result = frame_name_read(ruby, frame, parts, &named);
     g_autoptr(GArray) spans = NULL;
     struct code *code = NULL;
 
@@ -102,9 +104,12 @@ struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
     const uint64_t name =
         result == NAMING_OK ? owner_name(ruby, owners, named.entry_owner, frame) : 0;
 
-    // Checked last, so that it vouches for all that was read before.
-    if (result != NAMING_UNREADABLE && is_unchanged(ruby, frame))
+    if (result != NAMING_UNREADABLE)
         code = code_new(result == NAMING_OK ? &named : NULL, spans);
+    if (result == NAMING_OK && is_vouched && !named.anonymous_owner) {
+        code->definition = named.definition;
+        code->serial = named.serial;
+    }
     if (code && code->function && (name || named.anonymous_owner)) {
         code->owner = g_new(struct code_owner, 1);
         *code->owner = (struct code_owner){
@@ -116,6 +121,36 @@ struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
         };
     }
     frame_name_clear(&named);
+    return code;
+}
+
+struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
+                       struct name_parts *parts, const struct raw_frame *frame)
+{
+    const unsigned mark = shortage_mark();
+    struct memory_excerpts excerpts;
+    struct ruby ahead = *ruby;
+    struct identity identity;
+
+    excerpts.taken = 0;
+    ahead.memory.excerpts = &excerpts;
+    if (!has_identity(&ahead, frame, &identity))
+        return NULL;
+
+    const bool uses_parts = identity.is_vouched && !identity.has_text;
+    struct code *code =
+        read_unchecked(&ahead, owners, uses_parts ? parts : NULL, frame, identity.is_vouched);
+    const enum parts_check check = uses_parts ? name_parts_check(parts, ruby) : PARTS_HOLD;
+    if (check == PARTS_STALE) {
+        g_clear_pointer(&code, code_free);
+        code = read_unchecked(&ahead, owners, NULL, frame, identity.is_vouched);
+    }
+    // Checked last, so that it vouches for all that was read before.
+    if (!code || (check != PARTS_AT_REST && !has_identity(ruby, frame, &identity)) ||
+        shortage_since(mark)) {
+        g_clear_pointer(&code, code_free);
+        name_parts_clear(parts);
+    }
     return code;
 }
 

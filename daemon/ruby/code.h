@@ -8,6 +8,7 @@
 #include "profile/frame.h"
 #include "ruby/class_cache.h"
 #include "ruby/iseq.h"
+#include "ruby/name_parts.h"
 
 struct code_line {
     struct line_span span;
@@ -28,6 +29,9 @@ struct code {
     struct code_owner *owner;
     const struct function *function; // NULL if torn
     const struct frame *first_frame;
+    // Set if the method's serial number stands for all of it, so that a fork may use it:
+    uint64_t definition;
+    uint64_t serial;
     uint32_t start; // the low half of the first instruction's address
     uint32_t size;  // in words
     uint32_t bytes;
@@ -37,9 +41,9 @@ struct code {
     struct code_line lines[];
 };
 
-// NULL if what is at the frame's addresses no longer has its identity.
+// NULL if what is at the frame's addresses no longer has its identity, or in a shortage.
 struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
-                       const struct raw_frame *frame);
+                       struct name_parts *parts, const struct raw_frame *frame);
 // Whether it still holds for the same identity in another era, which is far cheaper than a read.
 bool code_outlasts_era(const struct code *code, const struct ruby *ruby, struct class_cache *owners,
                        const struct raw_frame *frame);

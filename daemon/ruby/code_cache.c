@@ -1,16 +1,13 @@
 #include "ruby/code_cache.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "bpf/walk/identity.h"
+#include "process/shared_pages.h"
+#include "process/shortage.h"
 #include "ruby/code.h"
 
-#define INITIAL_SLOTS   64
-#define MAX_CACHE_BYTES (8U << 20)
-// One thread names all processes' frames. Past a burst, each may use only a part of its time.
-#define READING_BURST_NS (NS_PER_SECOND / 2)
-#define READING_PARTS    4
-// Longer than any sample waits for a drain that is on time.
-#define LATE_NS (3 * NS_PER_SECOND / 2)
+#define INITIAL_SLOTS 64
 
 // Naming a sample is mostly waiting for memory. So the table is open-addressed, which lets a whole
 // stack's slots be prefetched, and a slot holds the answer for the call that it was last seen at.
@@ -23,36 +20,101 @@ struct slot {
 };
 
 struct code_cache {
+    struct code_caches *caches;
+    const struct ruby *ruby;
     struct slot *slots;
     size_t capacity; // a power of two
     size_t count;
     size_t bytes;
-    GPtrArray *replaced; // kept until the next trim, as the current sample may show them
     struct class_cache *owners;
-    int64_t paid_ns; // when the time spent on reading will have been earned
+    struct name_parts parts;
+    size_t counted_parts; // of their bytes
+    struct code_cache *parent;
+    uint64_t inherited_serial;
+    bool is_parent;
 };
 
-struct code_cache *code_cache_new(void)
-{
-    struct code_cache *cache = g_new0(struct code_cache, 1);
+struct code_caches {
+    GHashTable *all;
+    size_t max_bytes;
+    size_t bytes;
+    GPtrArray *replaced; // kept until the next sample, as the current one may show them
+};
 
-    cache->capacity = INITIAL_SLOTS;
-    cache->slots = g_new0(struct slot, cache->capacity);
-    cache->replaced = g_ptr_array_new_with_free_func((GDestroyNotify)code_free);
-    cache->owners = class_cache_new();
+struct code_caches *code_caches_new(size_t max_bytes)
+{
+    struct code_caches *caches = g_new(struct code_caches, 1);
+
+    *caches = (struct code_caches){
+        .all = g_hash_table_new(NULL, NULL),
+        .max_bytes = max_bytes,
+        .replaced = g_ptr_array_new_with_free_func((GDestroyNotify)code_free),
+    };
+    return caches;
+}
+
+void code_caches_free(struct code_caches *caches)
+{
+    g_hash_table_unref(caches->all);
+    g_ptr_array_unref(caches->replaced);
+    g_free(caches);
+}
+
+size_t code_caches_bytes(const struct code_caches *caches)
+{
+    return caches->bytes;
+}
+
+static void count_bytes(struct code_cache *cache, ssize_t change)
+{
+    cache->bytes += (size_t)change;
+    cache->caches->bytes += (size_t)change;
+}
+
+struct code_cache *code_cache_new(struct code_caches *caches, const struct ruby *ruby)
+{
+    struct code_cache *cache = g_new(struct code_cache, 1);
+
+    *cache = (struct code_cache){
+        .caches = caches,
+        .ruby = ruby,
+        .slots = g_new0(struct slot, INITIAL_SLOTS),
+        .capacity = INITIAL_SLOTS,
+        .owners = class_cache_new(),
+    };
+    g_hash_table_add(caches->all, cache);
     return cache;
+}
+
+static void disown(void *key, void *value G_GNUC_UNUSED, void *parent)
+{
+    struct code_cache *cache = key;
+
+    if (cache->parent == parent)
+        cache->parent = NULL;
 }
 
 void code_cache_free(struct code_cache *cache)
 {
     if (!cache)
         return;
+    g_hash_table_remove(cache->caches->all, cache);
+    if (cache->is_parent)
+        g_hash_table_foreach(cache->caches->all, disown, cache);
+    count_bytes(cache, -(ssize_t)cache->bytes);
     for (size_t i = 0; i < cache->capacity; i++)
         g_clear_pointer(&cache->slots[i].code, code_free);
     g_free(cache->slots);
     class_cache_free(cache->owners);
-    g_ptr_array_unref(cache->replaced);
+    name_parts_clear(&cache->parts);
     g_free(cache);
+}
+
+void code_cache_set_parent(struct code_cache *cache, struct code_cache *parent)
+{
+    cache->parent = parent;
+    cache->inherited_serial = 0;
+    parent->is_parent = true;
 }
 
 // The slot that holds the identity, of whatever era, or else the free one where it belongs.
@@ -78,31 +140,75 @@ static void rebuild(struct code_cache *cache, size_t capacity)
     }
 }
 
-// Leaves holes in the runs of slots, so the table must be rebuilt afterwards.
-static void evict_unused(struct code_cache *cache)
+// Frees what has not been used since the last time.
+static void trim(struct code_cache *cache)
 {
+    size_t capacity = INITIAL_SLOTS;
+
     for (size_t i = 0; i < cache->capacity; i++) {
         struct slot *slot = &cache->slots[i];
         if (slot->code && !slot->used) {
-            cache->bytes -= slot->code->bytes;
+            count_bytes(cache, -(ssize_t)slot->code->bytes);
             cache->count--;
             g_clear_pointer(&slot->code, code_free);
         }
         slot->used = false;
     }
+    count_bytes(cache, -(ssize_t)cache->counted_parts);
+    cache->counted_parts = 0;
+    name_parts_clear(&cache->parts);
+    while (capacity < 4 * cache->count && capacity < cache->capacity)
+        capacity *= 2;
+    rebuild(cache, capacity);
+}
+
+static const void *family_of(const struct code_cache *cache)
+{
+    return cache->ruby->memory.account ? (const void *)cache->ruby->memory.account : cache;
+}
+
+static void trim_largest_family(struct code_caches *caches)
+{
+    g_autoptr(GHashTable) sizes = g_hash_table_new(NULL, NULL);
+    g_autoptr(GList) all = g_hash_table_get_keys(caches->all);
+    const void *largest = NULL;
+    size_t most = 0;
+
+    for (const GList *link = all; link; link = link->next) {
+        const struct code_cache *cache = link->data;
+        const size_t size =
+            GPOINTER_TO_SIZE(g_hash_table_lookup(sizes, family_of(cache))) + cache->bytes;
+
+        g_hash_table_insert(sizes, (void *)family_of(cache), GSIZE_TO_POINTER(size));
+        largest = size > most ? family_of(cache) : largest;
+        most = MAX(most, size);
+    }
+    for (const GList *link = all; link; link = link->next) {
+        if (family_of(link->data) == largest)
+            trim(link->data);
+    }
+}
+
+static void prefetch(const struct code_cache *cache, const struct raw_sample *sample)
+{
+    for (uint32_t i = 0; i < sample->depth; i++)
+        __builtin_prefetch(&cache->slots[sample->frames[i].identity & (cache->capacity - 1)]);
 }
 
 void code_cache_prepare(struct code_cache *cache, const struct raw_sample *sample)
 {
-    if (cache->replaced->len)
-        g_ptr_array_set_size(cache->replaced, 0);
-    if (cache->bytes > MAX_CACHE_BYTES) {
-        while (cache->bytes > MAX_CACHE_BYTES / 2)
-            evict_unused(cache);
-        rebuild(cache, cache->capacity);
+    struct code_caches *caches = cache->caches;
+
+    if (caches->replaced->len)
+        g_ptr_array_set_size(caches->replaced, 0);
+    if (caches->bytes > caches->max_bytes) {
+        log_debug("names take %zu KiB; the largest families give way", caches->bytes >> 10);
+        while (caches->bytes > caches->max_bytes / 4 * 3)
+            trim_largest_family(caches);
     }
-    for (uint32_t i = 0; i < sample->depth; i++)
-        __builtin_prefetch(&cache->slots[sample->frames[i].identity & (cache->capacity - 1)]);
+    prefetch(cache, sample);
+    if (cache->parent)
+        prefetch(cache->parent, sample);
 }
 
 static struct slot *store(struct code_cache *cache, uint64_t identity, struct code *code)
@@ -112,56 +218,66 @@ static struct slot *store(struct code_cache *cache, uint64_t identity, struct co
 
     struct slot *slot = find_slot(cache, identity);
     if (slot->code) {
-        cache->bytes -= slot->code->bytes;
-        g_ptr_array_add(cache->replaced, slot->code);
+        count_bytes(cache, -(ssize_t)slot->code->bytes);
+        g_ptr_array_add(cache->caches->replaced, slot->code);
     } else {
         cache->count++;
     }
-    cache->bytes += code->bytes;
+    count_bytes(cache, code->bytes);
     *slot = (struct slot){.identity = identity, .code = code};
     return slot;
 }
 
-static struct code *read_within_budget(struct code_cache *cache, const struct ruby *ruby,
-                                       const struct raw_frame *raw, int64_t time_ns)
+// NULL if it cannot be read.
+static struct slot *read_slot(struct code_cache *cache, const struct raw_frame *raw)
 {
-    const int64_t now_ns = clock_now_ns();
+    struct read_work work;
 
-    if (cache->paid_ns - now_ns > READING_PARTS * READING_BURST_NS)
+    if (!read_work_begin(&work, cache->ruby->memory.account))
         return NULL;
 
-    // Time spent waiting for a CPU counts only once samples pile up.
-    const clockid_t clock = now_ns - time_ns > LATE_NS ? CLOCK_MONOTONIC : CLOCK_THREAD_CPUTIME_ID;
-    const int64_t before_ns = clock_read_ns(clock);
-    struct code *code = code_read(ruby, cache->owners, raw);
-    cache->paid_ns =
-        MAX(cache->paid_ns, now_ns) + READING_PARTS * (clock_read_ns(clock) - before_ns);
-    return code;
+    struct code *code = code_read(cache->ruby, cache->owners, &cache->parts, raw);
+    count_bytes(cache, (ssize_t)(cache->parts.bytes - cache->counted_parts));
+    cache->counted_parts = cache->parts.bytes;
+    read_work_end(&work);
+    return code ? store(cache, raw->identity, code) : NULL;
 }
 
-struct named_frame code_cache_name(struct code_cache *cache, const struct ruby *ruby,
-                                   const struct raw_frame *raw, int64_t time_ns, bool has_pc)
+static bool prove_inheritance(struct code_cache *cache, const struct code *code)
 {
-    struct slot *slot = find_slot(cache, raw->identity);
+    const struct memory *memory = &cache->ruby->memory;
+    const uint64_t address = code->definition + DEFINITION_SERIAL * sizeof(uint64_t);
 
-    if (slot->code && slot->identity != raw->identity &&
-        code_outlasts_era(slot->code, ruby, cache->owners, raw))
-        slot->identity = raw->identity;
+    if (memory_word(memory, address) != code->serial ||
+        !shared_pages_include(memory->pid, cache->parent->ruby->memory.pid, address))
+        return false;
+    cache->inherited_serial = code->serial;
+    return true;
+}
 
-    const bool is_known = slot->code && slot->identity == raw->identity;
-    if (is_known) {
-        slot->used = true;
-        if (slot->last_frame && slot->last_pc == raw->pc && has_pc)
-            return (struct named_frame){.frame = slot->last_frame};
-    }
-    if (!is_known || code_has_gained_name(slot->code, ruby, time_ns)) {
-        struct code *fresh = read_within_budget(cache, ruby, raw, time_ns);
-        if (fresh)
-            slot = store(cache, raw->identity, fresh);
-        else if (!is_known)
-            return (struct named_frame){0};
-    }
+// The parent's slot for it, if that is proven to hold for this process too.
+static struct slot *borrow_slot(struct code_cache *cache, const struct raw_frame *raw)
+{
+    if (!cache->parent || !raw->entry || raw->identity & IDENTITY_ERA_MASK)
+        return NULL;
+
+    struct slot *slot = find_slot(cache->parent, raw->identity);
+    if (!slot->code || slot->identity != raw->identity)
+        slot = read_slot(cache->parent, raw);
+    return slot && slot->code->serial &&
+                   (slot->code->serial <= cache->inherited_serial ||
+                    prove_inheritance(cache, slot->code))
+               ? slot
+               : NULL;
+}
+
+static struct named_frame name_from(struct slot *slot, const struct raw_frame *raw, bool has_pc)
+{
     struct code *code = slot->code;
+
+    slot->used = true;
+    if (slot->last_frame && slot->last_pc == raw->pc && has_pc)
+        return (struct named_frame){.frame = slot->last_frame};
     if (!code->function)
         return (struct named_frame){.is_torn = true};
 
@@ -171,4 +287,28 @@ struct named_frame code_cache_name(struct code_cache *cache, const struct ruby *
         slot->last_pc = raw->pc;
     }
     return (struct named_frame){.frame = frame, .replaces_caller = code->replaces_caller};
+}
+
+struct named_frame code_cache_name(struct code_cache *cache, const struct raw_frame *raw,
+                                   int64_t time_ns, bool has_pc)
+{
+    struct slot *slot = find_slot(cache, raw->identity);
+
+    if (slot->code && slot->identity != raw->identity &&
+        code_outlasts_era(slot->code, cache->ruby, cache->owners, raw))
+        slot->identity = raw->identity;
+    if (slot->code && slot->identity == raw->identity) {
+        struct slot *fresh =
+            !slot->last_frame && code_has_gained_name(slot->code, cache->ruby, time_ns)
+                ? read_slot(cache, raw)
+                : NULL;
+        return name_from(fresh ? fresh : slot, raw, has_pc);
+    }
+    slot = borrow_slot(cache, raw);
+
+    const unsigned mark = shortage_mark();
+    if (!slot)
+        slot = read_slot(cache, raw);
+    return slot ? name_from(slot, raw, has_pc)
+                : (struct named_frame){.shortage = shortage_since(mark)};
 }

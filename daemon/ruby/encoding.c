@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "process/shortage.h"
 #include "ruby/object.h"
 
 #define ENCODING_NAME_SIZE 32
@@ -31,11 +32,11 @@ static void search_table(const struct ruby *ruby)
 {
     struct ruby_vm *vm = ruby->vm;
     const size_t stride = entry_size(vm) / sizeof(uint64_t);
+    const unsigned mark = shortage_mark();
     size_t count;
     g_autofree uint64_t *words = ruby_read_variables(ruby, &count);
     uint64_t head[8];
 
-    vm->encodings_searched = count > 0;
     for (size_t i = 0; i + stride < count && !vm->encodings; i++) {
         vm->encodings_indirect = !is_table(ruby, words[i], words[i + stride]);
         if (!vm->encodings_indirect || (walk_is_pointer(words[i]) &&
@@ -43,6 +44,7 @@ static void search_table(const struct ruby *ruby)
                                         is_table(ruby, head[0], head[stride])))
             vm->encodings = vm->data.start + i * sizeof(uint64_t);
     }
+    vm->encodings_searched = count > 0 && !shortage_since(mark);
 }
 
 static bool read_name(const struct ruby *ruby, uint32_t encoding, char name[ENCODING_NAME_SIZE])

@@ -75,12 +75,31 @@ void frame_name_trim_template(char *name, const char *file)
     *end = '\0';
 }
 
-// Puts the owner before `named->name`.
-static enum naming_result qualify(const struct ruby *ruby, uint64_t owner, struct frame_name *named)
+static char *read_part(const struct ruby *ruby, struct name_parts *parts, uint64_t address,
+                       uint64_t serial, char *(*read)(const struct ruby *ruby, uint64_t address))
 {
-    g_autofree char *prefix = NULL;
-    const enum class_naming naming = ruby_class_prefix(ruby, owner, &prefix);
+    const char *known = name_parts_find(parts, address, serial);
 
+    if (known)
+        return g_strdup(known);
+
+    char *text = read(ruby, address);
+    name_parts_add(parts, address, serial, text);
+    return text;
+}
+
+// Puts the owner before `named->name`.
+static enum naming_result qualify(const struct ruby *ruby, struct name_parts *parts, uint64_t owner,
+                                  struct frame_name *named)
+{
+    struct name_parts *usable = owner == named->entry_owner ? parts : NULL;
+    g_autofree char *prefix = g_strdup(name_parts_find(usable, owner, named->serial));
+    enum class_naming naming = CLASS_NAMED;
+
+    if (!prefix) {
+        naming = ruby_class_prefix(ruby, owner, &prefix);
+        name_parts_add(usable, owner, named->serial, prefix);
+    }
     if (!named->name || naming == CLASS_UNREADABLE)
         return NAMING_UNREADABLE;
     if (naming == CLASS_ANONYMOUS)
@@ -92,18 +111,19 @@ static enum naming_result qualify(const struct ruby *ruby, uint64_t owner, struc
     return NAMING_OK;
 }
 
-static enum naming_result read_c_method(const struct ruby *ruby, const struct ruby_method *method,
-                                        struct frame_name *named)
+static enum naming_result read_c_method(const struct ruby *ruby, struct name_parts *parts,
+                                        const struct ruby_method *method, struct frame_name *named)
 {
     if (method->type == METHOD_RUBY || method->type == METHOD_BLOCK)
         return NAMING_TORN;
     named->file = g_strdup(FRAME_C_FILE);
     named->name = ruby_id_name(ruby, method->id);
-    return qualify(ruby, method->owner, named);
+    return qualify(ruby, parts, method->owner, named);
 }
 
 // Names the method, class body or file, without the blocks inside it.
-static enum naming_result read_outermost(const struct ruby *ruby, const struct ruby_iseq *iseq,
+static enum naming_result read_outermost(const struct ruby *ruby, struct name_parts *parts,
+                                         const struct ruby_iseq *iseq,
                                          const struct ruby_method *method, struct frame_name *named)
 {
     struct ruby_object defined;
@@ -112,7 +132,7 @@ static enum naming_result read_outermost(const struct ruby *ruby, const struct r
         if (iseq->type != ISEQ_BLOCK)
             return NAMING_TORN;
         named->name = ruby_id_name(ruby, method->id);
-        return qualify(ruby, method->owner, named);
+        return qualify(ruby, parts, method->owner, named);
     }
     if (!method || iseq->type != ISEQ_METHOD) {
         named->name = ruby_string(ruby, iseq->label);
@@ -124,9 +144,10 @@ static enum naming_result read_outermost(const struct ruby *ruby, const struct r
         return NAMING_UNREADABLE;
     if (defined.address != iseq->address)
         return NAMING_TORN;
-    named->name =
-        method->is_original ? ruby_string(ruby, iseq->label) : ruby_id_name(ruby, method->id);
-    return qualify(ruby, method->owner, named);
+    named->name = method->is_original
+                      ? read_part(ruby, parts, iseq->label, named->serial, ruby_string)
+                      : ruby_id_name(ruby, method->id);
+    return qualify(ruby, parts, method->owner, named);
 }
 
 static void prefix_blocks(const struct nesting *nesting, struct frame_name *named)
@@ -138,7 +159,8 @@ static void prefix_blocks(const struct nesting *nesting, struct frame_name *name
                       : g_strdup_printf("block in %s", outer);
 }
 
-static enum naming_result read_ruby_code(const struct ruby *ruby, const struct raw_frame *frame,
+static enum naming_result read_ruby_code(const struct ruby *ruby, struct name_parts *parts,
+                                         const struct raw_frame *frame,
                                          const struct ruby_method *method, struct frame_name *named)
 {
     // Each environment between the frame and a define_method body is one iseq further out.
@@ -148,11 +170,12 @@ static enum naming_result read_ruby_code(const struct ruby *ruby, const struct r
     if (!ruby_iseq_read(ruby, frame->iseq, &named->iseq) ||
         !climb(ruby, &named->iseq, max_steps, &nesting))
         return NAMING_UNREADABLE;
-    named->file = ruby_string(ruby, named->iseq.path);
+    named->file = read_part(ruby, parts, named->iseq.path, named->serial, ruby_iseq_path);
     if (!named->file)
         return NAMING_UNREADABLE;
 
-    const enum naming_result result = read_outermost(ruby, &nesting.outermost, method, named);
+    const enum naming_result result =
+        read_outermost(ruby, parts, &nesting.outermost, method, named);
     if (result != NAMING_OK)
         return result;
     if (nesting.in_block)
@@ -169,17 +192,19 @@ static enum naming_result read_ruby_code(const struct ruby *ruby, const struct r
 }
 
 enum naming_result frame_name_read(const struct ruby *ruby, const struct raw_frame *frame,
-                                   struct frame_name *named)
+                                   struct name_parts *parts, struct frame_name *named)
 {
     struct ruby_method method;
 
     if (!frame->entry)
-        return read_ruby_code(ruby, frame, NULL, named);
+        return read_ruby_code(ruby, parts, frame, NULL, named);
     if (!ruby_method_read(ruby, frame->entry, &method))
         return NAMING_UNREADABLE;
     named->entry_owner = method.entry_owner;
-    return frame->iseq ? read_ruby_code(ruby, frame, &method, named)
-                       : read_c_method(ruby, &method, named);
+    named->definition = method.definition;
+    named->serial = method.serial;
+    return frame->iseq ? read_ruby_code(ruby, parts, frame, &method, named)
+                       : read_c_method(ruby, parts, &method, named);
 }
 
 void frame_name_clear(struct frame_name *named)

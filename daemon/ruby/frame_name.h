@@ -6,6 +6,7 @@
 
 #include "bpf/records.h"
 #include "ruby/iseq.h"
+#include "ruby/name_parts.h"
 
 enum naming_result {
     NAMING_OK,
@@ -21,12 +22,15 @@ struct frame_name {
     bool replaces_caller;     // a rescue or ensure clause, which stands for its method
     uint64_t entry_owner;     // 0 outside any method
     uint64_t anonymous_owner; // the class whose name is missing only until it gets one; else 0
+    uint64_t definition;      // as in struct ruby_method
+    uint64_t serial;
     struct ruby_iseq iseq;
 };
 
-// `label` must start zeroed, and be cleared whatever the result.
+// `named` must start zeroed, and be cleared whatever the result. `parts` may be given only for a
+// frame that its method's serial number vouches for.
 enum naming_result frame_name_read(const struct ruby *ruby, const struct raw_frame *frame,
-                                   struct frame_name *named);
+                                   struct name_parts *parts, struct frame_name *named);
 void frame_name_clear(struct frame_name *named);
 // Takes the per-process suffix off the name of a method that Rails compiled from a template.
 void frame_name_trim_template(char *name, const char *file);

@@ -28,13 +28,11 @@ bool ruby_iseq_read(const struct ruby *ruby, uint64_t value, struct ruby_iseq *i
 {
     const struct ruby_layout *layout = ruby->vm->layout;
     struct ruby_object object;
-    struct ruby_object path;
     uint64_t body[BODY_READ_WORDS];
 
     if (!ruby_read_imemo(ruby, value, RUBY_IMEMO_ISEQ, &object) ||
         !memory_read(&ruby->memory, object.words[ISEQ_BODY], body, sizeof(body)) ||
-        (uint32_t)body[BODY_TYPE_AND_SIZE] > ISEQ_PLAIN ||
-        !walk_path(&ruby->memory, &ruby->vm->walk, body[BODY_PATH], &path))
+        (uint32_t)body[BODY_TYPE_AND_SIZE] > ISEQ_PLAIN)
         return false;
 
     const uint64_t *lines = &body[layout->body_lines / sizeof(uint64_t)];
@@ -43,7 +41,7 @@ bool ruby_iseq_read(const struct ruby *ruby, uint64_t value, struct ruby_iseq *i
         .type = (uint32_t)body[BODY_TYPE_AND_SIZE],
         .size = body[BODY_TYPE_AND_SIZE] >> 32,
         .code = body[BODY_CODE],
-        .path = path.address,
+        .path = body[BODY_PATH],
         .label = body[BODY_LABEL],
         .first_line = (int32_t)(body[BODY_FIRST_LINE] >> layout->first_line_is_fixnum),
         .parent = body[layout->body_parent / sizeof(uint64_t)],
@@ -52,6 +50,15 @@ bool ruby_iseq_read(const struct ruby *ruby, uint64_t value, struct ruby_iseq *i
         .line_index = lines[LINES_INDEX],
     };
     return true;
+}
+
+char *ruby_iseq_path(const struct ruby *ruby, uint64_t path)
+{
+    struct ruby_object string;
+
+    return walk_path(&ruby->memory, &ruby->vm->walk, path, &string)
+               ? ruby_string(ruby, string.address)
+               : NULL;
 }
 
 static uint64_t *read_index(const struct ruby *ruby, const struct ruby_iseq *iseq)

@@ -13,8 +13,8 @@ struct ruby_iseq {
     enum iseq_type type;
     uint32_t size; // in words
     uint64_t code;
-    uint64_t path; // a Ruby string, like `label`
-    uint64_t label;
+    uint64_t path;  // for ruby_iseq_path()
+    uint64_t label; // a Ruby string
     int32_t first_line;
     uint64_t parent;
     uint64_t line_entries;
@@ -29,6 +29,8 @@ struct line_span {
 };
 
 bool ruby_iseq_read(const struct ruby *ruby, uint64_t value, struct ruby_iseq *iseq);
+// A new string, or NULL.
+char *ruby_iseq_path(const struct ruby *ruby, uint64_t path);
 // An array of `struct line_span`, never empty, the first at position 0. NULL on failure.
 // `first_line` is its own or, for a rescue or ensure clause, that of the code around it.
 GArray *ruby_iseq_lines(const struct ruby *ruby, const struct ruby_iseq *iseq, int32_t first_line);

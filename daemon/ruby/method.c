@@ -79,6 +79,8 @@ bool ruby_method_read(const struct ruby *ruby, uint64_t entry, struct ruby_metho
         .owner = object.words[ENTRY_OWNER],
         .entry_owner = object.words[ENTRY_OWNER],
         .id = definition[DEFINITION_ORIGINAL_ID],
+        .definition = object.words[ENTRY_DEFINITION],
+        .serial = definition[DEFINITION_SERIAL],
         .is_original = true,
     };
     if (object.words[ENTRY_CALLED_ID] != method->id)

@@ -12,6 +12,8 @@ struct ruby_method {
     // A class and a name that belong together, even if it was called through an alias or a copy.
     uint64_t owner;
     uint64_t id;
+    uint64_t definition;
+    uint64_t serial;      // of that, in the order in which the process made them
     uint64_t entry_owner; // the class that has the alias or the copy
     bool is_original; // false if only the alias is left, so that `id` is not the name in the source
 };

@@ -18,7 +18,7 @@ static bool frame_fits(const struct ruby *ruby, struct raw_frame *frame, bool is
     struct frame_name named = {0};
     bool fits = frame->kind == RAW_FRAME_CODE &&
                 walk_unwrap_entry(&ruby->memory, &ruby->vm->walk, frame) == RAW_FRAME_CODE &&
-                frame_name_read(ruby, frame, &named) == NAMING_OK;
+                frame_name_read(ruby, frame, NULL, &named) == NAMING_OK;
 
     if (fits && frame->iseq) {
         g_autoptr(GArray) lines = ruby_iseq_lines(ruby, &named.iseq, named.first_line);

@@ -152,9 +152,10 @@ static bool add_site(const struct search *search, struct probe_place place, uint
         if (found->sites[i].place.address == place.address) // an alias, or a folded function
             return found->sites[i].place.site == place.site;
     }
-    found->sites[found->count++] =
-        (struct ruby_site){place, (uint32_t)offset, (uint32_t)semaphore_offset};
-    return true;
+
+    struct ruby_site *site = &found->sites[found->count++];
+    *site = (struct ruby_site){place, (uint32_t)offset, (uint32_t)semaphore_offset, 0};
+    return elf_file_read(search->file, address, &site->code, sizeof(site->code));
 }
 
 // From 1.

@@ -15,6 +15,7 @@ struct ruby_site {
     struct probe_place place; // with the file's own address
     uint32_t offset;          // in the file, like `semaphore`, which is 0 if there is none
     uint32_t semaphore;
+    uint32_t code; // its first bytes, as the file has them
 };
 
 struct ruby_sites {

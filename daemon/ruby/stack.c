@@ -1,5 +1,7 @@
 #include "ruby/stack.h"
 
+#include <errno.h>
+
 static const char *const marker_names[MARKER_COUNT] = {
     [MARKER_UNKNOWN] = FRAME_UNKNOWN,           [MARKER_TRUNCATED] = FRAME_TRUNCATED,
     [MARKER_NATIVE] = "(native code)",          [MARKER_GC] = FRAME_GC,
@@ -30,15 +32,21 @@ static void add_marker(struct ruby_stack *stack, enum stack_marker marker)
     stack->frames[stack->depth++] = stack->markers[marker];
 }
 
-static void add_flaw(struct ruby_stack *stack, enum raw_frame_kind kind, bool is_torn)
+static enum stack_flaw flaw_of(enum raw_frame_kind kind, const struct named_frame *named)
 {
     if (kind == RAW_FRAME_GAP)
-        stack->flaws |= FLAW_TRUNCATED;
-    else if (is_torn)
-        stack->flaws |= FLAW_TORN;
-    else
-        stack->flaws |= kind == RAW_FRAME_CODE ? FLAW_CODE_GONE : FLAW_UNREADABLE;
-    add_marker(stack, kind == RAW_FRAME_GAP ? MARKER_TRUNCATED : MARKER_UNKNOWN);
+        return FLAW_TRUNCATED;
+    if (named->is_torn)
+        return FLAW_TORN;
+    if (named->shortage == EDQUOT || named->shortage == ETIMEDOUT)
+        return named->shortage == EDQUOT ? FLAW_OVER_BUDGET : FLAW_STALLED;
+    return kind == RAW_FRAME_CODE && !named->shortage ? FLAW_CODE_GONE : FLAW_UNREADABLE;
+}
+
+static void add_flaw(struct ruby_stack *stack, enum stack_flaw flaw)
+{
+    stack->flaws |= flaw;
+    add_marker(stack, flaw == FLAW_TRUNCATED ? MARKER_TRUNCATED : MARKER_UNKNOWN);
 }
 
 static void add_collector(struct ruby_stack *stack, enum raw_gc gc)
@@ -49,7 +57,7 @@ static void add_collector(struct ruby_stack *stack, enum raw_gc gc)
         add_marker(stack, MARKER_GC);
 }
 
-void ruby_stack_name(struct ruby_stack *stack, const struct ruby *ruby, struct code_cache *cache,
+void ruby_stack_name(struct ruby_stack *stack, struct code_cache *cache,
                      const struct raw_sample *sample, bool in_jit_code)
 {
     bool replaced = false;
@@ -63,12 +71,12 @@ void ruby_stack_name(struct ruby_stack *stack, const struct ruby *ruby, struct c
         struct named_frame named = {.is_torn = raw->kind == RAW_FRAME_TORN};
 
         if (raw->kind == RAW_FRAME_CODE)
-            named = code_cache_name(cache, ruby, raw, (int64_t)sample->time_ns,
-                                    !(is_leaf && in_jit_code));
+            named =
+                code_cache_name(cache, raw, (int64_t)sample->time_ns, !(is_leaf && in_jit_code));
         if (named.is_torn && is_leaf)
             continue; // still being pushed, so the time is its caller's
         if (!named.frame)
-            add_flaw(stack, raw->kind, named.is_torn);
+            add_flaw(stack, flaw_of(raw->kind, &named));
         else if (!replaced)
             stack->frames[stack->depth++] = named.frame;
         replaced = named.replaces_caller;

@@ -25,6 +25,8 @@ enum stack_flaw {
     FLAW_UNREADABLE = 1 << 1,
     FLAW_TORN = 1 << 2,
     FLAW_CODE_GONE = 1 << 3,
+    FLAW_OVER_BUDGET = 1 << 4,
+    FLAW_STALLED = 1 << 5,
 };
 
 // Reused from sample to sample. Its frames are borrowed from the code cache.
@@ -40,5 +42,5 @@ void ruby_stack_free(struct ruby_stack *stack);
 
 // Compiled code does not keep the program counter up to date, so with `in_jit_code` the leaf is
 // given its first line.
-void ruby_stack_name(struct ruby_stack *stack, const struct ruby *ruby, struct code_cache *cache,
+void ruby_stack_name(struct ruby_stack *stack, struct code_cache *cache,
                      const struct raw_sample *sample, bool in_jit_code);

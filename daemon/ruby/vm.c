@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "process/procfs.h"
 #include "process/shortage.h"
@@ -17,9 +16,6 @@
 #define VM_WORDS 256
 // Before Ractors the main thread comes after the GVL, whose size is the C library's choice.
 #define MAIN_THREAD_SLACK 4
-#define BOOT_ATTEMPTS     20
-#define BOOT_PAUSE_US     (10 * G_TIME_SPAN_MILLISECOND)
-#define BOOT_CPU_NS       (200 * NS_PER_MS) // for all attempts but the last
 
 // 0 stays 0.
 static uint64_t loaded(const struct ruby_image *image, uint64_t address)
@@ -188,18 +184,12 @@ struct ruby_vm *ruby_vm_attach(pid_t pid, const struct ruby_image *image, GError
     return NULL;
 }
 
-struct ruby_vm *ruby_vm_attach_patiently(pid_t pid, const struct ruby_image *image, GError **error)
+struct ruby_vm *ruby_vm_copy(const struct ruby_vm *vm)
 {
-    const int64_t limit_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + BOOT_CPU_NS;
+    struct ruby_vm *copy = g_rc_box_new(struct ruby_vm);
 
-    for (int attempt = 1;
-         attempt < BOOT_ATTEMPTS && clock_read_ns(CLOCK_THREAD_CPUTIME_ID) < limit_ns; attempt++) {
-        struct ruby_vm *vm = ruby_vm_attach(pid, image, NULL);
-        if (vm)
-            return vm;
-        g_usleep(BOOT_PAUSE_US);
-    }
-    return ruby_vm_attach(pid, image, error);
+    *copy = *vm;
+    return copy;
 }
 
 struct ruby_vm *ruby_vm_ref(struct ruby_vm *vm)
@@ -221,7 +211,8 @@ uint64_t ruby_vm_main_thread(const struct ruby *ruby)
 bool ruby_vm_is_running(const struct ruby *ruby)
 {
     // After a vfork, the file goes on showing the parent.
-    const struct ruby by_pid = {{.pid = ruby->memory.pid}, ruby->vm};
+    const struct ruby by_pid = {{.pid = ruby->memory.pid, .account = ruby->memory.account},
+                                ruby->vm};
     const unsigned mark = shortage_mark();
 
     return (memory_word(&by_pid.memory, ruby->vm->vm_variable) == ruby->vm->walk.vm &&

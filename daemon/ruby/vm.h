@@ -44,8 +44,8 @@ struct ruby {
 // Fails with ERROR_NOT_READY if no VM runs yet, and with ERROR_UNSUPPORTED if there is one that
 // does not pass the proof, which a VM that is still booting does not either.
 struct ruby_vm *ruby_vm_attach(pid_t pid, const struct ruby_image *image, GError **error);
-// Gives a VM that may be booting a fifth of a second.
-struct ruby_vm *ruby_vm_attach_patiently(pid_t pid, const struct ruby_image *image, GError **error);
+// For another thread, or from another process: it holds no pointer but to its layout.
+struct ruby_vm *ruby_vm_copy(const struct ruby_vm *vm);
 struct ruby_vm *ruby_vm_ref(struct ruby_vm *vm);
 void ruby_vm_unref(struct ruby_vm *vm);
 

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 
 struct call {
@@ -18,6 +19,7 @@ struct call_queue {
     GMutex lock;
     GCond finished;
     GQueue calls;
+    uint64_t progress;
 };
 
 struct call_queue *call_queue_new(GError **error)
@@ -58,6 +60,19 @@ void call_queue_run(struct call_queue *queue, void (*function)(void *data), void
     g_mutex_unlock(&queue->lock);
 }
 
+bool call_queue_is_served(struct call_queue *queue, int64_t limit_ns)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&queue->lock);
+    const int64_t deadline_ns = clock_now_ns() + limit_ns;
+    const uint64_t before = queue->progress;
+
+    eventfd_write(queue->fd, 1);
+    while (queue->progress == before &&
+           clock_wait_until(&queue->finished, &queue->lock, deadline_ns))
+        continue;
+    return queue->progress != before;
+}
+
 int call_queue_fd(const struct call_queue *queue)
 {
     return queue->fd;
@@ -65,17 +80,21 @@ int call_queue_fd(const struct call_queue *queue)
 
 void call_queue_serve(struct call_queue *queue)
 {
-    eventfd_t waiting = 0;
-
-    // Only those that wait now, so that busy callers cannot keep the owner from its work.
-    eventfd_read(queue->fd, &waiting);
+    eventfd_read(queue->fd, &(eventfd_t){0});
     g_mutex_lock(&queue->lock);
-    for (struct call *call; waiting > 0 && (call = g_queue_pop_head(&queue->calls)); waiting--) {
+    queue->progress++;
+    // Only those that wait now, so that busy callers cannot keep the owner from its work.
+    for (guint waiting = queue->calls.length; waiting > 0; waiting--) {
+        struct call *call = g_queue_peek_head(&queue->calls);
+
+        g_cond_broadcast(&queue->finished);
         g_mutex_unlock(&queue->lock);
         call->function(call->data);
         g_mutex_lock(&queue->lock);
+        g_queue_pop_head(&queue->calls);
         call->done = true;
-        g_cond_broadcast(&queue->finished);
+        queue->progress++;
     }
+    g_cond_broadcast(&queue->finished);
     g_mutex_unlock(&queue->lock);
 }

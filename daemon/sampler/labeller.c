@@ -6,6 +6,8 @@
 #include "process/cgroup.h"
 #include "process/container.h"
 #include "process/procfs.h"
+#include "process/shortage.h"
+#include "process/stalls.h"
 #include "process/title.h"
 #include "ruby/class_cache.h"
 #include "ruby/encoding.h"
@@ -108,6 +110,7 @@ static int64_t next_due(const struct labeller *labeller, int64_t now, int64_t le
 
 static void read_title(struct labeller *labeller, const struct ruby *ruby, int64_t now)
 {
+    const unsigned mark = shortage_mark();
     g_autoptr(GString) cmdline = procfs_read(ruby->memory.pid, "cmdline", MAX_CMDLINE_SIZE);
     g_autofree char *script = NULL;
     g_autofree char *program = NULL;
@@ -117,7 +120,8 @@ static void read_title(struct labeller *labeller, const struct ruby *ruby, int64
         return;
     if (ruby->vm) {
         ruby_vm_program_names(ruby, &script, &program);
-        if (!script && !ruby_vm_is_running(ruby)) // this is the next image's title
+        // Without a VM, this is the next image's title.
+        if (shortage_since(mark) || (!script && !ruby_vm_is_running(ruby)))
             return;
     }
     // Until Ruby has read its options, it takes "ruby" and then itself for the script.
@@ -144,8 +148,11 @@ static void name_container(struct labeller *labeller, const char *id)
     struct container container = {0};
 
     // In a container that shares the host's PID namespace, the host's files are process 1's.
-    if (id && !container_look_up("", id, &container))
+    // Beside a container they are a target's, and may not answer.
+    if (id && !container_look_up("", id, &container) && stall_enter(stall_subject_of_process(1))) {
         container_look_up("/proc/1/root", id, &container);
+        stall_leave();
+    }
     set(labeller, "container_id", id);
     set(labeller, "container", container.name);
     set(labeller, "pod", container.pod);
@@ -155,11 +162,12 @@ static void name_container(struct labeller *labeller, const char *id)
 
 static void read_place(struct labeller *labeller, const struct ruby *ruby, int64_t now)
 {
+    const unsigned mark = shortage_mark();
     g_autofree char *service = ruby_environment_service(ruby);
     g_autoptr(GString) text = procfs_read(ruby->memory.pid, "cgroup", MAX_CGROUP_SIZE);
 
     labeller->place_due_ns = next_due(labeller, now, MIN_PLACE_AGE_NS, MAX_PLACE_AGE_NS);
-    if (!text || (ruby->vm && !ruby_vm_is_running(ruby)))
+    if (!text || shortage_since(mark) || (ruby->vm && !ruby_vm_is_running(ruby)))
         return;
     g_free(labeller->chosen_service);
     labeller->chosen_service = g_steal_pointer(&service);
@@ -188,13 +196,17 @@ static char *choose_service(const struct labeller *labeller)
 static void refresh(struct labeller *labeller, const struct ruby *ruby)
 {
     const int64_t now = clock_now_ns();
+    struct read_work work;
 
     if (now < labeller->title_due_ns && now < labeller->place_due_ns)
+        return;
+    if (!read_work_begin(&work, ruby->memory.account))
         return;
     if (now >= labeller->title_due_ns)
         read_title(labeller, ruby, now);
     if (now >= labeller->place_due_ns)
         read_place(labeller, ruby, now);
+    read_work_end(&work);
 
     g_autofree char *service = choose_service(labeller);
     set(labeller, "service", service);

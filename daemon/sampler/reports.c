@@ -1,6 +1,6 @@
 #include "sampler/reports.h"
 
-#include "sampler/probes/support.h"
+#include "sampler/source.h"
 
 static void report_free(void *item)
 {
@@ -19,25 +19,40 @@ static int compare_reports(const void *left, const void *right)
 
 static void add_report(struct target *target, void *reports)
 {
+    const struct ruby_vitals vitals = ruby_vitals_read(&target->ruby);
+    const struct labels *labels = labeller_of_process(target->labeller, &target->ruby);
     struct process_report *report = g_new(struct process_report, 1);
 
     *report = (struct process_report){
         .pid = target->ruby.memory.pid,
         .status = target->status,
         .reason = g_strdup(target->reason),
-        .labels = labels_ref(labeller_of_process(target->labeller, &target->ruby)),
-        .vitals = ruby_vitals_read(&target->ruby),
+        .labels = labels_ref(labels),
+        .vitals = vitals,
     };
-    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++)
-        report->support[kind] = support_of(target, &profile_types[kind]);
     g_ptr_array_add(reports, report);
+    for (size_t i = 0; i < PROFILE_TYPE_COUNT && target->status == PROCESS_PROFILING; i++)
+        report->support[i] =
+            sources[source_index_of(&profile_types[i])]->support(target, &profile_types[i]);
 }
 
 GPtrArray *reports_make(const struct targets *targets)
 {
-    GPtrArray *reports = g_ptr_array_new_with_free_func(report_free);
+    g_autoptr(GPtrArray) reports = g_ptr_array_new_with_free_func(report_free);
 
     targets_each(targets, add_report, reports);
     g_ptr_array_sort(reports, compare_reports);
-    return reports;
+    return g_steal_pointer(&reports);
+}
+
+const char *process_status_name(enum process_status status)
+{
+    static const char *const names[] = {
+        [PROCESS_PROFILING] = "profiling",
+        [PROCESS_STARTING] = "starting",
+        [PROCESS_UNSUPPORTED] = "unsupported",
+        [PROCESS_UNREADABLE] = "unreadable",
+    };
+
+    return names[status];
 }

@@ -1,21 +1,18 @@
 #include "sampler/sampler.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/log.h"
 #include "kernel/cpus.h"
+#include "process/workers.h"
 #include "sampler/call_queue.h"
-#include "sampler/cpu/native_frames.h"
-#include "sampler/probes/probing.h"
+#include "sampler/guarded_thread.h"
 #include "sampler/reports.h"
 #include "sampler/scope.h"
-#include "sampler/subscriptions.h"
-#include "sampler/targets.h"
-#include "sampler/wall/wall.h"
+#include "sampler/source.h"
 
 // The kernel wakes us sooner for a frame that it has not seen before.
 #define DRAIN_INTERVAL_NS   (200 * NS_PER_MS)
@@ -25,26 +22,26 @@
 #define HOST_NEWS_REST_NS   (20 * NS_PER_MS)
 #define SCOPED_NEWS_REST_NS (3 * NS_PER_MS)
 #define LAUNCH_NS           NS_PER_SECOND
-// A window opens even if some probes take longer than this to go in.
+// A window opens even if some source takes longer than this to be ready.
 #define MAX_ATTACH_NS (10 * NS_PER_SECOND)
+// How long a start waits to learn which Rubies are refused, and what the named processes are.
+#define VERDICT_NS NS_PER_SECOND
+#define OPENING_NS (30 * NS_PER_SECOND)
 
 struct sampler {
-    int64_t period_ns;
-    bool scoped;
+    struct sampler_options options;
+    int64_t started_ns;
     struct call_queue *queue;
-    GThread *thread;
+    struct guarded_thread *thread;
+    void *states[MAX_SOURCES];
 
     // The rest belongs to that thread.
-    struct kernel *kernel;
+    struct source_context context;
     struct cpus *cpus;
-    struct targets *targets;
-    struct probing *probing;
-    struct wall *wall;
-    struct native_frames *natives;
-    struct ruby_stack *stack;
     GPtrArray *subscriptions;
     struct sampler_totals totals; // but for what the kernel counts
     int64_t survey_due_ns;
+    bool wants_quick_news;
     bool warned_of_lost_forks;
     bool stopping;
 };
@@ -54,47 +51,33 @@ struct request {
     struct sampler *sampler;
     struct subscription *subscription;
     int64_t deadline_ns;
-    bool has_natives;
-    struct symbols *kernel_symbols;
     bool starts_anew;
     struct outcome outcome;
     void (*function)(void *data);
     void *data;
     GPtrArray *reports;
     struct sampler_totals totals;
+    pid_t pid;
+    struct ruby_vm *vm;
+    bool is_settled;
 };
-
-static void count_sample(struct sampler_totals *totals, uint32_t flaws)
-{
-    totals->taken++;
-    totals->truncated += (flaws & FLAW_TRUNCATED) != 0;
-    totals->unnamed_unreadable += (flaws & FLAW_UNREADABLE) != 0;
-    totals->unnamed_torn += (flaws & FLAW_TORN) != 0;
-    totals->unnamed_code_gone += (flaws & FLAW_CODE_GONE) != 0;
-}
 
 static void on_raw_sample(const struct raw_sample *raw, void *data)
 {
     struct sampler *sampler = data;
-    struct target *target = targets_find(sampler->targets, raw);
-    struct sample sample = {.count = raw->periods, .weight = raw->periods * sampler->period_ns};
+    struct target *target = targets_find(sampler->context.targets, raw);
 
-    if (!target) {
-        sampler->totals.lost_process_gone++;
-        return;
+    sampler->totals.lost_process_gone += !target;
+    for (size_t i = 0; target && sources[i]; i++) {
+        if (sources[i]->take_tick)
+            sources[i]->take_tick(sampler->states[i], target, raw);
     }
-    target_name_cpu_sample(target, targets_find_parent(sampler->targets, raw), raw, sampler->stack,
-                           &sample);
-    native_frames_add(sampler->natives, target, raw, &sample);
-    count_sample(&sampler->totals, sampler->stack->flaws);
-    subscriptions_deliver(sampler->subscriptions, &profile_types[PROFILE_CPU], &sample);
-    for (uint32_t i = 0; raw->gc != RAW_GC_NONE && i < raw->periods; i++)
-        probing_take_gc_sample(sampler->probing, target, raw);
 }
 
 static void warn_of_lost_forks(struct sampler *sampler)
 {
-    if (sampler->warned_of_lost_forks || !kernel_counters(sampler->kernel).registrations_lost)
+    if (sampler->warned_of_lost_forks ||
+        !kernel_counters(sampler->context.kernel).registrations_lost)
         return;
     sampler->warned_of_lost_forks = true;
     log_line("warning: there are more processes than the kernel's maps hold; some are not sampled");
@@ -107,107 +90,138 @@ static void leave_out_if_refused(struct target *target, void *subscriptions)
                                 target->reason);
 }
 
-// Returns when there will be more to do. With `edge_ns`, nothing from before the time that it is
-// set to is kept back.
-static int64_t catch_up_to(struct sampler *sampler, int64_t *edge_ns)
+// Returns when there will be more to do.
+static int64_t take_turn(struct sampler *sampler, struct turn *turn)
 {
-    int64_t now = clock_now_ns();
+    struct targets *targets = sampler->context.targets;
 
     warn_of_lost_forks(sampler);
-    cpus_update(sampler->cpus, now);
-    kernel_drain(sampler->kernel);
+    turn->now_ns = clock_now_ns();
+    cpus_update(sampler->cpus, turn->now_ns);
+    kernel_drain(sampler->context.kernel);
 
-    int64_t due = targets_update(sampler->targets);
-    if (edge_ns || now >= sampler->survey_due_ns) {
-        sampler->survey_due_ns = now + SUBSCRIPTIONS_SURVEY_NS;
-        targets_each(sampler->targets, leave_out_if_refused, sampler->subscriptions);
+    int64_t due = targets_update(targets);
+    if (turn->is_edge || turn->now_ns >= sampler->survey_due_ns) {
+        sampler->survey_due_ns = turn->now_ns + SUBSCRIPTIONS_SURVEY_NS;
+        targets_each(targets, leave_out_if_refused, sampler->subscriptions);
     }
-    native_frames_update(sampler->natives, edge_ns != NULL, now);
-
-    const int64_t probes_due = probing_update(sampler->probing, edge_ns != NULL, &now);
-    const int64_t wall_due = wall_update(sampler->wall, edge_ns != NULL, now);
-
-    if (edge_ns)
-        *edge_ns = now;
-    due = MIN(MIN(due, wall_due), MIN(probes_due, cpus_due_ns(sampler->cpus)));
-    if (!targets_any(sampler->targets))
+    turn->now_ns = clock_now_ns();
+    for (size_t i = 0; sources[i]; i++) {
+        const int64_t source_due = sources[i]->update(sampler->states[i], turn);
+        due = MIN(due, source_due);
+    }
+    sampler->wants_quick_news = turn->wants_quick_news;
+    due = MIN(due, cpus_due_ns(sampler->cpus));
+    if (!targets_any(targets))
         return due;
-    return MIN(due, now + (subscriptions_are_patient(sampler->subscriptions) ? PATIENT_INTERVAL_NS
-                                                                             : DRAIN_INTERVAL_NS));
+    return MIN(due, turn->now_ns + (subscriptions_are_patient(sampler->subscriptions)
+                                        ? PATIENT_INTERVAL_NS
+                                        : DRAIN_INTERVAL_NS));
 }
 
 static int64_t catch_up(struct sampler *sampler)
 {
-    return catch_up_to(sampler, NULL);
+    return take_turn(sampler, &(struct turn){0});
 }
 
-static int64_t news_rest_ns(const struct sampler *sampler, int64_t age_ns)
+// Nothing from before the time that it returns is kept back.
+static int64_t reach_edge(struct sampler *sampler)
 {
-    const bool is_watched = sampler->scoped && (age_ns < LAUNCH_NS ||
-                                                !subscriptions_are_patient(sampler->subscriptions));
+    struct turn turn = {.is_edge = true};
 
-    return is_watched || probing_is_active(sampler->probing) ? SCOPED_NEWS_REST_NS
-                                                             : HOST_NEWS_REST_NS;
+    take_turn(sampler, &turn);
+    return turn.now_ns;
 }
 
-static void *run(void *data)
+static int64_t news_rest_ns(const struct sampler *sampler, int64_t now_ns)
 {
-    enum {
-        CALLS,
-        SAMPLES,
-        NEWS,
-        PROBES,
-        SOURCES
-    };
+    const bool is_watched =
+        sampler->options.root_count && (now_ns - sampler->started_ns < LAUNCH_NS ||
+                                        !subscriptions_are_patient(sampler->subscriptions));
+
+    return is_watched || sampler->wants_quick_news ? SCOPED_NEWS_REST_NS : HOST_NEWS_REST_NS;
+}
+
+enum {
+    WAKER_CALLS,
+    WAKER_SAMPLES,
+    WAKER_NEWS,
+    WAKER_OPENINGS,
+    WAKER_FIRST_SOURCE,
+    WAKERS = WAKER_FIRST_SOURCE + MAX_SOURCES
+};
+
+// Returns how many.
+static nfds_t list_wakers(const struct sampler *sampler, bool with_news,
+                          struct pollfd wakers[WAKERS])
+{
+    nfds_t count = WAKER_FIRST_SOURCE;
+
+    wakers[WAKER_CALLS].fd = call_queue_fd(sampler->queue);
+    wakers[WAKER_SAMPLES].fd = kernel_fd(sampler->context.kernel);
+    wakers[WAKER_NEWS].fd = with_news ? cpus_news_fd(sampler->cpus) : -1;
+    wakers[WAKER_OPENINGS].fd =
+        targets_are_opening(sampler->context.targets) ? targets_fd(sampler->context.targets) : -1;
+    for (size_t i = 0; sources[i]; i++) {
+        if (sources[i]->fd)
+            wakers[count++].fd = sources[i]->fd(sampler->states[i]);
+    }
+    for (nfds_t i = 0; i < count; i++)
+        wakers[i].events = POLLIN;
+    return count;
+}
+
+static void run(struct guarded_thread *thread, bool is_successor, void *data)
+{
     struct sampler *sampler = data;
-    const int64_t started_ns = clock_now_ns();
+    struct targets *targets = sampler->context.targets;
     int64_t news_ns = 0;
 
+    if (is_successor) {
+        targets_resume(targets, GUARDED_THREAD_STALL_MS * NS_PER_MS);
+        call_queue_serve(sampler->queue);
+    }
     while (!sampler->stopping) {
         const int64_t due = catch_up(sampler);
         const int64_t now = clock_now_ns();
-        const int64_t rest_until = news_ns + news_rest_ns(sampler, now - started_ns);
+        const int64_t rest_until = news_ns + news_rest_ns(sampler, now);
         const bool resting = now < rest_until;
         const int64_t wait = MAX((resting ? MIN(due, rest_until) : due) - now, 0);
         const struct timespec timeout = {wait / NS_PER_SECOND, wait % NS_PER_SECOND};
-        struct pollfd sources[SOURCES] = {
-            [CALLS] = {.fd = call_queue_fd(sampler->queue), .events = POLLIN},
-            [SAMPLES] = {.fd = kernel_fd(sampler->kernel), .events = POLLIN},
-            [NEWS] = {.fd = resting ? -1 : cpus_news_fd(sampler->cpus), .events = POLLIN},
-            [PROBES] = {.fd = probing_fd(sampler->probing), .events = POLLIN},
-        };
+        struct pollfd wakers[WAKERS] = {0};
 
-        ppoll(sources, SOURCES, &timeout, NULL);
-        if (sources[NEWS].revents)
+        guarded_thread_set_watched(thread, targets_any(targets) || targets_are_opening(targets));
+        ppoll(wakers, list_wakers(sampler, !resting, wakers), &timeout, NULL);
+        if (wakers[WAKER_NEWS].revents)
             news_ns = clock_now_ns();
-        if (sources[CALLS].revents)
+        if (wakers[WAKER_CALLS].revents)
             call_queue_serve(sampler->queue);
     }
-    return NULL;
 }
 
-// Signals are for the program's main thread.
-static void start_thread(struct sampler *sampler)
+static void check_settled(void *data)
 {
-    sigset_t all;
-    sigset_t before;
+    struct request *request = data;
+    const struct sampler *sampler = request->sampler;
+    const struct targets *targets = sampler->context.targets;
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    sampler->thread = g_thread_new("sampler", run, sampler);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (targets_are_opening(targets) && !request->deadline_ns)
+        request->is_settled = clock_now_ns() - sampler->started_ns >
+                              (sampler->options.root_count ? OPENING_NS : 2 * VERDICT_NS);
+    else if (!request->deadline_ns)
+        request->deadline_ns = clock_now_ns() + VERDICT_NS;
+    if (request->deadline_ns)
+        request->is_settled =
+            !targets_await_verdict(targets) || clock_now_ns() >= request->deadline_ns;
 }
 
-// So that the first listing already says which Rubies are refused.
+// So that the first listing already has the Rubies that run, and says which are refused.
 static void settle(struct sampler *sampler)
 {
-    const int64_t deadline = clock_now_ns() + NS_PER_SECOND;
+    struct request request = {.sampler = sampler};
 
-    catch_up(sampler);
-    while (targets_await_verdict(sampler->targets) && clock_now_ns() < deadline) {
+    while (call_queue_run(sampler->queue, check_settled, &request), !request.is_settled)
         g_usleep(G_TIME_SPAN_MILLISECOND);
-        catch_up(sampler);
-    }
 }
 
 // Each process takes one and, without multi-links, two more for each site that is probed.
@@ -223,32 +237,35 @@ static void raise_descriptor_limit(void)
 
 struct sampler *sampler_start(const struct sampler_options *options, GError **error)
 {
-    g_autoptr(sampler_t) sampler = g_new0(struct sampler, 1);
-
     raise_descriptor_limit();
-    sampler->period_ns = NS_PER_SECOND / options->rate_hz;
-    sampler->scoped = options->root_count > 0;
+    if (!workers_start(error))
+        return NULL;
+
+    g_autoptr(sampler_t) sampler = g_new0(struct sampler, 1);
+    struct source_context *context = &sampler->context;
+    sampler->options = *options;
     sampler->subscriptions = g_ptr_array_new();
-    sampler->stack = ruby_stack_new();
+    *context = (struct source_context){.subscriptions = sampler->subscriptions,
+                                       .options = &sampler->options,
+                                       .period_ns = NS_PER_SECOND / options->rate_hz,
+                                       .totals = &sampler->totals};
     sampler->queue = call_queue_new(error);
-    if (!sampler->queue)
+    if (sampler->queue)
+        context->kernel =
+            kernel_load(options->root_count > 0, context->period_ns, on_raw_sample, sampler, error);
+    if (context->kernel)
+        context->targets = targets_new(context->kernel, error);
+    if (!context->targets)
         return NULL;
-    sampler->kernel =
-        kernel_load(sampler->scoped, sampler->period_ns, on_raw_sample, sampler, error);
-    if (!sampler->kernel)
-        return NULL;
-    sampler->targets = targets_new(sampler->kernel);
-    sampler->probing =
-        probing_new(sampler->kernel, sampler->targets, sampler->subscriptions, options);
-    sampler->wall =
-        wall_new(sampler->kernel, sampler->targets, sampler->subscriptions, sampler->period_ns);
-    sampler->natives = native_frames_new(sampler->kernel, sampler->targets, sampler->subscriptions);
-    scope_seed(sampler->kernel, options->roots, options->root_count);
-    sampler->cpus = cpus_cover(sampler->kernel, &targets_listener, sampler->targets, error);
+    for (size_t i = 0; sources[i]; i++)
+        sampler->states[i] = sources[i]->create(context);
+    scope_seed(context->kernel, options->roots, options->root_count);
+    sampler->cpus = cpus_cover(context->kernel, &targets_listener, context->targets, error);
     if (!sampler->cpus)
         return NULL;
+    sampler->started_ns = clock_now_ns();
+    sampler->thread = guarded_thread_start("sampler", run, sampler);
     settle(sampler);
-    start_thread(sampler);
     return g_steal_pointer(&sampler);
 }
 
@@ -261,82 +278,78 @@ void sampler_stop(struct sampler *sampler)
 {
     if (!sampler)
         return;
+    workers_interrupt();
     if (sampler->thread) {
         call_queue_run(sampler->queue, stop, sampler);
-        g_thread_join(sampler->thread);
+        guarded_thread_join(sampler->thread);
     }
     cpus_free(sampler->cpus);
-    native_frames_free(sampler->natives);
-    wall_free(sampler->wall);
-    probing_free(sampler->probing);
-    targets_free(sampler->targets);
-    kernel_unload(sampler->kernel);
+    for (size_t i = MAX_SOURCES; i-- > 0;) {
+        if (sampler->states[i])
+            sources[i]->destroy(sampler->states[i]);
+    }
+    targets_free(sampler->context.targets);
+    kernel_unload(sampler->context.kernel);
     call_queue_free(sampler->queue);
-    ruby_stack_free(sampler->stack);
+    workers_stop();
     g_ptr_array_unref(sampler->subscriptions);
     g_free(sampler);
 }
 
 int64_t sampler_period_ns(const struct sampler *sampler)
 {
-    return sampler->period_ns;
+    return sampler->context.period_ns;
 }
 
 static uint64_t samples_lost(const struct sampler *sampler)
 {
-    return kernel_counters(sampler->kernel).samples_lost + sampler->totals.lost_process_gone +
-           probing_lost(sampler->probing);
+    uint64_t lost =
+        kernel_counters(sampler->context.kernel).samples_lost + sampler->totals.lost_process_gone;
+
+    for (size_t i = 0; sources[i]; i++)
+        lost += sources[i]->lost ? sources[i]->lost(sampler->states[i]) : 0;
+    return lost;
 }
 
 static void subscribe(void *data)
 {
-    struct request *request = data;
-    int64_t now_ns;
-
-    g_ptr_array_add(request->sampler->subscriptions, request->subscription);
-    request->has_natives = native_frames_are_prepared(request->sampler->natives);
-    catch_up_to(request->sampler, &now_ns);
-}
-
-static void prepare_natives(void *data)
-{
     const struct request *request = data;
 
-    native_frames_prepare(request->sampler->natives, request->kernel_symbols);
+    g_ptr_array_add(request->sampler->subscriptions, request->subscription);
+}
+
+static void do_nothing(void *data G_GNUC_UNUSED)
+{
 }
 
 static void open_window_if_ready(void *data)
 {
     const struct request *request = data;
     struct subscription *subscription = request->subscription;
-    int64_t now_ns;
+    const size_t index = source_index_of(subscription->interest.type);
 
-    if (!probing_is_ready(request->sampler->probing) && clock_now_ns() < request->deadline_ns)
+    if (sources[index]->is_ready && !sources[index]->is_ready(request->sampler->states[index]) &&
+        clock_now_ns() < request->deadline_ns)
         return;
-    catch_up_to(request->sampler, &now_ns);
+
+    const int64_t now_ns = reach_edge(request->sampler);
     subscription->lost_before = samples_lost(request->sampler);
     subscription->from_ns = now_ns;
-    subscription->to_ns = subscription->from_ns + MIN(subscription->interest.duration_ns,
-                                                      INT64_MAX - subscription->from_ns);
+    subscription->to_ns = now_ns + MIN(subscription->interest.duration_ns, INT64_MAX - now_ns);
 }
 
 struct subscription *sampler_subscribe(struct sampler *sampler, const struct interest *interest,
                                        int64_t *from_ns)
 {
-    struct request request = {.sampler = sampler,
-                              .subscription = subscription_new(interest, sampler->period_ns)};
+    const size_t index = source_index_of(interest->type);
+    struct request request = {
+        .sampler = sampler, .subscription = subscription_new(interest, sampler->context.period_ns)};
 
-    if (interest->type == &profile_types[PROFILE_WALL]) {
-        wall_load(sampler->wall);
-    } else if (interest->type != &profile_types[PROFILE_CPU]) {
-        probing_load(sampler->probing, interest->type);
-        request.deadline_ns = clock_now_ns() + MAX_ATTACH_NS;
-    }
     call_queue_run(sampler->queue, subscribe, &request);
-    if (interest->wants_native && !request.has_natives) {
-        request.kernel_symbols = symbols_of_kernel();
-        call_queue_run(sampler->queue, prepare_natives, &request);
-    }
+    if (sources[index]->load)
+        sources[index]->load(sampler->states[index], interest);
+    request.deadline_ns = clock_now_ns() + MAX_ATTACH_NS;
+    sampler_at_edge(sampler, do_nothing, NULL);
     while (call_queue_run(sampler->queue, open_window_if_ready, &request),
            request.subscription->from_ns == INT64_MAX)
         g_usleep(2 * G_TIME_SPAN_MILLISECOND);
@@ -344,10 +357,12 @@ struct subscription *sampler_subscribe(struct sampler *sampler, const struct int
     return request.subscription;
 }
 
-static void cover_cpu(struct target *target, void *subscriptions)
+static void cover_if_profiled(struct target *target, void *data)
 {
+    const struct request *request = data;
+
     if (target->status == PROCESS_PROFILING)
-        subscriptions_cover(subscriptions, &profile_types[PROFILE_CPU],
+        subscriptions_cover(request->sampler->subscriptions, request->subscription->interest.type,
                             labeller_of_late(target->labeller, &target->ruby), NULL);
 }
 
@@ -357,9 +372,9 @@ static void take_outcome(void *data)
     const struct sampler *sampler = request->sampler;
     const uint64_t lost = samples_lost(sampler);
 
-    if (request->subscription->interest.type == &profile_types[PROFILE_CPU] &&
-        !request->subscription->had_process)
-        targets_each(sampler->targets, cover_cpu, sampler->subscriptions);
+    // An idle process has no sample to show that it was covered.
+    if (request->subscription->interest.type->is_cpu_time && !request->subscription->had_process)
+        targets_each(sampler->context.targets, cover_if_profiled, request);
     request->outcome = subscription_outcome(request->subscription, lost);
     if (request->starts_anew)
         subscription_start_anew(request->subscription, lost);
@@ -378,16 +393,11 @@ struct outcome sampler_outcome(struct sampler *sampler, struct subscription *sub
 static void unsubscribe(void *data)
 {
     struct request *request = data;
-    struct subscription *subscription = request->subscription;
-    int64_t now_ns;
+    const int64_t now_ns = reach_edge(request->sampler);
 
-    catch_up_to(request->sampler, &now_ns);
     take_outcome(request);
     request->outcome.ended_ns = now_ns;
-    g_ptr_array_remove_fast(request->sampler->subscriptions, subscription);
-    if (subscription->interest.type != &profile_types[PROFILE_CPU] ||
-        subscription->interest.wants_native)
-        catch_up_to(request->sampler, &now_ns); // takes its probes out
+    g_ptr_array_remove_fast(request->sampler->subscriptions, request->subscription);
 }
 
 struct outcome sampler_unsubscribe(struct sampler *sampler, struct subscription *subscription)
@@ -396,15 +406,15 @@ struct outcome sampler_unsubscribe(struct sampler *sampler, struct subscription 
 
     call_queue_run(sampler->queue, unsubscribe, &request);
     subscription_free(subscription);
+    sampler_at_edge(sampler, do_nothing, NULL); // takes its probes out
     return request.outcome;
 }
 
 static void call_at_edge(void *data)
 {
     const struct request *request = data;
-    int64_t now_ns;
 
-    catch_up_to(request->sampler, &now_ns);
+    reach_edge(request->sampler);
     request->function(request->data);
 }
 
@@ -414,13 +424,18 @@ void sampler_at_edge(struct sampler *sampler, void (*function)(void *data), void
                    &(struct request){.sampler = sampler, .function = function, .data = data});
 }
 
+bool sampler_is_turning(struct sampler *sampler, int64_t limit_ns)
+{
+    return workers_are_alive() && call_queue_is_served(sampler->queue, limit_ns);
+}
+
 static void read_totals(void *data)
 {
     struct request *request = data;
 
     catch_up(request->sampler);
     request->totals = request->sampler->totals;
-    request->totals.lost_ring_full = kernel_counters(request->sampler->kernel).samples_lost;
+    request->totals.lost_ring_full = kernel_counters(request->sampler->context.kernel).samples_lost;
 }
 
 struct sampler_totals sampler_totals(struct sampler *sampler)
@@ -431,24 +446,12 @@ struct sampler_totals sampler_totals(struct sampler *sampler)
     return request.totals;
 }
 
-const char *process_status_name(enum process_status status)
-{
-    static const char *const names[] = {
-        [PROCESS_PROFILING] = "profiling",
-        [PROCESS_STARTING] = "starting",
-        [PROCESS_UNSUPPORTED] = "unsupported",
-        [PROCESS_UNREADABLE] = "unreadable",
-    };
-
-    return names[status];
-}
-
 static void list_processes(void *data)
 {
     struct request *request = data;
 
     catch_up(request->sampler);
-    request->reports = reports_make(request->sampler->targets);
+    request->reports = reports_make(request->sampler->context.targets);
 }
 
 GPtrArray *sampler_list_processes(struct sampler *sampler)
@@ -459,7 +462,30 @@ GPtrArray *sampler_list_processes(struct sampler *sampler)
     return request.reports;
 }
 
+static void copy_vm(void *data)
+{
+    struct request *request = data;
+    const struct target *target = targets_by_pid(request->sampler->context.targets, request->pid);
+
+    if (target && target->ruby.vm)
+        request->vm = ruby_vm_copy(target->ruby.vm);
+}
+
+bool sampler_open_process(struct sampler *sampler, pid_t pid, struct ruby_process *process,
+                          GError **error)
+{
+    struct request request = {.sampler = sampler, .pid = pid};
+
+    call_queue_run(sampler->queue, copy_vm, &request);
+    if (request.vm)
+        *process = (struct ruby_process){.ruby = {memory_open(pid), request.vm}};
+    else
+        g_set_error(error, RBLOUPE_ERROR, ERROR_NOT_READY, "the VM of process %d is not running",
+                    pid);
+    return request.vm != NULL;
+}
+
 bool sampler_scope_is_alive(struct sampler *sampler)
 {
-    return !sampler->scoped || scope_is_alive(sampler->kernel);
+    return !sampler->options.root_count || scope_is_alive(sampler->context.kernel);
 }

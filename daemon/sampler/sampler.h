@@ -10,6 +10,7 @@
 #include "profile/filter_miss.h"
 #include "profile/profile_type.h"
 #include "profile/sample.h"
+#include "ruby/process.h"
 #include "ruby/vitals.h"
 
 #define SAMPLER_DEFAULT_RATE     99
@@ -33,6 +34,7 @@ struct sampler_options {
 };
 
 // Loads the BPF programs, attaches to the Rubies that already run, and starts the sampler's thread.
+// No other thread may be at work yet, and only one sampler may run at a time.
 struct sampler *sampler_start(const struct sampler_options *options, GError **error);
 // Every subscription must have ended. NULL-safe.
 void sampler_stop(struct sampler *sampler);
@@ -94,13 +96,16 @@ struct sampler_totals {
     uint64_t taken; // and handed out; the lost ones come on top
     uint64_t lost_ring_full;
     uint64_t lost_process_gone;
-    uint64_t truncated;          // deeper than the walk goes
-    uint64_t unnamed_unreadable; // the kernel could not read a frame
-    uint64_t unnamed_torn;       // a frame was changing
-    uint64_t unnamed_code_gone;  // its code was freed, or its process exited, before it was named
+    uint64_t truncated;           // deeper than the walk goes
+    uint64_t unnamed_unreadable;  // the kernel could not read a frame
+    uint64_t unnamed_torn;        // a frame was changing
+    uint64_t unnamed_code_gone;   // its code was freed, or its process exited, before it was named
+    uint64_t unnamed_over_budget; // its process and its forks had had their share of our time
+    uint64_t unnamed_stalled;     // its process's memory did not answer
 };
 
-// It waits for the sampler's thread, so an answer also shows that the thread is alive.
+// Whether its thread shows a sign of life within that time, and new processes can be opened.
+bool sampler_is_turning(struct sampler *sampler, int64_t limit_ns);
 struct sampler_totals sampler_totals(struct sampler *sampler);
 
 enum process_status {
@@ -128,6 +133,10 @@ struct process_report {
 const char *process_status_name(enum process_status status);
 // The Ruby processes in scope right now, by pid: an array that owns its `struct process_report`s.
 GPtrArray *sampler_list_processes(struct sampler *sampler);
+// Opens a profiled process for the calling thread, as ruby_process_open() would, but from what is
+// known of it, and so without a look at its files. It has no image.
+bool sampler_open_process(struct sampler *sampler, pid_t pid, struct ruby_process *process,
+                          GError **error);
 // Whether any process in scope, Ruby or not, still runs. Always true without roots.
 bool sampler_scope_is_alive(struct sampler *sampler);
 

@@ -126,7 +126,7 @@ bool subscriptions_want_native(const GPtrArray *all, const struct labels *proces
     for (guint i = 0; i < all->len; i++) {
         const struct subscription *subscription = all->pdata[i];
         if (subscription->interest.wants_native &&
-            concerns(subscription, &profile_types[PROFILE_CPU], process))
+            concerns(subscription, subscription->interest.type, process))
             return true;
     }
     return false;

@@ -3,11 +3,13 @@
 #include "base/clock.h"
 #include "bpf/walk/fork_site.h"
 
-struct target *target_new(pid_t pid)
+struct target *target_new(pid_t pid, struct target_budgets *budgets)
 {
     struct target *target = g_new0(struct target, 1);
 
+    target->budgets = budgets;
     target->ruby.memory.pid = pid;
+    target->ruby.memory.account = read_account_new(&budgets->reads);
     target->status = PROCESS_STARTING;
     target->found_ns = clock_now_ns();
     target->labeller = labeller_new(pid);
@@ -17,12 +19,13 @@ struct target *target_new(pid_t pid)
 void target_free(struct target *target)
 {
     labeller_free(target->labeller);
-    machine_code_clear(&target->machine_code);
+    g_datalist_clear(&target->attached);
     code_map_clear(&target->code_map);
     code_cache_free(target->code);
     ruby_image_unref(target->image);
     ruby_vm_unref(target->ruby.vm);
     memory_close(&target->ruby.memory);
+    read_account_unref(target->ruby.memory.account);
     g_free(target->reason);
     g_free(target);
 }
@@ -40,15 +43,26 @@ static char *caveat_of(const struct ruby_vm *vm)
 void target_set_profiled(struct target *target, struct ruby_vm *vm,
                          const struct registration *registration)
 {
+    target->ruby.memory.file = memory_open(target->ruby.memory.pid).file;
     g_free(target->reason);
     target->reason = caveat_of(vm);
     target->status = PROCESS_PROFILING;
-    target->ruby = (struct ruby){memory_open(target->ruby.memory.pid), ruby_vm_ref(vm)};
+    target->ruby.vm = ruby_vm_ref(vm);
     target->instance = registration->instance;
     target->vm_id = registration->vm_id;
     target->fork_site = registration->fork_site;
-    target->code = code_cache_new();
+    target->code = code_cache_new(target->budgets->names, &target->ruby);
     labeller_set_version(target->labeller, &vm->version);
+}
+
+void target_join_family(struct target *target, struct target *parent, bool with_names)
+{
+    struct read_account *account = read_account_ref(parent->ruby.memory.account);
+
+    read_account_unref(target->ruby.memory.account);
+    target->ruby.memory.account = account;
+    if (with_names)
+        code_cache_set_parent(target->code, parent->code);
 }
 
 void target_inherit(struct target *target, const struct target *parent)
@@ -77,7 +91,7 @@ static bool is_in_interpreter(const struct target *target, const struct raw_samp
 static bool is_in_jit_code(struct target *target, const struct raw_sample *raw)
 {
     return raw->depth > 0 && raw->user_ip && !is_in_interpreter(target, raw) &&
-           code_map_is_generated(&target->code_map, target->ruby.memory.pid, raw->user_ip);
+           code_map_is_generated(&target->code_map, &target->ruby.memory, raw->user_ip);
 }
 
 static void name(struct target *target, struct target *parent, const struct raw_sample *raw,
@@ -86,10 +100,10 @@ static void name(struct target *target, struct target *parent, const struct raw_
     const bool has_stale_line =
         raw->depth > 0 && raw->frames[0].iseq && is_in_jit_code(target, raw);
 
-    ruby_stack_name(stack, &target->ruby, target->code, raw, has_stale_line);
+    ruby_stack_name(stack, target->code, raw, has_stale_line);
     const bool needs_parent = parent && stack->flaws & FLAW_CODE_GONE;
     if (needs_parent)
-        ruby_stack_name(stack, &parent->ruby, parent->code, raw, has_stale_line);
+        ruby_stack_name(stack, parent->code, raw, has_stale_line);
     sample->time_ns = (int64_t)raw->time_ns;
     sample->pid = raw->pid;
     sample->tid = raw->tid;

@@ -1,9 +1,14 @@
 #include "sampler/targets.h"
 
+#include <malloc.h>
+
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "process/procfs.h"
+#include "process/shared_pages.h"
 #include "process/shortage.h"
+#include "sampler/opener.h"
 
 // A VM boots within milliseconds of being mapped, unless its host starts it at leisure.
 #define MIN_RETRY_NS     NS_PER_MS
@@ -14,18 +19,24 @@
 // An attempt that takes more CPU time than any Ruby's is followed by a rest many times as long.
 #define COSTLY_ATTEMPT_NS (50 * NS_PER_MS)
 #define REST_PER_COST     10
+// Once the names of processes that have gone come to this, the memory goes back to the system.
+#define TRIM_BYTES (4U << 20)
 
 struct targets {
     struct kernel *kernel;
-    struct ruby_finder *finder;
+    struct opener *opener;
+    struct target_budgets budgets;
+    bool can_lend_names;
     GHashTable *by_pid;
     GHashTable *waiting;  // the pids of those that are not profiled
+    GHashTable *opening;  // by pid: whether there has been news of it since a worker was asked
     GHashTable *suspects; // pids to look at in the next update
     GHashTable *parents;  // of the forks since the last update, by child
     GHashTable *departed; // pids that may have been Rubies, whose forks may be in the next news
     bool rescan;
     uint64_t last_vm_id;
     uint64_t version;
+    size_t untrimmed_bytes; // of names, at their most since memory was last given back
 };
 
 static void *key_of(pid_t pid)
@@ -57,7 +68,7 @@ static void on_mapped_code(void *data, pid_t pid, const struct mapping *mapping)
     // It may have forked and exited before we could look.
     if (!kernel_scope_contains(targets->kernel, pid) || !procfs_has_pid(pid))
         g_hash_table_add(targets->departed, key_of(pid));
-    else if (ruby_finder_suspects(targets->finder, pid, mapping))
+    else if (!target || !target->instance)
         g_hash_table_add(targets->suspects, key_of(pid));
 }
 
@@ -72,7 +83,7 @@ static void on_left_image(void *data, pid_t pid)
 {
     const struct targets *targets = data;
 
-    if (find(targets, pid))
+    if (find(targets, pid) || g_hash_table_contains(targets->opening, key_of(pid)))
         g_hash_table_add(targets->suspects, key_of(pid));
 }
 
@@ -93,12 +104,20 @@ static void release_target(void *target)
     target_free(target);
 }
 
-struct targets *targets_new(struct kernel *kernel)
+struct targets *targets_new(struct kernel *kernel, GError **error)
 {
+    struct opener *opener = opener_new(error);
+
+    if (!opener)
+        return NULL;
+
     struct targets *targets = g_new0(struct targets, 1);
 
     targets->kernel = kernel;
-    targets->finder = ruby_finder_new();
+    targets->opener = opener;
+    targets->budgets.names = code_caches_new(CODE_CACHES_DEFAULT_BYTES);
+    targets->can_lend_names = shared_pages_are_visible();
+    targets->opening = g_hash_table_new(NULL, NULL);
     targets->by_pid = g_hash_table_new_full(NULL, NULL, NULL, release_target);
     targets->waiting = g_hash_table_new(NULL, NULL);
     targets->suspects = g_hash_table_new(NULL, NULL);
@@ -116,13 +135,26 @@ void targets_free(struct targets *targets)
     g_hash_table_unref(targets->suspects);
     g_hash_table_unref(targets->waiting);
     g_hash_table_unref(targets->by_pid);
-    ruby_finder_free(targets->finder);
+    g_hash_table_unref(targets->opening);
+    code_caches_free(targets->budgets.names);
+    opener_free(targets->opener);
     g_free(targets);
 }
 
 void targets_rescan(struct targets *targets)
 {
     targets->rescan = true;
+}
+
+void targets_resume(struct targets *targets, int64_t stall_ns)
+{
+    read_budget_charge_stall(&targets->budgets.reads, stall_ns);
+    targets_rescan(targets);
+}
+
+int targets_fd(const struct targets *targets)
+{
+    return opener_fd(targets->opener);
 }
 
 static gboolean runs_vm(void *key G_GNUC_UNUSED, void *target, void *vm_id)
@@ -155,17 +187,22 @@ static void check_fork(struct targets *targets, struct target *target)
 static struct target *adopt(struct targets *targets, pid_t pid,
                             const struct registration *registration)
 {
-    const struct target *relative =
-        find(targets, GPOINTER_TO_INT(g_hash_table_lookup(targets->parents, key_of(pid))));
+    struct target *parent =
+        find(targets, registration->fork_site.parent
+                          ? (pid_t)registration->fork_site.parent
+                          : GPOINTER_TO_INT(g_hash_table_lookup(targets->parents, key_of(pid))));
+    struct target *relative =
+        parent && parent->vm_id == registration->vm_id
+            ? parent
+            : g_hash_table_find(targets->by_pid, runs_vm, GSIZE_TO_POINTER(registration->vm_id));
 
-    if (!relative || relative->vm_id != registration->vm_id)
-        relative =
-            g_hash_table_find(targets->by_pid, runs_vm, GSIZE_TO_POINTER(registration->vm_id));
     if (!relative)
         return NULL;
 
-    struct target *target = target_new(pid);
+    struct target *target = target_new(pid, &targets->budgets);
+    log_debug("process %d is a fork of the VM of process %d", pid, relative->ruby.memory.pid);
     target_set_profiled(target, relative->ruby.vm, registration);
+    target_join_family(target, relative, targets->can_lend_names && relative == parent);
     target_inherit(target, relative);
     targets->version++;
     forget(targets, pid);
@@ -199,39 +236,56 @@ struct target *targets_find_parent(const struct targets *targets, const struct r
                                                                                            : NULL;
 }
 
-static bool start_profiling(struct targets *targets, struct target *target, GError **error)
+// Forks from before we came were opened one by one, in any order.
+static bool is_fork_of(const struct target *target, const struct target *parent)
 {
-    const pid_t pid = target->ruby.memory.pid;
+    return target->instance && parent->instance && target->parent == parent->ruby.memory.pid &&
+           target->ruby.vm->walk.vm == parent->ruby.vm->walk.vm &&
+           target->image->bias == parent->image->bias;
+}
 
-    if (!target->image) {
-        target->image = ruby_finder_search(targets->finder, pid, error);
-        if (!target->image)
-            return false;
-        targets->version++;
+static void join_family(const struct targets *targets, struct target *target)
+{
+    struct target *parent = find(targets, target->parent);
+    GHashTableIter all;
+    void *other;
+
+    if (parent && is_fork_of(target, parent))
+        target_join_family(target, parent, targets->can_lend_names);
+    g_hash_table_iter_init(&all, targets->by_pid);
+    while (g_hash_table_iter_next(&all, NULL, &other)) {
+        if (is_fork_of(other, target))
+            target_join_family(other, target, targets->can_lend_names);
     }
-    labeller_set_version(target->labeller, &target->image->binary.version);
+}
 
-    const struct ruby ruby = {{.pid = pid}, ruby_vm_attach(pid, target->image, error)};
-    if (!ruby.vm)
-        return false;
+static bool start_profiling(struct targets *targets, struct target *target, struct opening *opening)
+{
+    const pid_t pid = opening->pid;
     const struct registration registration = {
         .instance = (uint64_t)clock_now_ns(),
         .vm_id = ++targets->last_vm_id,
-        .layout = ruby.vm->walk,
+        .layout = opening->vm->walk,
     };
+
     if (!kernel_register(targets->kernel, pid, &registration)) {
-        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
+        g_set_error(&opening->error, RBLOUPE_ERROR, ERROR_FAILED,
                     "too many Ruby processes to sample them all");
-    } else if (!ruby_vm_is_running(&ruby)) {
-        // The kernel saw the exec or exit before there was a registration to remove.
-        kernel_unregister(targets->kernel, pid);
-        g_set_error(error, RBLOUPE_ERROR, ERROR_NO_PROCESS, "process %d has exited", pid);
-    } else {
-        target_set_profiled(target, ruby.vm, &registration);
-        targets->version++;
+        return false;
     }
-    ruby_vm_unref(ruby.vm);
-    return target->status == PROCESS_PROFILING;
+    // The kernel may have seen an exec or exit before there was a registration to remove.
+    if (!ruby_vm_is_running(&(struct ruby){{.pid = pid}, opening->vm})) {
+        kernel_unregister(targets->kernel, pid);
+        g_set_error(&opening->error, RBLOUPE_ERROR, ERROR_NO_PROCESS, "process %d has exited", pid);
+        return false;
+    }
+    log_debug("process %d is profiled, with %s", pid, target->image->mapping.path);
+    target_set_profiled(target, opening->vm, &registration);
+    target->parent = opening->parent;
+    join_family(targets, target);
+    targets->version++;
+    g_hash_table_remove(targets->waiting, key_of(pid));
+    return true;
 }
 
 static enum process_status status_after(struct target *target, const GError *error, int64_t now)
@@ -247,35 +301,93 @@ static enum process_status status_after(struct target *target, const GError *err
     return now - target->unproven_since_ns < BOOT_GRACE_NS ? PROCESS_STARTING : PROCESS_UNSUPPORTED;
 }
 
-static void attempt(struct targets *targets, struct target *target)
+static void plan_retry(struct target *target, const struct opening *opening)
 {
-    const pid_t pid = target->ruby.memory.pid;
-    const int64_t cpu_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    const unsigned mark = shortage_mark();
-    g_autoptr(GError) error = NULL;
-
-    if (start_profiling(targets, target, &error)) {
-        g_hash_table_remove(targets->waiting, key_of(pid));
-        return;
-    }
-    if (error->code == ERROR_NOT_RUBY || error->code == ERROR_NO_PROCESS) {
-        forget(targets, pid);
-        return;
-    }
+    const GError *error = opening->error;
     const int64_t now = clock_now_ns();
+
     target->status = status_after(target, error, now);
-    g_free(target->reason);
+    g_autofree char *before = target->reason;
     target->reason = target->status == PROCESS_STARTING && error->code != ERROR_NOT_READY
                          ? g_strdup("its VM is booting")
                          : g_strdup(error->message);
-    const int64_t most = target->status == PROCESS_STARTING || shortage_since(mark)
-                             ? MAX_RETRY_NS
-                             : REFUSED_RETRY_NS;
-    target->next_attempt_ns = retry_time(target, now, most);
+    if (g_strcmp0(before, target->reason) != 0)
+        log_debug("process %d is %s: %s", opening->pid, process_status_name(target->status),
+                  error->message);
+    target->next_attempt_ns =
+        retry_time(target, now,
+                   target->status == PROCESS_STARTING || opening->was_shortage ? MAX_RETRY_NS
+                                                                               : REFUSED_RETRY_NS);
+    if (opening->cost_ns > COSTLY_ATTEMPT_NS && target->attempts > 1)
+        target->next_attempt_ns += REST_PER_COST * opening->cost_ns;
+}
 
-    const int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
-    if (cost_ns > COSTLY_ATTEMPT_NS)
-        target->next_attempt_ns += REST_PER_COST * cost_ns;
+static void set_image(struct targets *targets, struct target *target, struct ruby_image *image)
+{
+    const struct ruby_image *before = target->image;
+
+    if (!image ||
+        (before && before->bias == image->bias && before->mapping.inode == image->mapping.inode &&
+         before->mapping.device == image->mapping.device))
+        return;
+    ruby_image_unref(target->image);
+    target->image = ruby_image_ref(image);
+    labeller_set_version(target->labeller, &image->binary.version);
+    targets->version++;
+}
+
+static bool is_no_ruby(const GError *error)
+{
+    return error && (error->code == ERROR_NOT_RUBY || error->code == ERROR_NO_PROCESS);
+}
+
+static void take_opening(struct targets *targets, struct opening *opening)
+{
+    void *key = key_of(opening->pid);
+    struct target *target = find(targets, opening->pid);
+
+    if (g_hash_table_lookup(targets->opening, key))
+        g_hash_table_add(targets->suspects, key);
+    g_hash_table_remove(targets->opening, key);
+    if (target && target->instance) // a fork has been given its pid meanwhile
+        return;
+    if (!target && !is_no_ruby(opening->error)) {
+        target = target_new(opening->pid, &targets->budgets);
+        g_hash_table_insert(targets->by_pid, key, target);
+        g_hash_table_add(targets->waiting, key);
+    }
+    if (target) {
+        target->attempts++;
+        set_image(targets, target, opening->image);
+        if (opening->vm && start_profiling(targets, target, opening))
+            return;
+    }
+    if (!target || is_no_ruby(opening->error))
+        forget(targets, opening->pid);
+    else
+        plan_retry(target, opening);
+}
+
+static void take_openings(struct targets *targets)
+{
+    while (g_hash_table_size(targets->opening)) {
+        g_autoptr(opening_t) opening = opener_take(targets->opener);
+
+        if (!opening)
+            return;
+        take_opening(targets, opening);
+    }
+}
+
+// With `is_news`, an answer that is on its way may be out of date.
+static void begin_opening(struct targets *targets, pid_t pid, bool is_news)
+{
+    if (!g_hash_table_contains(targets->opening, key_of(pid))) {
+        g_hash_table_insert(targets->opening, key_of(pid), GINT_TO_POINTER(false));
+        opener_begin(targets->opener, pid);
+    } else if (is_news) {
+        g_hash_table_insert(targets->opening, key_of(pid), GINT_TO_POINTER(true));
+    }
 }
 
 // The kernel's registration of `pid`, if it has one that we can follow.
@@ -308,17 +420,11 @@ static void examine(struct targets *targets, pid_t pid)
         kernel_drain(targets->kernel);
     }
     target = find(targets, pid);
-    if (target && !target->instance) {
-        g_clear_pointer(&target->image, ruby_image_unref); // it may be another by now
-    } else {
+    const bool is_in_scope = kernel_scope_contains(targets->kernel, pid) && procfs_has_pid(pid);
+    if (!target || target->instance || !is_in_scope)
         forget(targets, pid);
-        if (!kernel_scope_contains(targets->kernel, pid))
-            return;
-        target = target_new(pid);
-        g_hash_table_insert(targets->by_pid, key_of(pid), target);
-        g_hash_table_add(targets->waiting, key_of(pid));
-    }
-    attempt(targets, target);
+    if (is_in_scope)
+        begin_opening(targets, pid, true);
 }
 
 static void suspect_everything(struct targets *targets)
@@ -340,6 +446,7 @@ static bool descends_from_ruby(const struct targets *targets, GHashTable *depart
     for (guint i = 0; pid && i < g_hash_table_size(targets->parents); i++) {
         pid = g_hash_table_lookup(targets->parents, pid);
         if (g_hash_table_contains(targets->by_pid, pid) ||
+            g_hash_table_contains(targets->opening, pid) ||
             g_hash_table_contains(targets->suspects, pid) || g_hash_table_contains(departed, pid))
             return true;
     }
@@ -380,17 +487,30 @@ static int64_t retry_waiting(struct targets *targets)
         if (is_due && target->instance)
             check_fork(targets, target);
         else if (is_due)
-            attempt(targets, target);
-        if (g_hash_table_contains(targets->waiting, pid->data))
+            begin_opening(targets, GPOINTER_TO_INT(pid->data), false);
+        if (g_hash_table_contains(targets->waiting, pid->data) &&
+            (target->instance || !g_hash_table_contains(targets->opening, pid->data)))
             due = MIN(due, target->next_attempt_ns);
     }
     return due;
+}
+
+static void give_back_memory(struct targets *targets)
+{
+    const size_t bytes = code_caches_bytes(targets->budgets.names);
+
+    targets->untrimmed_bytes = MAX(targets->untrimmed_bytes, bytes);
+    if (targets->untrimmed_bytes - bytes < TRIM_BYTES)
+        return;
+    targets->untrimmed_bytes = bytes;
+    malloc_trim(0);
 }
 
 int64_t targets_update(struct targets *targets)
 {
     const unsigned mark = shortage_mark();
 
+    give_back_memory(targets);
     if (targets->rescan)
         suspect_everything(targets);
     targets->rescan = shortage_since(mark) != 0;
@@ -398,6 +518,7 @@ int64_t targets_update(struct targets *targets)
     examine_forks(targets);
     examine_suspects(targets);
     g_hash_table_remove_all(targets->parents);
+    take_openings(targets);
 
     const int64_t due = retry_waiting(targets);
     if (g_hash_table_size(targets->suspects))
@@ -415,6 +536,11 @@ static gboolean awaits_verdict(void *key G_GNUC_UNUSED, void *item, void *data G
 bool targets_await_verdict(const struct targets *targets)
 {
     return g_hash_table_find(targets->by_pid, awaits_verdict, NULL) != NULL;
+}
+
+bool targets_are_opening(const struct targets *targets)
+{
+    return g_hash_table_size(targets->opening) > 0;
 }
 
 bool targets_any(const struct targets *targets)

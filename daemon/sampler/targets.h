@@ -13,16 +13,22 @@ struct targets;
 // Takes a `struct targets` as its data.
 extern const struct news_listener targets_listener;
 
-struct targets *targets_new(struct kernel *kernel);
+struct targets *targets_new(struct kernel *kernel, GError **error);
 void targets_free(struct targets *targets);
 
 // Has the next update look at every process.
 void targets_rescan(struct targets *targets);
+// For the successor of a thread that has stalled for so long, perhaps in the middle of an update.
+void targets_resume(struct targets *targets, int64_t stall_ns);
+// Readable when an update is due early.
+int targets_fd(const struct targets *targets);
 // Acts on the news so far and attaches to the VMs that have started. It drains the kernel's
 // samples before it forgets a process. Returns when it is next due, or INT64_MAX.
 int64_t targets_update(struct targets *targets);
 // Whether a VM was found that may only need a moment more to boot.
 bool targets_await_verdict(const struct targets *targets);
+// Whether a worker has yet to say what some process is.
+bool targets_are_opening(const struct targets *targets);
 bool targets_any(const struct targets *targets);
 
 // The process that the sample came from, or NULL if nothing is known of it any more.

@@ -35,9 +35,10 @@ class NewerRubyTest < EndToEndTest
   # Here the proof is tried at every stage of the VM's boot.
   def test_it_gives_no_sample_when_it_is_launched
     ruby = ruby_from(interpreter_claiming(FUTURE))
-    profile, recorder = record("--rate", 1999, "--", *ruby_command("busy.rb", 0.5, ruby: ruby))
+    recorder = finish(RBLOUPE, "record", "--rate", 1999, "--file", "out.pb.gz", "--", *ruby_command("busy.rb", 0.5, ruby: ruby))
 
-    assert_equal 0, profile.samples.total, -> { profile.samples.to_s }
+    assert_exit 1, recorder
+    refute_path_exists scratch("out.pb.gz")
     assert_match(/9\.9/, recorder.stderr)
   end
 end

@@ -54,12 +54,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .start = BASE, .end = 2 * BASE, .inode = info.st_ino, .path = "/x.so"};
     g_autoptr(elf_file_t) file = elf_file_open(fd);
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct elf_range));
-    struct ruby_finder *finder = ruby_finder_new();
-    struct library *library = library_open(getpid(), &mapping);
+    struct library *library = library_open(&mapping, &(struct library_files){-1, fd, fd});
 
     g_assert_nonnull(library);
-    ruby_finder_suspects(finder, getpid(), &mapping);
-    ruby_finder_free(finder);
+    ruby_binary_read(fd, &(struct ruby_binary){0});
     unwind_at(library, &mapping, size / 2);
     if (file) {
         const struct elf_range text = elf_file_section(file, ".text");

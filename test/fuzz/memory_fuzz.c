@@ -62,7 +62,7 @@ static uint32_t look_at_thread(const struct ruby *ruby, struct code_cache *cache
 
     sample->instance = sample->vm_id = ++instance; // or the memo would answer from an earlier run
     ruby_reader_identify(reader, ruby);
-    ruby_stack_name(stack, ruby, cache, sample, false);
+    ruby_stack_name(stack, cache, sample, false);
     for (uint32_t i = 0; i < stack->depth; i++)
         g_assert_true(g_utf8_validate(stack->frames[i]->function->name, -1, NULL));
     g_free(endpoint_name(endpoints, ruby, sample));
@@ -86,7 +86,8 @@ static uint32_t look_at(pid_t pid, const struct ruby_vm *attached)
     g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autofree char *script = NULL;
     g_autofree char *program = NULL;
-    struct code_cache *cache = code_cache_new();
+    struct code_caches *caches = code_caches_new(CODE_CACHES_DEFAULT_BYTES);
+    struct code_cache *cache = code_cache_new(caches, &ruby);
     uint32_t deepest = 0;
 
     ruby_vm_is_running(&ruby);
@@ -103,6 +104,7 @@ static uint32_t look_at(pid_t pid, const struct ruby_vm *attached)
         deepest = MAX(deepest, depth);
     }
     code_cache_free(cache);
+    code_caches_free(caches);
     return deepest;
 }
 

@@ -42,8 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     text_cut_to_width(printable, text_width(printable) / 2);
 
     fuzz_set_proc_file(data, size);
-    code_map_find(&map, pid, 0x1000);
-    code_map_is_generated(&map, pid, UINT64_MAX);
+    code_map_find(&map, &(struct memory){.pid = pid}, 0x1000);
+    code_map_is_generated(&map, &(struct memory){.pid = pid}, UINT64_MAX);
     code_map_clear(&map);
     procfs_status_number(pid, "PPid");
     procfs_is_alive(pid);

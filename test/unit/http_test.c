@@ -76,6 +76,17 @@ void sampler_at_edge(G_GNUC_UNUSED struct sampler *sampler, void (*function)(voi
     function(data);
 }
 
+bool sampler_is_turning(G_GNUC_UNUSED struct sampler *sampler, G_GNUC_UNUSED int64_t limit_ns)
+{
+    return true;
+}
+
+bool sampler_open_process(G_GNUC_UNUSED struct sampler *sampler, pid_t pid,
+                          struct ruby_process *process, GError **error)
+{
+    return ruby_process_open(process, pid, false, error);
+}
+
 struct sampler_totals sampler_totals(G_GNUC_UNUSED struct sampler *sampler)
 {
     return (struct sampler_totals){0};

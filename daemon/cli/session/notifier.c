@@ -11,6 +11,9 @@
 
 // So that one late ping does not cost us our life.
 #define PINGS_PER_TIMEOUT 3
+// Signals wait meanwhile.
+#define TURN_LIMIT_NS (500 * NS_PER_MS)
+#define RETRY_MS      100
 
 struct notifier {
     char *socket_name;    // a path, or `@` and an abstract name; NULL without systemd
@@ -104,7 +107,8 @@ int notifier_feed_watchdog(struct notifier *notifier, struct sampler *sampler)
     if (remaining_ms > 0)
         return (int)remaining_ms;
 
-    sampler_totals(sampler); // never returns if the sampler's thread is stuck
+    if (!sampler_is_turning(sampler, TURN_LIMIT_NS))
+        return RETRY_MS;
     notifier_send(notifier, "WATCHDOG=1");
     notifier->next_ping_ns = clock_now_ns() + notifier->ping_interval_ms * NS_PER_MS;
     return notifier->ping_interval_ms;

@@ -15,11 +15,13 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "process/procfs.h"
 
-#define FILE_NAME      "preamble.rb"
-#define GEMS_START     "<internal:gem_prelude>" // runs first, so only a part of it would be seen
-#define FILE_MODE      0644
-#define DIRECTORY_MODE 0755
+#define FILE_NAME       "preamble.rb"
+#define GEMS_START      "<internal:gem_prelude>" // runs first, so only a part of it would be seen
+#define FILE_MODE       0644
+#define DIRECTORY_MODE  0755
+#define MAX_VECTOR_SIZE 4096
 // The Ruby file has these three too.
 #define IMAGE_MODULUS 65521
 #define LAST_CALL     "Process.ppid"
@@ -118,15 +120,13 @@ struct preamble *preamble_install(GError **error)
 // A new string, or NULL if the process is gone.
 static char *image_checksum(pid_t pid)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/auxv", pid);
-    g_autofree char *vector = NULL;
-    gsize size = 0;
+    g_autoptr(GString) vector = procfs_read(pid, "auxv", MAX_VECTOR_SIZE);
     uint64_t sum = 0;
 
-    if (!g_file_get_contents(path, &vector, &size, NULL))
+    if (!vector)
         return NULL;
-    for (size_t i = 0; i < size / sizeof(uint64_t); i++)
-        sum += ((const uint64_t *)vector)[i] % IMAGE_MODULUS;
+    for (size_t i = 0; i < vector->len / sizeof(uint64_t); i++)
+        sum += ((const uint64_t *)vector->str)[i] % IMAGE_MODULUS;
     return g_strdup_printf("%u", (unsigned)(sum % IMAGE_MODULUS));
 }
 

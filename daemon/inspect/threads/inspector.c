@@ -15,6 +15,7 @@ struct inspector {
     uint64_t main_thread;
     struct task_ids ids;
     struct ruby_reader *reader;
+    struct code_caches *caches;
     struct code_cache *code;
     struct ruby_stack *stack;
     bool saw_stop;
@@ -29,9 +30,10 @@ struct inspector *inspector_new(const struct ruby *ruby)
         .main_thread = ruby_vm_main_thread(ruby),
         .ids = task_ids_of(ruby->memory.pid),
         .reader = ruby_reader_new(),
-        .code = code_cache_new(),
+        .caches = code_caches_new(CODE_CACHES_DEFAULT_BYTES / 8),
         .stack = ruby_stack_new(),
     };
+    inspector->code = code_cache_new(inspector->caches, ruby);
     return inspector;
 }
 
@@ -39,6 +41,7 @@ void inspector_free(struct inspector *inspector)
 {
     ruby_stack_free(inspector->stack);
     code_cache_free(inspector->code);
+    code_caches_free(inspector->caches);
     ruby_reader_free(inspector->reader);
     task_ids_clear(&inspector->ids);
     g_free(inspector);
@@ -53,7 +56,7 @@ bool inspector_saw_stop(const struct inspector *inspector)
 static void name_copy(const struct inspector *inspector, const struct raw_sample *raw)
 {
     ruby_reader_identify(inspector->reader, inspector->ruby);
-    ruby_stack_name(inspector->stack, inspector->ruby, inspector->code, raw, false);
+    ruby_stack_name(inspector->stack, inspector->code, raw, false);
 }
 
 static void keep_stack(const struct inspector *inspector, const struct raw_sample *raw,

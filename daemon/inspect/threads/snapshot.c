@@ -93,24 +93,13 @@ static bool fill(struct snapshot *snapshot, const struct ruby *ruby, GError **er
     return false;
 }
 
-struct snapshot *snapshot_take(pid_t pid, GError **error)
+struct snapshot *snapshot_take(const struct ruby *ruby, GError **error)
 {
-    struct ruby_image *image = ruby_image_find(pid, error);
-
-    if (!image)
-        return NULL;
-    struct ruby ruby = {.vm = ruby_vm_attach_patiently(pid, image, error)};
-    ruby_image_unref(image);
-    if (!ruby.vm)
-        return NULL;
-
     struct snapshot *snapshot = g_new0(struct snapshot, 1);
-    snapshot->pid = pid;
+
+    snapshot->pid = ruby->memory.pid;
     snapshot->threads = g_ptr_array_new_with_free_func(thread_free);
-    ruby.memory = memory_open(pid);
-    if (!fill(snapshot, &ruby, error))
+    if (!fill(snapshot, ruby, error))
         g_clear_pointer(&snapshot, snapshot_free);
-    memory_close(&ruby.memory);
-    ruby_vm_unref(ruby.vm);
     return snapshot;
 }

@@ -9,6 +9,7 @@
 #include <glib.h>
 
 #include "profile/thread_state.h"
+#include "ruby/vm.h"
 
 struct thread_snapshot {
     uint32_t number; // from 1
@@ -42,7 +43,7 @@ struct snapshot {
     GPtrArray *threads; // of struct thread_snapshot
 };
 
-struct snapshot *snapshot_take(pid_t pid, GError **error);
+struct snapshot *snapshot_take(const struct ruby *ruby, GError **error);
 void snapshot_free(struct snapshot *snapshot);
 
 typedef struct snapshot snapshot_t;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "process/shortage.h"
 
 #define MIN_RETRY_NS      (5 * NS_PER_MS)
 #define MAX_RETRY_NS      (200 * NS_PER_MS)
@@ -13,7 +14,7 @@ static const char *hint_for(struct attachment_failure failure)
     if (failure.cause == EMFILE)
         return "; raise its limit (ulimit -n, LimitNOFILE=)";
     if (failure.was_opening)
-        return "";
+        return failure.cause == ETIMEDOUT ? "; its file system does not answer" : "";
     if (failure.cause == EACCES || failure.cause == EPERM)
         return "; probes need CAP_SYS_ADMIN";
     return failure.cause == ENOENT ? "; the kernel may lack CONFIG_UPROBE_EVENTS" : "";
@@ -23,8 +24,7 @@ static const char *hint_for(struct attachment_failure failure)
 static void fail(struct probe_set *set, const struct target *target, int64_t now_ns)
 {
     const struct attachment_failure failure = attachment_failure(set->attachment);
-    const bool is_shortage =
-        failure.cause == EMFILE || failure.cause == ENFILE || failure.cause == ENOMEM;
+    const bool is_shortage = shortage_note(failure.cause);
 
     probe_set_detach(set);
     set->retry_ns = now_ns + CLAMP((now_ns - target->found_ns) / 8, MIN_RETRY_NS, MAX_RETRY_NS);

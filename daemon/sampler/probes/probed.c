@@ -1,8 +1,26 @@
+// The life of a process's probes.
+//
+// A probe costs its process a trap at every hit, so it is in only while someone wants it, and only
+// as far as the budget (probes/budget.h) allows. Each kind of probe goes round by itself:
+//
+//   unwanted -> attaching -> in place -> open <-> paused -> detaching -> unwanted
+//
+// Attaching and detaching wait for the kernel's grace periods, so they are only begun here, and
+// other threads finish them (kernel/attacher.h). That is why hits are switched by a gate in shared
+// memory, and not by the attachment: a gate opens at a known instant, right after the VM's counters
+// were read, so that each event is counted either by those or by a hit, and never by both.
+//
+// The gate, the tracker and the attachment have three lifetimes. A pause closes the gate and takes
+// the probes out, but keeps the tracker, which accounts for the pause from the counters. An exec
+// ends the tracker, but leaves the probes in, since the next image is often the same Ruby and its
+// boot is what is wanted.
+//
+// If the daemon stops answering, the kernel marks the gate as lapsed and the watchdog takes the
+// probes out (kernel/watchdog.h). That time is then treated as a pause that nothing is known of.
 #include "sampler/probes/probed.h"
 
-#include <unistd.h>
-
 #include "base/clock.h"
+#include "base/log.h"
 #include "bpf/walk/counters.h"
 #include "process/procfs.h"
 #include "ruby/features.h"
@@ -62,6 +80,15 @@ struct probed {
     uint64_t read_instance; // 0 if its counters could not be read
     struct raw_counters counters;
 };
+
+bool probed_is_any_wanted(const struct probe_tools *tools)
+{
+    for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++) {
+        if (subscriptions_want(tools->subscriptions, kinds[kind].profile, NULL))
+            return true;
+    }
+    return false;
+}
 
 bool probed_is_wanted(const struct probe_tools *tools, struct target *target)
 {
@@ -272,8 +299,12 @@ static void ration(struct probed *probed, const struct feed *feed, enum probe_ki
     };
     struct budget *budget = &probed->sets[kind].budget;
     volatile struct probe_gate *gate = &probed->slot->gates[kind];
+    const bool was_thinned = budget->is_thinned;
 
     budget_update(budget, &terms, gate);
+    if (budget->is_thinned != was_thinned)
+        log_debug("process %d: the probes for %s are %s", probed->pid, feed->type->name,
+                  was_thinned ? "within their budget again" : "thinned, to keep their budget");
     if (budget->is_paused)
         feed_note(feed, kind == PROBE_REQUIRE ? MISSED : PAUSED);
     else if (budget->is_thinned && kind != PROBE_REQUIRE)
@@ -297,20 +328,13 @@ static void open_gate(struct probed *probed, const struct target *target, enum p
 static bool is_unpatched(const struct target *target, enum probe_kind kind)
 {
     const struct ruby_site *site = target->image->binary.sites.sites;
-    const int file_fd = mapping_open(target->ruby.memory.pid, &target->image->mapping);
-    uint32_t in_file;
     uint32_t in_memory;
 
-    if (file_fd < 0)
-        return false;
     while (site->place.site >> PROBE_KIND_SHIFT != kind)
         site++;
-    const bool has_both =
-        pread(file_fd, &in_file, sizeof(in_file), site->offset) > 0 &&
-        memory_read(&target->ruby.memory, target->image->bias + site->place.address, &in_memory,
-                    sizeof(in_memory));
-    close(file_fd);
-    return has_both && in_file == in_memory;
+    return memory_read(&target->ruby.memory, target->image->bias + site->place.address, &in_memory,
+                       sizeof(in_memory)) &&
+           in_memory == site->code;
 }
 
 // Probes belong to the main thread. They outlast its exec, but not one by another thread.

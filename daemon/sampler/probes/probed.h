@@ -16,6 +16,7 @@ struct probe_tools {
 
 struct probed;
 
+bool probed_is_any_wanted(const struct probe_tools *tools);
 // Whether any subscription wants something of it that the timer does not give.
 bool probed_is_wanted(const struct probe_tools *tools, struct target *target);
 

@@ -1,10 +1,10 @@
-#include "sampler/probes/probing.h"
-
+// Keeps probes in the processes that subscriptions want them in, and only in those.
 #include <errno.h>
 
 #include "base/clock.h"
 #include "sampler/probes/probed.h"
-#include "sampler/subscriptions.h"
+#include "sampler/probes/support.h"
+#include "sampler/source.h"
 
 struct probing {
     struct kernel *kernel;
@@ -16,32 +16,33 @@ struct probing {
     int64_t due_ns;
     uint64_t lost_process_gone;
 
-    // What probing_load() leaves for the sampler's thread:
+    // What load() leaves for the sampler's thread:
     GMutex loading;
     GMutex handover;
     struct probes *loaded;
     char *load_failure;
 };
 
-struct probing *probing_new(struct kernel *kernel, struct targets *targets,
-                            const GPtrArray *subscriptions, const struct sampler_options *options)
+static void *create(const struct source_context *context)
 {
     struct probing *probing = g_new0(struct probing, 1);
 
-    probing->kernel = kernel;
-    probing->targets = targets;
-    probing->tools =
-        (struct probe_tools){subscriptions, ruby_stack_new(), *options, NULL, NULL, NULL};
+    probing->kernel = context->kernel;
+    probing->targets = context->targets;
+    probing->tools = (struct probe_tools){.subscriptions = context->subscriptions,
+                                          .stack = ruby_stack_new(),
+                                          .options = *context->options};
     probing->by_pid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)probed_free);
     g_mutex_init(&probing->loading);
     g_mutex_init(&probing->handover);
     return probing;
 }
 
-void probing_free(struct probing *probing)
+// Returns once every probe is out.
+static void destroy(void *state)
 {
-    if (!probing)
-        return;
+    struct probing *probing = state;
+
     g_hash_table_unref(probing->by_pid);
     attacher_free(probing->tools.attacher);
     probes_unload(probing->loaded);
@@ -53,8 +54,9 @@ void probing_free(struct probing *probing)
     g_free(probing);
 }
 
-void probing_load(struct probing *probing, const struct profile_type *type)
+static void load(void *state, const struct interest *interest)
 {
+    struct probing *probing = state;
     G_GNUC_UNUSED g_autoptr(GMutexLocker) loading = g_mutex_locker_new(&probing->loading);
     g_autoptr(GError) error = NULL;
 
@@ -62,7 +64,7 @@ void probing_load(struct probing *probing, const struct profile_type *type)
         return;
     // A command whose calls are counted boots under the probes, and there nearly every stack is
     // new.
-    const bool for_bursts = type == &call_steps_type || probing->tools.options.on_probed;
+    const bool for_bursts = interest->type == &call_steps_type || probing->tools.options.on_probed;
     struct probes *probes = probes_load(probing->kernel, for_bursts, &error);
 
     G_GNUC_UNUSED g_autoptr(GMutexLocker) handover = g_mutex_locker_new(&probing->handover);
@@ -153,37 +155,36 @@ static void hurry_if_attaching(void *key G_GNUC_UNUSED, void *probed, void *data
         probed_hurry(probed);
 }
 
-static bool is_anything_wanted(const struct probing *probing)
+static bool is_active(const struct probing *probing)
 {
-    for (enum profile_kind kind = PROFILE_GC; kind < PROFILE_TYPE_COUNT; kind++) {
-        if (subscriptions_want(probing->tools.subscriptions, &profile_types[kind], NULL))
-            return true;
-    }
-    return subscriptions_want(probing->tools.subscriptions, &call_steps_type, NULL);
+    return g_hash_table_size(probing->by_pid) > 0 || probed_is_any_wanted(&probing->tools);
 }
 
-int64_t probing_update(struct probing *probing, bool is_edge, int64_t *now_ns)
+static int64_t update(void *state, struct turn *turn)
 {
+    struct probing *probing = state;
+    const bool is_edge = turn->is_edge;
     const uint64_t version = targets_version(probing->targets);
     const bool has_news = probing->tools.attacher && attacher_take_news(probing->tools.attacher);
 
-    *now_ns = clock_now_ns();
-    if (!probing_is_active(probing))
+    if (!is_active(probing))
         return INT64_MAX;
+    turn->now_ns = clock_now_ns();
+    turn->wants_quick_news = true;
     if (is_edge)
         take_over_program(probing);
     if (has_news)
         g_hash_table_foreach(probing->by_pid, hurry_if_attaching, NULL);
-    if (is_edge || version != probing->targets_version || *now_ns >= probing->survey_due_ns) {
+    if (is_edge || version != probing->targets_version || turn->now_ns >= probing->survey_due_ns) {
         probing->targets_version = version;
-        probing->survey_due_ns = *now_ns + SUBSCRIPTIONS_SURVEY_NS;
+        probing->survey_due_ns = turn->now_ns + SUBSCRIPTIONS_SURVEY_NS;
         targets_each(probing->targets, enlist_if_wanted, probing);
-    } else if (!has_news && *now_ns < probing->due_ns) {
+    } else if (!has_news && turn->now_ns < probing->due_ns) {
         return probing->due_ns;
     }
 
     probing->due_ns = probing->survey_due_ns;
-    g_autoptr(GArray) pids = read_those_due(probing, is_edge, *now_ns);
+    g_autoptr(GArray) pids = read_those_due(probing, is_edge, turn->now_ns);
     kernel_drain(probing->kernel);
     for (guint i = 0; i < pids->len; i++) {
         const pid_t pid = g_array_index(pids, pid_t, i);
@@ -198,14 +199,11 @@ int64_t probing_update(struct probing *probing, bool is_edge, int64_t *now_ns)
     return probing->due_ns;
 }
 
-int probing_fd(const struct probing *probing)
+static int news_fd(const void *state)
 {
-    return probing->tools.attacher ? attacher_fd(probing->tools.attacher) : -1;
-}
+    const struct probing *probing = state;
 
-bool probing_is_active(const struct probing *probing)
-{
-    return g_hash_table_size(probing->by_pid) > 0 || is_anything_wanted(probing);
+    return probing->tools.attacher ? attacher_fd(probing->tools.attacher) : -1;
 }
 
 static gboolean is_not_ready(void *key G_GNUC_UNUSED, void *probed, void *data G_GNUC_UNUSED)
@@ -213,22 +211,28 @@ static gboolean is_not_ready(void *key G_GNUC_UNUSED, void *probed, void *data G
     return !probed_is_ready(probed);
 }
 
-bool probing_is_ready(const struct probing *probing)
+static bool is_ready(const void *state)
 {
-    return !g_hash_table_find(probing->by_pid, is_not_ready, NULL);
+    return !g_hash_table_find(((const struct probing *)state)->by_pid, is_not_ready, NULL);
 }
 
-uint64_t probing_lost(const struct probing *probing)
+static uint64_t lost(const void *state)
 {
+    const struct probing *probing = state;
+
     return probing->lost_process_gone +
            (probing->tools.probes ? probes_lost(probing->tools.probes) : 0);
 }
 
-void probing_take_gc_sample(struct probing *probing, struct target *target,
-                            const struct raw_sample *raw)
+// The timers' samples in the collector say where its unprobed steps were taken.
+static void take_tick(void *state, struct target *target, const struct raw_sample *raw)
 {
-    struct probed *probed = find(probing, (pid_t)raw->pid);
+    struct probed *probed = raw->gc != RAW_GC_NONE ? find(state, (pid_t)raw->pid) : NULL;
 
-    if (probed)
+    for (uint32_t i = 0; probed && i < raw->periods; i++)
         probed_take(probed, target, NULL, raw);
 }
+
+const struct source probes_source = {
+    "probes", create, destroy, update, support_of, load, is_ready, news_fd, take_tick, lost,
+};

@@ -58,11 +58,6 @@ struct type_support support_of(const struct target *target, const struct profile
 
     if (target->status != PROCESS_PROFILING)
         return (struct type_support){0};
-    if (kind == PROFILE_CPU)
-        return (struct type_support){.source = "timer"};
-    if (kind == PROFILE_WALL)
-        return target->ruby.vm->threads.list ? (struct type_support){.source = "scheduler"}
-                                             : (struct type_support){.obstacle = RUBY_NO_THREADS};
 
     const enum site_source source = support_source(target, probe);
     if (source && tasks_outlive_first(target->ruby.memory.pid))

@@ -1,4 +1,4 @@
-// Which types of profile a process can give, and from what source.
+// Which of the probes' types a process can give, and by what means.
 #pragma once
 
 #include "sampler/target.h"

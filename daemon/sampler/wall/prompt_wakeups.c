@@ -23,8 +23,12 @@ struct scheduling {
 // From Linux 6.12 a short slice preempts others, with no larger share. 0 is each default.
 void prompt_wakeups_set(bool is_prompt)
 {
+    static _Thread_local bool was_prompt;
     struct scheduling scheduling = {0};
 
+    if (is_prompt == was_prompt)
+        return;
+    was_prompt = is_prompt;
     prctl(PR_SET_TIMERSLACK, (unsigned long)is_prompt);
     if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof(scheduling), 0) != 0 ||
         scheduling.policy != SCHED_OTHER)

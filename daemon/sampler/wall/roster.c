@@ -1,7 +1,21 @@
+// A wall profile must account for every thread at every tick, and a server may have thousands, of
+// which nearly all sleep. Reading them all a hundred times a second would cost more than the server
+// does. So the roster reads as little as it can prove is enough.
+//
+// The kernel keeps a count of each native thread's switches. A thread whose count has not moved
+// still has the stack that it was last read with, and only its time grows. One that sleeps is set
+// aside as dormant, and is paid for all that time when it stirs or the round ends.
+//
+// Only a thread that runs can start another or pass on the GVL. So while none has run, the VM's
+// lists are not read either. After that, a count and a last member show whether they changed.
+//
+// A tick stands for the time since the one before. Where that is not true, because the daemon was
+// held up or the process could not be read, the threads that ran meanwhile get FRAME_NOT_OBSERVED.
 #include "sampler/wall/roster.h"
 
 #include "base/clock.h"
 #include "bpf/walk/identity.h"
+#include "process/shortage.h"
 
 #define LIST_ATTEMPTS   3
 #define NAMES_PER_ROUND 64
@@ -276,7 +290,12 @@ static void read_threads(struct roster *roster, const struct look *look)
             continue;
         // It may have started a thread or passed on the GVL since those were read.
         roster->is_settled = false;
-        if (!watched_read(watched, look))
+
+        const unsigned mark = shortage_mark();
+        const bool is_there = watched_read(watched, look);
+        watched->is_unread = shortage_since(mark) != 0;
+        watched->is_current &= !watched->is_unread;
+        if (!is_there && !watched->is_unread)
             forget(roster, i);
     }
 }
@@ -333,8 +352,11 @@ void roster_tick(struct roster *roster, struct target *target, const struct tick
         struct watched *watched = roster->threads->pdata[i];
         const enum thread_state state = state_of(roster, watched);
 
-        watched_charge(watched, &look, state,
-                       state == THREAD_GVL_WAIT ? holder_for(roster, watched) : NULL);
+        if (watched->is_unread)
+            watched_charge_gap(watched, &look);
+        else
+            watched_charge(watched, &look, state,
+                           state == THREAD_GVL_WAIT ? holder_for(roster, watched) : NULL);
         if (tick->ends_round)
             watched_flush(watched, roster->tools);
         retire_if_blocked(roster, i);

@@ -1,8 +1,6 @@
-#include "sampler/wall/wall.h"
-
+// Wall time: at each tick, looks at every thread of the processes that subscriptions want.
 #include "base/clock.h"
-#include "sampler/probes/support.h"
-#include "sampler/subscriptions.h"
+#include "sampler/source.h"
 #include "sampler/wall/prompt_wakeups.h"
 #include "sampler/wall/roster.h"
 
@@ -33,21 +31,20 @@ struct wall {
     bool was_tick_held_up;
     int64_t rested_ns; // when all the ticks' work will have been made up for
 
-    // What wall_load() leaves for the sampler's thread:
+    // What load() leaves for the sampler's thread:
     GMutex loading;
     struct schedule *_Atomic loaded;
     const char *_Atomic load_failure; // interned
 };
 
-struct wall *wall_new(struct kernel *kernel, struct targets *targets,
-                      const GPtrArray *subscriptions, int64_t period_ns)
+static void *create(const struct source_context *context)
 {
     struct wall *wall = g_new0(struct wall, 1);
 
-    wall->kernel = kernel;
-    wall->targets = targets;
-    wall->period_ns = period_ns;
-    wall->tools.subscriptions = subscriptions;
+    wall->kernel = context->kernel;
+    wall->targets = context->targets;
+    wall->period_ns = context->period_ns;
+    wall->tools.subscriptions = context->subscriptions;
     wall->rosters = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)roster_free);
     g_mutex_init(&wall->loading);
     return wall;
@@ -65,10 +62,10 @@ static void stop(struct wall *wall)
     wall->is_attached = false;
 }
 
-void wall_free(struct wall *wall)
+static void destroy(void *state)
 {
-    if (!wall)
-        return;
+    struct wall *wall = state;
+
     stop(wall);
     schedule_unload(wall->loaded);
     g_hash_table_unref(wall->rosters);
@@ -76,8 +73,9 @@ void wall_free(struct wall *wall)
     g_free(wall);
 }
 
-void wall_load(struct wall *wall)
+static void load(void *state, const struct interest *interest G_GNUC_UNUSED)
 {
+    struct wall *wall = state;
     G_GNUC_UNUSED g_autoptr(GMutexLocker) loading = g_mutex_locker_new(&wall->loading);
     g_autoptr(GError) error = NULL;
 
@@ -101,7 +99,13 @@ static void start(struct wall *wall, int64_t now_ns)
     wall->tools.reader = ruby_reader_new();
     wall->tools.stack = ruby_stack_new();
     wall->is_attached = true;
-    prompt_wakeups_set(true);
+}
+
+static struct type_support support(const struct target *target,
+                                   const struct profile_type *type G_GNUC_UNUSED)
+{
+    return target->ruby.vm->threads.list ? (struct type_support){.source = "scheduler"}
+                                         : (struct type_support){.obstacle = RUBY_NO_THREADS};
 }
 
 static void enlist_if_wanted(struct target *target, void *data)
@@ -112,8 +116,7 @@ static void enlist_if_wanted(struct target *target, void *data)
     if (target->status != PROCESS_PROFILING)
         return;
     const struct labels *labels = labeller_of_late(target->labeller, &target->ruby);
-    const char *obstacle =
-        wall->failure ? wall->failure : support_of(target, &profile_types[PROFILE_WALL]).obstacle;
+    const char *obstacle = wall->failure ? wall->failure : support(target, NULL).obstacle;
     const struct roster *roster = g_hash_table_lookup(wall->rosters, key);
 
     subscriptions_cover(wall->tools.subscriptions, &profile_types[PROFILE_WALL], labels, obstacle);
@@ -179,16 +182,22 @@ static void tick(struct wall *wall, bool is_edge, int64_t now_ns)
     plan_next_tick(wall, now_ns, work_ns);
 }
 
-int64_t wall_update(struct wall *wall, bool is_edge, int64_t now_ns)
+static int64_t update(void *state, struct turn *turn)
 {
+    struct wall *wall = state;
+    const bool is_edge = turn->is_edge;
+    const int64_t now_ns = turn->now_ns;
+
     if (!subscriptions_want(wall->tools.subscriptions, &profile_types[PROFILE_WALL], NULL)) {
-        if (wall->is_attached)
-            prompt_wakeups_set(false);
+        prompt_wakeups_set(false);
         stop(wall);
         return INT64_MAX;
     }
-    if (!wall->is_attached && is_edge)
+    if (!wall->is_attached && is_edge && (wall->loaded || wall->load_failure))
         start(wall, now_ns);
+    if (!wall->is_attached && !wall->failure)
+        return INT64_MAX;
+    prompt_wakeups_set(wall->is_attached);
     // With nothing to look at, only news of a process is worth a wake-up.
     const bool is_idle = g_hash_table_size(wall->rosters) == 0;
     if (is_idle)
@@ -197,3 +206,5 @@ int64_t wall_update(struct wall *wall, bool is_edge, int64_t now_ns)
         tick(wall, is_edge, now_ns);
     return g_hash_table_size(wall->rosters) ? wall->tick_due_ns : wall->round_due_ns;
 }
+
+const struct source wall_source = {"wall", create, destroy, update, support, .load = load};

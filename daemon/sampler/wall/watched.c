@@ -41,6 +41,8 @@ static void bind_native(struct watched *watched, struct schedule *schedule, pid_
         return;
     if (watched->native)
         schedule_unwatch(schedule, watched->tid);
+    watched->native = NULL;
+    watched->tid = 0;
     watched->native = tid ? schedule_watch(schedule, pid, tid) : NULL;
     watched->tid = watched->native ? tid : 0;
 }

@@ -37,6 +37,7 @@ struct watched {
     uint32_t ractor; // an index, for the roster
     bool is_queued;  // for the GVL
     bool is_dormant; // for the roster too
+    bool is_unread;  // at this tick, for a shortage
     bool is_ready;   // as in struct ruby_thread
 
     uint64_t object; // the Thread, which tells it from an earlier one at this address

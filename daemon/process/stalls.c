@@ -1,0 +1,121 @@
+#include "process/stalls.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+#include "process/shortage.h"
+
+#define SLOTS 256
+// A slot's call is, from the lowest bit, the subject, a count of calls, and whether it is stalled.
+#define SUBJECT_BITS 33
+#define SUBJECT_MASK ((UINT64_C(1) << SUBJECT_BITS) - 1)
+#define DEVICE_FLAG  (UINT64_C(1) << 32)
+#define MINOR_BITS   20
+#define STALLED      (UINT64_C(1) << 63)
+
+struct stall_slot {
+    _Alignas(64) _Atomic uint64_t call;
+    atomic_bool is_taken;
+};
+
+static struct {
+    atomic_int stalled;
+    struct stall_slot slots[SLOTS];
+} * table;
+
+static _Thread_local struct stall_slot *own;
+static _Thread_local bool ends_if_stalled;
+static _Thread_local uint32_t calls;
+
+uint64_t stall_subject_of_device(uint32_t major_number, uint32_t minor_number)
+{
+    return DEVICE_FLAG | (uint32_t)(major_number << MINOR_BITS | minor_number);
+}
+
+bool stall_holds(uint64_t subject)
+{
+    for (size_t i = 0; table && table->stalled && i < SLOTS; i++) {
+        if ((table->slots[i].call & (STALLED | SUBJECT_MASK)) == (STALLED | subject))
+            return true;
+    }
+    return false;
+}
+
+bool stall_enter(uint64_t subject)
+{
+    if (stall_holds(subject)) {
+        errno = ETIMEDOUT;
+        shortage_note(errno);
+        return false;
+    }
+    if (own)
+        atomic_store_explicit(&own->call, ((uint64_t)++calls << SUBJECT_BITS | subject) & ~STALLED,
+                              memory_order_release);
+    return true;
+}
+
+// Returns whether the call had been given up on.
+static bool end_call(struct stall_slot *slot)
+{
+    const bool was_stalled = atomic_exchange(&slot->call, 0) & STALLED;
+
+    if (was_stalled)
+        table->stalled--;
+    return was_stalled;
+}
+
+void stall_leave(void)
+{
+    if (!own || !end_call(own) || !ends_if_stalled)
+        return;
+    stall_slot_release(own);
+    own = NULL;
+    pthread_exit(NULL);
+}
+
+bool stalls_init(void)
+{
+    if (table)
+        return true;
+
+    void *shared =
+        mmap(NULL, sizeof(*table), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    table = shared == MAP_FAILED ? NULL : shared;
+    return table != NULL;
+}
+
+struct stall_slot *stall_slot_claim(void)
+{
+    for (size_t i = 0; i < SLOTS; i++) {
+        if (!atomic_exchange(&table->slots[i].is_taken, true))
+            return &table->slots[i];
+    }
+    return NULL;
+}
+
+void stall_slot_release(struct stall_slot *slot)
+{
+    end_call(slot);
+    slot->is_taken = false;
+}
+
+void stall_slot_use(struct stall_slot *slot, bool is_replaced)
+{
+    own = slot;
+    ends_if_stalled = is_replaced;
+}
+
+uint64_t stall_slot_call(const struct stall_slot *slot)
+{
+    return slot->call;
+}
+
+bool stall_slot_give_up(struct stall_slot *slot, uint64_t call)
+{
+    if (!call || !atomic_compare_exchange_strong(&slot->call, &call, call | STALLED))
+        return false;
+    table->stalled++;
+    return true;
+}

@@ -1,0 +1,311 @@
+#include "process/workers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "process/shortage.h"
+#include "process/stalls.h"
+#include "process/tasks.h"
+#include "process/worker_channel.h"
+
+#define MAX_WORKERS 64 // nearly all of them stalled
+// One worker remembers the files that it has seen, so it is worth a wait.
+#define QUEUE_NS (50 * NS_PER_MS)
+#define LOOK_MS  100
+// A worker that has slept in one call for so many looks, without running, is stalled.
+#define STALLED_LOOKS 3
+#define CHANNEL       3
+
+struct worker {
+    int channel;
+    pid_t pid;
+    struct stall_slot *slot;
+};
+
+struct order {
+    const struct worker_job *job;
+    _Alignas(uint64_t) char request[WORKER_MAX_MESSAGE];
+};
+
+static struct {
+    GMutex lock;
+    GCond freed;
+    pid_t template_pid;
+    int template;
+    _Atomic bool is_interrupted;
+    struct worker *idle;
+    unsigned busy;
+    GSList *late; // given up on, and yet to answer
+} pool;
+
+G_GNUC_NORETURN static void serve(int channel)
+{
+    static struct order order;
+    _Alignas(uint64_t) static char reply[WORKER_MAX_MESSAGE];
+    int files[WORKER_MAX_FILES] = WORKER_NO_FILES;
+    const pid_t pid = getpid();
+
+    worker_channel_send(channel, &pid, sizeof(pid), files);
+    while (worker_channel_receive(channel, &order, sizeof(order), files)) {
+        order.job->work(order.request, memset(reply, 0, order.job->reply_size), files);
+        worker_channel_send(channel, reply, order.job->reply_size, files);
+        worker_files_close(files);
+    }
+    _exit(0);
+}
+
+// A worker that is left behind must not hold the daemon's terminal, pipes or directory.
+static void let_go_of_all_but(int channel)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    signal(SIGCHLD, SIG_IGN);
+    setsid();
+    prctl(PR_SET_NAME, "rbloupe-worker");
+    dup2(channel, CHANNEL);
+    closefrom(CHANNEL + 1);
+
+    const int nothing = open("/dev/null", O_RDWR);
+    for (int fd = STDIN_FILENO; fd <= (log_is_debugging() ? STDOUT_FILENO : STDERR_FILENO); fd++)
+        dup2(nothing, fd);
+    close(nothing);
+    if (chdir("/") != 0)
+        _exit(1);
+}
+
+G_GNUC_NORETURN static void run_template(int channel)
+{
+    struct stall_slot *slot;
+    int files[WORKER_MAX_FILES];
+
+    let_go_of_all_but(channel);
+    while (worker_channel_receive(CHANNEL, &slot, sizeof(struct stall_slot *), files)) {
+        if (fork() == 0) {
+            close(CHANNEL);
+            stall_slot_use(slot, false);
+            serve(files[0]);
+        }
+        worker_files_close(files);
+    }
+    _exit(0);
+}
+
+static bool make_channel(int ends[2])
+{
+    return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0;
+}
+
+bool workers_start(GError **error)
+{
+    int ends[2] = {-1, -1};
+
+    pool.template_pid = stalls_init() && make_channel(ends) ? fork() : -1;
+    if (pool.template_pid == 0)
+        run_template(ends[1]);
+    if (pool.template_pid < 0) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "cannot start a worker process: %s",
+                    g_strerror(errno));
+        close(ends[0]);
+    }
+    close(ends[1]);
+    pool.template = ends[0];
+    pool.is_interrupted = false;
+    return pool.template_pid > 0;
+}
+
+// It exits once it finds its channel closed.
+static void dismiss(void *data)
+{
+    struct worker *worker = data;
+
+    close(worker->channel);
+    stall_slot_release(worker->slot);
+    g_free(worker);
+}
+
+void workers_interrupt(void)
+{
+    pool.is_interrupted = true;
+}
+
+void workers_stop(void)
+{
+    if (pool.template_pid <= 0)
+        return;
+    g_clear_pointer(&pool.idle, dismiss);
+    g_slist_free_full(g_steal_pointer(&pool.late), dismiss);
+    close(pool.template);
+    kill(pool.template_pid, SIGKILL);
+    waitpid(pool.template_pid, NULL, 0);
+    pool.template_pid = 0;
+}
+
+static bool is_readable(int channel, int timeout_ms)
+{
+    return poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, timeout_ms) > 0;
+}
+
+bool workers_are_alive(void)
+{
+    return pool.template_pid > 0 && !is_readable(pool.template, 0);
+}
+
+static bool await_answer(const struct worker *worker, int64_t deadline_ns)
+{
+    uint64_t last_call = 0;
+    int64_t last_switches = -1;
+
+    for (int looks = 0; !is_readable(worker->channel, LOOK_MS);) {
+        const uint64_t call = stall_slot_call(worker->slot);
+        const int64_t switches = call ? task_switches_if_asleep(worker->pid, worker->pid) : -1;
+
+        looks = switches >= 0 && call == last_call && switches == last_switches ? looks + 1 : 1;
+        last_call = call;
+        last_switches = switches;
+        if ((looks == STALLED_LOOKS && stall_slot_give_up(worker->slot, call)) ||
+            pool.is_interrupted || clock_now_ns() > deadline_ns) {
+            errno = ETIMEDOUT;
+            return false;
+        }
+    }
+    return true;
+}
+
+// NULL, with errno set, on failure.
+static struct worker *hire(int64_t deadline_ns)
+{
+    int files[WORKER_MAX_FILES] = WORKER_NO_FILES;
+    int ends[2];
+
+    if (!make_channel(ends))
+        return NULL;
+
+    struct worker *worker = g_new(struct worker, 1);
+    *worker = (struct worker){.channel = ends[0], .slot = stall_slot_claim()};
+    files[0] = ends[1];
+    errno = ETIMEDOUT;
+    const bool is_asked = worker->slot && worker_channel_send(pool.template, &worker->slot,
+                                                              sizeof(struct stall_slot *), files);
+    worker_files_close(files);
+    if (is_asked && await_answer(worker, deadline_ns) &&
+        worker_channel_receive(worker->channel, &worker->pid, sizeof(worker->pid), files)) {
+        log_debug("started worker %d", worker->pid);
+        return worker;
+    }
+
+    const int cause = errno;
+    close(worker->channel);
+    if (worker->slot)
+        stall_slot_release(worker->slot);
+    g_free(worker);
+    errno = cause;
+    return NULL;
+}
+
+// One is enough to keep.
+static void put_back(struct worker *worker)
+{
+    if (pool.idle)
+        dismiss(worker);
+    else
+        pool.idle = worker;
+}
+
+static void recall_late(void)
+{
+    for (GSList **link = &pool.late; *link;) {
+        struct worker *worker = (*link)->data;
+        int files[WORKER_MAX_FILES];
+
+        if (!is_readable(worker->channel, 0)) {
+            link = &(*link)->next;
+            continue;
+        }
+        *link = g_slist_delete_link(*link, *link);
+        if (worker_channel_receive(worker->channel, NULL, 0, files))
+            put_back(worker);
+        else
+            dismiss(worker);
+        worker_files_close(files);
+    }
+}
+
+// NULL, with errno set, on failure. Either way the call counts as busy.
+static struct worker *take(int64_t deadline_ns)
+{
+    const int64_t queue_until_ns = clock_now_ns() + QUEUE_NS;
+
+    g_mutex_lock(&pool.lock);
+    recall_late();
+    while (!pool.idle && pool.busy && clock_wait_until(&pool.freed, &pool.lock, queue_until_ns))
+        continue;
+    if (pool.idle && is_readable(pool.idle->channel, 0)) // it has been killed
+        g_clear_pointer(&pool.idle, dismiss);
+
+    struct worker *worker = g_steal_pointer(&pool.idle);
+    const bool may_hire = !pool.is_interrupted && g_slist_length(pool.late) < MAX_WORKERS;
+    pool.busy++;
+    g_mutex_unlock(&pool.lock);
+    errno = ETIMEDOUT;
+    return worker || !may_hire ? worker : hire(deadline_ns);
+}
+
+static void give_back(struct worker *worker, int cause)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool.lock);
+
+    pool.busy--;
+    g_cond_broadcast(&pool.freed);
+    if (!worker)
+        return;
+    if (cause == ETIMEDOUT) {
+        log_debug("worker %d does not answer, and is left behind", worker->pid);
+        pool.late = g_slist_prepend(pool.late, worker);
+    } else if (cause && cause != EMFILE) {
+        dismiss(worker);
+    } else {
+        put_back(worker);
+    }
+}
+
+bool workers_call(const struct worker_job *job, const void *request, void *reply,
+                  int files[WORKER_MAX_FILES])
+{
+    const int64_t deadline_ns = clock_now_ns() + job->limit_ns;
+    int received[WORKER_MAX_FILES] = WORKER_NO_FILES;
+    struct order order;
+
+    g_assert(MAX(job->request_size, job->reply_size) <= WORKER_MAX_MESSAGE);
+    order.job = job;
+    memcpy(order.request, request, job->request_size);
+
+    struct worker *worker = take(deadline_ns);
+    const bool is_done =
+        worker &&
+        worker_channel_send(worker->channel, &order,
+                            offsetof(struct order, request) + job->request_size, received) &&
+        await_answer(worker, deadline_ns) &&
+        worker_channel_receive(worker->channel, reply, job->reply_size, received);
+    const int cause = is_done ? 0 : errno;
+
+    give_back(worker, cause);
+    if (files)
+        memcpy(files, received, sizeof(received));
+    else
+        worker_files_close(received);
+    shortage_note(cause);
+    errno = cause;
+    return is_done;
+}
