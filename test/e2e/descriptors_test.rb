@@ -24,14 +24,14 @@ class DescriptorsTest < EndToEndTest
     daemon = serve(shell, prefix: ["prlimit", "--nofile=#{LIMIT}"])
     client = connect(daemon)
     # Every descriptor below this one is in use.
-    limit_to daemon, (0..).find { |fd| !File.symlink?("/proc/#{daemon.child.pid}/fd/#{fd}") }
+    limit_to(daemon, (0..).find { |fd| !File.symlink?("/proc/#{daemon.child.pid}/fd/#{fd}") })
     shell.tell("#{ruby_command("busy.rb").shelljoin} &")
     new = shell.next_report
     client.write("GET /processes HTTP/1.0\r\n\r\n")
     entries = JSON.parse(client.read.split("\r\n\r\n", 2).last).to_h { |entry| [entry["pid"], entry] }
     limit_to daemon, LIMIT
 
-    assert_equal %w[profiling unreadable], [old, new].map { |pid| entries.dig(pid, "status") }
+    assert_equal(%w[profiling unreadable], [old, new].map { |pid| entries.dig(pid, "status") })
     assert_match(/Too many open files.*ulimit -n/, entries[new]["reason"])
     assert_includes daemon.await(new)["types"], "wall"
     assert_busy_in BUSY, daemon.profile("seconds=0.3&pid=#{new}").samples

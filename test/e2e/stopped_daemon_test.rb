@@ -15,7 +15,7 @@ class StoppedDaemonTest < EndToEndTest
     unobserved = worker.through("(not observed)")
 
     assert_operator unobserved.seconds, :>=, stopped
-    assert_operator worker.through("Object#second_sleep").seconds, :<=, profile.duration_nanos / 1e9 - stopped
+    assert_operator worker.through("Object#second_sleep").seconds, :<=, (profile.duration_nanos / 1e9) - stopped
     assert_empty profile.samples.labelled("thread", "sleeper").through("(not observed)").to_a
     assert_whole_window profile, %w[worker sleeper]
     assert_match(/held up/, profile.comments.join)

@@ -35,7 +35,7 @@ class TimeNamespaceTest < EndToEndTest
       times = finish!(*prefix, RBLOUPE, "trace", "calls", *command).stdout.scan(/^([\d:.]{15}) .*-> Object#attempt/)
       raised = Time.at(Float(File.read(scratch("raised"))))
       assert_equal 5, times.size
-      assert_in_delta 0, (raised - Time.parse(times.last.first, raised) + 60) % 86_400 - 60, 5
+      assert_in_delta 0, ((raised - Time.parse(times.last.first, raised) + 60) % 86_400) - 60, 5
     end
   end
 

@@ -39,5 +39,5 @@ if await.call(image, 5)
     Process.ppid
     await.call("named", 1)
   end
-  TracePoint.new(:call, :return) {}.enable
+  TracePoint.new(:call, :return) { nil }.enable
 end

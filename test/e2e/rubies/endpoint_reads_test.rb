@@ -51,7 +51,7 @@ class EndpointReadsTest < EndToEndTest
 
   def assert_endpoints(by_method)
     samples = working
-    assert_equal by_method.transform_values { |endpoint| [endpoint] },
-                 by_method.to_h { |method, _| [method, samples.through("Object##{method}").label_values("endpoint")] }
+    assert_equal(by_method.transform_values { |endpoint| [endpoint] },
+                 by_method.to_h { |method, _| [method, samples.through("Object##{method}").label_values("endpoint")] })
   end
 end

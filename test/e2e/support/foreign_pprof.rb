@@ -13,8 +13,8 @@ module ForeignPprof
   end
 
   def packed(numbers)
-    numbers.flat_map { |number| (number % 2**64).digits(128).then { |low| [*low[0..-2].map { _1 | 128 }, low.last] } }.pack("C*")
+    numbers.flat_map { |number| (number % (2**64)).digits(128).then { |low| [*low[0..-2].map { _1 | 128 }, low.last] } }.pack("C*")
   end
 
-  def field(id, value) = value.is_a?(Integer) ? packed([id << 3, value]) : packed([id << 3 | 2, value.bytesize]) + value.b
+  def field(id, value) = value.is_a?(Integer) ? packed([id << 3, value]) : packed([(id << 3) | 2, value.bytesize]) + value.b
 end
