@@ -82,7 +82,7 @@ soak:
 	$(TEST_ENV) $(RUBY) test/e2e/run.rb test/soak
 
 lint:
-	$(call install_and_build,unit lint,--keep-going --output-sync format-check tidy)
+	$(call install_and_build,unit lint npm,--keep-going --output-sync lint-layers lint-new-files lint-tests format-check tidy)
 
 format:
 	$(CLANG_FORMAT) -i $(C_FILES)
