@@ -85,6 +85,6 @@ $(BUILD)/gen/rbloupe.skel.h: $(BPF_OBJECTS)
 clean:
 	rm -rf $(BUILD)
 
--include test/checks.mk test/lint.mk test/fuzz.mk test/kernels.mk
+-include test/checks.mk test/coverage.mk test/lint.mk test/fuzz.mk test/kernels.mk
 -include $(wildcard deploy/*.mk)
 -include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)
