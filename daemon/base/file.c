@@ -8,28 +8,45 @@
 
 #include "base/error.h"
 
-#define CHUNK_SIZE 65536
+#define CHUNK_SIZE 16384
+
+GString *file_read_start(int fd, size_t limit)
+{
+    // Most files are a line or two in /proc, so the string grows only by what has been read.
+    char chunk[CHUNK_SIZE];
+    GString *content = g_string_new(NULL);
+
+    while (content->len < limit) {
+        const ssize_t got = read(fd, chunk, MIN(sizeof(chunk), limit - content->len));
+
+        if (got == 0)
+            break;
+        if (got > 0) {
+            g_string_append_len(content, chunk, got);
+        } else if (errno != EINTR) {
+            const int cause = errno;
+            g_string_free(content, TRUE);
+            errno = cause;
+            return NULL;
+        }
+    }
+    return content;
+}
 
 GBytes *file_read_fd(int fd, size_t limit, GError **error)
 {
-    g_autoptr(GByteArray) content = g_byte_array_new();
+    g_autoptr(GString) content = file_read_start(fd, limit + 1);
 
-    while (content->len <= limit) {
-        const guint size = content->len;
-        const ssize_t got =
-            read(fd, g_byte_array_set_size(content, size + CHUNK_SIZE)->data + size, CHUNK_SIZE);
-
-        if (got < 0 && errno != EINTR) {
-            g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, g_strerror(errno));
-            return NULL;
-        }
-        g_byte_array_set_size(content, size + (guint)MAX(got, 0));
-        if (got == 0)
-            return g_byte_array_free_to_bytes(g_steal_pointer(&content));
+    if (!content) {
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, g_strerror(errno));
+        return NULL;
     }
-    g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is too large: the limit is %zu MiB",
-                limit >> 20);
-    return NULL;
+    if (content->len > limit) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is too large: the limit is %zu MiB",
+                    limit >> 20);
+        return NULL;
+    }
+    return g_string_free_to_bytes(g_steal_pointer(&content));
 }
 
 GBytes *file_read(const char *path, size_t limit, GError **error)

@@ -1,4 +1,4 @@
-// Whole files, of bounded size. An error gives only the cause, for the caller to name the file.
+// Files, read up to a limit. An error gives only the cause, for the caller to name the file.
 #pragma once
 
 #include <stdbool.h>
@@ -6,6 +6,9 @@
 
 #include <glib.h>
 
+// The next `limit` bytes, or all if there are fewer, with a NUL after them. NULL with errno set.
+GString *file_read_start(int fd, size_t limit);
+// The whole file. One that is longer than `limit` is an error.
 GBytes *file_read(const char *path, size_t limit, GError **error);
 GBytes *file_read_fd(int fd, size_t limit, GError **error);
 // To any descriptor, even one that does not block. On failure, sets errno.

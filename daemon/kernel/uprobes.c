@@ -1,14 +1,16 @@
 #include "kernel/uprobes.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
+
+#include "base/file.h"
 
 #define PMU_TYPE_FILE   "/sys/bus/event_source/devices/uprobe/type"
 #define SEMAPHORE_SHIFT 32 // in the event's config
@@ -78,13 +80,13 @@ static bool keep(struct uprobes *uprobes, int fd)
 
 static bool read_pmu_type(uint32_t *type)
 {
-    FILE *file = fopen(PMU_TYPE_FILE, "re");
-    char text[16] = "";
+    const int fd = open(PMU_TYPE_FILE, O_RDONLY | O_CLOEXEC);
 
-    if (!file)
+    if (fd < 0)
         return false;
-    *type = fgets(text, sizeof(text), file) ? (uint32_t)strtoul(text, NULL, 10) : UINT32_MAX;
-    fclose(file);
+    g_autoptr(GString) text = file_read_start(fd, sizeof("4294967295"));
+    close(fd);
+    *type = text && text->len ? (uint32_t)strtoul(text->str, NULL, 10) : UINT32_MAX;
     return true;
 }
 

@@ -1,12 +1,13 @@
 #include "process/container.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <glib.h>
 #include <jansson.h>
+
+#include "base/file.h"
 
 #define MAX_CONFIG_SIZE (1 << 20)
 #define MAX_LINKS       65536
@@ -37,18 +38,18 @@ static bool look_up_pod(const char *root, const char *id, struct container *cont
 // Beside a container, process 1's root is the target's, where this could be a pipe or a device.
 static json_t *read_config(const char *path)
 {
+    const int fd = file_open_regular(path);
     struct stat info;
 
-    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode) || info.st_size > MAX_CONFIG_SIZE)
-        return NULL;
-    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
         return NULL;
-
-    g_autofree char *text = g_malloc(info.st_size + 1);
-    const ssize_t size = read(fd, text, info.st_size);
+    // No more than its stated size: /proc/kmsg is regular too, and a read takes from it for good.
+    g_autoptr(GString) text = fstat(fd, &info) == 0 && info.st_size <= MAX_CONFIG_SIZE
+                                  ? file_read_start(fd, (size_t)info.st_size)
+                                  : NULL;
     close(fd);
-    return size > 0 ? json_loadb(text, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL) : NULL;
+    return text ? json_loadb(text->str, text->len, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL)
+                : NULL;
 }
 
 static bool look_up_docker(const char *root, const char *id, struct container *container)

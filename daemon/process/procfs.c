@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "process/procfs.h"
 #include "process/shortage.h"
 #include "process/stalls.h"
@@ -22,25 +23,16 @@
 
 static GString *read_path(const char *path, size_t limit)
 {
-    char chunk[4096];
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0) {
-        shortage_note(errno);
-        return NULL;
-    }
-    GString *text = g_string_new(NULL);
-    ssize_t got = 0;
-    while (text->len < limit && (got = read(fd, chunk, MIN(sizeof(chunk), limit - text->len))) > 0)
-        g_string_append_len(text, chunk, got);
+    GString *text = fd < 0 ? NULL : file_read_start(fd, limit);
     const int cause = errno;
-    close(fd);
-    if (got >= 0)
-        return text;
-    g_string_free(text, TRUE);
-    shortage_note(cause);
+
+    if (fd >= 0)
+        close(fd);
+    if (!text)
+        shortage_note(cause);
     errno = cause;
-    return NULL;
+    return text;
 }
 
 // Several of a process's files wait for the lock on its memory map, or for the end of its exec.

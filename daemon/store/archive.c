@@ -329,12 +329,11 @@ GBytes *archive_read(struct archive *archive, const struct segment *segment, siz
         return NULL;
     }
 
-    g_autofree uint8_t *content = g_malloc(size + 1);
-    const ssize_t got = read(fd, content, size);
-    if (got < 0)
+    GString *content = file_read_start(fd, size);
+    if (!content)
         g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, g_strerror(errno));
     close(fd);
-    return got < 0 ? NULL : g_bytes_new_take(g_steal_pointer(&content), (gsize)got);
+    return content ? g_string_free_to_bytes(content) : NULL;
 }
 
 bool archive_mark_damaged(struct archive *archive, const struct segment *segment)
