@@ -44,7 +44,7 @@ bool token_read(const char *path, struct token *token, GError **error)
     if (!text)
         return false;
 
-    const char *fault = find_fault(g_strstrip(text));
+    const char *fault = find_fault(text);
     if (fault) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "'%s' %s; it must hold the token alone, such as `openssl rand -hex 32` prints",

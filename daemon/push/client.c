@@ -43,7 +43,7 @@ static char *read_credential(const struct push_client *client, GError **error)
     g_autofree char *secret = text_file_read(path, error);
     if (!secret)
         return NULL;
-    if (!is_header_safe(g_strstrip(secret)) ||
+    if (!is_header_safe(secret) ||
         (client->token_path ? strchr(secret, ' ') != NULL : !strchr(secret, ':'))) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "'%s' must hold one line: %s", path,
                     client->token_path ? "the token alone" : "USER:PASSWORD");

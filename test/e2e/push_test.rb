@@ -35,6 +35,8 @@ class PushTest < EndToEndTest
       [*push, "--push-token-file", secret("\n")] => /one line/,
       [*push, "--push-token-file", secret("#{TOKEN}\nmore")] => /one line/,
       [*push, "--push-token-file", secret("Bearer #{TOKEN}")] => /the token alone/,
+      [*push, "--push-token-file", secret("\uFEFF#{TOKEN}\r\n".encode("UTF-16LE"))] => /UTF-16.*iconv/,
+      [*push, "--push-basic-auth-file", secret(LOGIN.encode("UTF-16BE"))] => /UTF-16.*iconv/,
       [*push, "--push-basic-auth-file", secret(TOKEN)] => /USER:PASSWORD/,
       [*push, "--push-token-file", secret(TOKEN), "--push-basic-auth-file", secret(LOGIN)] => /not both/ }.each do |flags, cause|
       child = finish(RBLOUPE, "serve", "--listen", "127.0.0.1:0", "--no-history", *flags, "--", "true")

@@ -101,8 +101,7 @@ static void a_token_is_read_as_editors_save_it(G_GNUC_UNUSED void **state)
         {BYTES("xy\n"), NULL},
         {BYTES("\n \txy \r\n\r\n"), NULL},
         {BYTES("\xef\xbb\xbfxy\r\n"), NULL},
-        {BYTES("\xff\xfex\0y\0\r\0\n\0"), NULL},
-        {BYTES("\xfe\xff\0x\0y"), NULL},
+        {BYTES("\xef\xbb\xbf xy\t\r\n"), NULL},
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -117,12 +116,14 @@ static void a_bad_token_file_is_explained_but_not_quoted(G_GNUC_UNUSED void **st
     const struct file_case cases[] = {
         {BYTES(""), "is empty"},
         {BYTES("\xef\xbb\xbf \r\n"), "is empty"},
-        {BYTES("\xff\xfe"), "is empty"},
+        {BYTES("\xff\xfe"), "not visible ASCII"},
         {BYTES("# ours\nhunter2\n"), "more than one line"},
         {BYTES("Bearer hunter2"), "more than one word"},
         {BYTES("hunter2\xc2\xa0"), "not visible ASCII"},
         {BYTES("hunter2\0more"), "binary"},
-        {BYTES("\xff\xfex\0\0\0y\0"), "binary"},
+        {BYTES("\xff\xfex\0y\0\r\0\n\0"), "UTF-16: it holds NUL bytes"},
+        {BYTES("\xfe\xff\0x\0y"), "iconv -f UTF-16 -t UTF-8"},
+        {BYTES("x\0y\0"), "Set-Content -Encoding ascii"},
     };
     g_autoptr(GError) error = NULL;
     struct token token;
