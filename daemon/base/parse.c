@@ -32,6 +32,22 @@ static const struct unit {
     {{"y", "yr", "yrs", "year", "years"}, 365 * NS_PER_DAY},
 };
 
+GStrv parse_list(const char *text, const char *separators)
+{
+    const bool is_of_words = strchr(separators, ' ') != NULL;
+    GStrv items = g_strsplit_set(text, separators, -1);
+    size_t count = 0;
+
+    for (char **item = items; *item; item++) {
+        if (is_of_words && !**item)
+            g_free(*item);
+        else
+            items[count++] = is_of_words ? *item : g_strstrip(*item);
+    }
+    items[count] = NULL;
+    return items;
+}
+
 // Plain decimals only: strtod() alone would take signs, hexadecimal, exponents and "inf".
 static bool scan_number(const char **cursor, double *number)
 {

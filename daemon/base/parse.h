@@ -7,6 +7,10 @@
 
 #include <glib.h>
 
+// The items between any of `separators`; none for "". If a space is among them, a run of them
+// counts as one, so no item is empty. If not, an item may hold spaces: it is trimmed, and kept even
+// if that leaves nothing, for the caller to refuse. Never fails.
+GStrv parse_list(const char *text, const char *separators);
 // `30`, `1.5`, `30s`, `500ms`, `2m`, `1h30m`, `2 minutes`: a bare number is seconds. Never zero.
 bool parse_duration(const char *text, int64_t *duration_ns, GError **error);
 // A duration that reaches into the past, where `3M` could be months and is refused.

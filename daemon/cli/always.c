@@ -33,21 +33,16 @@ void always_flags_clear(struct always_flags *flags)
 
 static bool add_types(struct always *always, const char *list, GError **error)
 {
-    g_auto(GStrv) names = g_strsplit_set(list, ", ", -1);
-    bool has_name = false;
+    g_auto(GStrv) names = parse_list(list, ", ");
 
     for (char **name = names; *name; name++) {
-        if (!**name)
-            continue;
-
         const struct profile_type *type = profile_type_find(*name, error);
         if (!type)
             return false;
         always->kinds[type->kind] = true;
-        has_name = true;
     }
     // An empty list fails as an unknown type does, with the choices.
-    return has_name || profile_type_find(list, error);
+    return *names || profile_type_find(list, error);
 }
 
 static bool read_types(struct always *always, char *const *lists, bool allows_calls, GError **error)

@@ -1,5 +1,6 @@
 #include "http/access.h"
 
+#include "base/parse.h"
 #include "http/token.h"
 
 #define LOOPBACK_NETWORKS "127.0.0.0/8,::1"
@@ -16,18 +17,14 @@ typedef bool (*add_fn)(struct access *access, const char *word, GError **error);
 
 static bool add_list(struct access *access, const char *list, add_fn add, GError **error)
 {
-    g_auto(GStrv) words = g_strsplit_set(list, ", \t\r\n", -1);
-    bool has_word = false;
+    g_auto(GStrv) words = parse_list(list, ", \t\r\n");
 
     for (char **word = words; *word; word++) {
-        if (!**word)
-            continue;
         if (!add(access, *word, error))
             return false;
-        has_word = true;
     }
     // An empty list, as from an unset shell variable, gets the error of an empty word.
-    return has_word || add(access, "", error);
+    return *words || add(access, "", error);
 }
 
 static bool add_flag(struct access *access, const char *flag, char *const *lists, add_fn add,

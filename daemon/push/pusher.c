@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/parse.h"
 #include "push/requests.h"
 
 #define MAX_BACKLOG_BYTES (16 << 20)
@@ -60,10 +61,10 @@ static bool add_label(struct pusher *pusher, const char *text, GError **error)
 static bool add_labels(struct pusher *pusher, char *const *lists, GError **error)
 {
     for (; lists && *lists; lists++) {
-        g_auto(GStrv) pairs = g_strsplit(*lists, ",", -1);
+        g_auto(GStrv) pairs = parse_list(*lists, ",");
 
         for (char **pair = pairs; *pair; pair++) {
-            if (!add_label(pusher, g_strstrip(*pair), error))
+            if (!add_label(pusher, *pair, error))
                 return false;
         }
     }

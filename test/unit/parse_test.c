@@ -232,6 +232,29 @@ static void sizes_are_decimal_or_binary(G_GNUC_UNUSED void **state)
         assert_usage_error(parse_size(bad[i], &bytes, &error), &error, bad[i]);
 }
 
+static void lists_are_of_words_or_of_trimmed_items(G_GNUC_UNUSED void **state)
+{
+    const char *const cases[][3] = {
+        // text, separators, each item in brackets
+        {"", ", ", ""},
+        {" ,, ", ", ", ""},
+        {" a,b, c\n\nd,", ", \n", "[a][b][c][d]"},
+        {"", ",", ""},
+        {" ", ",", "[]"},
+        {"a=b c ,\td=e\r\n", ",", "[a=b c][d=e]"},
+        {"a,,b,", ",", "[a][][b][]"},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_auto(GStrv) items = parse_list(cases[i][0], cases[i][1]);
+        g_autoptr(GString) shown = g_string_new(NULL);
+
+        for (char **item = items; *item; item++)
+            g_string_append_printf(shown, "[%s]", *item);
+        assert_string_equal(shown->str, cases[i][2]);
+    }
+}
+
 static void printable_text_cannot_steer_a_terminal(G_GNUC_UNUSED void **state)
 {
     g_autofree char *text = text_printable("é\033[2J\n\xc2\x9b\xff\xe2\x82");
@@ -252,6 +275,7 @@ int main(void)
         cmocka_unit_test(booleans_take_three_spellings),
         cmocka_unit_test(listen_addresses_take_every_form),
         cmocka_unit_test(bad_listen_addresses_are_refused),
+        cmocka_unit_test(lists_are_of_words_or_of_trimmed_items),
         cmocka_unit_test(printable_text_cannot_steer_a_terminal),
     };
 

@@ -32,19 +32,16 @@ struct session {
 // A list, too, so that RBLOUPE_PID and `--pid "$(pgrep ruby)"` can name several.
 static bool add_pids(GArray *pids, const char *list, GError **error)
 {
-    g_auto(GStrv) words = g_strsplit_set(list, ", \t\n", -1);
-    const guint count_before = pids->len;
+    g_auto(GStrv) words = parse_list(list, ", \t\n");
     pid_t pid = 0;
 
     for (char **word = words; *word; word++) {
-        if (!**word)
-            continue;
         if (!parse_pid(*word, &pid, error))
             return false;
         g_array_append_val(pids, pid);
     }
     // An empty list must fail: no pids at all would mean every process.
-    return pids->len > count_before || parse_pid(list, &pid, error);
+    return *words || parse_pid(list, &pid, error);
 }
 
 static bool parse_rate(const char *text, uint32_t *rate_hz, GError **error)
