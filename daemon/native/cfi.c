@@ -13,6 +13,11 @@
 
 static const uint8_t unwound[ARCH_UNWOUND_COUNT] = ARCH_UNWOUND_REGISTERS;
 
+struct table_row {
+    int32_t start; // from the table's own address
+    int32_t entry;
+};
+
 // .eh_frame_hdr, in the one encoding that linkers write. libdw does not say where a function
 // starts.
 struct search_table {
@@ -20,10 +25,7 @@ struct search_table {
     uint8_t encodings[3];
     int32_t frames;
     uint32_t count;
-    struct {
-        int32_t start; // from the table's own address
-        int32_t entry;
-    } functions[];
+    struct table_row functions[];
 };
 
 struct cfi {
@@ -88,22 +90,38 @@ void cfi_close(struct cfi *cfi)
     g_free(cfi);
 }
 
+static uint64_t start_of(const struct cfi *cfi, const struct table_row *row)
+{
+    return cfi->table_address + (uint64_t)row->start;
+}
+
+struct row_search {
+    const struct cfi *cfi;
+    uint64_t address;
+};
+
+// Matches the last function that starts at or below the address.
+static int compare_to_row(const void *key, const void *item)
+{
+    const struct row_search *search = key;
+    const struct search_table *table = search->cfi->table;
+    const struct table_row *row = item;
+
+    if (search->address < start_of(search->cfi, row))
+        return -1;
+    return row + 1 < table->functions + table->count &&
+           start_of(search->cfi, row + 1) <= search->address;
+}
+
 uint64_t cfi_function_start(const struct cfi *cfi, uint64_t address)
 {
-    uint64_t start = 0;
+    if (!cfi->table)
+        return 0;
 
-    for (uint32_t low = 0, high = cfi->table ? cfi->table->count : 0; low < high;) {
-        const uint32_t middle = low + (high - low) / 2;
-        const uint64_t found = cfi->table_address + (uint64_t)cfi->table->functions[middle].start;
-
-        if (found <= address) {
-            start = found;
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return start;
+    const struct row_search search = {cfi, address};
+    const struct table_row *row =
+        bsearch(&search, cfi->table->functions, cfi->table->count, sizeof(*row), compare_to_row);
+    return row ? start_of(cfi, row) : 0;
 }
 
 static struct cfi_operation compact(const Dwarf_Op *op)

@@ -72,21 +72,32 @@ void symbols_sort(struct symbols *symbols)
     g_array_sort_with_data(symbols->all, compare, symbols->text->str);
 }
 
+struct symbol_search {
+    uint64_t address;
+    const struct symbol *last;
+};
+
+// Matches the last symbol that starts at or below the address.
+static int compare_to_symbol(const void *key, const void *item)
+{
+    const struct symbol_search *search = key;
+    const struct symbol *symbol = item;
+
+    if (search->address < symbol->start)
+        return -1;
+    return symbol != search->last && symbol[1].start <= search->address;
+}
+
 const char *symbols_find(const struct symbols *symbols, uint64_t address)
 {
-    const struct symbol *found = NULL;
+    const GArray *all = symbols->all;
 
-    for (guint low = 0, high = symbols->all->len; low < high;) {
-        const guint middle = low + (high - low) / 2;
-        const struct symbol *symbol = &g_array_index(symbols->all, struct symbol, middle);
+    if (!all->len)
+        return NULL;
 
-        if (symbol->start <= address) {
-            found = symbol;
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
+    const struct symbol_search search = {address, &g_array_index(all, struct symbol, all->len - 1)};
+    const struct symbol *found =
+        bsearch(&search, all->data, all->len, sizeof(*found), compare_to_symbol);
     return found && (!found->size || address - found->start < found->size)
                ? symbols->text->str + found->name
                : NULL;

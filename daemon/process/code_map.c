@@ -1,21 +1,23 @@
 #include "process/code_map.h"
 
+#include <stdlib.h>
+
 #include "process/shortage.h"
+
+static int compare_to_mapping(const void *key, const void *item)
+{
+    const uint64_t address = *(const uint64_t *)key;
+    const struct mapping *mapping = item;
+
+    return address < mapping->start ? -1 : address >= mapping->end;
+}
 
 static const struct mapping *search(const GArray *mappings, uint64_t address)
 {
-    for (guint low = 0, high = mappings ? mappings->len : 0; low < high;) {
-        const guint middle = low + (high - low) / 2;
-        const struct mapping *mapping = &g_array_index(mappings, struct mapping, middle);
-
-        if (address < mapping->start)
-            high = middle;
-        else if (address >= mapping->end)
-            low = middle + 1;
-        else
-            return mapping;
-    }
-    return NULL;
+    if (!mappings)
+        return NULL;
+    return bsearch(&address, mappings->data, mappings->len, sizeof(struct mapping),
+                   compare_to_mapping);
 }
 
 static void refresh(struct code_map *map, const struct memory *memory)

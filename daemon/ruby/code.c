@@ -1,5 +1,6 @@
 #include "ruby/code.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -161,6 +162,22 @@ const struct frame *code_first_frame(struct code *code)
     return code->first_frame;
 }
 
+struct line_search {
+    uint32_t position;
+    const struct code_line *last;
+};
+
+// Matches the last line that starts at or below the position.
+static int compare_to_line(const void *key, const void *item)
+{
+    const struct line_search *search = key;
+    const struct code_line *line = item;
+
+    if (search->position < line->span.position)
+        return -1;
+    return line != search->last && line[1].span.position <= search->position;
+}
+
 const struct frame *code_frame_at(struct code *code, uint32_t pc)
 {
     const uint32_t next = (pc - code->start) / sizeof(uint64_t);
@@ -169,13 +186,11 @@ const struct frame *code_frame_at(struct code *code, uint32_t pc)
         return code_first_frame(code);
 
     // The program counter is already past the instruction that runs.
-    const uint32_t position = next ? next - 1 : 0;
-    uint32_t low = 0;
-    for (uint32_t high = code->line_count; high - low > 1;) {
-        const uint32_t middle = low + (high - low) / 2;
-        *(code->lines[middle].span.position <= position ? &low : &high) = middle;
-    }
-    struct code_line *line = &code->lines[low];
+    const struct line_search search = {next ? next - 1 : 0, &code->lines[code->line_count - 1]};
+    struct code_line *line =
+        bsearch(&search, code->lines, code->line_count, sizeof(*line), compare_to_line);
+    if (!line)
+        line = &code->lines[0];
     if (!line->frame)
         line->frame = frame_get(code->function, line->span.line);
     return line->frame;
