@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <elfutils/libdwelf.h>
+
 #include "bpf/arch.h"
 
 #define MAX_SEGMENTS      64
@@ -256,21 +258,34 @@ uint64_t elf_file_address(const struct elf_file *file, uint64_t offset)
     return UINT64_MAX;
 }
 
+// To find a build id, libdw reads every section of notes whole, and they may overlap. In a file
+// without sections it would read segments, whose sizes nothing here has checked.
+static bool has_modest_notes(const struct elf_file *file)
+{
+    uint64_t total = 0;
+    GElf_Shdr header;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_NOTE)
+            continue;
+        if (!is_modest(section))
+            return false;
+        total += header.sh_size;
+    }
+    return total > 0 && total <= MAX_TABLE_SIZE;
+}
+
 char *elf_file_build_id(const struct elf_file *file)
 {
-    Elf_Scn *section = elf_file_find_section(file, ".note.gnu.build-id");
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-    GElf_Nhdr note;
-    size_t name;
-    size_t id;
+    const void *id = NULL;
+    const ssize_t size = has_modest_notes(file) ? dwelf_elf_gnu_build_id(file->elf, &id) : 0;
 
-    if (!data || !gelf_getnote(data, 0, &note, &name, &id) || note.n_type != NT_GNU_BUILD_ID ||
-        note.n_descsz < 2 || note.n_descsz > MAX_BUILD_ID_SIZE)
+    if (size < 2 || size > MAX_BUILD_ID_SIZE)
         return NULL;
 
     GString *text = g_string_new(NULL);
-    for (size_t i = 0; i < note.n_descsz; i++)
-        g_string_append_printf(text, "%02x", ((const uint8_t *)data->d_buf)[id + i]);
+    for (ssize_t i = 0; i < size; i++)
+        g_string_append_printf(text, "%02x", ((const uint8_t *)id)[i]);
     return g_string_free(text, FALSE);
 }
 
