@@ -14,3 +14,7 @@ encode_fn summary_by_line_encode;
 encode_fn summary_by_gem_encode;
 encode_fn calltree_encode;
 encode_fn page_encode;
+
+// With a note in the gzip header, for gzip_note() to find.
+GBytes *pprof_encode_with_note(const struct profile *profile, const struct format_options *options,
+                               GBytes *note);

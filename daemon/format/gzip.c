@@ -9,19 +9,37 @@
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16) // the 16 asks for gzip's header rather than zlib's
 #define MEMORY_LEVEL     8
-#define HEADER_SIZE      10
-#define FLAGS_OFFSET     3
-#define HAS_EXTRA        4
-// An extra field is its size, then subfields: two letters, a size and the data.
-#define NOTE_OFFSET (HEADER_SIZE + 6)
-#define CHUNK_SIZE  16384
+#define OS_UNIX          3 // what zlib writes when it is given no header
+#define CHUNK_SIZE       16384
+#define NOTE_ID          "RL"
+
+// A header's extra field is a list of these, each followed by its data. The note is the first.
+struct subfield {
+    char id[2];
+    uint16_t size; // little-endian
+};
 
 struct gzip {
     z_stream stream;
+    gz_header header; // zlib keeps a pointer to it
     GByteArray *output;
 };
 
-struct gzip *gzip_new(void)
+static void set_note(struct gzip *gzip, GBytes *note)
+{
+    gsize size = 0;
+    const uint8_t *data = g_bytes_get_data(note, &size);
+    const struct subfield field = {{NOTE_ID[0], NOTE_ID[1]}, GUINT16_TO_LE(size)};
+    GByteArray *extra = g_byte_array_new();
+
+    g_byte_array_append(extra, (const uint8_t *)&field, sizeof(field));
+    g_byte_array_append(extra, data, (guint)size);
+    gzip->header = (gz_header){.os = OS_UNIX, .extra_len = extra->len};
+    gzip->header.extra = g_byte_array_free(extra, FALSE);
+    deflateSetHeader(&gzip->stream, &gzip->header);
+}
+
+struct gzip *gzip_new(GBytes *note)
 {
     struct gzip *gzip = g_new0(struct gzip, 1);
 
@@ -30,6 +48,8 @@ struct gzip *gzip_new(void)
     if (deflateInit2(&gzip->stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
                      Z_DEFAULT_STRATEGY) != Z_OK)
         g_error("out of memory for gzip");
+    if (note)
+        set_note(gzip, note);
     gzip->output = g_byte_array_new();
     return gzip;
 }
@@ -60,6 +80,7 @@ GBytes *gzip_finish(struct gzip *gzip)
     deflateEnd(&gzip->stream);
 
     GBytes *output = g_byte_array_free_to_bytes(gzip->output);
+    g_free(gzip->header.extra);
     g_free(gzip);
     return output;
 }
@@ -123,30 +144,36 @@ size_t gzip_expanded_size(GBytes *file)
     return GUINT32_FROM_LE(size);
 }
 
-GBytes *gzip_with_note(GBytes *file, GBytes *note)
+// False if the header is damaged or cut short.
+static bool read_header(GBytes *file_start, gz_header *header)
 {
-    const uint8_t *data = g_bytes_get_data(file, NULL);
-    const size_t size = g_bytes_get_size(note);
-    const uint8_t field[] = {(size + 4) & 0xff, (size + 4) >> 8, 'R', 'L', size & 0xff, size >> 8};
-    GByteArray *copy = g_byte_array_append(g_byte_array_new(), data, HEADER_SIZE);
+    uint8_t no_output = 0;
+    z_stream stream = {.next_in = g_bytes_get_data(file_start, NULL),
+                       .avail_in = (uInt)g_bytes_get_size(file_start),
+                       .next_out = &no_output};
 
-    copy->data[FLAGS_OFFSET] |= HAS_EXTRA;
-    g_byte_array_append(copy, field, sizeof(field));
-    g_byte_array_append(copy, g_bytes_get_data(note, NULL), (guint)size);
-    g_byte_array_append(copy, data + HEADER_SIZE, (guint)g_bytes_get_size(file) - HEADER_SIZE);
-    return g_byte_array_free_to_bytes(copy);
+    if (inflateInit2(&stream, GZIP_WINDOW_BITS) != Z_OK)
+        g_error("out of memory for gzip");
+    inflateGetHeader(&stream, header);
+    inflate(&stream, Z_BLOCK); // stops where the header ends
+    inflateEnd(&stream);
+    return header->done == 1;
 }
 
 GBytes *gzip_note(GBytes *file_start)
 {
-    gsize available = 0;
-    const uint8_t *data = g_bytes_get_data(file_start, &available);
+    // Room for any extra field that is whole, so that zlib never cuts one.
+    const uInt room = (uInt)MIN(g_bytes_get_size(file_start), UINT16_MAX);
+    g_autofree uint8_t *extra = g_malloc(room);
+    gz_header header = {.extra = extra, .extra_max = room};
+    struct subfield field;
 
-    if (available < NOTE_OFFSET || !(data[FLAGS_OFFSET] & HAS_EXTRA) ||
-        memcmp(data + HEADER_SIZE + 2, "RL", 2) != 0)
+    if (!read_header(file_start, &header) || !header.extra || header.extra_len < sizeof(field))
         return NULL;
+    memcpy(&field, extra, sizeof(field));
 
-    const size_t size = data[NOTE_OFFSET - 2] | (size_t)data[NOTE_OFFSET - 1] << 8;
-    return size <= available - NOTE_OFFSET ? g_bytes_new_from_bytes(file_start, NOTE_OFFSET, size)
-                                           : NULL;
+    const size_t size = GUINT16_FROM_LE(field.size);
+    if (memcmp(field.id, NOTE_ID, sizeof(field.id)) != 0 || size > header.extra_len - sizeof(field))
+        return NULL;
+    return g_bytes_new(extra + sizeof(field), size);
 }

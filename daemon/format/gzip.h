@@ -9,7 +9,8 @@
 
 struct gzip;
 
-struct gzip *gzip_new(void);
+// A `note`, of under 64 KB, goes in an extra field of the header. NULL for none.
+struct gzip *gzip_new(GBytes *note);
 void gzip_write(struct gzip *gzip, const uint8_t *data, size_t size);
 // Frees `gzip`.
 GBytes *gzip_finish(struct gzip *gzip);
@@ -20,7 +21,5 @@ GBytes *gzip_expand(GBytes *file, size_t limit, GError **error);
 
 // These take a file from gzip_finish().
 size_t gzip_expanded_size(GBytes *file);
-// A copy with `note`, of under 64 KB, in an extra field of its header.
-GBytes *gzip_with_note(GBytes *file, GBytes *note);
-// NULL if the start of a file has none.
+// The note that gzip_new() was given; NULL if the start of a file has none.
 GBytes *gzip_note(GBytes *file_start);

@@ -315,10 +315,10 @@ static void write_comments_and_strings(struct encoder *encoder, const GPtrArray 
 }
 
 static void encoder_init(struct encoder *encoder, const struct profile *profile,
-                         const struct format_options *options)
+                         const struct format_options *options, GBytes *note)
 {
     *encoder = (struct encoder){
-        .gzip = gzip_new(),
+        .gzip = gzip_new(note),
         .packed = g_byte_array_new(),
         .value_count = profile_header(profile)->type->weight.name ? 2 : 1,
         .strings = g_ptr_array_new(),
@@ -354,12 +354,13 @@ static GBytes *encoder_finish(struct encoder *encoder)
     return gzip_finish(encoder->gzip);
 }
 
-GBytes *pprof_encode(const struct profile *profile, const struct format_options *options)
+GBytes *pprof_encode_with_note(const struct profile *profile, const struct format_options *options,
+                               GBytes *note)
 {
     const struct stack_tree *stacks = profile_stacks(profile);
     struct encoder encoder;
 
-    encoder_init(&encoder, profile, options);
+    encoder_init(&encoder, profile, options, note);
     write_header(&encoder, profile);
     write_mapping(&encoder, RUBY_MAPPING_ID, RUBY_MAPPING_NAME, &no_file);
 
@@ -370,4 +371,9 @@ GBytes *pprof_encode(const struct profile *profile, const struct format_options 
 
     write_comments_and_strings(&encoder, profile_comments(profile));
     return encoder_finish(&encoder);
+}
+
+GBytes *pprof_encode(const struct profile *profile, const struct format_options *options)
+{
+    return pprof_encode_with_note(profile, options, NULL);
 }

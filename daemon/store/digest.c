@@ -87,7 +87,6 @@ GBytes *digest_encode_with(const struct profile *profile)
     }
 
     g_autoptr(GBytes) note = json_finish(totals, JSON_COMPACT);
-    g_autoptr(GBytes) file =
-        pprof_encode(profile, &(struct format_options){.audience = AUDIENCE_SCRAPER});
-    return gzip_with_note(file, note);
+    return pprof_encode_with_note(profile, &(struct format_options){.audience = AUDIENCE_SCRAPER},
+                                  note);
 }

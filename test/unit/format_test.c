@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "format/encoders.h"
+#include "format/gzip.h"
 #include "profile.pb-c.h"
 #include "samples.h"
 #include "unit.h"
@@ -283,6 +284,24 @@ static void formats_are_found_by_name_and_extension(G_GNUC_UNUSED void **state)
     assert_contains(path_error->message, ".collapsed");
 }
 
+// History files on disk have this header, so neither side may drift from it.
+static void a_gzip_note_keeps_its_layout(G_GNUC_UNUSED void **state)
+{
+    static const char header[] = "\x1f\x8b\x08\x04\0\0\0\0\x04\x03\x06\0RL\x02\0{}";
+    const size_t header_size = sizeof(header) - 1;
+    g_autoptr(GBytes) note = g_bytes_new_static("{}", 2);
+    g_autoptr(GBytes) file = gzip_finish(gzip_new(note));
+    g_autoptr(GBytes) plain = gzip_finish(gzip_new(NULL));
+
+    assert_memory_equal(g_bytes_get_data(file, NULL), header, header_size);
+    assert_null(gzip_note(plain));
+    for (size_t size = 0; size <= g_bytes_get_size(file); size++) {
+        g_autoptr(GBytes) start = g_bytes_new_from_bytes(file, 0, size);
+        g_autoptr(GBytes) found = gzip_note(start);
+        assert_true(size < header_size ? !found : found && g_bytes_equal(found, note));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -290,6 +309,7 @@ int main(void)
         cmocka_unit_test(pprof_holds_stacks_values_and_labels),
         cmocka_unit_test(names_that_pprof_cuts_are_guarded_for_people_only),
         cmocka_unit_test(pprof_encodes_many_stacks_quickly),
+        cmocka_unit_test(a_gzip_note_keeps_its_layout),
         cmocka_unit_test(collapsed_merges_lines_and_labels),
         cmocka_unit_test(collapsed_replaces_its_own_syntax),
         cmocka_unit_test(each_type_has_its_own_values),
