@@ -3,6 +3,9 @@
 #include <string.h>
 
 #include "base/assets.h"
+#include "profile/profile_type.h"
+
+#define TYPES_MARKER "<!-- profile types -->"
 
 static const struct {
     const char *extension;
@@ -13,18 +16,27 @@ static const struct {
     {".svg", "image/svg+xml"},
 };
 
-static struct reply reply_static(const char *text, const char *content_type)
+static struct reply reply_with(GBytes *body, const char *content_type)
 {
-    return (struct reply){
-        .status = HTTP_OK,
-        .content_type = content_type,
-        .body = g_bytes_new_static(text, strlen(text)),
-    };
+    return (struct reply){.status = HTTP_OK, .content_type = content_type, .body = body};
 }
 
+// The types come in the page itself, so they are there before any script looks for them.
 struct reply page_route(G_GNUC_UNUSED const struct request *request)
 {
-    return reply_static(asset_text("page/index.html"), "text/html; charset=utf-8");
+    GString *page = g_string_new(asset_text("page/index.html"));
+    g_autoptr(GString) options = g_string_new(NULL);
+
+    for (size_t i = 0; i < PROFILE_TYPE_COUNT; i++) {
+        const struct profile_type *type = &profile_types[i];
+        g_autofree char *option =
+            g_markup_printf_escaped("<option value=\"%s\"%s>%s</option>", type->name,
+                                    type->kind == PROFILE_CPU ? " selected" : "", type->title);
+
+        g_string_append(options, option);
+    }
+    g_string_replace(page, TYPES_MARKER, options->str, 1);
+    return reply_with(g_string_free_to_bytes(page), "text/html; charset=utf-8");
 }
 
 struct reply page_file_route(const struct request *request)
@@ -33,7 +45,7 @@ struct reply page_file_route(const struct request *request)
 
     for (size_t i = 0; text && i < G_N_ELEMENTS(kinds); i++) {
         if (g_str_has_suffix(request->path, kinds[i].extension))
-            return reply_static(text, kinds[i].content_type);
+            return reply_with(g_bytes_new_static(text, strlen(text)), kinds[i].content_type);
     }
     return reply_text(HTTP_NOT_FOUND, "the page has no file '%s'", request->path);
 }

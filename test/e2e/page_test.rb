@@ -81,6 +81,19 @@ class PageTest < EndToEndTest
     end
   end
 
+  def test_the_types_on_offer_are_the_daemons
+    _, daemon = serve_storefront
+    names = daemon.get("/profile?type=none").body[/the choices are: (.*)/, 1].split(", ")
+    browser.visit(daemon.url("/"))
+    offered = browser.run("return [...document.getElementById('type').options].map(({ value, text }) => [value, text])").to_h
+
+    assert_equal names, offered.keys
+    assert_equal ["CPU", "Wall time", "GC pauses"], offered.values_at("cpu", "wall", "gc")
+    refute_includes offered.values, ""
+    assert_equal "cpu", browser.run("return document.getElementById('type').value")
+    assert_empty browser.errors
+  end
+
   def test_the_page_needs_the_token
     File.write(scratch("token"), "sesame")
     daemon = serve(start_storefront, flags: ["--token-file", scratch("token")])

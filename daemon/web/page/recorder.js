@@ -6,7 +6,6 @@ import { currentState, goTo } from "./state.js";
 
 const DEFAULT_SECONDS = "10";
 const DURATIONS = { 1: "1 s", 5: "5 s", 10: "10 s", 30: "30 s", 60: "1 min", 300: "5 min" };
-const TYPES = { cpu: "CPU", wall: "Wall time", gc: "GC pauses", alloc: "Allocations", exceptions: "Exceptions", require: "Requires", calls: "Calls" };
 const TICK_MS = 100;
 
 const [target, type, seconds] = ["target", "type", "seconds"].map(byId);
@@ -85,7 +84,6 @@ export function showProgress(state, signal) {
 }
 
 target.append(option("", subjectOf({})));
-type.append(...Object.entries(TYPES).map(([value, text]) => option(value, text)));
 seconds.append(...Object.entries(DURATIONS).map(([value, text]) => option(value, text)));
 seconds.value = DEFAULT_SECONDS;
 target.onchange = markUnavailableTypes;
