@@ -272,7 +272,7 @@ static bool has_modest_notes(const struct elf_file *file)
             return false;
         total += header.sh_size;
     }
-    return total > 0 && total <= MAX_TABLE_SIZE;
+    return total > 0 && total <= ELF_MAX_TABLE_SIZE;
 }
 
 char *elf_file_build_id(const struct elf_file *file)
