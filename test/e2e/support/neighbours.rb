@@ -10,11 +10,17 @@ module Neighbours
   METHOD = "Acme::Billing::Invoice#total".freeze
 
   def watch(other, rate: RATE)
+    serve_honest_and(other, rate: rate)
+    @daemon.await(other.pid)
+    other
+  end
+
+  # For others that may never be profiled.
+  def serve_honest_and(*others, rate: RATE)
     @rate = rate
     @honest = start_target("busy.rb")
-    @daemon = serve(@honest, other, rate: rate)
-    [@honest, other].each { |target| @daemon.await(target.pid) }
-    other
+    @daemon = serve(@honest, *others, rate: rate)
+    @daemon.await(@honest.pid)
   end
 
   def honest_samples(query) = @daemon.profile("#{query}&pid=#{@honest.pid}").samples
@@ -33,15 +39,23 @@ module Neighbours
     end
 
     assert_named Pprof.read(alone).samples
-    [alone, cpu, native].each do |path|
-      used = log.least_in(Pprof.read(path))
-      assert_kept used.seconds, path, Binomial.shortfall(used.turns).fdiv(@rate)
-    end
+    [alone, cpu, native].each { |path| assert_cpu_kept log, path }
     assert_kept Pprof.read(wall).duration_nanos / 1e9, wall, 0
     assert other.running?, other.to_s
   end
 
+  # In one CPU profile of all processes.
+  def assert_honest_kept(query = "")
+    path, log = CpuLog.during(@honest.pid) { fetch_window(query) }
+    assert_cpu_kept log, path
+  end
+
   private
+
+  def assert_cpu_kept(log, path)
+    used = log.least_in(Pprof.read(path))
+    assert_kept used.seconds, path, Binomial.shortfall(used.turns).fdiv(@rate)
+  end
 
   def fetch_window(query)
     reply = @daemon.get("/profile?seconds=2#{query}")
