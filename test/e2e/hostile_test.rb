@@ -28,4 +28,21 @@ class HostileTest < EndToEndTest
     assert_unharmed_by maker
     assert_named honest_samples("last=1m")
   end
+
+  def test_eight_forks_that_keep_making_methods
+    master = start(*ruby_command("endless_forks.rb", 8))
+    forks = master.next_report
+    watch(master)
+    forks.each { |pid| @daemon.await(pid) }
+    assert_unharmed_by master
+    assert_named honest_samples("last=1m")
+  end
+
+  def test_a_job_whose_class_is_costly_to_name
+    assert_unharmed_by watch(start_target("costly_class.rb", "unreadable"))
+  end
+
+  def test_a_job_whose_class_is_costly_to_find_anonymous
+    assert_unharmed_by watch(start_target("costly_class.rb", "anonymous"))
+  end
 end
