@@ -61,12 +61,12 @@ class Bench
 
   def peak_megabytes(daemon)
     pid = daemon.child.pid
-    (Procfs.peak_rss_bytes(pid) + Procfs.bpf_total(pid, "map", "memlock")) / 1e6
+    (Procfs.family_peak_bytes(pid) + Procfs.bpf_total(pid, "map", "memlock")) / 1e6
   end
 
-  # CPU seconds so far: in all of a daemon's BPF programs, and in the daemon itself.
+  # CPU seconds so far: in all of a daemon's BPF programs, and in the daemon and its child processes.
   def cost_of(daemon)
     pid = daemon.child.pid
-    [Procfs.bpf_total(pid, "prog", "run_time_ns") / 1e9, Procfs.cpu_seconds(pid)]
+    [Procfs.bpf_total(pid, "prog", "run_time_ns") / 1e9, Procfs.family_cpu_seconds(pid)]
   end
 end

@@ -87,9 +87,9 @@ class HistoryBench < Bench
   def time_replies(files, title, query)
     with_daemon(files) do |daemon|
       rounds = Array.new(3) do
-        began = [Patience.now, Procfs.cpu_seconds(daemon.child.pid)]
+        began = [Patience.now, Procfs.family_cpu_seconds(daemon.child.pid)]
         daemon.get("/profile?#{query}&to=#{@end}").value
-        [Patience.now, Procfs.cpu_seconds(daemon.child.pid)].zip(began).map { |now, earlier| 1000 * (now - earlier) }
+        [Patience.now, Procfs.family_cpu_seconds(daemon.child.pid)].zip(began).map { |now, earlier| 1000 * (now - earlier) }
       end
       print_row(title, rounds.map(&:first), "ms")
       print_row("  daemon's CPU", rounds.map(&:last), "ms")
@@ -97,6 +97,6 @@ class HistoryBench < Bench
     end
   end
 
-  def print_peak(title, daemon) = print_figure(title, Procfs.peak_rss_bytes(daemon.child.pid) / MB, "MB")
+  def print_peak(title, daemon) = print_figure(title, Procfs.family_peak_bytes(daemon.child.pid) / MB, "MB")
   def print_figure(title, value, unit) = puts(format("  %-28s %9.1f %s", title, value, unit))
 end

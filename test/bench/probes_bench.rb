@@ -56,7 +56,7 @@ class ProbesBench < Bench
 
   # Returns the ratio of CPU per job, and the daemon's CPU over the probed worker's.
   def window(daemon, condition, probed, control)
-    read = -> { [*progress(probed), *progress(control), Procfs.cpu_seconds(daemon.child.pid)] }
+    read = -> { [*progress(probed), *progress(control), Procfs.family_cpu_seconds(daemon.child.pid)] }
     spent = nil
     condition.call(probed) do |&measured|
       before = read.call

@@ -34,4 +34,38 @@ module Procfs
   end
 
   def self.peak_rss_bytes(pid) = File.read("/proc/#{pid}/status")[/^VmHWM:\s*(\d+)/, 1].to_i * 1024
+
+  def self.private_bytes(pid)
+    File.read("/proc/#{pid}/smaps_rollup").scan(/^Private_\w+:\s*(\d+)/).sum { |(size)| Integer(size) } * 1024
+  end
+
+  # The fields of /proc/PID/stat that follow the name.
+  def self.stat(pid) = File.binread("/proc/#{pid}/stat").rpartition(") ").last.split
+
+  def self.descendants(pid)
+    by_parent = Dir.children("/proc").grep(/\A\d+\z/).map(&:to_i).group_by { |other| unless_gone { stat(other)[1].to_i } }
+    below = ->(parent) { by_parent.fetch(parent, []).flat_map { |child| [child, *below[child]] } }
+    below[pid]
+  end
+
+  # With its descendants, both those that live and those that were waited for.
+  def self.family_cpu_seconds(pid)
+    [pid, *descendants(pid)].sum do |member|
+      unless_gone { cpu_seconds(member) + stat(member)[13, 2].sum(&:to_i).fdiv(Etc.sysconf(Etc::SC_CLK_TCK)) }
+    end
+  end
+
+  # Its own peak, and what its descendants hold now. The probes' watchdog runs in the daemon's own memory.
+  def self.family_peak_bytes(pid)
+    peak_rss_bytes(pid) + descendants(pid).sum do |member|
+      unless_gone { File.read("/proc/#{member}/comm") == "probe-watchdog\n" ? 0 : private_bytes(member) }
+    end
+  end
+
+  def self.unless_gone
+    yield
+  rescue Errno::ENOENT, Errno::ESRCH, Errno::EINVAL
+    0
+  end
+  private_class_method :unless_gone
 end
