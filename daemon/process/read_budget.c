@@ -1,6 +1,7 @@
 #include "process/read_budget.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 
 #include <glib.h>
 
@@ -12,14 +13,15 @@
 // What an account may spend ahead of its share.
 #define RESERVE_NS (20 * NS_PER_MS)
 // Work takes longer than this only if the daemon was stopped.
-#define MAX_COST_NS NS_PER_SECOND
-#define MAX_DEBT_NS (10 * NS_PER_SECOND)
+#define MAX_COST_NS  NS_PER_SECOND
+#define LONG_WORK_NS (NS_PER_MS / 2)
+#define MAX_DEBT_NS  (10 * NS_PER_SECOND)
 
 struct read_account {
     struct read_budget *budget;
     int64_t paid_ns;
-    int64_t spent_ns;
-    int64_t second; // in which it was last charged
+    int64_t spent_ns; // by the clock
+    int64_t second;   // in which it was last charged
 };
 
 struct read_account *read_account_new(struct read_budget *budget)
@@ -85,7 +87,6 @@ void read_account_charge(struct read_account *account, int64_t cost_ns, int64_t 
 {
     struct read_budget *budget = account->budget;
 
-    account->spent_ns += cost_ns;
     cost_ns = MIN(cost_ns, MAX_COST_NS);
     count_spender(account, now_ns / NS_PER_SECOND);
     budget->paid_ns = later(budget->paid_ns, PARTS * cost_ns, now_ns);
@@ -107,6 +108,25 @@ bool read_work_begin(struct read_work *work, struct read_account *account)
     return false;
 }
 
+// Time spent waiting for a CPU is not the target's doing, and counts only once samples pile up.
+// Finding out takes system calls, so it is done only for work that took long.
+static int64_t cost_of(struct read_budget *budget, int64_t elapsed_ns, int64_t now_ns)
+{
+    struct rusage usage;
+
+    if (elapsed_ns < LONG_WORK_NS || now_ns < budget->behind_until_ns ||
+        getrusage(RUSAGE_THREAD, &usage) != 0)
+        return elapsed_ns;
+
+    const int64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    const int64_t cost_ns = usage.ru_nivcsw == budget->preemptions
+                                ? elapsed_ns
+                                : CLAMP(cpu_ns - budget->cpu_ns, 0, elapsed_ns);
+    budget->preemptions = usage.ru_nivcsw;
+    budget->cpu_ns = cpu_ns;
+    return cost_ns;
+}
+
 void read_work_end(const struct read_work *work)
 {
     if (!work->account)
@@ -114,7 +134,9 @@ void read_work_end(const struct read_work *work)
 
     const int64_t now_ns = clock_now_ns();
     const int64_t inner_ns = work->account->spent_ns - work->spent_before_ns;
-    read_account_charge(work->account, MAX(now_ns - work->began_ns - inner_ns, 0), now_ns);
+    const int64_t elapsed_ns = MAX(now_ns - work->began_ns - inner_ns, 0);
+    work->account->spent_ns += elapsed_ns;
+    read_account_charge(work->account, cost_of(work->account->budget, elapsed_ns, now_ns), now_ns);
 }
 
 void read_budget_charge_stall(struct read_budget *budget, int64_t cost_ns)

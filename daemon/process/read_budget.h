@@ -14,6 +14,10 @@ struct read_budget {
     int64_t second;              // of the clock, in which
     uint32_t spenders[2];        // so many accounts were charged; and in the one before
     struct read_account *latest; // to begin a piece of work
+    int64_t behind_until_ns;     // the owner sets this while its thread cannot keep up
+    // The thread's, at the last long piece of work:
+    int64_t cpu_ns;
+    long preemptions;
 };
 
 struct read_account;

@@ -19,9 +19,11 @@
 #include "process/worker_channel.h"
 
 #define MAX_WORKERS 64 // nearly all of them stalled
-// One worker remembers the files that it has seen, so it is worth a wait.
-#define QUEUE_NS (50 * NS_PER_MS)
-#define LOOK_MS  100
+// One worker remembers the files that it has seen, so it is worth a wait: this part of a job's
+// limit, and at most so long.
+#define QUEUE_PARTS  10
+#define MAX_QUEUE_NS NS_PER_SECOND
+#define LOOK_MS      100
 // A worker that has slept in one call for so many looks, without running, is stalled.
 #define STALLED_LOOKS 3
 #define CHANNEL       3
@@ -245,7 +247,8 @@ static void recall_late(void)
 // NULL, with errno set, on failure. Either way the call counts as busy.
 static struct worker *take(int64_t deadline_ns)
 {
-    const int64_t queue_until_ns = clock_now_ns() + QUEUE_NS;
+    const int64_t now_ns = clock_now_ns();
+    const int64_t queue_until_ns = now_ns + MIN((deadline_ns - now_ns) / QUEUE_PARTS, MAX_QUEUE_NS);
 
     g_mutex_lock(&pool.lock);
     recall_late();

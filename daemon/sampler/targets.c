@@ -19,6 +19,8 @@
 // An attempt that takes more CPU time than any Ruby's is followed by a rest many times as long.
 #define COSTLY_ATTEMPT_NS (50 * NS_PER_MS)
 #define REST_PER_COST     10
+// Longer than any sample waits for a drain that is on time.
+#define LATE_NS (3 * NS_PER_SECOND / 2)
 // Once the names of processes that have gone come to this, the memory goes back to the system.
 #define TRIM_BYTES (4U << 20)
 
@@ -215,7 +217,10 @@ struct target *targets_find(struct targets *targets, const struct raw_sample *sa
 {
     const pid_t pid = (pid_t)sample->pid;
     struct target *target = find(targets, pid);
+    const int64_t now_ns = clock_now_ns();
 
+    if (now_ns - (int64_t)sample->time_ns > LATE_NS)
+        targets->budgets.reads.behind_until_ns = now_ns + LATE_NS;
     if (target && target->instance >= sample->instance)
         return target->instance == sample->instance ? target : NULL;
     // Its exit may have been reported already.

@@ -60,7 +60,7 @@ class PageTest < EndToEndTest
     target.kill
     browser.visit(daemon.url("/#view=profile&id=#{id}"))
 
-    browser.text("#rank-count")
+    browser.text("#rank-rows tr")
     assert_equal %w[blog shop].map { "block in <main> #{_1}/tasks/run.rb:0" }, rows.map(&:last).grep(/run\.rb/).sort
     assert_empty browser.errors
   end
