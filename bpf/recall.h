@@ -49,10 +49,16 @@ __noinline int recall_frame(__u32 cpu, __u64 index)
     if (age != MEMO_UNKNOWN)
         return age == MEMO_OLD;
     frame->kind = recall_unwrap(cpu, index);
-    if (frame->kind != RAW_FRAME_CODE ||
-        (frame->entry != holder && memo_recall(&unwinder->stamps, frame) != MEMO_UNKNOWN))
-        return false;
-    frame->kind = recall_work_out(cpu, index);
+    if (frame->kind == RAW_FRAME_CODE) {
+        if (frame->entry != holder && memo_recall(&unwinder->stamps, frame) != MEMO_UNKNOWN)
+            return false;
+        frame->kind = recall_work_out(cpu, index);
+    }
+    // The daemon can wait for a page that is being copied or is swapped out, within this era.
+    if (frame->kind == RAW_FRAME_UNREADABLE && unwinder->stamps.writable) {
+        frame->identity = memo_era(&unwinder->stamps, false);
+        unwinder->news |= NEWS_URGENT;
+    }
     if (frame->kind != RAW_FRAME_CODE)
         return false;
     frame->identity = memo_compose(&unwinder->stamps, &unwinder->identity, recall_role(cpu));

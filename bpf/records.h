@@ -34,7 +34,8 @@ enum raw_frame_kind {
     RAW_FRAME_CODE,
     RAW_FRAME_GAP,        // frames were left out here
     RAW_FRAME_TORN,       // caught while the VM was writing it
-    RAW_FRAME_UNREADABLE, // its memory is not resident
+    RAW_FRAME_UNREADABLE, // its memory is not resident; `identity` is 0, or the era of young
+                          // objects
 };
 
 struct raw_frame {

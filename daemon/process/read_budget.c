@@ -100,9 +100,11 @@ bool read_work_begin(struct read_work *work, struct read_account *account)
         return true;
     work->began_ns = clock_now_ns();
     work->spent_before_ns = account->spent_ns;
-    account->budget->latest = account;
-    if (read_account_admits(account, work->began_ns))
+    if (read_account_admits(account, work->began_ns)) {
+        work->outer = account->budget->latest;
+        account->budget->latest = account;
         return true;
+    }
     errno = EDQUOT;
     shortage_note(errno);
     return false;
@@ -135,6 +137,7 @@ void read_work_end(const struct read_work *work)
     const int64_t now_ns = clock_now_ns();
     const int64_t inner_ns = work->account->spent_ns - work->spent_before_ns;
     const int64_t elapsed_ns = MAX(now_ns - work->began_ns - inner_ns, 0);
+    work->account->budget->latest = work->outer;
     work->account->spent_ns += elapsed_ns;
     read_account_charge(work->account, cost_of(work->account->budget, elapsed_ns, now_ns), now_ns);
 }
@@ -143,4 +146,5 @@ void read_budget_charge_stall(struct read_budget *budget, int64_t cost_ns)
 {
     if (budget->latest)
         read_account_charge(budget->latest, cost_ns, clock_now_ns());
+    budget->latest = NULL;
 }

@@ -13,7 +13,7 @@ struct read_budget {
     int64_t paid_ns;             // when the time that was spent will have been earned
     int64_t second;              // of the clock, in which
     uint32_t spenders[2];        // so many accounts were charged; and in the one before
-    struct read_account *latest; // to begin a piece of work
+    struct read_account *latest; // whose work is under way
     int64_t behind_until_ns;     // the owner sets this while its thread cannot keep up
     // The thread's, at the last long piece of work:
     int64_t cpu_ns;
@@ -34,6 +34,7 @@ void read_account_charge(struct read_account *account, int64_t cost_ns, int64_t 
 // account, all is admitted.
 struct read_work {
     struct read_account *account;
+    struct read_account *outer; // of the piece around it
     int64_t began_ns;
     int64_t spent_before_ns;
 };

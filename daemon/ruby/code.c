@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "bpf/walk/identity.h"
+#include "bpf/walk/memo.h"
+#include "bpf/walk/stack.h"
 #include "process/shortage.h"
 #include "ruby/class.h"
 #include "ruby/frame_name.h"
@@ -64,6 +65,33 @@ static bool has_identity(const struct ruby *ruby, const struct raw_frame *frame,
 {
     return identity_of(&ruby->memory, &ruby->vm->walk, frame, identity) == RAW_FRAME_CODE &&
            identity_hash(identity) == (frame->identity & IDENTITY_HASH_MASK);
+}
+
+bool code_identify_late(const struct ruby *ruby, struct raw_frame *frame)
+{
+    const struct memory *memory = &ruby->memory;
+    const struct walk_layout *layout = &ruby->vm->walk;
+    static const struct raw_sample any;
+    struct raw_frame late = *frame;
+    struct identity identity;
+    struct memo_stamps stamps;
+    uint32_t gc_flags;
+
+    late.identity = 0;
+    if (!frame->identity || walk_unwrap_entry(memory, layout, &late) != RAW_FRAME_CODE ||
+        identity_of(memory, layout, &late, &identity) != RAW_FRAME_CODE)
+        return false;
+
+    const enum raw_role role = entry_role_of(memory, layout, identity.body);
+    if (!memory_read(memory, layout->gc_flags, &gc_flags, sizeof(gc_flags)))
+        return false;
+    memo_stamp(memory, layout, &any, gc_flags, &(__u64){0}, &stamps);
+    if (!stamps.writable || memo_era(&stamps, false) != frame->identity)
+        return false;
+    late.kind = RAW_FRAME_CODE;
+    late.identity = memo_compose(&stamps, &identity, role);
+    *frame = late;
+    return true;
 }
 
 // 0 if it cannot be read, or if the owner is not all that the frame's era is there for.

@@ -44,6 +44,8 @@ struct code {
 // NULL if what is at the frame's addresses no longer has its identity, or in a shortage.
 struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
                        struct name_parts *parts, const struct raw_frame *frame);
+// Gives a frame the identity that the kernel could not read, if no collection has begun since.
+bool code_identify_late(const struct ruby *ruby, struct raw_frame *frame);
 // Whether it still holds for the same identity in another era, which is far cheaper than a read.
 bool code_outlasts_era(const struct code *code, const struct ruby *ruby, struct class_cache *owners,
                        const struct raw_frame *frame);

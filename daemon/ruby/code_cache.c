@@ -292,8 +292,16 @@ static struct named_frame name_from(struct slot *slot, const struct raw_frame *r
 struct named_frame code_cache_name(struct code_cache *cache, const struct raw_frame *raw,
                                    int64_t time_ns, bool has_pc)
 {
-    struct slot *slot = find_slot(cache, raw->identity);
+    struct raw_frame late;
 
+    if (raw->kind != RAW_FRAME_CODE) {
+        late = *raw;
+        if (raw->kind != RAW_FRAME_UNREADABLE || !code_identify_late(cache->ruby, &late))
+            return (struct named_frame){.is_torn = raw->kind == RAW_FRAME_TORN};
+        raw = &late;
+    }
+
+    struct slot *slot = find_slot(cache, raw->identity);
     if (slot->code && slot->identity != raw->identity &&
         code_outlasts_era(slot->code, cache->ruby, cache->owners, raw))
         slot->identity = raw->identity;

@@ -68,11 +68,9 @@ void ruby_stack_name(struct ruby_stack *stack, struct code_cache *cache,
     for (uint32_t i = 0; i < sample->depth; i++) {
         const struct raw_frame *raw = &sample->frames[i];
         const bool is_leaf = i == 0;
-        struct named_frame named = {.is_torn = raw->kind == RAW_FRAME_TORN};
+        const struct named_frame named =
+            code_cache_name(cache, raw, (int64_t)sample->time_ns, !(is_leaf && in_jit_code));
 
-        if (raw->kind == RAW_FRAME_CODE)
-            named =
-                code_cache_name(cache, raw, (int64_t)sample->time_ns, !(is_leaf && in_jit_code));
         if (named.is_torn && is_leaf)
             continue; // still being pushed, so the time is its caller's
         if (!named.frame)

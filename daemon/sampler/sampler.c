@@ -1,6 +1,7 @@
 #include "sampler/sampler.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
@@ -27,6 +28,7 @@
 // How long a start waits to learn which Rubies are refused, and what the named processes are.
 #define VERDICT_NS NS_PER_SECOND
 #define OPENING_NS (30 * NS_PER_SECOND)
+#define NICENESS   (-10)
 
 struct sampler {
     struct sampler_options options;
@@ -219,8 +221,11 @@ static void check_settled(void *data)
 static void settle(struct sampler *sampler)
 {
     struct request request = {.sampler = sampler};
+    sigset_t pending;
 
-    while (call_queue_run(sampler->queue, check_settled, &request), !request.is_settled)
+    while (call_queue_run(sampler->queue, check_settled, &request),
+           !request.is_settled && sigpending(&pending) == 0 && !sigismember(&pending, SIGTERM) &&
+               !sigismember(&pending, SIGINT))
         g_usleep(G_TIME_SPAN_MILLISECOND);
 }
 
@@ -235,9 +240,8 @@ static void raise_descriptor_limit(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-struct sampler *sampler_start(const struct sampler_options *options, GError **error)
+static struct sampler *start(const struct sampler_options *options, GError **error)
 {
-    raise_descriptor_limit();
     if (!workers_start(error))
         return NULL;
 
@@ -267,6 +271,22 @@ struct sampler *sampler_start(const struct sampler_options *options, GError **er
     sampler->thread = guarded_thread_start("sampler", run, sampler);
     settle(sampler);
     return g_steal_pointer(&sampler);
+}
+
+// Beside dozens of busy workers in its own control group, an equal share of the CPU would not even
+// empty the ring. So the sampler's threads and workers, which budgets keep in bounds, inherit a
+// higher priority if we may have one. A niceness that the user chose stands.
+struct sampler *sampler_start(const struct sampler_options *options, GError **error)
+{
+    const bool is_raised =
+        getpriority(PRIO_PROCESS, 0) == 0 && setpriority(PRIO_PROCESS, 0, NICENESS) == 0;
+
+    raise_descriptor_limit();
+
+    struct sampler *sampler = start(options, error);
+    if (is_raised)
+        setpriority(PRIO_PROCESS, 0, 0);
+    return sampler;
 }
 
 static void stop(void *data)
