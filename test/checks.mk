@@ -100,7 +100,12 @@ $(TIDY_BPF): tidy/%:
 
 unit-tests: $(UNIT_TESTS)
 
+# It comes before the library, and so takes the place of process/memory.c.
+$(BUILD)/test/unit/names_test: $(BUILD)/test/fuzz/image.o
+$(BUILD)/test/unit/names_test: private LDLIBS += -Wl,--wrap=task_read
+
 $(UNIT_TESTS): %: %.o $(BUILD)/librbloupe.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS) \
+	    $(shell $(PKG_CONFIG) --libs cmocka)
 
 -include $(UNIT_TESTS:=.d)

@@ -28,6 +28,12 @@ struct image *image_new(void)
     return image;
 }
 
+void image_free(struct image *image)
+{
+    g_hash_table_unref(image->pages);
+    g_free(image);
+}
+
 static const uint8_t *take(const uint8_t *from, void *to, size_t size)
 {
     memcpy(to, from, size);

@@ -19,6 +19,7 @@ struct image {
 
 struct image *image_new(void);
 struct image *image_load(const char *path);
+void image_free(struct image *image);
 void image_save(const struct image *image, const char *path);
 void image_use(struct image *image);
 // The aligned word that holds `address`, in the image in use; NULL if its page is missing.
