@@ -14,6 +14,7 @@ static const struct labels *shop;
 static const struct labels *mail;
 static struct label_filter *only_shop;
 static GString *got[2];
+static const struct frame *const no_frames[1];
 
 static int set_up(void **state G_GNUC_UNUSED)
 {
@@ -66,14 +67,17 @@ static struct subscription *subscribe(const struct profile_type *type,
 static void deliver(const struct profile_type *type, const struct labels *labels, int64_t time_ns)
 {
     subscriptions_deliver(
-        all, type, &(struct sample){.time_ns = time_ns, .count = 1, .weight = 5, .labels = labels});
+        all, type,
+        &(struct sample){
+            .time_ns = time_ns, .count = 1, .weight = 5, .labels = labels, .frames = no_frames});
 }
 
 static void deliver_span(const struct labels *labels, int64_t from_ns, int64_t to_ns)
 {
     subscriptions_deliver_span(
         all, WALL,
-        &(struct sample){.time_ns = from_ns, .weight = to_ns - from_ns, .labels = labels});
+        &(struct sample){
+            .time_ns = from_ns, .weight = to_ns - from_ns, .labels = labels, .frames = no_frames});
 }
 
 static void assert_lines(const GPtrArray *lines, const char *expected)
