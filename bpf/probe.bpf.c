@@ -4,6 +4,7 @@
 // if it is of use. Nothing hooks a return by rewriting the return address: fibers and longjmp would
 // lose it, and the target with it. The `ret` instructions are probed instead.
 #include "bpf/arch.h"
+#include "bpf/genuine.h"
 #include "bpf/tally.h"
 #include "bpf/walk/counters.h"
 
@@ -16,8 +17,6 @@
 #define LAPSE_NS 50000000
 
 #define EXIT_SIGNAL_MASK 0x7f
-
-#define DEFINITION_FUNCTION 1 // the word of a C method's
 
 enum verdict {
     VERDICT_SKIP,
@@ -214,27 +213,6 @@ __noinline int probe_begin(__u32 cpu, __u32 index, __u32 site, __u32 flags, __u3
     }
     return unwinder->walk.sample.instance == slot->instance &&
            (site >= SITE_METHOD_ENTRY || walk_counters(NULL, &slot->counters, &event->counters));
-}
-
-// The places of C calls were inferred from the code, so each hit must prove itself.
-__noinline int probe_is_genuine(__u32 cpu, __u32 site, __u64 operand)
-{
-    const struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-    __u64 definition;
-    __u64 function;
-
-    if (!unwinder || (site != SITE_C_ENTRY && site != SITE_C_RETURN))
-        return true;
-    const struct raw_frame *leaf = &unwinder->walk.sample.frames[0];
-    if (!unwinder->walk.sample.depth || leaf->iseq || unwinder->walk.distances[0])
-        return false;
-    if (site == SITE_C_RETURN || leaf->kind != RAW_FRAME_CODE)
-        return true;
-    return memory_read(NULL, leaf->entry + ENTRY_DEFINITION * sizeof(__u64), &definition,
-                       sizeof(definition)) &&
-           memory_read(NULL, definition + DEFINITION_FUNCTION * sizeof(__u64), &function,
-                       sizeof(function)) &&
-           function == operand;
 }
 
 // Returns the place's index, or -1.

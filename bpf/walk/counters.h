@@ -1,7 +1,7 @@
 // Reads the VM's own counts, which probes take their totals from.
 #pragma once
 
-#include "bpf/events.h"
+#include "bpf/vm_counters.h"
 #include "bpf/walk/object.h"
 
 WALK_INLINE bool walk_counter(const struct memory *memory, __u64 address, void *to, __u32 size)

@@ -30,4 +30,7 @@ struct sample {
     const struct frame *const *frames; // leaf first
     const struct call_step *step;      // NULL but in call_steps_type
     uint32_t native_depth;             // how many of the frames, from the leaf, are machine code
+    // Its amounts were scaled up from a part of the events, and are not a tally of them.
+    bool is_estimate;
+    uint32_t observations; // of an estimate: how many events were really seen, if any, to make it
 };

@@ -31,8 +31,15 @@ static const struct call *innermost(const GArray *calls)
 static void emit(const struct feed *feed, const struct sample *at, const struct frame *method,
                  const struct call_step *step, int64_t length_ns)
 {
-    feed_emit_sample(feed, &(struct sample){at->time_ns, at->pid, at->tid, 1, length_ns, at->labels,
-                                            1, &method, step, 0});
+    feed_emit_sample(feed, &(struct sample){.time_ns = at->time_ns,
+                                            .pid = at->pid,
+                                            .tid = at->tid,
+                                            .count = 1,
+                                            .weight = length_ns,
+                                            .labels = at->labels,
+                                            .depth = 1,
+                                            .frames = &method,
+                                            .step = step});
 }
 
 static void close_innermost(GArray *calls, const struct feed *feed, const struct sample *at,

@@ -58,8 +58,14 @@ static void emit(const struct pauses *pauses, const struct feed *feed, enum phas
     frames[0] = feed->stack->markers[is_mark ? MARKER_MARKING : MARKER_SWEEPING];
     frames[1] = feed->stack->markers[MARKER_GC];
     memcpy(frames + 2, stack->frames, stack->depth * sizeof(*frames));
-    feed_emit_sample(feed, &(struct sample){time_ns, stack->pid, stack->tid, count, length_ns,
-                                            labels, stack->depth + 2, frames, NULL, 0});
+    feed_emit_sample(feed, &(struct sample){.time_ns = time_ns,
+                                            .pid = stack->pid,
+                                            .tid = stack->tid,
+                                            .count = count,
+                                            .weight = length_ns,
+                                            .labels = labels,
+                                            .depth = stack->depth + 2,
+                                            .frames = frames});
     held_free(unobserved);
 }
 
