@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "process/shortage.h"
 
@@ -17,6 +19,7 @@
 
 struct stall_slot {
     _Alignas(64) _Atomic uint64_t call;
+    _Atomic ino_t incarnation; // of the subject, when the call was given up on
     atomic_bool is_taken;
 };
 
@@ -34,10 +37,31 @@ uint64_t stall_subject_of_device(uint32_t major_number, uint32_t minor_number)
     return DEVICE_FLAG | (uint32_t)(major_number << MINOR_BITS | minor_number);
 }
 
+// Differs between two processes that have had the same pid; 0 if none has it, or for a device.
+// Unlike a start time, it is read with no lock that the process could hold. It also changes if the
+// kernel drops the directory from its cache, which costs only one more wait.
+static ino_t incarnation_of(uint64_t subject)
+{
+    char path[32];
+    struct stat info;
+
+    snprintf(path, sizeof(path), "/proc/%d", (pid_t)subject);
+    return !(subject & DEVICE_FLAG) && stat(path, &info) == 0 ? info.st_ino : 0;
+}
+
+static bool is_stalled_on(const struct stall_slot *slot, uint64_t subject)
+{
+    if ((slot->call & (STALLED | SUBJECT_MASK)) != (STALLED | subject))
+        return false;
+
+    const ino_t incarnation = incarnation_of(subject);
+    return !incarnation || incarnation == slot->incarnation;
+}
+
 bool stall_holds(uint64_t subject)
 {
     for (size_t i = 0; table && table->stalled && i < SLOTS; i++) {
-        if ((table->slots[i].call & (STALLED | SUBJECT_MASK)) == (STALLED | subject))
+        if (is_stalled_on(&table->slots[i], subject))
             return true;
     }
     return false;
@@ -114,7 +138,10 @@ uint64_t stall_slot_call(const struct stall_slot *slot)
 
 bool stall_slot_give_up(struct stall_slot *slot, uint64_t call)
 {
-    if (!call || !atomic_compare_exchange_strong(&slot->call, &call, call | STALLED))
+    if (!call)
+        return false;
+    slot->incarnation = incarnation_of(call & SUBJECT_MASK);
+    if (!atomic_compare_exchange_strong(&slot->call, &call, call | STALLED))
         return false;
     table->stalled++;
     return true;

@@ -8,7 +8,8 @@
 // So each such call says first what it depends on, its subject, in a slot that someone else
 // watches. The watcher gives up on a call that lasts too long, and its subject counts as stalled
 // until the call returns after all. Meanwhile every other call on that subject fails at once, in
-// the daemon and in its workers alike: a mount that hangs costs one wait, and one worker.
+// the daemon and in its workers alike: a mount that hangs costs one wait, and one worker. A
+// process that takes a stalled one's pid is another subject.
 #pragma once
 
 #include <stdbool.h>

@@ -2,7 +2,11 @@
 #include "process/stalls.h"
 
 #include <errno.h>
+#include <linux/sched.h>
 #include <poll.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -141,6 +145,39 @@ static void the_slot_of_a_dead_caller_frees_its_subject(void **state G_GNUC_UNUS
     assert_false(stall_holds(HUNG));
 }
 
+// A child that exits at once, and keeps its pid until it is waited for. Choosing that takes root.
+static pid_t fork_as(pid_t wanted)
+{
+    struct clone_args arguments = {
+        .exit_signal = SIGCHLD, .set_tid = (uintptr_t)&wanted, .set_tid_size = 1};
+    const pid_t pid = wanted ? (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments)) : fork();
+
+    if (pid == 0)
+        _exit(0);
+    return pid;
+}
+
+static void a_process_that_takes_a_stalled_ones_pid_is_not_stalled(void **state G_GNUC_UNUSED)
+{
+    struct stall_slot *slot = stall_slot_claim();
+    const pid_t pid = fork_as(0);
+    const uint64_t subject = stall_subject_of_process(pid);
+
+    stall_slot_use(slot, false);
+    assert_true(stall_enter(subject));
+    assert_true(stall_slot_give_up(slot, stall_slot_call(slot)));
+    assert_true(stall_holds(subject));
+    assert_int_equal(waitpid(pid, NULL, 0), pid);
+
+    const bool is_reused = fork_as(pid) == pid;
+    const bool holds = stall_holds(subject);
+    waitpid(pid, NULL, 0);
+    stall_slot_release(slot);
+    if (!is_reused)
+        skip();
+    assert_false(holds);
+}
+
 static void a_successor_takes_over_from_a_stalled_thread(void **state G_GNUC_UNUSED)
 {
     static struct reading reading;
@@ -194,6 +231,8 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(the_slot_of_a_dead_caller_frees_its_subject, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(a_process_that_takes_a_stalled_ones_pid_is_not_stalled,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_successor_takes_over_from_a_stalled_thread, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_queue_is_served_only_while_its_owner_runs, set_up,
