@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "process/shortage.h"
 
@@ -20,6 +22,7 @@
 struct stall_slot {
     _Alignas(64) _Atomic uint64_t call;
     _Atomic ino_t incarnation; // of the subject, when the call was given up on
+    _Atomic pid_t caller;
     atomic_bool is_taken;
 };
 
@@ -52,6 +55,9 @@ static ino_t incarnation_of(uint64_t subject)
 static bool is_stalled_on(const struct stall_slot *slot, uint64_t subject)
 {
     if ((slot->call & (STALLED | SUBJECT_MASK)) != (STALLED | subject))
+        return false;
+    // A caller that is killed never says that its call has ended. This sends no signal.
+    if (kill(slot->caller, 0) != 0 && errno == ESRCH)
         return false;
 
     const ino_t incarnation = incarnation_of(subject);
@@ -127,6 +133,8 @@ void stall_slot_release(struct stall_slot *slot)
 
 void stall_slot_use(struct stall_slot *slot, bool is_replaced)
 {
+    if (slot)
+        slot->caller = getpid();
     own = slot;
     ends_if_stalled = is_replaced;
 }

@@ -36,6 +36,7 @@ struct worker {
 
 struct order {
     const struct worker_job *job;
+    int64_t deadline_ns;
     _Alignas(uint64_t) char request[WORKER_MAX_MESSAGE];
 };
 
@@ -50,16 +51,32 @@ static struct {
     GSList *late; // given up on, and yet to answer
 } pool;
 
+// 0 disarms it.
+static void set_timer(timer_t timer, int64_t left_ns)
+{
+    const struct itimerspec setting = {
+        .it_value = {left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND}};
+
+    timer_settime(timer, 0, &setting, NULL);
+}
+
+// Its own timer kills it at a job's deadline, even if the daemon is idle, stopped or gone by then.
 G_GNUC_NORETURN static void serve(int channel)
 {
     static struct order order;
     _Alignas(uint64_t) static char reply[WORKER_MAX_MESSAGE];
     int files[WORKER_MAX_FILES] = WORKER_NO_FILES;
     const pid_t pid = getpid();
+    struct sigevent death = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    timer_t timer;
 
+    if (timer_create(CLOCK_MONOTONIC, &death, &timer) != 0)
+        _exit(1);
     worker_channel_send(channel, &pid, sizeof(pid), files);
     while (worker_channel_receive(channel, &order, sizeof(order), files)) {
+        set_timer(timer, MAX(order.deadline_ns - clock_now_ns(), 1));
         order.job->work(order.request, memset(reply, 0, order.job->reply_size), files);
+        set_timer(timer, 0);
         worker_channel_send(channel, reply, order.job->reply_size, files);
         worker_files_close(files);
     }
@@ -127,6 +144,20 @@ bool workers_start(GError **error)
     return pool.template_pid > 0;
 }
 
+static bool is_readable(int channel, int timeout_ms)
+{
+    return poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, timeout_ms) > 0;
+}
+
+// One whose channel is readable has either finished or died, and then its pid may be another's.
+static void kill_if_at_work(void *data, void *unused G_GNUC_UNUSED)
+{
+    const struct worker *worker = data;
+
+    if (!is_readable(worker->channel, 0))
+        kill(worker->pid, SIGKILL);
+}
+
 // It exits once it finds its channel closed.
 static void dismiss(void *data)
 {
@@ -139,24 +170,23 @@ static void dismiss(void *data)
 
 void workers_interrupt(void)
 {
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool.lock);
+
     pool.is_interrupted = true;
+    g_slist_foreach(pool.late, kill_if_at_work, NULL);
 }
 
 void workers_stop(void)
 {
     if (pool.template_pid <= 0)
         return;
+    workers_interrupt();
     g_clear_pointer(&pool.idle, dismiss);
     g_slist_free_full(g_steal_pointer(&pool.late), dismiss);
     close(pool.template);
     kill(pool.template_pid, SIGKILL);
     waitpid(pool.template_pid, NULL, 0);
     pool.template_pid = 0;
-}
-
-static bool is_readable(int channel, int timeout_ms)
-{
-    return poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, timeout_ms) > 0;
 }
 
 bool workers_are_alive(void)
@@ -276,6 +306,8 @@ static void give_back(struct worker *worker, int cause)
     if (cause == ETIMEDOUT) {
         log_debug("worker %d does not answer, and is left behind", worker->pid);
         pool.late = g_slist_prepend(pool.late, worker);
+        if (pool.is_interrupted)
+            kill_if_at_work(worker, NULL);
     } else if (cause && cause != EMFILE) {
         dismiss(worker);
     } else {
@@ -292,6 +324,7 @@ bool workers_call(const struct worker_job *job, const void *request, void *reply
 
     g_assert(MAX(job->request_size, job->reply_size) <= WORKER_MAX_MESSAGE);
     order.job = job;
+    order.deadline_ns = deadline_ns;
     memcpy(order.request, request, job->request_size);
 
     struct worker *worker = take(deadline_ns);
@@ -301,7 +334,9 @@ bool workers_call(const struct worker_job *job, const void *request, void *reply
                             offsetof(struct order, request) + job->request_size, received) &&
         await_answer(worker, deadline_ns) &&
         worker_channel_receive(worker->channel, reply, job->reply_size, received);
-    const int cause = is_done ? 0 : errno;
+    const int failure = is_done ? 0 : errno;
+    // A death at the deadline is its timer's doing, and says nothing of the job.
+    const int cause = failure == EPIPE && clock_now_ns() >= deadline_ns ? ETIMEDOUT : failure;
 
     give_back(worker, cause);
     if (files)

@@ -2,7 +2,8 @@
 //
 // Threads would not do. A call on a mount that has stopped answering cannot be interrupted, even by
 // SIGKILL, and a process with such a thread can never exit. A worker that is stuck is left behind
-// with nothing of the daemon's in its hands, and serves again if its call ever returns.
+// with nothing of the daemon's in its hands, and serves again if its call returns in time. At its
+// job's deadline it is killed, which takes effect as soon as the kernel lets go of it.
 //
 // Workers are forked from a small copy of the daemon that is made before it has threads. So they
 // can run any of its functions, but share no state with it.
@@ -27,7 +28,7 @@ struct worker_job {
 
 // No other thread may be at work yet.
 bool workers_start(GError **error);
-// Calls that wait fail, and so do later ones.
+// Calls that wait fail, and so do later ones. Workers that are late are killed.
 void workers_interrupt(void);
 // No call may be under way.
 void workers_stop(void);

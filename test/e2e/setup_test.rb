@@ -11,6 +11,7 @@ class SetupTest < EndToEndTest
     unit = File.read(staged("opt/loupe/lib/systemd/system/rbloupe.service"))
     assert_includes unit, "\nExecStart=/opt/loupe/bin/rbloupe serve\n"
     assert_includes unit, "\nEnvironmentFile=-/opt/loupe/etc/default/rbloupe\n"
+    assert_includes unit, "\nKillMode=mixed\nTimeoutStopSec=6\n"
     assert_path_exists staged("opt/loupe/etc/default/rbloupe")
 
     make "uninstall", "PREFIX=/opt/loupe"

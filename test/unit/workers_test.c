@@ -11,8 +11,9 @@
 #include "process/stalls.h"
 #include "unit.h"
 
-#define MOUNT       stall_subject_of_device(0, 77)
-#define PATIENCE_NS (120 * NS_PER_SECOND)
+#define MOUNT stall_subject_of_device(0, 77)
+// Longer than a test waits, so that no deadline does the work of what is tested.
+#define LIMIT_NS (300 * NS_PER_SECOND)
 
 struct answer {
     pid_t worker;
@@ -59,6 +60,14 @@ static void read_mount(const void *request G_GNUC_UNUSED, void *reply,
     stall_leave();
 }
 
+static void spin(const void *request G_GNUC_UNUSED, void *reply G_GNUC_UNUSED,
+                 int files[WORKER_MAX_FILES] G_GNUC_UNUSED)
+{
+    mount->waiter = getpid();
+    while (sem_trywait(&mount->answers) != 0)
+        continue;
+}
+
 static void die(const void *request G_GNUC_UNUSED, void *reply G_GNUC_UNUSED,
                 int files[WORKER_MAX_FILES] G_GNUC_UNUSED)
 {
@@ -68,13 +77,16 @@ static void die(const void *request G_GNUC_UNUSED, void *reply G_GNUC_UNUSED,
 // A worker finds its job by address, so each must be there before the workers are started.
 #define JOB(work)                                                                                  \
     {                                                                                              \
-        work, sizeof(int), sizeof(struct answer), PATIENCE_NS                                      \
+        work, sizeof(int), sizeof(struct answer), LIMIT_NS                                         \
     }
 static const struct worker_job adding = JOB(add);
 static const struct worker_job making_file = JOB(make_file);
 static const struct worker_job seeking_descriptor = JOB(has_descriptor);
 static const struct worker_job reading_mount = JOB(read_mount);
 static const struct worker_job dying = JOB(die);
+static const struct worker_job spinning = JOB(spin);
+static const struct worker_job spinning_briefly = {spin, sizeof(int), sizeof(struct answer),
+                                                   200 * NS_PER_MS};
 
 static struct answer call(const struct worker_job *job, int request)
 {
@@ -160,6 +172,48 @@ static void a_stalled_worker_is_left_behind_and_another_serves(void **state G_GN
     assert_eventually(call(&adding, 5).value == 5 && is_gone(mount->waiter));
 }
 
+static void a_worker_that_spins_past_its_deadline_is_killed(void **state G_GNUC_UNUSED)
+{
+    const pid_t worker = call(&adding, 1).worker;
+
+    assert_int_equal(call_in_vain(&spinning_briefly), ETIMEDOUT);
+    assert_eventually(is_gone(worker));
+    assert_int_equal(call(&adding, 3).value, 3);
+}
+
+static void a_stalled_worker_that_is_killed_frees_its_subject(void **state G_GNUC_UNUSED)
+{
+    assert_int_equal(call_in_vain(&reading_mount), ETIMEDOUT);
+    assert_true(mount->waiter > 0);
+    assert_int_equal(kill(mount->waiter, SIGKILL), 0);
+    assert_eventually(is_gone(mount->waiter));
+    assert_false(stall_holds(MOUNT));
+}
+
+static void an_interrupt_kills_a_stalled_worker(void **state G_GNUC_UNUSED)
+{
+    assert_int_equal(call_in_vain(&reading_mount), ETIMEDOUT);
+    workers_interrupt();
+    assert_eventually(is_gone(mount->waiter));
+}
+
+static void *interrupt_once_at_work(void *data G_GNUC_UNUSED)
+{
+    while (!mount->waiter)
+        g_usleep(G_TIME_SPAN_MILLISECOND);
+    workers_interrupt();
+    return NULL;
+}
+
+static void an_interrupt_kills_a_worker_that_is_at_work(void **state G_GNUC_UNUSED)
+{
+    GThread *thread = g_thread_new("interrupter", interrupt_once_at_work, NULL);
+
+    assert_int_equal(call_in_vain(&spinning), ETIMEDOUT);
+    g_thread_join(thread);
+    assert_eventually(is_gone(mount->waiter));
+}
+
 static void a_worker_that_is_killed_while_idle_is_replaced(void **state G_GNUC_UNUSED)
 {
     const pid_t first = call(&adding, 1).worker;
@@ -201,6 +255,13 @@ int main(void)
         cmocka_unit_test_setup_teardown(descriptors_come_back_in_their_places, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_worker_holds_none_of_our_descriptors, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_stalled_worker_is_left_behind_and_another_serves, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_worker_that_spins_past_its_deadline_is_killed, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_stalled_worker_that_is_killed_frees_its_subject, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(an_interrupt_kills_a_stalled_worker, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(an_interrupt_kills_a_worker_that_is_at_work, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_worker_that_is_killed_while_idle_is_replaced, set_up,
                                         tear_down),
