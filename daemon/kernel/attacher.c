@@ -96,7 +96,7 @@ static int find_interpreter(const struct attachment *attachment)
     int cause = 0;
 
     mapping_message_fill(&preparation.interpreter, attachment->list.pid, &attachment->interpreter);
-    if (!workers_call(&job, &preparation, &cause, files))
+    if (!workers_call(&job, attachment->list.pid, &preparation, &cause, files))
         return -1;
     if (cause)
         worker_files_close(files);

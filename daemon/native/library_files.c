@@ -150,7 +150,7 @@ bool library_files_fetch(struct library_files *files, pid_t pid, const struct ma
     bool is_final = false;
 
     mapping_message_fill(&message, pid, mapping);
-    workers_call(&job, &message, &is_final, received);
+    workers_call(&job, pid, &message, &is_final, received);
     *files = (struct library_files){received[HANDLE], received[COPY], received[DEBUG_COPY]};
     return is_final;
 }

@@ -12,13 +12,18 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/log.h"
+#include "process/cgroup.h"
 #include "process/shortage.h"
 #include "process/stalls.h"
 #include "process/tasks.h"
 #include "process/worker_channel.h"
 
 #define MAX_WORKERS 64 // nearly all of them stalled
+// A service may leave behind only this part of what is still free, so that some always is.
+#define SERVICE_PARTS 2
+#define CGROUP_LIMIT  8192
 // One worker remembers the files that it has seen, so it is worth a wait: this part of a job's
 // limit, and at most so long.
 #define QUEUE_PARTS  10
@@ -32,6 +37,7 @@ struct worker {
     int channel;
     pid_t pid;
     struct stall_slot *slot;
+    guint service; // of its latest job
 };
 
 struct order {
@@ -274,28 +280,61 @@ static void recall_late(void)
     }
 }
 
+// Stands for the process's container, or else its unit, or else its control groups. The file takes
+// no lock of the process's, and must be read even if that is stalled.
+static guint service_of(pid_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/cgroup", pid);
+    g_autoptr(GBytes) file = file_read(path, CGROUP_LIMIT, NULL);
+
+    if (!file || !g_bytes_get_size(file))
+        return 0;
+
+    g_autofree char *text = g_strndup(g_bytes_get_data(file, NULL), g_bytes_get_size(file));
+    struct cgroup cgroup = cgroup_parse(text);
+    const char *name = cgroup.container_id ? cgroup.container_id : cgroup.unit;
+    const guint service = name ? g_str_hash(name) : g_bytes_hash(file);
+
+    cgroup_clear(&cgroup);
+    return service;
+}
+
+static bool has_room_for(guint service)
+{
+    unsigned all = 0;
+    unsigned own = 0;
+
+    for (const GSList *link = pool.late; link; link = link->next) {
+        all++;
+        own += ((const struct worker *)link->data)->service == service;
+    }
+    return all + SERVICE_PARTS * own < MAX_WORKERS;
+}
+
 // NULL, with errno set, on failure. Either way the call counts as busy.
-static struct worker *take(int64_t deadline_ns)
+static struct worker *take(guint service, int64_t deadline_ns)
 {
     const int64_t now_ns = clock_now_ns();
     const int64_t queue_until_ns = now_ns + MIN((deadline_ns - now_ns) / QUEUE_PARTS, MAX_QUEUE_NS);
 
     g_mutex_lock(&pool.lock);
     recall_late();
-    while (!pool.idle && pool.busy && clock_wait_until(&pool.freed, &pool.lock, queue_until_ns))
+    while (!pool.idle && pool.busy && has_room_for(service) &&
+           clock_wait_until(&pool.freed, &pool.lock, queue_until_ns))
         continue;
     if (pool.idle && is_readable(pool.idle->channel, 0)) // it has been killed
         g_clear_pointer(&pool.idle, dismiss);
 
-    struct worker *worker = g_steal_pointer(&pool.idle);
-    const bool may_hire = !pool.is_interrupted && g_slist_length(pool.late) < MAX_WORKERS;
+    const bool has_room = has_room_for(service);
+    const bool may_hire = has_room && !pool.is_interrupted;
+    struct worker *worker = has_room ? g_steal_pointer(&pool.idle) : NULL;
     pool.busy++;
     g_mutex_unlock(&pool.lock);
     errno = ETIMEDOUT;
     return worker || !may_hire ? worker : hire(deadline_ns);
 }
 
-static void give_back(struct worker *worker, int cause)
+static void give_back(struct worker *worker, guint service, int cause)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool.lock);
 
@@ -305,6 +344,7 @@ static void give_back(struct worker *worker, int cause)
         return;
     if (cause == ETIMEDOUT) {
         log_debug("worker %d does not answer, and is left behind", worker->pid);
+        worker->service = service;
         pool.late = g_slist_prepend(pool.late, worker);
         if (pool.is_interrupted)
             kill_if_at_work(worker, NULL);
@@ -315,10 +355,11 @@ static void give_back(struct worker *worker, int cause)
     }
 }
 
-bool workers_call(const struct worker_job *job, const void *request, void *reply,
+bool workers_call(const struct worker_job *job, pid_t target, const void *request, void *reply,
                   int files[WORKER_MAX_FILES])
 {
     const int64_t deadline_ns = clock_now_ns() + job->limit_ns;
+    const guint service = service_of(target);
     int received[WORKER_MAX_FILES] = WORKER_NO_FILES;
     struct order order;
 
@@ -327,7 +368,7 @@ bool workers_call(const struct worker_job *job, const void *request, void *reply
     order.deadline_ns = deadline_ns;
     memcpy(order.request, request, job->request_size);
 
-    struct worker *worker = take(deadline_ns);
+    struct worker *worker = take(service, deadline_ns);
     const bool is_done =
         worker &&
         worker_channel_send(worker->channel, &order,
@@ -338,7 +379,7 @@ bool workers_call(const struct worker_job *job, const void *request, void *reply
     // A death at the deadline is its timer's doing, and says nothing of the job.
     const int cause = failure == EPIPE && clock_now_ns() >= deadline_ns ? ETIMEDOUT : failure;
 
-    give_back(worker, cause);
+    give_back(worker, service, cause);
     if (files)
         memcpy(files, received, sizeof(received));
     else

@@ -12,6 +12,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include <glib.h>
 
@@ -36,6 +37,7 @@ void workers_stop(void);
 bool workers_are_alive(void);
 
 // Safe on any thread. On failure errno is set, to ETIMEDOUT if the worker did not answer. `files`
-// may be NULL; those that the job did not set are -1.
-bool workers_call(const struct worker_job *job, const void *request, void *reply,
+// may be NULL; those that the job did not set are -1. It fails at once, also with ETIMEDOUT, while
+// the container or unit that `target` is in has left its share of workers behind.
+bool workers_call(const struct worker_job *job, pid_t target, const void *request, void *reply,
                   int files[WORKER_MAX_FILES]);

@@ -86,7 +86,7 @@ static void open_process(void *item, void *data)
     struct opening *opening = item;
     struct reply reply;
 
-    if (workers_call(&job, &opening->pid, &reply, NULL)) {
+    if (workers_call(&job, opening->pid, &opening->pid, &reply, NULL)) {
         read_reply(&reply, opening);
     } else {
         opening->was_shortage = errno != EPIPE; // else the worker has died of it

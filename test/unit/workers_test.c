@@ -12,6 +12,8 @@
 #include "unit.h"
 
 #define MOUNT stall_subject_of_device(0, 77)
+// It has no control groups, and so is not of our service.
+#define STRANGER INT_MAX
 // Longer than a test waits, so that no deadline does the work of what is tested.
 #define LIMIT_NS (300 * NS_PER_SECOND)
 
@@ -60,6 +62,16 @@ static void read_mount(const void *request G_GNUC_UNUSED, void *reply,
     stall_leave();
 }
 
+// Each request has a subject of its own, as each fork of a service has.
+static void read_fork(const void *request, void *reply G_GNUC_UNUSED,
+                      int files[WORKER_MAX_FILES] G_GNUC_UNUSED)
+{
+    if (!stall_enter(stall_subject_of_process(STRANGER - *(const int *)request)))
+        return;
+    sem_wait(&mount->answers);
+    stall_leave();
+}
+
 static void spin(const void *request G_GNUC_UNUSED, void *reply G_GNUC_UNUSED,
                  int files[WORKER_MAX_FILES] G_GNUC_UNUSED)
 {
@@ -83,6 +95,7 @@ static const struct worker_job adding = JOB(add);
 static const struct worker_job making_file = JOB(make_file);
 static const struct worker_job seeking_descriptor = JOB(has_descriptor);
 static const struct worker_job reading_mount = JOB(read_mount);
+static const struct worker_job reading_fork = JOB(read_fork);
 static const struct worker_job dying = JOB(die);
 static const struct worker_job spinning = JOB(spin);
 static const struct worker_job spinning_briefly = {spin, sizeof(int), sizeof(struct answer),
@@ -92,14 +105,14 @@ static struct answer call(const struct worker_job *job, int request)
 {
     struct answer answer = {0};
 
-    assert_true(workers_call(job, &request, &answer, NULL));
+    assert_true(workers_call(job, getpid(), &request, &answer, NULL));
     return answer;
 }
 
 // Returns its errno value.
 static int call_in_vain(const struct worker_job *job)
 {
-    assert_false(workers_call(job, &(int){0}, &(struct answer){0}, NULL));
+    assert_false(workers_call(job, getpid(), &(int){0}, &(struct answer){0}, NULL));
     return errno;
 }
 
@@ -139,7 +152,7 @@ static void descriptors_come_back_in_their_places(void **state G_GNUC_UNUSED)
     int files[WORKER_MAX_FILES];
     int content = 0;
 
-    assert_true(workers_call(&making_file, &(int){1234}, &(struct answer){0}, files));
+    assert_true(workers_call(&making_file, getpid(), &(int){1234}, &(struct answer){0}, files));
     assert_int_equal(files[0], -1);
     assert_int_equal(files[2], -1);
     assert_int_equal(pread(files[1], &content, sizeof(content), 0), sizeof(content));
@@ -170,6 +183,23 @@ static void a_stalled_worker_is_left_behind_and_another_serves(void **state G_GN
     sem_post(&mount->answers);
     assert_eventually(!stall_holds(MOUNT));
     assert_eventually(call(&adding, 5).value == 5 && is_gone(mount->waiter));
+}
+
+static void one_service_cannot_use_up_the_workers(void **state G_GNUC_UNUSED)
+{
+    struct answer answer;
+
+    for (int i = 0; i < 100; i++) {
+        assert_false(workers_call(&reading_fork, STRANGER, &i, &answer, NULL));
+        assert_int_equal(errno, ETIMEDOUT);
+    }
+    assert_int_equal(call(&adding, 3).value, 3);
+    // Nor does it get the one that is idle now.
+    assert_false(workers_call(&adding, STRANGER, &(int){3}, &answer, NULL));
+
+    for (int i = 0; i < 100; i++)
+        sem_post(&mount->answers);
+    assert_eventually(workers_call(&adding, STRANGER, &(int){3}, &answer, NULL));
 }
 
 static void a_worker_that_spins_past_its_deadline_is_killed(void **state G_GNUC_UNUSED)
@@ -256,6 +286,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_worker_holds_none_of_our_descriptors, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_stalled_worker_is_left_behind_and_another_serves, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(one_service_cannot_use_up_the_workers, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_worker_that_spins_past_its_deadline_is_killed, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_stalled_worker_that_is_killed_frees_its_subject, set_up,
