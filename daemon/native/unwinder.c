@@ -3,14 +3,25 @@
 #include "base/clock.h"
 #include "bpf/walk/identity.h"
 #include "native/library.h"
+#include "process/procfs.h"
 
 #define MAX_BYTES (48U << 20)
 // If what is in use does not fit, reading it all again for each sample would stall the sampler.
 #define FLUSH_INTERVAL_NS (10 * NS_PER_SECOND)
 #define MAX_KERNEL_FRAMES 65536
+// A fetch that fails may have kept the sampler waiting for a second. Each further one doubles this.
+#define FIRST_REST_NS (2 * NS_PER_SECOND)
+#define MAX_REST_NS   (64 * NS_PER_SECOND)
+#define MAX_FAILURES  4096
+
+struct failure {
+    int64_t retry_ns;
+    int64_t rest_ns;
+};
 
 struct native_unwinder {
     GHashTable *libraries; // by file
+    GHashTable *failures;  // by file and family, since the fault may be that family's alone
     size_t bytes;
     int64_t flush_due_ns;
     struct symbols *kernel;
@@ -30,6 +41,7 @@ struct native_unwinder *native_unwinder_new(struct symbols *kernel)
 
     *unwinder = (struct native_unwinder){
         .libraries = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)library_close),
+        .failures = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .kernel = kernel,
         .kernel_frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref),
         .truncated = frame_get_marker(FRAME_TRUNCATED),
@@ -42,6 +54,7 @@ void native_unwinder_free(struct native_unwinder *unwinder)
     if (!unwinder)
         return;
     g_hash_table_unref(unwinder->libraries);
+    g_hash_table_unref(unwinder->failures);
     g_hash_table_unref(unwinder->kernel_frames);
     symbols_free(unwinder->kernel);
     frame_unref(unwinder->truncated);
@@ -78,18 +91,42 @@ static uint32_t add_kernel(const struct native_unwinder *unwinder, const struct 
     return depth;
 }
 
-static struct library *fetch_library(const struct native_process *process,
+static uint64_t file_key(const struct mapping *mapping)
+{
+    return identity_mix(identity_mix(1, mapping->device), mapping->inode);
+}
+
+static void note_failure(GHashTable *failures, void *key)
+{
+    const struct failure *last = g_hash_table_lookup(failures, key);
+    const int64_t rest_ns = last ? MIN(2 * last->rest_ns, MAX_REST_NS) : FIRST_REST_NS;
+    const struct failure failure = {clock_now_ns() + rest_ns, rest_ns};
+
+    if (!last && g_hash_table_size(failures) >= MAX_FAILURES)
+        g_hash_table_remove_all(failures);
+    g_hash_table_insert(failures, key, g_memdup2(&failure, sizeof(failure)));
+}
+
+static struct library *fetch_library(GHashTable *failures, const struct native_process *process,
                                      const struct mapping *mapping)
 {
+    void *key =
+        GSIZE_TO_POINTER(identity_mix(file_key(mapping), (uintptr_t)process->memory->account));
+    const struct failure *failure = g_hash_table_lookup(failures, key);
     struct read_work work;
 
-    if (!read_work_begin(&work, process->memory->account))
+    if ((failure && clock_now_ns() < failure->retry_ns) ||
+        !read_work_begin(&work, process->memory->account))
         return NULL;
 
     g_auto(library_files_t) files = {-1, -1, -1};
     struct library *library = library_files_fetch(&files, process->memory->pid, mapping)
                                   ? library_open(mapping, &files)
                                   : NULL;
+    if (library)
+        g_hash_table_remove(failures, key);
+    else if (procfs_is_alive(process->memory->pid)) // one fork's exit says nothing of the others
+        note_failure(failures, key);
     read_work_end(&work);
     return library;
 }
@@ -106,11 +143,13 @@ static const struct site *find_site(struct native_unwinder *unwinder,
     if (!mapping)
         return NULL;
 
-    void *key = GSIZE_TO_POINTER(identity_mix(identity_mix(1, mapping->device), mapping->inode));
+    void *key = GSIZE_TO_POINTER(file_key(mapping));
     struct library *library = g_hash_table_lookup(unwinder->libraries, key);
     const size_t before = library ? library_bytes(library) : 0;
     if (!library) {
-        library = unwinder->bytes < 2 * (size_t)MAX_BYTES ? fetch_library(process, mapping) : NULL;
+        library = unwinder->bytes < 2 * (size_t)MAX_BYTES
+                      ? fetch_library(unwinder->failures, process, mapping)
+                      : NULL;
         if (!library)
             return NULL;
         g_hash_table_insert(unwinder->libraries, key, library);
