@@ -62,6 +62,7 @@ static void wait_until(struct top *top, int64_t end_ns)
 
         session_wait(top->session, top->screen ? MIN(left_ms, KEY_INTERVAL_MS) : left_ms);
         top->is_over |= session_was_asked_to_stop(top->session) ||
+                        !session_check_workers(top->session, NULL) ||
                         (top->has_pids && !session_has_live_root(top->session) &&
                          !sampler_scope_is_alive(session_sampler(top->session)));
         if (top->screen)
@@ -98,7 +99,7 @@ static bool run(struct top *top, GError **error)
         show(top);
         capture = next;
     }
-    return true;
+    return session_check_workers(top->session, error);
 }
 
 static bool read_settings(const char *type, const char *duration, struct top *top, GError **error)

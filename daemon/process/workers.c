@@ -200,6 +200,11 @@ bool workers_are_alive(void)
     return pool.template_pid > 0 && !is_readable(pool.template, 0);
 }
 
+int workers_death_fd(void)
+{
+    return pool.template_pid > 0 ? pool.template : -1;
+}
+
 static bool await_answer(const struct worker *worker, int64_t deadline_ns)
 {
     uint64_t last_call = 0;

@@ -35,6 +35,8 @@ void workers_interrupt(void);
 void workers_stop(void);
 // False if no further worker can be had.
 bool workers_are_alive(void);
+// Readable once that is so, and -1 while they are not started.
+int workers_death_fd(void);
 
 // Safe on any thread. On failure errno is set, to ETIMEDOUT if the worker did not answer. `files`
 // may be NULL; those that the job did not set are -1. It fails at once, also with ETIMEDOUT, while

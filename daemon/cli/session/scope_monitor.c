@@ -54,6 +54,17 @@ static bool should_follow_descendants(struct scope_monitor *monitor)
     return has_descendants;
 }
 
+// What has been collected is still good, so the cause is told here and the caller goes on to that.
+static bool has_workers(struct scope_monitor *monitor)
+{
+    g_autoptr(GError) error = NULL;
+
+    monitor->has_lost_workers = !session_check_workers(monitor->session, &error);
+    if (error)
+        log_line("%s", error->message);
+    return !error;
+}
+
 // Once samples flow, it sleeps all the time given: a wake-up costs more than a sample.
 bool scope_monitor_wait(struct scope_monitor *monitor, bool has_samples, int timeout_ms)
 {
@@ -69,12 +80,14 @@ bool scope_monitor_wait(struct scope_monitor *monitor, bool has_samples, int tim
         timeout_ms = MIN(timeout_ms, SURVEY_INTERVAL_MS);
     }
     session_wait(monitor->session, timeout_ms);
-    return true;
+    return has_workers(monitor);
 }
 
 const char *scope_monitor_why_empty(const struct scope_monitor *monitor,
                                     const struct profile_type *type)
 {
+    if (monitor->has_lost_workers)
+        return "it was cut short";
     if (monitor->refusal)
         return monitor->refusal;
     if (monitor->saw_ruby)

@@ -11,6 +11,7 @@ typedef struct scope_monitor {
     bool is_silent;
     // What would explain an empty result.
     bool saw_ruby;
+    bool has_lost_workers;
     char *refusal; // why a Ruby could not be profiled at all
     // Once the command and the named processes have gone.
     bool has_descendants;

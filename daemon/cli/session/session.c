@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "cli/session/rubies.h"
 #include "cli/session/signals.h"
 #include "process/procfs.h"
+#include "process/workers.h"
 
 struct session {
     uint32_t rate_hz;
@@ -26,7 +28,8 @@ struct session {
     // Of struct pollfd: the signals first, then a pidfd for each of `pids` that still runs.
     GArray *events;
     bool was_asked_to_stop;
-    bool saw_crash;
+    bool saw_workers_die; // so that no longer ends a wait
+    bool must_fail;
 };
 
 // A list, too, so that RBLOUPE_PID and `--pid "$(pgrep ruby)"` can name several.
@@ -192,9 +195,28 @@ struct preamble *session_preamble(const struct session *session)
     return session->preamble;
 }
 
+static bool check_workers(GError **error)
+{
+    if (workers_are_alive())
+        return true;
+    g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED,
+                        "our process rbloupe-worker was killed, so no further Ruby can be found; "
+                        "start rbloupe again");
+    return false;
+}
+
 bool session_check_pids(const struct session *session, GError **error)
 {
-    return session->pids->len == 0 || rubies_check(session->sampler, session->pids, error);
+    return check_workers(error) &&
+           (session->pids->len == 0 || rubies_check(session->sampler, session->pids, error));
+}
+
+bool session_check_workers(struct session *session, GError **error)
+{
+    const bool are_alive = check_workers(error);
+
+    session->must_fail |= !are_alive;
+    return are_alive;
 }
 
 static void handle_signals(struct session *session, int signal_fd)
@@ -213,12 +235,18 @@ static void handle_signals(struct session *session, int signal_fd)
 void session_wait(struct session *session, int timeout_ms)
 {
     GArray *events = session->events;
+    g_autofree struct pollfd *polled = g_new(struct pollfd, events->len + 1);
+    struct pollfd *workers = &polled[events->len];
 
-    if (poll((struct pollfd *)events->data, events->len, timeout_ms) <= 0)
+    memcpy(polled, events->data, events->len * sizeof(*polled));
+    *workers =
+        (struct pollfd){.fd = session->saw_workers_die ? -1 : workers_death_fd(), .events = POLLIN};
+    if (poll(polled, events->len + 1, timeout_ms) <= 0)
         return;
+    session->saw_workers_die |= workers->revents != 0;
     handle_signals(session, g_array_index(events, struct pollfd, 0).fd);
     for (guint i = events->len - 1; i > 0; i--) {
-        if (g_array_index(events, struct pollfd, i).revents)
+        if (polled[i].revents)
             g_array_remove_index_fast(events, i);
     }
 }
@@ -245,7 +273,7 @@ bool session_command_is_running(const struct session *session)
 
 void session_note_crash(struct session *session)
 {
-    session->saw_crash = true;
+    session->must_fail = true;
 }
 
 int session_wait_for_command(struct session *session)
@@ -254,5 +282,5 @@ int session_wait_for_command(struct session *session)
         session_wait(session, -1);
 
     const int status = session->child ? child_exit_status(session->child) : EXIT_SUCCESS;
-    return status == EXIT_SUCCESS && session->saw_crash ? EXIT_FAILURE : status;
+    return status == EXIT_SUCCESS && session->must_fail ? EXIT_FAILURE : status;
 }

@@ -43,8 +43,11 @@ struct preamble *session_preamble(const struct session *session);
 // Fails, saying why, if pids were named and no Ruby among them or their descendants can be
 // profiled.
 bool session_check_pids(const struct session *session, GError **error);
+// Fails once no further process can be opened. Then we must not exit with 0.
+bool session_check_workers(struct session *session, GError **error);
 
-// Sleeps until a signal comes, a named process or the command exits, or the time is up (-1: never).
+// Sleeps until a signal comes, a named process or the command exits, the workers die, or the time
+// is up (-1: never).
 // Signals that the command would not get by itself are passed on to it.
 void session_wait(struct session *session, int timeout_ms);
 bool session_was_asked_to_stop(const struct session *session);
