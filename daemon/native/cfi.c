@@ -7,54 +7,17 @@
 #include <elfutils/libdw.h>
 
 #include "native/cfi_check.h"
+#include "process/function_table.h"
 
 #define STACK_DEPTH  8
 #define CHECK_PASSES 8 // bounds the work on entries that overlap
 
 static const uint8_t unwound[ARCH_UNWOUND_COUNT] = ARCH_UNWOUND_REGISTERS;
 
-struct table_row {
-    int32_t start; // from the table's own address
-    int32_t entry;
-};
-
-// .eh_frame_hdr, in the one encoding that linkers write. libdw does not say where a function
-// starts.
-struct search_table {
-    uint8_t version;
-    uint8_t encodings[3];
-    int32_t frames;
-    uint32_t count;
-    struct table_row functions[];
-};
-
 struct cfi {
     Dwarf_CFI *frames;
-    const struct search_table *table;
-    uint64_t table_address;
+    struct function_table table;
 };
-
-// False if there is one that libdw might read in another way than we do.
-static bool find_table(struct cfi *cfi, const struct elf_file *file)
-{
-    Elf_Scn *section = elf_file_find_section(file, ".eh_frame_hdr");
-    const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
-    const struct search_table *table = data ? data->d_buf : NULL;
-
-    if (!table ||
-        (data->d_size >= offsetof(struct search_table, frames) &&
-         ((const uint8_t *)table)[offsetof(struct search_table, encodings[2])] == DW_EH_PE_omit))
-        return true;
-    if (data->d_size < sizeof(*table) || (uintptr_t)table % sizeof(int32_t) != 0 ||
-        table->encodings[0] != (DW_EH_PE_pcrel | DW_EH_PE_sdata4) ||
-        table->encodings[1] != DW_EH_PE_udata4 ||
-        table->encodings[2] != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
-        table->count > (data->d_size - sizeof(*table)) / sizeof(table->functions[0]))
-        return false;
-    cfi->table = table;
-    cfi->table_address = elf_file_section(file, ".eh_frame_hdr").start;
-    return true;
-}
 
 static bool is_sound(const struct cfi *cfi, const struct elf_file *file)
 {
@@ -67,9 +30,8 @@ static bool is_sound(const struct cfi *cfi, const struct elf_file *file)
 
     if (!check.ident || !check.frames || !check.frames->d_buf || !cfi_check_all(&check))
         return false;
-    for (uint32_t i = 0; cfi->table && i < cfi->table->count; i++) {
-        if (!cfi_check_at(&check, cfi->table_address + (uint64_t)cfi->table->functions[i].entry -
-                                      section.start))
+    for (uint32_t i = 0; i < cfi->table.count; i++) {
+        if (!cfi_check_at(&check, function_table_entry(&cfi->table, i) - section.start))
             return false;
     }
     return true;
@@ -79,7 +41,8 @@ struct cfi *cfi_open(const struct elf_file *file)
 {
     struct cfi *cfi = g_new0(struct cfi, 1);
 
-    if (file && elf_file_has_modest_frames(file) && find_table(cfi, file) && is_sound(cfi, file))
+    if (file && elf_file_has_modest_frames(file) && function_table_read(file, &cfi->table) &&
+        is_sound(cfi, file))
         cfi->frames = dwarf_getcfi_elf(elf_file_handle(file));
     return cfi;
 }
@@ -90,38 +53,9 @@ void cfi_close(struct cfi *cfi)
     g_free(cfi);
 }
 
-static uint64_t start_of(const struct cfi *cfi, const struct table_row *row)
-{
-    return cfi->table_address + (uint64_t)row->start;
-}
-
-struct row_search {
-    const struct cfi *cfi;
-    uint64_t address;
-};
-
-// Matches the last function that starts at or below the address.
-static int compare_to_row(const void *key, const void *item)
-{
-    const struct row_search *search = key;
-    const struct search_table *table = search->cfi->table;
-    const struct table_row *row = item;
-
-    if (search->address < start_of(search->cfi, row))
-        return -1;
-    return row + 1 < table->functions + table->count &&
-           start_of(search->cfi, row + 1) <= search->address;
-}
-
 uint64_t cfi_function_start(const struct cfi *cfi, uint64_t address)
 {
-    if (!cfi->table)
-        return 0;
-
-    const struct row_search search = {cfi, address};
-    const struct table_row *row =
-        bsearch(&search, cfi->table->functions, cfi->table->count, sizeof(*row), compare_to_row);
-    return row ? start_of(cfi, row) : 0;
+    return function_table_start(&cfi->table, address);
 }
 
 static struct cfi_operation compact(const Dwarf_Op *op)

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "bpf/heap_page.h"
+
 struct ruby_version {
     uint32_t major;
     uint32_t minor;
@@ -61,6 +63,7 @@ struct ruby_layout {
     uint16_t vm_heap_near;     // rb_vm_t: objspace, likewise
     uint8_t gc_flags;          // rb_objspace_t: flags
     struct heap_layout heap;
+    struct heap_page_layout page;
 
     bool first_line_is_fixnum; // rb_iseq_location_t: first_lineno is a VALUE
     uint8_t body_lines;        // rb_iseq_constant_body: insns_info

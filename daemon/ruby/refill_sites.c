@@ -1,0 +1,142 @@
+#include "ruby/refill_sites.h"
+
+#include <string.h>
+
+#include "bpf/arch.h"
+#include "process/function_table.h"
+
+#define MAX_CODE_SIZE    (64U << 20)
+#define MAX_DECODED_SIZE (2U << 20) // of all functions together
+#define LOOKUP_COST      64         // of that, for each function that is looked up
+#define MAX_SITES        64
+#define MAX_DISTANCE     32 // instructions from the first store to the load, or to the second
+
+#define X86_16_BITS      0x66
+#define X86_LONGEST_HEAD 6           // that prefix, REX, the opcode, ModRM, SIB and an offset
+#define ARM64_STORE_16   0x79000000U // strh, with an offset
+#define ARM64_BASE_BITS  0x3e0U
+#define ARM64_ZERO       31U
+
+static bool clears(const struct move *move, uint8_t offset, size_t size)
+{
+    return move->kind == MOVE_STORE_ZERO && move->offset == offset && move->size == size;
+}
+
+static bool clears_list(const struct move *move, const struct heap_page_layout *page)
+{
+    return clears(move, page->freelist, sizeof(uint64_t));
+}
+
+static bool clears_count(const struct move *move, const struct heap_page_layout *page)
+{
+    return clears(move, page->free_slots, sizeof(uint16_t));
+}
+
+static bool loads_list(const struct move *move, const struct heap_page_layout *page)
+{
+    return move->kind == MOVE_LOAD && move->offset <= page->freelist &&
+           page->freelist + (int32_t)sizeof(uint64_t) <= move->offset + move->size;
+}
+
+// Whether a move that passes the test lies in that direction, on the same page and the same path.
+static bool is_near(const GArray *moves, guint from, int direction,
+                    bool (*test)(const struct move *move, const struct heap_page_layout *page),
+                    const struct heap_page_layout *page)
+{
+    const uint8_t base = g_array_index(moves, struct move, from).base;
+
+    for (guint i = from + direction, n = 0; i < moves->len && n < MAX_DISTANCE;
+         i += direction, n++) {
+        const struct move *move = &g_array_index(moves, struct move, i);
+
+        if (move->kind == MOVE_TRANSFER || (move->changed >> base & 1))
+            break;
+        if (move->base == base && test(move, page))
+            return true;
+    }
+    return false;
+}
+
+// The count may be cleared before the list is read, but the list cannot.
+static bool starts_refill(const GArray *moves, guint at, const struct heap_page_layout *page)
+{
+    const struct move *move = &g_array_index(moves, struct move, at);
+
+    if (clears_list(move, page))
+        return is_near(moves, at, -1, loads_list, page) &&
+               is_near(moves, at, 1, clears_count, page);
+    return clears_count(move, page) && is_near(moves, at, 1, clears_list, page) &&
+           (is_near(moves, at, -1, loads_list, page) || is_near(moves, at, 1, loads_list, page));
+}
+
+GArray *refill_sites_in(const struct machine_code *function, const struct heap_page_layout *page)
+{
+    GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct refill_site));
+    g_autoptr(GArray) moves = moves_decode(function);
+
+    for (guint i = 0; i < moves->len; i++) {
+        const struct move *move = &g_array_index(moves, struct move, i);
+        const struct refill_site site = {move->address, {OPERAND_REGISTER, move->base, 0}};
+
+        if (starts_refill(moves, i, page))
+            g_array_append_val(sites, site);
+    }
+    return sites;
+}
+
+// Whether the bytes could start a store of 16 bits to the count. Few functions have one, and only
+// those are decoded.
+static bool may_clear_count(const uint8_t bytes[X86_LONGEST_HEAD],
+                            const struct heap_page_layout *page)
+{
+    uint32_t instruction;
+
+    if (!ARCH_IS_X86) {
+        memcpy(&instruction, bytes, sizeof(instruction));
+        return (instruction & ~ARM64_BASE_BITS) ==
+               (ARM64_STORE_16 | (uint32_t)(page->free_slots / sizeof(uint16_t)) << 10 |
+                ARM64_ZERO);
+    }
+    if (bytes[0] != X86_16_BITS)
+        return false;
+
+    const uint8_t *opcode = bytes + ((bytes[1] & 0xf0) == 0x40 ? 2 : 1);
+    const bool is_mov_or_and = *opcode == 0x89 || *opcode == 0xc7 || *opcode == 0x83;
+    const bool has_short_offset = opcode[1] >> 6 == 1;
+    const bool has_sib = (opcode[1] & 7) == 4;
+    return is_mov_or_and && has_short_offset && opcode[has_sib ? 3 : 2] == page->free_slots;
+}
+
+GArray *refill_sites_find(const struct elf_file *file, const struct ruby_layout *layout)
+{
+    GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct refill_site));
+    const struct elf_range code = elf_file_segments(file)->code;
+    struct function_table table;
+    uint64_t budget = MAX_DECODED_SIZE;
+
+    if (!layout->page.freelist || code.size > MAX_CODE_SIZE || !function_table_read(file, &table))
+        return sites;
+    g_autofree uint8_t *bytes = g_malloc0(code.size + X86_LONGEST_HEAD);
+    if (!elf_file_read(file, code.start, bytes, code.size))
+        return sites;
+
+    for (uint64_t at = 0; at < code.size && budget && sites->len < MAX_SITES; at++) {
+        if (!may_clear_count(bytes + at, &layout->page))
+            continue;
+        const struct elf_range range = function_table_range(&table, file, code.start + at);
+        const uint64_t first = range.start - code.start;
+
+        budget -= MIN(budget, LOOKUP_COST);
+        if (!range.size || first > at || range.size > MIN(code.size - first, budget))
+            continue;
+        const struct machine_code function = {ARCH_IS_X86 ? INSTRUCTIONS_X86_64
+                                                          : INSTRUCTIONS_ARM64,
+                                              bytes + first, range.size, range.start};
+        g_autoptr(GArray) found = refill_sites_in(&function, &layout->page);
+
+        g_array_append_vals(sites, found->data, MIN(found->len, MAX_SITES - sites->len));
+        budget -= range.size;
+        at = first + range.size - 1;
+    }
+    return sites;
+}

@@ -1,0 +1,20 @@
+// Where the allocator takes a heap page to allocate from. That code is inlined, so it is told by
+// what it does: it reads the page's list of free slots, then zeroes the list and their count.
+#pragma once
+
+#include "bpf/events.h"
+#include "process/elf_file.h"
+#include "process/moves.h"
+#include "ruby/layout.h"
+
+// The first of the two stores. Until it has run, the page's descriptor is whole.
+struct refill_site {
+    uint64_t address;
+    struct probe_operand page; // the register that holds the descriptor's address
+};
+
+// An array of struct refill_site, by address. Each starts an instruction, but may be other code
+// that looks the same: walk_fresh_page() tells at each hit.
+GArray *refill_sites_find(const struct elf_file *file, const struct ruby_layout *layout);
+// The same for the code of one function.
+GArray *refill_sites_in(const struct machine_code *function, const struct heap_page_layout *page);
