@@ -34,6 +34,13 @@ struct heap_layout {
     uint8_t sweep_time; // sweeping_time_ns
 };
 
+// A Ractor's newobj_cache or, before Ractors, the heap. Each pool's part starts with its freelist.
+struct cache_layout {
+    uint8_t pool_size;
+    uint8_t page;  // using_page
+    bool is_apart; // the Ractor points at it
+};
+
 // Offsets are in bytes. Those deep in rb_vm_t, rb_thread_t and the Ractor move with patch releases
 // and the C library, so they are searched for in the live process instead.
 struct ruby_layout {
@@ -64,6 +71,7 @@ struct ruby_layout {
     uint8_t gc_flags;          // rb_objspace_t: flags
     struct heap_layout heap;
     struct heap_page_layout page;
+    struct cache_layout cache;
 
     bool first_line_is_fixnum; // rb_iseq_location_t: first_lineno is a VALUE
     uint8_t body_lines;        // rb_iseq_constant_body: insns_info
