@@ -175,7 +175,7 @@ GArray *moves_decode(const struct machine_code *code)
                 (is_x86 ? read_x86 : read_arm64)(&decoding);
             }
         } else if (!is_x86 && rest.size >= ARM64_WIDTH) {
-            // One that Capstone does not know may do anything, but its size is no secret.
+            // One that Capstone does not know may do anything, but all are of one size.
             rest.bytes += ARM64_WIDTH;
             rest.size -= ARM64_WIDTH;
             rest.address += ARM64_WIDTH;
