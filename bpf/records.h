@@ -97,9 +97,10 @@ struct raw_sample {
     __u64 parent; // its pid, if the stack is still the one that this process was forked with
     __u32 pid;
     __u32 tid;
-    __u16 depth; // 0 on a thread that runs no Ruby
-    __u16 gc;    // enum raw_gc
-    __u32 entry_point_count;
+    __u16 depth;    // 0 on a thread that runs no Ruby
+    __u16 gc;       // enum raw_gc
+    __u16 gc_cause; // of the latest collection, in Ruby's bits; 0 if unknown
+    __u16 entry_point_count;
     __u32 native_size;
     __u16 is_in_kernel;
     __u16 periods; // that a timer's sample stands for; see throttle.h

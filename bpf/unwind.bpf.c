@@ -127,6 +127,8 @@ __noinline int unwind_begin(__u32 cpu, __u32 pid)
     if (layout->gc_flags)
         memory_read(NULL, layout->gc_flags, &gc_flags, sizeof(gc_flags));
     walk->sample.gc = walk_gc_phase(NULL, layout, &unwinder->thread, gc_flags);
+    if (walk->sample.gc != RAW_GC_NONE || settings.for_probes)
+        walk->sample.gc_cause = walk_gc_cause(NULL, layout, gc_flags);
     walk_thread_name(NULL, layout, &unwinder->thread, &walk->sample.thread_name);
     memo_stamp(NULL, layout, &walk->sample, gc_flags, &registration->settled_counts,
                &unwinder->stamps);
@@ -185,6 +187,7 @@ __noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
     sample->tid = visible_id(current_task());
     sample->depth = 0;
     sample->gc = RAW_GC_NONE;
+    sample->gc_cause = 0;
     sample->thread_name.length = 0;
     sample->entry_point_count = 0;
     sample->native_size = 0;

@@ -142,6 +142,8 @@ enum ruby_frame_type {
 #define RUBY_GC_MODE_MASK 0x03
 #define RUBY_GC_MARKING   0x01
 #define RUBY_GC_RUNNING   0x20
+// In the cause of a collection, the reasons for a major one.
+#define RUBY_GC_MAJOR_BY 0xff
 
 // IDs' names are kept in an array of arrays, each with a string and a symbol for this many.
 #define RUBY_IDS_PER_CHUNK 512
@@ -161,8 +163,10 @@ enum ruby_frame_type {
 // Where one process keeps what the walk needs. The daemon finds it and proves it; forks share it.
 struct walk_layout {
     __u64 vm;
-    __u64 gc_flags;  // address of the collector's flags; 0 if unknown
-    __u64 gc_counts; // address of its minor and major counts; 0 if unknown
+    __u64 gc_flags;      // address of the collector's flags; 0 if unknown
+    __u64 gc_counts;     // address of its minor and major counts; 0 if unknown
+    __u64 gc_cause;      // address of its latest_gc_info; 0 if unknown
+    __u64 gc_minor_flag; // among its flags, where a collection with a major's reason may be minor
     // From the thread pointer, add an offset and load, `slot_hops` times, to reach the running
     // execution context or, with `slot_holds_thread`, the Ruby thread.
     __s32 slot_path[WALK_MAX_SLOT_HOPS];

@@ -107,3 +107,14 @@ WALK_INLINE enum raw_gc walk_gc_phase(const struct memory *memory, const struct 
         return RAW_GC_BETWEEN_PHASES;
     return mode == RUBY_GC_MARKING ? RAW_GC_MARKING : RAW_GC_SWEEPING;
 }
+
+// Why the latest collection began; 0 if unknown.
+WALK_INLINE __u16 walk_gc_cause(const struct memory *memory, const struct walk_layout *layout,
+                                __u32 gc_flags)
+{
+    __u16 cause;
+
+    if (!layout->gc_cause || !memory_read(memory, layout->gc_cause, &cause, sizeof(cause)))
+        return 0;
+    return gc_flags & layout->gc_minor_flag ? cause & ~RUBY_GC_MAJOR_BY : cause;
+}

@@ -117,6 +117,8 @@ static const struct reader {
     {.name = "state", .read = read_label, .may_repeat = true},
     {.name = "gvl_holder", .read = read_label, .may_repeat = true},
     {.name = "phase", .read = read_label, .may_repeat = true},
+    {.name = "kind", .read = read_label, .may_repeat = true},
+    {.name = "reason", .read = read_label, .may_repeat = true},
     {.name = "class", .read = read_label, .may_repeat = true},
     {.name = "feature", .read = read_label, .may_repeat = true},
 };

@@ -24,7 +24,7 @@ const struct profile_type profile_types[PROFILE_TYPE_COUNT] = {
         PROFILE_GC, "gc", "GC pauses", .source = "probes",
         .count = {"pauses", "count"}, .weight = {"pause", "nanoseconds"}, .event = "pause",
         .if_empty = "the garbage collector was not seen to run",
-        .labels = {"phase"},
+        .labels = {"phase", "kind", "reason"},
     },
     [PROFILE_ALLOC] = {
         PROFILE_ALLOC, "alloc", "Allocations", .source = "probes",

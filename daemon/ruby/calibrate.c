@@ -138,6 +138,16 @@ static bool has_flags(const struct ruby_vm *vm, const uint64_t *words)
            (ruby_layout_is_exact(vm->layout, &vm->version) || (flags & measuring));
 }
 
+static void locate_cause(struct ruby_vm *vm)
+{
+    const struct heap_layout *heap = &vm->layout->heap;
+
+    if (!heap->cause || !ruby_layout_is_exact(vm->layout, &vm->version))
+        return;
+    vm->walk.gc_cause = vm->walk.gc_counts - heap->cause;
+    vm->walk.gc_minor_flag = heap->minor_flag;
+}
+
 void calibrate_collector(const struct ruby *ruby, uint64_t thread)
 {
     struct walk_layout *walk = &ruby->vm->walk;
@@ -157,6 +167,7 @@ void calibrate_collector(const struct ruby *ruby, uint64_t thread)
         if (counts && has_flags(ruby->vm, words)) {
             walk->gc_flags = address + ruby->vm->layout->gc_flags;
             walk->gc_counts = address + counts * WORD;
+            locate_cause(ruby->vm);
             return;
         }
     }

@@ -32,6 +32,10 @@ struct heap_layout {
     // From profile.minor_gc_count:
     uint8_t time;       // total_time_ns or marking_time_ns
     uint8_t sweep_time; // sweeping_time_ns
+    uint8_t cause;      // latest_gc_info, which lies this far before it
+    // during_minor_gc among the flags, where GC.config can turn a major collection into a minor
+    // one.
+    uint16_t minor_flag;
 };
 
 // A Ractor's newobj_cache or, before Ractors, the heap. Each pool's part starts with its freelist.

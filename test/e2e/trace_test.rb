@@ -103,7 +103,7 @@ class TraceTest < EndToEndTest
     tracer.signal("INT")
     assert_exit 0, tracer
 
-    pauses = tracer.stdout.scan(%r{ #{target.pid}/\d+ +main +(mark|sweep) +([\d.]+) ms  GC\.start from Object#tidy  \S*script\.rb:2$})
+    pauses = tracer.stdout.scan(%r{ #{target.pid}/\d+ +main +major +force +(mark|sweep) +([\d.]+) ms  GC\.start from Object#tidy  \S*script\.rb:2$})
     durations = pauses.map { |_, milliseconds| milliseconds.to_f }
     figures = tracer.stdout.scan(/^(\w+) +([\d.]+)/).to_h.transform_values(&:to_f)
     assert_equal 20, pauses.count { |phase, _| phase == "mark" }, tracer.stdout

@@ -43,13 +43,19 @@ static void append_cause(struct trace_text *text, const struct trace_event *even
         g_string_append_printf(lines, "  %s", frame->place);
 }
 
+static const char *label_of(const struct trace_event *event, const char *key)
+{
+    const char *value = labels_find(event->labels, key);
+
+    return value ? value : "-";
+}
+
 static void print_pause(void *state, struct trace_text *text, const struct trace_event *event,
                         GString *lines)
 {
     struct pauses *pauses = state;
     const int64_t duration_ns = MAX(event->weight, 0);
     const gulong duration_us = duration_ns / 1000;
-    const char *phase = labels_find(event->labels, "phase");
 
     if (!is_shown(text, event))
         return;
@@ -60,7 +66,8 @@ static void print_pause(void *state, struct trace_text *text, const struct trace
         pauses->uncounted_ns += duration_ns;
     }
     trace_text_append_origin(text, event, lines);
-    g_string_append_printf(lines, "%-5s %9.3f ms  ", phase ? phase : "-",
+    g_string_append_printf(lines, "%-5s %-9s %-5s %9.3f ms  ", label_of(event, "kind"),
+                           label_of(event, "reason"), label_of(event, "phase"),
                            (double)duration_ns / NS_PER_MS);
     append_cause(text, event, lines);
     g_string_append(lines, event->count > 0 ? "\n" : "  (sum of steps)\n");
@@ -121,7 +128,7 @@ static void conclude(const void *state, GString *lines)
 const struct trace_view trace_gc_view = {
     .events = &profile_types[PROFILE_GC],
     .type = &profile_types[PROFILE_GC],
-    .heading = TRACE_ORIGIN_HEADING "PHASE     DURATION  SET OFF BY\n",
+    .heading = TRACE_ORIGIN_HEADING "KIND  REASON    PHASE     DURATION  SET OFF BY\n",
     .new_state = pauses_new,
     .print = print_pause,
     .conclude = conclude,

@@ -4,6 +4,7 @@
 // steps of incremental marking. But the VM adds each pause to a counter as it ends, so the next
 // hit, or a poll, finds the length of the last pause there. From 3.3 each phase has a counter.
 // Before, the time between hits divides one counter's gain, and before 3.1 it is all there is.
+#include "sampler/probes/gc_labels.h"
 #include "sampler/probes/progress.h"
 #include "sampler/probes/recent.h"
 
@@ -24,6 +25,7 @@ struct pauses {
 
     // The pause that is not yet settled:
     int64_t began_ns; // 0 if there is none
+    uint16_t cause;   // of its collection
     int64_t timed_ns[PHASE_COUNT];
     enum phase timing;    // since `last_hit_ns`
     enum phase remainder; // gets what was not timed; with none, the timed are scaled
@@ -51,21 +53,20 @@ static void emit(const struct pauses *pauses, const struct feed *feed, enum phas
     struct held *unobserved = pauses->stack ? NULL : feed_hold_unobserved(feed);
     const struct held *stack = pauses->stack ? pauses->stack : unobserved;
     const bool is_mark = phase == PHASE_MARK;
-    g_autofree const struct frame **frames = g_new(const struct frame *, stack->depth + 2);
-    g_autoptr(const_labels) labels =
-        labels_with(stack->labels, "phase", is_mark ? "mark" : "sweep");
+    g_autofree const struct frame **frames = g_new(const struct frame *, stack->depth + 1);
 
-    frames[0] = feed->stack->markers[is_mark ? MARKER_MARKING : MARKER_SWEEPING];
-    frames[1] = feed->stack->markers[MARKER_GC];
-    memcpy(frames + 2, stack->frames, stack->depth * sizeof(*frames));
-    feed_emit_sample(feed, &(struct sample){.time_ns = time_ns,
-                                            .pid = stack->pid,
-                                            .tid = stack->tid,
-                                            .count = count,
-                                            .weight = length_ns,
-                                            .labels = labels,
-                                            .depth = stack->depth + 2,
-                                            .frames = frames});
+    frames[0] = feed->stack->markers[MARKER_GC];
+    memcpy(frames + 1, stack->frames, stack->depth * sizeof(*frames));
+
+    struct held *pause = held_new(&(struct sample){.pid = stack->pid,
+                                                   .tid = stack->tid,
+                                                   .labels = stack->labels,
+                                                   .depth = stack->depth + 1,
+                                                   .frames = frames},
+                                  feed->stack->markers[is_mark ? MARKER_MARKING : MARKER_SWEEPING]);
+    gc_labels_set(pause, !is_mark, pauses->cause);
+    feed_emit(feed, pause, time_ns, count, length_ns);
+    held_free(pause);
     held_free(unobserved);
 }
 
@@ -118,7 +119,7 @@ static void take_tick(struct pauses *pauses, const struct feed *feed, const stru
     struct tick *tick = g_new(struct tick, 1);
 
     *tick = (struct tick){(int64_t)raw->time_ns, feed_hold(feed, raw)};
-    held_set_label(tick->held, "phase", "mark");
+    gc_labels_set(tick->held, false, raw->gc_cause);
     g_queue_push_tail(&pauses->ticks, tick);
     if (pauses->ticks.length > MAX_TICKS)
         drop_tick(pauses, false);
@@ -236,6 +237,9 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
         pauses->timed_ns[PHASE_SWEEP] = gap_ns;
         pauses->remainder = PHASE_NONE;
     }
+    // A collection has its cause only after its function has been entered.
+    if (feed->source == SOURCE_UPROBE)
+        pauses->cause = raw->gc_cause;
     const int64_t swept_ns = settle(pauses, feed, &event->counters, time_ns);
     if (site == SITE_SWEEP_BEGIN && pauses->is_incremental)
         pauses->last_step_ns = time_ns;
@@ -262,6 +266,7 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
              (site == SITE_MARK_BEGIN || site == SITE_SWEEP_BEGIN || site == SITE_GC_SWEEP))
         pauses->began_ns = time_ns - (site == SITE_GC_SWEEP ? gap_ns - swept_ns : 0);
     pauses->last_hit_ns = time_ns;
+    pauses->cause = site == SITE_GC_START ? 0 : raw->gc_cause;
     if (feed->source == SOURCE_USDT)
         follow_usdt(pauses, feed, event);
     else
@@ -284,6 +289,7 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
         pauses->timing = PHASE_NONE;
         pauses->is_in_mark = pauses->is_incremental = false;
         pauses->began_ns = pauses->last_hit_ns = 0;
+        pauses->cause = 0;
         if (feed->is_unattended)
             g_clear_pointer(&pauses->stack, held_free);
         settle(pauses, feed, counters, reading->since_ns);

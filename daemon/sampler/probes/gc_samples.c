@@ -1,5 +1,6 @@
 // The collector's time where there is nothing to probe: the timer's samples say where it is spent,
 // and the VM's own clock, if it has one, how much.
+#include "sampler/probes/gc_labels.h"
 #include "sampler/probes/progress.h"
 #include "sampler/probes/recent.h"
 
@@ -21,7 +22,7 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
 
     samples->excess_ns -= repaid_ns;
     samples->sampled_ns += feed->period_ns;
-    held_set_label(held, "phase", raw->gc == RAW_GC_SWEEPING ? "sweep" : "mark");
+    gc_labels_set(held, raw->gc == RAW_GC_SWEEPING, raw->gc_cause);
     feed_emit(feed, held, sample.time_ns, 0, feed->period_ns - repaid_ns);
     recent_add(&samples->recent, held, 1);
 }

@@ -7,6 +7,9 @@ class GcTest < EndToEndTest
   include Timing
 
   PHASES = { "mark" => "(marking)", "sweep" => "(sweeping)" }.freeze
+  MAJOR_REASONS = %w[nofree oldgen shady force oldmalloc].freeze
+  # These collections mark in one pause, and the others may in many.
+  AT_ONCE = %w[newobj malloc method].freeze
   # Where the source is sampling, this gives 5,000 samples. Five points are then 7 standard deviations.
   RATE = 9973
   MILLISECONDS = 500
@@ -29,6 +32,21 @@ class GcTest < EndToEndTest
     steps = samples.through("Object#while_marking")
     assert_operator steps.labelled("phase", "mark").seconds, :>, 0.8 * steps.seconds
     assert_operator samples.through("Object#churn").labelled("phase", "sweep").seconds, :>, 0
+  end
+
+  def test_pauses_have_the_kind_and_reason_that_ruby_gives
+    target = start_probed("gc")
+    profile, rubys = record_during("gc", target, "--rate", RATE, *UNLIMITED) { ask(target, "causes") }
+    marks = profile.samples.labelled("phase", "mark")
+
+    assert_empty %w[newobj malloc oldmalloc method force] - rubys.keys, "the workload lacks a reason"
+    assert_equal rubys.keys.map { |reason| [MAJOR_REASONS.include?(reason) ? "major" : "minor", reason] }.sort,
+                 marks.map { |sample| sample.labels.values_at("kind", "reason") }.uniq.sort_by(&:to_s)
+    return if source_of("gc") == "sampling"
+
+    ours = counts_by(marks) { |sample| sample.labels["reason"] }
+    assert_equal rubys.slice(*AT_ONCE), ours.slice(*AT_ONCE)
+    rubys.each { |reason, collections| assert_operator ours[reason], :>=, collections, reason }
   end
 
   private
