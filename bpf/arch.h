@@ -12,9 +12,10 @@
     {                                                                                              \
         14, 13, 12, 11                                                                             \
     }
-#define ARCH_ELF_MACHINE EM_X86_64
-#define ARCH_ELF_IMPORT  R_X86_64_GLOB_DAT
-#define ARCH_MUTEX_SIZE  40
+#define ARCH_ELF_MACHINE     EM_X86_64
+#define ARCH_ELF_IMPORT      R_X86_64_GLOB_DAT
+#define ARCH_ELF_STUB_IMPORT R_X86_64_JUMP_SLOT
+#define ARCH_MUTEX_SIZE      40
 #define ARCH_PTHREAD_TID_OFFSETS                                                                   \
     {                                                                                              \
         48, 720                                                                                    \
@@ -41,9 +42,10 @@
     {                                                                                              \
         0, 1, 2, 3                                                                                 \
     }
-#define ARCH_ELF_MACHINE EM_AARCH64
-#define ARCH_ELF_IMPORT  R_AARCH64_GLOB_DAT
-#define ARCH_MUTEX_SIZE  48
+#define ARCH_ELF_MACHINE     EM_AARCH64
+#define ARCH_ELF_IMPORT      R_AARCH64_GLOB_DAT
+#define ARCH_ELF_STUB_IMPORT R_AARCH64_JUMP_SLOT
+#define ARCH_MUTEX_SIZE      48
 #define ARCH_PTHREAD_TID_OFFSETS                                                                   \
     {                                                                                              \
         32, 208                                                                                    \

@@ -78,7 +78,7 @@ __noinline int probe_judge(__u32 index, __u32 site)
     case SITE_MARK_END:
     case SITE_SWEEP_END:
     case SITE_GC_SWEEP:
-    case SITE_GC_RETURN:
+    case SITE_GC_END:
     case SITE_REQUIRE_END:
     case SITE_REQUIRE_RESULT:
         return VERDICT_BARE;

@@ -22,10 +22,11 @@ enum probe_site {
     SITE_MARK_END,
     SITE_SWEEP_BEGIN,
     SITE_SWEEP_END,
-    SITE_GC_START,
-    SITE_GC_STEP,
-    SITE_GC_SWEEP,
-    SITE_GC_RETURN,
+    SITE_GC_CLOCK, // where the time goes, which tells that it is one of the next three
+    SITE_GC_START, // of a collection
+    SITE_GC_STEP,  // any later pause of it begins
+    SITE_GC_END,   // of a pause
+    SITE_GC_SWEEP, // the object space, whose marking has just led into sweeping
 
     SITE_NEW_OBJECT = PROBE_ALLOC << PROBE_KIND_SHIFT, // the class's name
     SITE_NEW_STRING,
@@ -67,4 +68,5 @@ struct probe_place {
     __u32 address; // the low half
     __u32 site;
     struct probe_operand operand;
+    __s32 credit; // that its hits have earned in this process; below 0, the place is wrong
 };

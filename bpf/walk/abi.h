@@ -10,6 +10,7 @@
 
 #define RUBY_TYPE_MASK 0x1f
 enum ruby_type {
+    RUBY_T_OBJECT = 0x01,
     RUBY_T_CLASS = 0x02,
     RUBY_T_MODULE = 0x03,
     RUBY_T_STRING = 0x05,

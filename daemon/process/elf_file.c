@@ -171,7 +171,7 @@ void elf_file_each_function(const struct elf_file *file, bool private,
 }
 
 static uint64_t search_relocations(const struct elf_file *file, Elf_Scn *section, Elf_Scn *table,
-                                   const char *name)
+                                   uint32_t type, const char *name)
 {
     GElf_Shdr header;
     GElf_Rela relocation;
@@ -183,7 +183,7 @@ static uint64_t search_relocations(const struct elf_file *file, Elf_Scn *section
     Elf_Data *relocations = elf_getdata(section, NULL);
     Elf_Data *symbols = elf_getdata(table, NULL);
     for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
-        if (GELF_R_TYPE(relocation.r_info) == ARCH_ELF_IMPORT &&
+        if (GELF_R_TYPE(relocation.r_info) == type &&
             gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol) &&
             g_strcmp0(elf_strptr(file->elf, header.sh_link, symbol.st_name), name) == 0)
             return relocation.r_offset;
@@ -191,16 +191,28 @@ static uint64_t search_relocations(const struct elf_file *file, Elf_Scn *section
     return 0;
 }
 
-uint64_t elf_file_find_import(const struct elf_file *file, const char *name)
+// The first table of relocations has what the code uses directly, and a second what its stubs do.
+static uint64_t find_import(const struct elf_file *file, unsigned table, uint32_t type,
+                            const char *name)
 {
     GElf_Shdr header;
 
-    // Variables are in the first table of relocations; a second has only functions.
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA)
-            return search_relocations(file, section, elf_getscn(file->elf, header.sh_link), name);
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA && table-- == 0)
+            return search_relocations(file, section, elf_getscn(file->elf, header.sh_link), type,
+                                      name);
     }
     return 0;
+}
+
+uint64_t elf_file_find_import(const struct elf_file *file, const char *name)
+{
+    return find_import(file, 0, ARCH_ELF_IMPORT, name);
+}
+
+uint64_t elf_file_find_stub_import(const struct elf_file *file, const char *name)
+{
+    return find_import(file, 1, ARCH_ELF_STUB_IMPORT, name);
 }
 
 static Elf_Scn *next_named(const struct elf_file *file, Elf_Scn *section, const char *name)

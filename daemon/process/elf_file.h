@@ -38,8 +38,10 @@ void elf_file_find_symbols(const struct elf_file *file, bool private, const char
 void elf_file_each_function(const struct elf_file *file, bool private,
                             void (*visit)(const char *name, struct elf_range range, void *data),
                             void *data);
-// Where the loader stores the address of a variable that the file imports; 0 if nowhere.
+// Where the loader stores the address of something that the file imports; 0 if nowhere.
 uint64_t elf_file_find_import(const struct elf_file *file, const char *name);
+// The same for a function that the file calls through a stub.
+uint64_t elf_file_find_stub_import(const struct elf_file *file, const char *name);
 // Of size 0 if there is no such section.
 struct elf_range elf_file_section(const struct elf_file *file, const char *name);
 // NULL if there is none, or it is too big to be read.

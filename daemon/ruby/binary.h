@@ -32,8 +32,9 @@ struct ruby_binary {
 // A binary as one process has it loaded. Reference-counted, for its forks.
 struct ruby_image {
     struct ruby_binary binary;
-    uint64_t bias;          // added to the file's addresses
-    struct mapping mapping; // of its code
+    uint64_t bias;                // added to the file's addresses
+    struct mapping mapping;       // of its code
+    bool is_refuted[PROBE_KINDS]; // by the hits at its sites, which are then not used again
 };
 
 // False if the mapping is too small to be Ruby, which takes no system call to tell.

@@ -5,6 +5,8 @@
 #include "bpf/arch.h"
 #include "process/elf_sites.h"
 #include "ruby/c_calls.h"
+#include "ruby/gc_sites.h"
+#include "ruby/unnamed_functions.h"
 
 #define MAX_POINTS          6
 #define C_FUNCTION_ARGUMENT 4
@@ -12,7 +14,8 @@
 enum point_flag {
     AT_RETURNS = 1 << 0, // with the result as its operand
     OPTIONAL = 1 << 1,
-    C_CALLS = 1 << 2, // not at the note, but where ruby/c_calls.h says
+    C_CALLS = 1 << 2,  // not at the note, but where ruby/c_calls.h says
+    GC_SITES = 1 << 3, // no function, but where ruby/gc_sites.h says
 };
 
 struct point {
@@ -61,19 +64,11 @@ static const struct recipe recipes[] = {
         {"array__create", SITE_NEW_ARRAY, 0, 0},
         {"hash__create", SITE_NEW_HASH, 0, 0},
         {"object__create", SITE_NEW_OBJECT, 1, 0}}},
-    // Unlike the USDT probes, the functions show each step of incremental marking.
-    {SOURCE_UPROBE, times_phases_apart, {
-        {"gc_start", SITE_GC_START, 0, 0},
-        {"gc_start", SITE_GC_RETURN, 0, AT_RETURNS | OPTIONAL},
-        {"gc_continue", SITE_GC_STEP, 0, 0},
-        {"gc_rest", SITE_GC_STEP, 0, OPTIONAL}}},
+    // Unlike the USDT probes, the clock shows each step of incremental marking.
+    {SOURCE_UPROBE, times_phases_apart, {{"", SITE_GC_CLOCK, 0, GC_SITES}}},
     {SOURCE_UPROBE, times_phases_together, {
-        {"gc_start", SITE_GC_START, 0, 0},
-        {"gc_start", SITE_GC_RETURN, 0, AT_RETURNS | OPTIONAL},
-        {"gc_continue", SITE_GC_STEP, 0, 0},
-        {"gc_rest", SITE_GC_STEP, 0, OPTIONAL},
-        {"gc_marks_continue", SITE_GC_STEP, 0, OPTIONAL},
-        {"gc_sweep", SITE_GC_SWEEP, 0, 0}}},
+        {"", SITE_GC_CLOCK, 0, GC_SITES},
+        {"", SITE_GC_SWEEP, 0, GC_SITES}}},
     {SOURCE_USDT, NULL, {
         {"gc__mark__begin", SITE_MARK_BEGIN, 0, 0},
         {"gc__mark__end", SITE_MARK_END, 0, 0},
@@ -103,6 +98,8 @@ struct function_symbol {
 
 struct search {
     const struct elf_file *file;
+    const struct ruby_layout *layout;
+    struct code_search *code; // NULL if it cannot be searched
     GArray *notes;
     GArray *functions; // of struct function_symbol: those that some recipe names
     const struct c_call_places *c_calls;
@@ -213,13 +210,22 @@ static bool add_returns(const struct search *search, const struct point *point,
     return returns->len > 0;
 }
 
-static bool add_functions(const struct search *search, const struct point *point)
+static bool add_function(const struct search *search, const struct point *point,
+                         struct elf_range function)
 {
     struct probe_place place = {.site = point->site};
-    bool has_any = false;
 
+    if (point->flags & AT_RETURNS)
+        return add_returns(search, point, function);
     if (point->argument)
         place.operand = argument(point->argument);
+    return add_site(search, place, function.start, 0);
+}
+
+static bool add_functions(const struct search *search, const struct point *point)
+{
+    bool has_any = false;
+
     for (guint i = 0; i < search->functions->len; i++) {
         const struct function_symbol *function =
             &g_array_index(search->functions, struct function_symbol, i);
@@ -230,12 +236,33 @@ static bool add_functions(const struct search *search, const struct point *point
         // Only a function that is merely renamed is sure to have its arguments in place.
         if (point->argument && *suffix && !g_str_has_prefix(suffix, ".lto_priv."))
             return false;
-        if (point->flags & AT_RETURNS ? !add_returns(search, point, function->range)
-                                      : !add_site(search, place, function->range.start, 0))
+        if (!add_function(search, point, function->range))
             return false;
         has_any = true;
     }
-    return has_any;
+    if (has_any || !search->code)
+        return has_any;
+
+    const struct elf_range unnamed = unnamed_function_find(search->file, search->code, point->name);
+    return unnamed.size && add_function(search, point, unnamed);
+}
+
+static bool add_gc_sites(const struct search *search, const struct point *point)
+{
+    if (!search->code)
+        return false;
+    g_autoptr(GArray) sites = point->site == SITE_GC_CLOCK
+                                  ? gc_sites_of_clock(search->code)
+                                  : gc_sites_of_sweep(search->code, search->layout);
+
+    for (guint i = 0; i < sites->len; i++) {
+        const struct gc_site *site = &g_array_index(sites, struct gc_site, i);
+        const struct probe_place place = {.site = point->site, .operand = site->operand};
+
+        if (!add_site(search, place, site->address, 0))
+            return false;
+    }
+    return sites->len > 0;
 }
 
 static bool follow(const struct search *search, const struct recipe *recipe)
@@ -243,6 +270,7 @@ static bool follow(const struct search *search, const struct recipe *recipe)
     for (const struct point *point = recipe->points;
          point < recipe->points + MAX_POINTS && point->name; point++) {
         const bool is_found = point->flags & C_CALLS          ? add_c_calls(search, point)
+                              : point->flags & GC_SITES       ? add_gc_sites(search, point)
                               : recipe->source == SOURCE_USDT ? add_notes(search, point)
                                                               : add_functions(search, point);
 
@@ -259,7 +287,8 @@ void ruby_sites_find(const struct elf_file *file, const struct ruby_version *ver
     g_autoptr(GArray) notes = elf_usdt_notes(file);
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function_symbol));
     g_auto(c_call_places_t) c_calls = c_calls_find(file, notes);
-    struct search search = {file, notes, functions, &c_calls, sites};
+    g_autoptr(code_search_t) code = code_search_new(file);
+    struct search search = {file, layout, code, notes, functions, &c_calls, sites};
 
     elf_file_each_function(file, true, keep_if_named, &search);
     for (size_t i = 0; layout && i < G_N_ELEMENTS(recipes); i++) {

@@ -1,4 +1,4 @@
-// Where an interpreter can be probed for each kind of event: by USDT, or at its own functions.
+// Where an interpreter can be probed for each kind of event: by USDT, or in its own code.
 #pragma once
 
 #include "bpf/events.h"

@@ -64,6 +64,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
         elf_file_each_function(file, false, add_function, functions);
         read_sites(file, functions);
+        ruby_sites_find(file, &(struct ruby_version){3, 2, 0}, &(struct ruby_sites){0});
         for (uint64_t i = 0; i < MAX_SITES; i++)
             unwind_at(library, &mapping,
                       elf_file_offset(file, text.start + i * text.size / MAX_SITES));

@@ -1,14 +1,12 @@
 // The collector's pauses: probes say where and in which phase, and the VM's own clock how long.
 //
-// Summed probe times are wrong both ways: they include the traps, and the USDT probes miss the
-// steps of incremental marking. But the VM adds each pause to a counter as it ends, so the next
-// hit, or a poll, finds the length of the last pause there. From 3.3 each phase has a counter.
-// Before, the time between hits divides one counter's gain, and before 3.1 it is all there is.
+// Uprobes fire where the VM reads that clock. It adds each pause to a counter as it ends, so the
+// next hit, or a poll, finds the length of the last pause there. From 3.3 each phase has a counter.
+// Before, the time between hits divides one counter's gain. Before 3.1 there is no clock, and the
+// time between USDT probes is all there is.
 #include "sampler/probes/gc_labels.h"
 #include "sampler/probes/progress.h"
-#include "sampler/probes/recent.h"
-
-#define MAX_TICKS 4096 // more than the highest rate brings between two drains
+#include "sampler/probes/tracker.h"
 
 enum phase {
     PHASE_NONE,
@@ -21,28 +19,15 @@ struct pauses {
     struct held *stack; // of the latest hit that had one, without the collector's frames
     uint64_t counted_ns[2];
     uint64_t collections; // when the counters last moved
-    bool has_no_clock;
+    bool is_watching;     // the gate has been open since then
 
     // The pause that is not yet settled:
     int64_t began_ns; // 0 if there is none
     uint16_t cause;   // of its collection
     int64_t timed_ns[PHASE_COUNT];
-    enum phase timing;    // since `last_hit_ns`
-    enum phase remainder; // gets what was not timed; with none, the timed are scaled
+    enum phase timing; // since `last_hit_ns`
     int64_t last_hit_ns;
-    bool is_in_mark;     // between the mark probes, which may enclose a sweep
-    bool is_incremental; // marking goes on in steps that fire no probe
-
-    // The timer's samples say where those steps were taken.
-    GQueue ticks; // of struct tick: in marking, and not yet known to be in a step
-    struct recent steps;
-    int64_t unplaced_ns;
-    int64_t last_step_ns; // when it led into a sweep, until its length is known
-};
-
-struct tick {
-    int64_t time_ns;
-    struct held *held;
+    bool is_in_mark; // between the USDT probes on marking, which may enclose a sweep
 };
 
 static void emit(const struct pauses *pauses, const struct feed *feed, enum phase phase,
@@ -80,7 +65,6 @@ static void close_pause(struct pauses *pauses, const struct feed *feed, int64_t 
     emit(pauses, feed, PHASE_MARK, time_ns, count, mark_ns);
     emit(pauses, feed, PHASE_SWEEP, time_ns + count * mark_ns, count, sweep_ns);
     pauses->began_ns = pauses->timed_ns[PHASE_MARK] = pauses->timed_ns[PHASE_SWEEP] = 0;
-    pauses->remainder = PHASE_NONE;
 }
 
 static void close_as_timed(struct pauses *pauses, const struct feed *feed)
@@ -93,88 +77,45 @@ static int64_t mark_share(const struct pauses *pauses, int64_t total_ns)
     const int64_t mark_ns = pauses->timed_ns[PHASE_MARK];
     const int64_t sweep_ns = pauses->timed_ns[PHASE_SWEEP];
 
-    if (pauses->remainder == PHASE_SWEEP)
-        return MIN(mark_ns, total_ns);
-    if (pauses->remainder == PHASE_MARK)
-        return total_ns - MIN(sweep_ns, total_ns);
-    if (mark_ns + sweep_ns == 0)
+    if (sweep_ns == 0)
         return total_ns;
-    return (int64_t)((double)total_ns * (double)mark_ns / (double)(mark_ns + sweep_ns));
+    return (int64_t)((double)total_ns * ((double)mark_ns / (double)(mark_ns + sweep_ns)));
 }
 
-static void drop_tick(struct pauses *pauses, bool was_in_step)
+static uint64_t count_collections(const struct raw_counters *counters)
 {
-    g_autofree struct tick *tick = g_queue_pop_head(&pauses->ticks);
-
-    if (was_in_step)
-        recent_add(&pauses->steps, tick->held, 1);
-    else
-        held_free(tick->held);
+    return counters->collections[0] + counters->collections[1];
 }
 
-static void take_tick(struct pauses *pauses, const struct feed *feed, const struct raw_sample *raw)
+// Whole collections that fire no probe, or take no time, show that the sites are of no use here.
+static void check_sites(const struct pauses *pauses, const struct feed *feed,
+                        const struct raw_counters *counters, bool has_gained)
 {
-    if (raw->gc != RAW_GC_MARKING || feed->source != SOURCE_USDT)
+    if (!pauses->is_watching || count_collections(counters) <= pauses->collections + 1 ||
+        (has_gained && feed->gate->hits))
         return;
-    struct tick *tick = g_new(struct tick, 1);
-
-    *tick = (struct tick){(int64_t)raw->time_ns, feed_hold(feed, raw)};
-    gc_labels_set(tick->held, false, raw->gc_cause);
-    g_queue_push_tail(&pauses->ticks, tick);
-    if (pauses->ticks.length > MAX_TICKS)
-        drop_tick(pauses, false);
+    feed_note(feed,
+              has_gained
+                  ? "its collections fired no probe, so the place that rbloupe found is wrong"
+                  : "pauses are missing, because the program turned GC.measure_total_time off");
+    feed->target->image->is_refuted[PROBE_GC] = true;
 }
 
-// The steps' time waits for a sample to go with it, unless it is `now_or_never`.
-static void place_steps(struct pauses *pauses, const struct feed *feed, int64_t time_ns,
-                        bool now_or_never)
+static void settle(struct pauses *pauses, const struct feed *feed,
+                   const struct raw_counters *counters, int64_t time_ns)
 {
-    if (!pauses->unplaced_ns ||
-        (!now_or_never && (pauses->steps.is_stale || !pauses->steps.entries.length)))
+    const int64_t first_ns = progress_take(&pauses->counted_ns[0], counters->gc_ns[0]);
+    const int64_t total_ns = first_ns + progress_take(&pauses->counted_ns[1], counters->gc_ns[1]);
+
+    check_sites(pauses, feed, counters, total_ns > 0);
+    if (total_ns == 0)
         return;
-    if (!recent_spread(&pauses->steps, feed, time_ns, pauses->unplaced_ns, true))
-        emit(pauses, feed, PHASE_MARK, time_ns, 0, pauses->unplaced_ns);
-    pauses->unplaced_ns = 0;
-    pauses->steps.is_stale = true;
-}
+    const int64_t mark_ns =
+        feed->target->ruby.vm->counters.gc_ns[1] ? first_ns : mark_share(pauses, total_ns);
 
-static void sort_ticks(struct pauses *pauses, int64_t until_ns, bool were_in_steps)
-{
-    for (const struct tick *tick;
-         (tick = g_queue_peek_head(&pauses->ticks)) && tick->time_ns < until_ns;)
-        drop_tick(pauses, were_in_steps);
-}
-
-// Returns the sweeping that it found.
-static int64_t settle(struct pauses *pauses, const struct feed *feed,
-                      const struct raw_counters *counters, int64_t time_ns)
-{
-    int64_t mark_ns = progress_take(&pauses->counted_ns[0], counters->gc_ns[0]);
-    int64_t sweep_ns = progress_take(&pauses->counted_ns[1], counters->gc_ns[1]);
-    const uint64_t collections = counters->collections[0] + counters->collections[1];
-    int64_t steps_ns = 0;
-
-    if (mark_ns + sweep_ns == 0) {
-        if (feed->source == SOURCE_UPROBE && collections > pauses->collections + 1)
-            feed_note(feed,
-                      "pauses are missing, because the program turned GC.measure_total_time off");
-        return 0;
-    }
-    pauses->collections = collections;
-    pauses->has_no_clock = false;
-    if (!feed->target->ruby.vm->counters.gc_ns[1]) {
-        if (pauses->is_incremental)
-            steps_ns = MAX(mark_ns - pauses->timed_ns[PHASE_MARK], 0);
-        const int64_t total_ns = mark_ns - steps_ns;
-        mark_ns = mark_share(pauses, total_ns);
-        sweep_ns = total_ns - mark_ns;
-    }
-    if (pauses->last_step_ns) // it has a stack of its own
-        sort_ticks(pauses, pauses->last_step_ns - mark_ns, true);
-    pauses->last_step_ns = 0;
-    close_pause(pauses, feed, time_ns, mark_ns, sweep_ns);
-    pauses->unplaced_ns += steps_ns;
-    return sweep_ns;
+    if (feed->gate->hits)
+        pauses->collections = count_collections(counters);
+    close_pause(pauses, feed, time_ns, mark_ns, total_ns - mark_ns);
 }
 
 static enum phase phase_of(uint32_t gc_flags)
@@ -185,38 +126,30 @@ static enum phase phase_of(uint32_t gc_flags)
 }
 
 static void follow_usdt(struct pauses *pauses, const struct feed *feed,
-                        const struct raw_event *event)
+                        const struct raw_event *event, int64_t time_ns)
 {
-    if (event->site == SITE_MARK_BEGIN) {
-        pauses->timing = PHASE_MARK;
-        pauses->is_in_mark = true;
-        pauses->is_incremental = false;
-    } else if (event->site == SITE_SWEEP_BEGIN) {
-        pauses->timing = PHASE_SWEEP;
-        if (pauses->is_incremental) // its last step has led into this sweep
-            pauses->remainder = PHASE_MARK;
-        pauses->is_incremental = false;
+    if (event->site == SITE_MARK_BEGIN || event->site == SITE_SWEEP_BEGIN) {
+        pauses->timing = event->site == SITE_MARK_BEGIN ? PHASE_MARK : PHASE_SWEEP;
+        pauses->is_in_mark |= event->site == SITE_MARK_BEGIN;
+        if (!pauses->began_ns)
+            pauses->began_ns = time_ns;
     } else if (event->site == SITE_MARK_END || !pauses->is_in_mark) {
         pauses->timing = PHASE_NONE;
         pauses->is_in_mark = false;
-        pauses->is_incremental = phase_of(event->counters.gc_flags) == PHASE_MARK;
-        if (pauses->has_no_clock)
-            close_as_timed(pauses, feed);
-        if (pauses->has_no_clock && pauses->is_incremental)
-            feed_note(feed, "steps of incremental marking are missing, as this Ruby neither probes "
-                            "nor times them");
+        close_as_timed(pauses, feed);
+        if (phase_of(event->counters.gc_flags) == PHASE_MARK)
+            feed_note(feed, "steps of incremental marking are missing, as they fire no USDT probe");
     }
 }
 
-static void follow_functions(struct pauses *pauses, const struct raw_event *event, int64_t gap_ns)
+static void follow_clock(struct pauses *pauses, const struct raw_event *event, int64_t time_ns)
 {
-    const enum phase phase = phase_of(event->counters.gc_flags);
-
-    if (event->site == SITE_GC_SWEEP) { // which always follows marking
-        pauses->timed_ns[PHASE_MARK] += MAX(gap_ns, 0);
-        pauses->remainder = PHASE_SWEEP;
-    } else if (event->site == SITE_GC_START || (event->site == SITE_GC_STEP && phase)) {
-        pauses->remainder = event->site == SITE_GC_START ? PHASE_MARK : phase;
+    if (event->site == SITE_GC_START || event->site == SITE_GC_STEP) {
+        pauses->timing =
+            event->site == SITE_GC_START ? PHASE_MARK : phase_of(event->counters.gc_flags);
+        pauses->began_ns = time_ns;
+    } else {
+        pauses->timing = event->site == SITE_GC_SWEEP && pauses->timing ? PHASE_SWEEP : PHASE_NONE;
     }
 }
 
@@ -224,53 +157,25 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
                  const struct raw_sample *raw)
 {
     struct pauses *pauses = state;
-
-    if (!event) {
-        take_tick(pauses, feed, raw);
-        return;
-    }
-    const uint32_t site = event->site;
     const int64_t time_ns = (int64_t)raw->time_ns;
-    const int64_t gap_ns = pauses->last_hit_ns ? time_ns - pauses->last_hit_ns : 0;
 
-    if (site == SITE_GC_RETURN && pauses->remainder == PHASE_SWEEP) {
-        pauses->timed_ns[PHASE_SWEEP] = gap_ns;
-        pauses->remainder = PHASE_NONE;
-    }
-    // A collection has its cause only after its function has been entered.
+    if (!event)
+        return;
     if (feed->source == SOURCE_UPROBE)
-        pauses->cause = raw->gc_cause;
-    const int64_t swept_ns = settle(pauses, feed, &event->counters, time_ns);
-    if (site == SITE_SWEEP_BEGIN && pauses->is_incremental)
-        pauses->last_step_ns = time_ns;
-    if (!pauses->last_step_ns) {
-        sort_ticks(pauses, time_ns, false);
-        place_steps(pauses, feed, time_ns, false);
-    }
-
-    // A collection begins, and the last pause never reached the counter: it is switched off.
-    if (site == SITE_MARK_BEGIN && pauses->timed_ns[PHASE_MARK]) {
-        pauses->has_no_clock = true;
-        close_as_timed(pauses, feed);
-    }
-    if (pauses->timing)
-        pauses->timed_ns[pauses->timing] += gap_ns;
+        settle(pauses, feed, &event->counters, time_ns);
+    if (pauses->timing && pauses->began_ns)
+        pauses->timed_ns[pauses->timing] += time_ns - pauses->last_hit_ns;
     if ((event->flags & EVENT_HAS_STACK) && !pauses->is_in_mark) {
         held_free(pauses->stack);
         pauses->stack = feed_hold(feed, raw);
     }
-    // A call that finds nothing to do is no pause.
-    if (site == SITE_GC_START || site == SITE_GC_STEP)
-        pauses->began_ns = time_ns;
-    else if (!pauses->began_ns &&
-             (site == SITE_MARK_BEGIN || site == SITE_SWEEP_BEGIN || site == SITE_GC_SWEEP))
-        pauses->began_ns = time_ns - (site == SITE_GC_SWEEP ? gap_ns - swept_ns : 0);
     pauses->last_hit_ns = time_ns;
-    pauses->cause = site == SITE_GC_START ? 0 : raw->gc_cause;
+    // A collection's cause is complete only once it is under way.
+    pauses->cause = event->site == SITE_GC_START ? 0 : raw->gc_cause;
     if (feed->source == SOURCE_USDT)
-        follow_usdt(pauses, feed, event);
+        follow_usdt(pauses, feed, event, time_ns);
     else
-        follow_functions(pauses, event, gap_ns - swept_ns);
+        follow_clock(pauses, event, time_ns);
 }
 
 static void poll(void *state, const struct feed *feed, const struct reading *reading)
@@ -280,33 +185,28 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
 
     if (!counters) {
         close_as_timed(pauses, feed);
-    } else if (reading->is_first) {
+        return;
+    }
+    if (reading->is_first)
         memcpy(pauses->counted_ns, counters->gc_ns, sizeof(pauses->counted_ns));
-        pauses->collections = counters->collections[0] + counters->collections[1];
-        pauses->has_no_clock = !feed->target->ruby.vm->counters.gc_ns[0];
-    } else if (reading->was_paused) {
+    if (reading->was_paused) {
         // The hits that would have ended its last pause may never have come.
-        pauses->timing = PHASE_NONE;
-        pauses->is_in_mark = pauses->is_incremental = false;
-        pauses->began_ns = pauses->last_hit_ns = 0;
-        pauses->cause = 0;
+        *pauses = (struct pauses){.stack = pauses->stack,
+                                  .counted_ns = {pauses->counted_ns[0], pauses->counted_ns[1]}};
         if (feed->is_unattended)
             g_clear_pointer(&pauses->stack, held_free);
-        settle(pauses, feed, counters, reading->since_ns);
-    } else if (!(counters->gc_flags & RUBY_GC_RUNNING)) {
-        settle(pauses, feed, counters, reading->since_ns);
-        sort_ticks(pauses, reading->now_ns, pauses->is_incremental);
+    } else if (!reading->is_first && !pauses->is_watching) {
+        pauses->collections = count_collections(counters);
+        pauses->is_watching = true;
     }
-    place_steps(pauses, feed, reading->since_ns, reading->is_edge || !counters);
+    if (feed->source == SOURCE_UPROBE &&
+        (reading->was_paused || !(counters->gc_flags & RUBY_GC_RUNNING)))
+        settle(pauses, feed, counters, reading->since_ns);
 }
 
 static void clear(void *state)
 {
-    struct pauses *pauses = state;
-
-    sort_ticks(pauses, INT64_MAX, false);
-    recent_clear(&pauses->steps);
-    held_free(pauses->stack);
+    held_free(((struct pauses *)state)->stack);
 }
 
 const struct tracker_class gc_pause_tracker = {sizeof(struct pauses), take, poll, clear};

@@ -224,7 +224,7 @@ static uint64_t lost(const void *state)
            (probing->tools.probes ? probes_lost(probing->tools.probes) : 0);
 }
 
-// The timers' samples in the collector say where its unprobed steps were taken.
+// The timers' samples in the collector are its source where nothing can be probed.
 static void take_tick(void *state, struct target *target, const struct raw_sample *raw)
 {
     struct probed *probed = raw->gc != RAW_GC_NONE ? find(state, (pid_t)raw->pid) : NULL;

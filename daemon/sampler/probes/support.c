@@ -5,6 +5,9 @@
 #define NO_PROBES                                                                                  \
     "its Ruby is stripped and has no USDT probes; build it with --enable-dtrace, or keep its "     \
     "symbols"
+#define NOT_FOUND                                                                                  \
+    "the function to probe was not found in its Ruby's code; build Ruby with --enable-dtrace, or " \
+    "keep its symbols"
 #define NO_FIRST_THREAD                                                                            \
     "its first thread has exited, and the kernel keeps a process's probes by that thread"
 
@@ -24,10 +27,18 @@ static bool lacks_counter(const struct ruby_vm *vm, enum probe_kind kind, enum s
 
 enum site_source support_source(const struct target *target, enum probe_kind kind)
 {
+    const struct ruby_image *image = target->image;
     const enum site_source source =
-        target->image ? target->image->binary.sites.sources[kind] : SOURCE_NONE;
+        image && !image->is_refuted[kind] ? image->binary.sites.sources[kind] : SOURCE_NONE;
 
     return target->ruby.vm && lacks_counter(target->ruby.vm, kind, source) ? SOURCE_NONE : source;
+}
+
+void support_weigh_places(struct ruby_image *image, const volatile struct probe_slot *slot)
+{
+    for (uint32_t i = 0; i < image->binary.sites.count; i++)
+        image->is_refuted[image->binary.sites.sites[i].place.site >> PROBE_KIND_SHIFT] |=
+            slot->places[i].credit < 0;
 }
 
 static const char *obstacle_of(const struct target *target, enum probe_kind kind)
@@ -35,6 +46,8 @@ static const char *obstacle_of(const struct target *target, enum probe_kind kind
     const struct ruby_sites *sites = &target->image->binary.sites;
     const struct ruby_vm *vm = target->ruby.vm;
 
+    if (target->image->is_refuted[kind])
+        return SUPPORT_REFUTED;
     if (kind >= PROBE_CALLS)
         return sites->has_usdt
                    ? "its Ruby's USDT probes on calls are missing or of an unknown form"
@@ -46,9 +59,11 @@ static const char *obstacle_of(const struct target *target, enum probe_kind kind
                "knows";
     if (kind == PROBE_ALLOC && (sites->has_symbols || sites->has_usdt))
         return "allocations need USDT probes before Ruby 3.3, or symbols from 3.4 on";
+    if (kind == PROBE_ALLOC)
+        return NO_PROBES;
     return sites->has_symbols ? "its Ruby has no USDT probes, and its compiler has inlined or "
                                 "reshaped the function to probe instead"
-                              : NO_PROBES;
+                              : NOT_FOUND;
 }
 
 struct type_support support_of(const struct target *target, const struct profile_type *type)

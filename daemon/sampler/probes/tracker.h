@@ -35,7 +35,7 @@ struct reading {
 
 struct tracker_class {
     size_t size; // of its state, which starts as zeroes
-    // The two for the collector also take the timer's samples in it, with no event.
+    // Those for the collector are also given the timer's samples in it, with no event.
     void (*take)(void *state, const struct feed *feed, const struct raw_event *event,
                  const struct raw_sample *raw);
     void (*poll)(void *state, const struct feed *feed, const struct reading *reading);

@@ -10,16 +10,12 @@ module Probing
   def self.sources(harness)
     @sources ||= begin
       sites = ProbeSites.new(harness.start_target("probes/exceptions.rb").pid)
-      if sites.usdt? then TYPES.to_h { |type| [type, "usdt"] }
-      elsif sites.symbols? then { "gc" => "sampling", **uprobe_types(harness.ruby_version).to_h { |type| [type, "uprobe"] } }
-      else { "gc" => "sampling" }
-      end
+      version = Gem::Version.new(harness.ruby_version)
+      sources = sites.usdt? ? TYPES.to_h { |type| [type, "usdt"] } : { "gc" => "sampling", "exceptions" => "uprobe", "require" => "uprobe" }
+      sources["gc"] = "uprobe" if version >= Gem::Version.new("3.1")
+      sources["alloc"] = "uprobe" if sites.symbols? && version >= Gem::Version.new("3.4")
+      sources
     end
-  end
-
-  def self.uprobe_types(version)
-    since = { "exceptions" => "2.7", "require" => "2.7", "gc" => "3.2", "alloc" => "3.4" }
-    since.select { |_, first| Gem::Version.new(version) >= Gem::Version.new(first) }.keys
   end
 
   def source_of(type) = Probing.sources(self)[type]
@@ -43,13 +39,21 @@ module Probing
     [Pprof.read(path), value]
   end
 
-  # A copy of the interpreter's library with neither USDT probes nor symbols.
-  def ruby_without_probes
-    library = finish!(*Harness::RUBY, "-e", 'print File.read("/proc/self/maps")[%r{/\S*libruby\S*}]').stdout
-    skip "this needs strip and a shared libruby" if library.empty? || !which("strip")
-    finish!("strip", "--remove-section=.note.stapsdt", "-o", scratch("libruby.so"), library)
-    ["env", "LD_PRELOAD=#{scratch("libruby.so")}", *Harness::RUBY]
+  def libruby
+    @libruby ||= finish!(*Harness::RUBY, "-e", 'print File.read("/proc/self/maps")[%r{/\S*libruby\S*}]').stdout
+    @libruby.empty? || !which("strip") ? skip("this needs strip and a shared libruby") : @libruby
   end
+
+  # Runs a copy of the interpreter's library with neither USDT probes nor symbols. A block may change its bytes.
+  def stripped_ruby
+    copy = scratch("libruby.so")
+    finish!("strip", "--remove-section=.note.stapsdt", "-o", copy, libruby)
+    File.binwrite(copy, yield(File.binread(copy))) if block_given?
+    ["env", "LD_PRELOAD=#{copy}", *Harness::RUBY]
+  end
+
+  # Nor can its functions be told apart.
+  def ruby_without_probes = stripped_ruby { |bytes| bytes.gsub(".eh_frame_hdr\0", ".eh_frame_xxx\0") }
 
   # Counts by whatever the block makes of a sample.
   def counts_by(samples, &key)
