@@ -331,11 +331,16 @@ int on_probe(const __u64 *registers)
     WALK_OPAQUE(at);
     if (!slot || at >= PROBE_MAX_PLACES)
         return 0;
-    const struct probe_place *place = &slot->places[at];
+    const __u8 arguments[] = ARCH_ARGUMENT_WORDS;
+    struct probe_place proven = slot->places[at];
+    const struct probe_place *place = &proven;
     struct probe_gate *gate = gate_of(slot, place->site);
     __u32 verdict = VERDICT_SKIP;
 
-    if (gate->is_open) {
+    if (gate->is_open)
+        proven.site = probe_prove(index, at, registers[arguments[0]], registers[arguments[1]],
+                                  read_operand(registers, &place->operand));
+    if (gate->is_open && proven.site != SITE_IGNORED) {
         __sync_fetch_and_add(&gate->hits, 1);
         if (gate->spent_ns > LAPSE_NS && gate->spent_ns - LAPSE_NS > gate->allowed_ns)
             gate->is_lapsed = true;
@@ -344,7 +349,7 @@ int on_probe(const __u64 *registers)
     }
     if (verdict != VERDICT_SKIP)
         send(registers, index, place, verdict);
-    probe_charge(index, place->site, start_ns, verdict == VERDICT_WALK);
+    probe_charge(index, slot->places[at].site, start_ns, verdict == VERDICT_WALK);
     return 0;
 }
 

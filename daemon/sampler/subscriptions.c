@@ -22,6 +22,7 @@ static void forget_outcome(struct subscription *subscription)
     g_clear_pointer(&subscription->refusal, g_free);
     g_clear_pointer(&subscription->crash, g_free);
     subscription->had_process = false;
+    subscription->lone_pid = 0;
 }
 
 void subscription_free(struct subscription *subscription)
@@ -64,6 +65,8 @@ static bool takes(struct subscription *subscription, const struct profile_type *
     const bool matches =
         !interest->filter || label_filter_matches(interest->filter, sample->labels);
     subscription->had_process |= matches;
+    if (matches)
+        subscription->lone_pid = 0;
     return matches;
 }
 
@@ -172,9 +175,15 @@ void subscriptions_cover(const GPtrArray *all, const struct profile_type *type,
         struct subscription *subscription = all->pdata[i];
         if (!concerns(subscription, type, process))
             continue;
-        subscription->had_process |= !obstacle;
+        const pid_t pid = pid_of(process);
+        const bool is_alone = !subscription->had_process || subscription->lone_pid == pid;
+
+        if (is_alone || !obstacle) {
+            subscription->had_process = !obstacle;
+            subscription->lone_pid = is_alone ? pid : 0;
+        }
         if (obstacle)
-            leave_out(subscription, pid_of(process), obstacle);
+            leave_out(subscription, pid, obstacle);
     }
 }
 

@@ -19,7 +19,8 @@ struct subscription {
     // Of the outcome:
     struct notes *notes;
     bool had_process;
-    char *refusal; // the first process's that was left out
+    pid_t lone_pid; // the one process that it had, while that has given nothing
+    char *refusal;  // the first process's that was left out
     char *crash;
 };
 

@@ -444,8 +444,25 @@ static bool update_sets(struct probed *probed, struct target *target, bool is_ed
     return is_of_use;
 }
 
+// This also tells of a process that has just ended. The collector goes on by sampling.
+static void end_refuted_sets(struct probed *probed)
+{
+    if (!probed->slot || !probed->instance || probed->slot->instance != probed->instance)
+        return;
+    support_weigh_places(probed->image, probed->slot);
+    for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++) {
+        if (!probed->image->is_refuted[kind] || probed->sets[kind].class != kinds[kind].tracker)
+            continue;
+        end_set(probed, kind);
+        if (kind != PROBE_GC)
+            subscriptions_cover(probed->tools->subscriptions, kinds[kind].profile, probed->labels,
+                                SUPPORT_REFUTED);
+    }
+}
+
 int64_t probed_update(struct probed *probed, struct target *target, bool is_edge)
 {
+    end_refuted_sets(probed);
     if (probed->instance && (!target || target->instance != probed->instance))
         leave_instance(probed);
     if (has_exited(probed, target)) {
