@@ -3,6 +3,7 @@
 
 #include <linux/types.h>
 
+#include "bpf/page_layout.h"
 #include "bpf/sites.h"
 #include "bpf/vm_counters.h"
 
@@ -11,22 +12,53 @@
 #define PROBE_UNWINDERS_PER_CPU 2
 #define PROBE_TALLIES           (1U << 16)
 
-// The daemon sets the first four, and the kernel the rest.
+// A hit's size is 1, or for allocations the objects that it stands for. Volume is a sum of sizes.
+//
+// The daemon sets the first five, and the kernel the rest.
 struct probe_gate {
     __u32 is_open;
-    __u32 interval;   // one hit in this many, on average, has its stack walked
+    __u32 interval;   // a stack is walked once in this much volume, on average
     __u64 allowed_ns; // once more is spent, the daemon is woken
     __u64 opened_ns;  // 0 while it is closed
+    __u64 ends_ns;    // no stack is walked once the clock, less `spent_ns`, is past this
     __u64 spent_ns;   // of the target's CPU, walks included
     __u64 walk_ns;
     __u64 walks;
-    __u64 hits;        // while it was open
-    __u64 due;         // the hit to walk next
-    __u64 last_object; // the VM's count of objects at the last hit
+    __u64 volume;         // while it was open
+    __u64 sampled_volume; // the part whose walks were left to chance
     // The daemon has not answered its wake-up. Hits are only counted, and the watchdog takes the
     // probes out.
     __u32 is_lapsed;
     __u32 padding;
+};
+
+// The page that one size pool took last (bpf/refills.h).
+struct pool_refill {
+    __u64 freelist_word; // see ruby/object_cache.h; the daemon sets it, and 0 is unknown
+    __u64 opened_ns;     // the gate's, then
+    __u64 objects;       // the VM's counts, then
+    __u64 collections;
+    __u64 first_slot;
+    __u32 free_slots;
+    __u32 used_slots; // at least
+    __u32 size;       // of that hit
+    __u32 padding;
+};
+
+struct refills {
+    struct heap_page_layout page;
+    __u16 has_one_counter; // for several pools
+    struct pool_refill pools[COUNTER_POOLS];
+    __u64 objects; // the VM's counts at the last hit, if it has one counter
+    __u64 collections;
+    __u64 fresh_slot; // of the last sample, until its class is sent
+
+    // For a watch on a list of free slots (sampler/probes/cycles.h):
+    __u32 wake_in; // samples until one wakes the daemon; 0 for never
+    __u32 hits_left;
+    __u64 watched_word;
+    __u64 watched_head; // as the last hit found it
+    __u64 watched_object;
 };
 
 // One probed process. The daemon has these mapped, and steers the probes through them.
@@ -42,7 +74,7 @@ struct probe_slot {
     __u64 last_hit_ns;
     __u32 last_tid;
     __u32 shortest_gap_ns; // between two hits on one thread, which bounds the cost of a trap
-    __u64 fresh_slot;      // from SITE_REFILLED
+    struct refills refills;
 };
 
 // Calls with one stack, after the first, which is sent. A tally is free once the gate that it was
@@ -55,20 +87,24 @@ struct probe_tally {
 };
 
 enum event_flag {
-    EVENT_HAS_STACK = 1 << 0,
-    EVENT_OVER_BUDGET = 1 << 1,
-    EVENT_IS_INTERNAL = 1 << 2, // the object has no class
+    EVENT_OVER_BUDGET = 1 << 0,
+    EVENT_IS_INTERNAL = 1 << 1, // the object has no class
+    EVENT_IS_AWAITED = 1 << 2,  // see `wake_in`
 };
 
 // Comes before a raw_sample.
 struct raw_event {
     __u32 site;
     __u32 flags;
-    __u64 hits;
+    __u32 weight; // its size divided by the chance that its stack had; 0 if it has none
+    __u32 pool;
+    __u64 volume;  // the gate's
     __u64 context; // the fiber's execution context
     __u64 frame;   // its innermost control frame; deeper calls lie lower
+    // An object that is being allocated has no class yet, so the next hit describes it.
+    __u64 fresh;
     __u64 object;
-    __u64 value; // a class, a size pool, a result or a count of features, by site
+    __u64 value; // the object's class, a result or a count of features, by site
     __u64 key;   // of the class, as in a raw_entry_point, or of the tally
     struct raw_counters counters;
     char name[256]; // of a class or feature

@@ -1,19 +1,10 @@
 // Reading the descriptor of a heap page, in the kernel and in the daemon alike.
 #pragma once
 
+#include "bpf/page_layout.h"
 #include "bpf/walk/object.h"
 
 #define HEAP_PAGE_WORDS 8 // those of the descriptor that hold every field of the layout
-
-// Offsets in struct heap_page. Its counts take 16 bits each, and all lie in its first word.
-struct heap_page_layout {
-    __u8 size_log;      // HEAP_PAGE_ALIGN_LOG
-    __u8 has_slot_size; // as its first field; else every slot is of the least size
-    __u8 total_slots;
-    __u8 free_slots;
-    __u8 start;
-    __u8 freelist;
-};
 
 struct heap_page {
     __u64 start; // of its lowest slot

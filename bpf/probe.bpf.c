@@ -5,6 +5,7 @@
 // lose it, and the target with it. The `ret` instructions are probed instead.
 #include "bpf/arch.h"
 #include "bpf/genuine.h"
+#include "bpf/refills.h"
 #include "bpf/tally.h"
 #include "bpf/walk/counters.h"
 
@@ -33,47 +34,53 @@ static __always_inline struct probe_gate *gate_of(struct probe_slot *slot, __u32
     return &slot->gates[kind < PROBE_KINDS ? kind : 0];
 }
 
-// Random, so that no loop in the target can keep step with it.
-static __always_inline __u64 next_interval(const struct probe_gate *gate)
+// Each hit draws its own lot, so that no rhythm of the target can keep step with the walks. Returns
+// its weight, or 0.
+static __always_inline __u32 draw(struct probe_gate *gate, __u32 size)
 {
-    __u64 mean = gate->interval;
+    __u64 weight = gate->interval > size ? gate->interval : size;
 
-    if (gate->spent_ns > gate->allowed_ns && gate->walk_ns > mean * STOPGAP_NS * gate->walks)
-        mean = gate->walk_ns / (STOPGAP_NS * gate->walks);
-    return mean > 1 ? 1 + bpf_get_prandom_u32() % (2 * mean - 1) : 1;
-}
+    if (gate->spent_ns > gate->allowed_ns && gate->walks) {
+        const __u64 least = size * (gate->walk_ns / (STOPGAP_NS * gate->walks));
 
-static __always_inline bool is_due(struct probe_gate *gate)
-{
-    if (gate->hits < gate->due && (gate->interval > 1 || gate->spent_ns > gate->allowed_ns))
-        return false;
-    gate->due = gate->hits + next_interval(gate);
-    return true;
-}
-
-// Some objects fire two probes, both before the VM counts them.
-static __always_inline bool is_new_object(const struct probe_slot *slot, struct probe_gate *gate)
-{
-    __u64 count;
-
-    if (memory_read(NULL, slot->counters.allocations, &count, sizeof(count)) &&
-        count != gate->last_object) {
-        gate->last_object = count;
-        return true;
+        weight = least > weight ? least : weight;
     }
-    __sync_fetch_and_add(&gate->hits, -1);
-    return false;
+    if (weight > size)
+        __sync_fetch_and_add(&gate->sampled_volume, size);
+    return bpf_get_prandom_u32() % (__u32)weight < size ? weight : 0;
 }
 
-// Returns an enum verdict.
-__noinline int probe_judge(__u32 index, __u32 site)
+// Counts the hit. Returns its weight, as in a raw_event, or -1 if nothing of it is wanted.
+__noinline int probe_weigh(__u32 index, __u32 site, __u64 operand, __u64 now_ns)
 {
     struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
+    const int size = site == SITE_REFILL ? refill_measure(index, operand) : 1;
 
-    if (!slot)
-        return VERDICT_SKIP;
+    if (!slot || size < 0)
+        return -1;
     struct probe_gate *gate = gate_of(slot, site);
 
+    __sync_fetch_and_add(&gate->volume, size);
+    if (gate->spent_ns > LAPSE_NS && gate->spent_ns - LAPSE_NS > gate->allowed_ns) {
+        gate->is_lapsed = true;
+        return -1;
+    }
+    if (now_ns - gate->spent_ns > gate->ends_ns)
+        return 0;
+    switch (site) {
+    case SITE_SWEEP_BEGIN:
+    case SITE_GC_STEP:
+    case SITE_REFILL:
+    case SITE_RAISE_NAMED:
+    case SITE_RAISE:
+        return (int)draw(gate, size);
+    default:
+        return 1;
+    }
+}
+
+static __always_inline enum verdict judge(const struct probe_slot *slot, __u32 site, __u32 weight)
+{
     switch (site) {
     case SITE_MARK_END:
     case SITE_SWEEP_END:
@@ -82,27 +89,20 @@ __noinline int probe_judge(__u32 index, __u32 site)
     case SITE_REQUIRE_END:
     case SITE_REQUIRE_RESULT:
         return VERDICT_BARE;
+    case SITE_MARK_BEGIN:
     case SITE_SWEEP_BEGIN:
+    case SITE_GC_START:
     case SITE_GC_STEP:
-        return is_due(gate) ? VERDICT_WALK : VERDICT_BARE;
-    case SITE_NEW_OBJECT:
-    case SITE_NEW_STRING:
-    case SITE_NEW_ARRAY:
-    case SITE_NEW_HASH:
-        return is_new_object(slot, gate) && is_due(gate) ? VERDICT_WALK : VERDICT_SKIP;
-    case SITE_SLOT_IN_USE:
-        return slot->fresh_slot ? VERDICT_BARE : VERDICT_SKIP;
-    case SITE_REFILLED:
-    case SITE_RAISE_NAMED:
-    case SITE_RAISE:
-        return is_due(gate) ? VERDICT_WALK : VERDICT_SKIP;
+        return weight ? VERDICT_WALK : VERDICT_BARE;
+    case SITE_REFILL:
+        return weight ? VERDICT_WALK : slot->refills.fresh_slot ? VERDICT_BARE : VERDICT_SKIP;
     case SITE_METHOD_ENTRY:
     case SITE_C_ENTRY:
     case SITE_METHOD_RETURN:
     case SITE_C_RETURN:
         return slot->gates[PROBE_RETURNS].is_open ? VERDICT_LEAF : VERDICT_WALK;
     default:
-        return VERDICT_WALK;
+        return weight ? VERDICT_WALK : VERDICT_SKIP;
     }
 }
 
@@ -119,15 +119,38 @@ static __always_inline void note_object(__u32 cpu, struct walk *walk, __u64 valu
         unwind_note_class(cpu, object.words[OBJECT_CLASS]);
 }
 
-static __always_inline void note_slot_size(struct raw_event *event, __u64 address)
+// No page has been taken since the last sample, so its slot holds the same object or none.
+static __always_inline __u64 note_refill(struct refills *refills, struct unwinder *unwinder,
+                                         __u64 page)
 {
-    __u64 page;
-    __u16 size;
+    struct raw_event *event = &unwinder->walk.event;
+    const __u64 earlier = refills->fresh_slot;
+    struct fresh_page fresh;
 
-    event->object = address;
-    if (memory_read(NULL, address & -(__u64)RUBY_PAGE_SIZE, &page, sizeof(page)) &&
-        memory_read(NULL, page, &size, sizeof(size)))
-        event->value = size;
+    if (event->weight && walk_fresh_page(NULL, &refills->page, page, &fresh)) {
+        event->fresh = fresh.first_slot;
+        event->pool = refill_pool_of(fresh.slot_size);
+        if (refills->wake_in && --refills->wake_in == 0) {
+            event->flags |= EVENT_IS_AWAITED;
+            unwinder->news |= NEWS_URGENT;
+        }
+    }
+    refills->fresh_slot = event->fresh;
+    return earlier;
+}
+
+// An allocation takes the list's head and writes the next slot there. x86 traps after that write,
+// and arm64 before it.
+static __always_inline __u64 note_watched(struct refills *refills, struct raw_event *event)
+{
+    const __u64 earlier = refills->watched_object;
+    __u64 head = 0;
+
+    memory_read(NULL, refills->watched_word, &head, sizeof(head));
+    event->fresh = ARCH_IS_X86 ? refills->watched_head : head;
+    refills->watched_head = head;
+    refills->watched_object = event->fresh;
+    return earlier;
 }
 
 static __always_inline void note_string(struct walk *walk, __u64 value)
@@ -167,15 +190,13 @@ __noinline int probe_describe(__u32 cpu, __u32 index, __u64 operand)
     struct raw_event *event = &unwinder->walk.event;
     const __u32 site = event->site;
 
-    if (site == SITE_NEW_OBJECT || site == SITE_RAISE_NAMED || site == SITE_REQUIRE_NAMED)
+    if (site == SITE_RAISE_NAMED || site == SITE_REQUIRE_NAMED)
         bpf_probe_read_user_str(event->name, sizeof(event->name), (const void *)operand);
-    if (site == SITE_REFILLED) {
-        note_slot_size(event, operand);
-        slot->fresh_slot = operand;
-    } else if (site == SITE_SLOT_IN_USE || site == SITE_RAISE) {
-        note_object(cpu, &unwinder->walk, site == SITE_RAISE ? operand : slot->fresh_slot);
-        if (site == SITE_SLOT_IN_USE)
-            slot->fresh_slot = 0;
+    if (site == SITE_REFILL || site == SITE_WATCHED || site == SITE_RAISE) {
+        note_object(cpu, &unwinder->walk,
+                    site == SITE_REFILL    ? note_refill(&slot->refills, unwinder, operand)
+                    : site == SITE_WATCHED ? note_watched(&slot->refills, event)
+                                           : operand);
     } else if (site == SITE_REQUIRE) {
         note_string(&unwinder->walk, operand);
     } else if (site == SITE_REQUIRE_NAMED || site == SITE_REQUIRE_END) {
@@ -187,7 +208,7 @@ __noinline int probe_describe(__u32 cpu, __u32 index, __u64 operand)
 }
 
 // Starts the event of the sample that was just taken. Returns whether it is worth sending.
-__noinline int probe_begin(__u32 cpu, __u32 index, __u32 site, __u32 flags, __u32 runs_ruby)
+__noinline int probe_begin(__u32 cpu, __u32 index, __u32 site, __u32 weight, __u32 runs_ruby)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
     struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
@@ -199,8 +220,8 @@ __noinline int probe_begin(__u32 cpu, __u32 index, __u32 site, __u32 flags, __u3
 
     __builtin_memset(event, 0, sizeof(*event));
     event->site = site;
-    event->flags = flags;
-    event->hits = gate->hits;
+    event->weight = weight;
+    event->volume = gate->volume;
     event->key = gate->opened_ns; // keeps a tally apart from those of an earlier window
     if (runs_ruby) {
         event->context = unwinder->thread.context_address;
@@ -258,22 +279,20 @@ static __always_inline __u64 read_operand(const __u64 *registers,
     return value;
 }
 
-static __always_inline void send(const __u64 *registers, __u32 index,
-                                 const struct probe_place *place, enum verdict verdict)
+static __always_inline void send(__u32 index, __u32 site, __u64 operand, __u32 weight,
+                                 enum verdict verdict)
 {
     const __u32 cpu = probe_claim_unwinder(bpf_get_smp_processor_id());
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-    const __u32 site = place->site;
 
     if (!unwinder)
         return;
     const __u32 steps = verdict == VERDICT_BARE   ? 0
                         : verdict == VERDICT_LEAF ? WALK_BATCH
                                                   : WALK_MAX_STEPS;
-    const __u32 runs_ruby = unwind_take(cpu, current_pid(), registers[ARCH_IP_WORD], steps);
-    const __u64 operand = read_operand(registers, &place->operand);
+    const __u32 runs_ruby = unwind_take(cpu, current_pid(), 0, steps);
 
-    if (probe_begin(cpu, index, site, steps ? EVENT_HAS_STACK : 0, runs_ruby) &&
+    if (probe_begin(cpu, index, site, steps ? weight : 0, runs_ruby) &&
         probe_is_genuine(cpu, site, operand)) {
         probe_describe(cpu, index, operand);
         if (site >= SITE_METHOD_ENTRY && verdict == VERDICT_WALK)
@@ -332,25 +351,37 @@ int on_probe(const __u64 *registers)
     if (!slot || at >= PROBE_MAX_PLACES)
         return 0;
     const __u8 arguments[] = ARCH_ARGUMENT_WORDS;
-    struct probe_place proven = slot->places[at];
-    const struct probe_place *place = &proven;
-    struct probe_gate *gate = gate_of(slot, place->site);
-    __u32 verdict = VERDICT_SKIP;
+    const struct probe_place *place = &slot->places[at];
+    const __u64 operand = read_operand(registers, &place->operand);
+    const __u32 site =
+        gate_of(slot, place->site)->is_open
+            ? probe_prove(index, at, registers[arguments[0]], registers[arguments[1]], operand)
+            : SITE_IGNORED;
+    const int weight = site == SITE_IGNORED ? -1 : probe_weigh(index, site, operand, start_ns);
+    const enum verdict verdict = weight < 0 ? VERDICT_SKIP : judge(slot, site, weight);
 
-    if (gate->is_open)
-        proven.site = probe_prove(index, at, registers[arguments[0]], registers[arguments[1]],
-                                  read_operand(registers, &place->operand));
-    if (gate->is_open && proven.site != SITE_IGNORED) {
-        __sync_fetch_and_add(&gate->hits, 1);
-        if (gate->spent_ns > LAPSE_NS && gate->spent_ns - LAPSE_NS > gate->allowed_ns)
-            gate->is_lapsed = true;
-        else
-            verdict = probe_judge(index, place->site);
-    }
     if (verdict != VERDICT_SKIP)
-        send(registers, index, place, verdict);
-    probe_charge(index, slot->places[at].site, start_ns, verdict == VERDICT_WALK);
+        send(index, site, operand, weight, verdict);
+    probe_charge(index, place->site, start_ns, verdict == VERDICT_WALK);
     return 0;
+}
+
+// See kernel/watchpoints.h. Only a hit that returns 1 counts towards the watch's end.
+SEC("perf_event")
+int on_watch(const void *context __attribute__((unused)))
+{
+    const __u64 start_ns = bpf_ktime_get_ns();
+    const __u32 pid = current_pid();
+    const __u32 *found = bpf_map_lookup_elem(&slot_by_pid, &pid);
+    const __u32 index = found ? *found : PROBE_MAX_PROCESSES;
+    struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
+
+    if (slot && slot->refills.hits_left) {
+        send(index, SITE_WATCHED, 0, 1, VERDICT_WALK);
+        slot->refills.hits_left--;
+        probe_charge(index, SITE_WATCHED, start_ns, false);
+    }
+    return 1;
 }
 
 SEC("raw_tp/sched_process_exit")

@@ -28,12 +28,8 @@ enum probe_site {
     SITE_GC_END,   // of a pause
     SITE_GC_SWEEP, // the object space, whose marking has just led into sweeping
 
-    SITE_NEW_OBJECT = PROBE_ALLOC << PROBE_KIND_SHIFT, // the class's name
-    SITE_NEW_STRING,
-    SITE_NEW_ARRAY,
-    SITE_NEW_HASH,
-    SITE_REFILLED,    // the first slot of a fresh page
-    SITE_SLOT_IN_USE, // by now that slot holds its object, and is not yet swept
+    SITE_REFILL = PROBE_ALLOC << PROBE_KIND_SHIFT, // the page that the allocator takes
+    SITE_WATCHED, // no place in the code, but a write to a list of free slots
 
     SITE_RAISE_NAMED = PROBE_EXCEPTIONS << PROBE_KIND_SHIFT, // the class's name
     SITE_RAISE,                                              // the exception

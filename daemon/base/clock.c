@@ -10,7 +10,6 @@
 #define CHILDRENS_NAMESPACE "/proc/self/ns/time_for_children"
 #define CHILDRENS_OFFSETS   "/proc/self/timens_offsets"
 #define OFFSET_NAME         "monotonic"
-#define NS_PER_US           1000
 
 // By how much CLOCK_MONOTONIC is ahead of the kernel's own.
 static int64_t offset_ns;

@@ -9,6 +9,7 @@
 
 #include <glib.h>
 
+#define NS_PER_US     INT64_C(1000)
 #define NS_PER_MS     INT64_C(1000000)
 #define NS_PER_SECOND INT64_C(1000000000)
 

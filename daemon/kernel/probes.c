@@ -25,6 +25,7 @@ static void configure(const struct probes *probes, const struct rbloupe_bpf *tim
         for_bursts ? BURST_RING_BYTES : bpf_map__max_entries(timers->maps.samples);
 
     bpf_program__set_autoload(bpf->progs.on_probe, true);
+    bpf_program__set_autoload(bpf->progs.on_watch, true);
     bpf_program__set_autoload(bpf->progs.on_probed_exit, true);
     if (probes->uses_multi_links)
         bpf_program__set_expected_attach_type(bpf->progs.on_probe, UPROBES_MULTI_ATTACH_TYPE);
@@ -79,6 +80,11 @@ void probes_unload(struct probes *probes)
 int probes_program_fd(const struct probes *probes)
 {
     return bpf_program__fd(probes->bpf->progs.on_probe);
+}
+
+int probes_watch_program_fd(const struct probes *probes)
+{
+    return bpf_program__fd(probes->bpf->progs.on_watch);
 }
 
 bool probes_use_multi_links(const struct probes *probes)

@@ -16,6 +16,7 @@ struct probes *probes_load(const struct kernel *kernel, bool for_bursts, GError 
 void probes_unload(struct probes *probes);
 
 int probes_program_fd(const struct probes *probes);
+int probes_watch_program_fd(const struct probes *probes);
 // Whether the program was loaded for multi-links; see kernel/uprobes.h.
 bool probes_use_multi_links(const struct probes *probes);
 int probes_ring_fd(const struct probes *probes);

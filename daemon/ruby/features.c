@@ -16,3 +16,13 @@ uint64_t ruby_find_loaded_features(const struct ruby *ruby)
     }
     return 0;
 }
+
+uint64_t ruby_count_features(const struct ruby *ruby, uint64_t variable)
+{
+    struct ruby_object array;
+
+    return ruby_read_typed(ruby, memory_word(&ruby->memory, variable), RUBY_T_ARRAY, &array) &&
+                   !(array.words[0] & RUBY_ARRAY_EMBEDDED)
+               ? array.words[ARRAY_LENGTH]
+               : 0;
+}

@@ -6,6 +6,7 @@
 #include "process/elf_sites.h"
 #include "ruby/c_calls.h"
 #include "ruby/gc_sites.h"
+#include "ruby/refill_sites.h"
 #include "ruby/unnamed_functions.h"
 
 #define MAX_POINTS          6
@@ -16,6 +17,7 @@ enum point_flag {
     OPTIONAL = 1 << 1,
     C_CALLS = 1 << 2,  // not at the note, but where ruby/c_calls.h says
     GC_SITES = 1 << 3, // no function, but where ruby/gc_sites.h says
+    REFILLS = 1 << 4,  // likewise, ruby/refill_sites.h
 };
 
 struct point {
@@ -41,29 +43,11 @@ static bool times_phases_together(const struct ruby_layout *layout)
     return layout->heap.time && !layout->heap.sweep_time;
 }
 
-static bool counts_by_pool(const struct ruby_layout *layout)
-{
-    return layout->heap.pool_allocations;
-}
-
-static bool counts_in_one_place(const struct ruby_layout *layout)
-{
-    return layout->heap.allocations;
-}
-
 // For each kind, the first whose points the file has is used. Allocations come first because their
 // probes are hit most, and the kernel looks a hit up in this order.
 // clang-format off
 static const struct recipe recipes[] = {
-    {SOURCE_UPROBE, counts_by_pool, {
-        {"newobj_cache_miss", SITE_REFILLED, 0, AT_RETURNS},
-        {"newobj_cache_miss", SITE_SLOT_IN_USE, 0, 0},
-        {"gc_sweep", SITE_SLOT_IN_USE, 0, OPTIONAL}}},
-    {SOURCE_USDT, counts_in_one_place, {
-        {"string__create", SITE_NEW_STRING, 0, 0},
-        {"array__create", SITE_NEW_ARRAY, 0, 0},
-        {"hash__create", SITE_NEW_HASH, 0, 0},
-        {"object__create", SITE_NEW_OBJECT, 1, 0}}},
+    {SOURCE_UPROBE, NULL, {{"", SITE_REFILL, 0, REFILLS}}},
     // Unlike the USDT probes, the clock shows each step of incremental marking.
     {SOURCE_UPROBE, times_phases_apart, {{"", SITE_GC_CLOCK, 0, GC_SITES}}},
     {SOURCE_UPROBE, times_phases_together, {
@@ -265,12 +249,27 @@ static bool add_gc_sites(const struct search *search, const struct point *point)
     return sites->len > 0;
 }
 
+static bool add_refills(const struct search *search)
+{
+    g_autoptr(GArray) sites = refill_sites_find(search->file, search->layout);
+
+    for (guint i = 0; i < sites->len; i++) {
+        const struct refill_site *site = &g_array_index(sites, struct refill_site, i);
+        const struct probe_place place = {.site = SITE_REFILL, .operand = site->page};
+
+        if (!add_site(search, place, site->address, 0))
+            return false;
+    }
+    return sites->len > 0;
+}
+
 static bool follow(const struct search *search, const struct recipe *recipe)
 {
     for (const struct point *point = recipe->points;
          point < recipe->points + MAX_POINTS && point->name; point++) {
         const bool is_found = point->flags & C_CALLS          ? add_c_calls(search, point)
                               : point->flags & GC_SITES       ? add_gc_sites(search, point)
+                              : point->flags & REFILLS        ? add_refills(search)
                               : recipe->source == SOURCE_USDT ? add_notes(search, point)
                                                               : add_functions(search, point);
 

@@ -1,5 +1,7 @@
 #include "sampler/held.h"
 
+#include <string.h>
+
 struct held *held_new(const struct sample *sample, const struct frame *leaf)
 {
     struct held *held = g_malloc(sizeof(*held) + (sample->depth + 1) * sizeof(*held->frames));
@@ -18,6 +20,22 @@ void held_set_label(struct held *held, const char *key, const char *value)
 
     labels_unref(held->labels);
     held->labels = labels;
+}
+
+struct sample held_sample(const struct held *held, int64_t time_ns)
+{
+    return (struct sample){.time_ns = time_ns,
+                           .pid = held->pid,
+                           .tid = held->tid,
+                           .labels = held->labels,
+                           .depth = held->depth,
+                           .frames = held->frames};
+}
+
+bool held_has_frames_of(const struct held *held, const struct held *other)
+{
+    return held->depth == other->depth &&
+           memcmp(held->frames, other->frames, held->depth * sizeof(*held->frames)) == 0;
 }
 
 void held_free(struct held *held)

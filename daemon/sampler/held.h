@@ -14,4 +14,7 @@ struct held {
 // Copies the sample's stack under a `leaf`, which may be NULL.
 struct held *held_new(const struct sample *sample, const struct frame *leaf);
 void held_set_label(struct held *held, const char *key, const char *value);
+// With no amounts. It borrows from `held`.
+struct sample held_sample(const struct held *held, int64_t time_ns);
+bool held_has_frames_of(const struct held *held, const struct held *other);
 void held_free(struct held *held);

@@ -1,37 +1,80 @@
 #include "sampler/probes/budget.h"
 
+#include <math.h>
+
 #include <glib.h>
+
+#include "base/clock.h"
 
 // A process that is nearly idle earns as if it used this much of a core, so that a few events a
 // second are always exact.
 #define LEAST_LOAD 0.1
-// The rest is for what the kernel program cannot see: attaching, and the target's colder caches.
-#define SPENDABLE    0.75
-#define MAX_INTERVAL 65536
+// The rest is for what the kernel program cannot see, such as the target's colder caches.
+#define SPENDABLE 0.75
+// Of the income. The daemon's own work goes with the walks, and is held down by this too.
+#define WALKS_SHARE  0.35
+#define MAX_INTERVAL (1U << 24)
 
-// With no room for walks at all, they get half as much as the traps, so that a burst is of use.
-static uint32_t choose_interval(const struct probe_gate *used, double walk_ns, double income_ns)
+#define BRIEF_NS   (100.0 * NS_PER_MS)
+#define LASTING_NS (2.0 * NS_PER_SECOND)
+// How soon a low balance is spent or a debt repaid, and how soon spare savings are spent on walks.
+#define REPAYMENT_NS (250.0 * NS_PER_MS)
+#define SPENDING_NS  (10.0 * NS_PER_SECOND)
+
+// A burst after a rest is slowed no more than steady work: walks may cost this much an object.
+#define MAX_WALK_NS_EACH 8
+#define FIRST_WALK_NS    8000
+#define MIN_ALLOWANCE_NS (5 * NS_PER_MS)
+
+static void add_usage(struct usage *sum, const struct usage *more, double memory_ns)
 {
-    const double traps_ns = (double)used->spent_ns - (double)used->walk_ns;
-    const double room_ns = MAX(0.8 * income_ns - traps_ns, traps_ns / 2) + 1;
+    const double kept = exp(-more->wall_ns / memory_ns);
 
-    return (uint32_t)MIN(1 + (double)used->hits * walk_ns / room_ns, MAX_INTERVAL);
+    sum->wall_ns = sum->wall_ns * kept + more->wall_ns;
+    sum->income_ns = sum->income_ns * kept + more->income_ns;
+    sum->spent_ns = sum->spent_ns * kept + more->spent_ns;
+    sum->walk_ns = sum->walk_ns * kept + more->walk_ns;
+    sum->volume = sum->volume * kept + more->volume;
 }
 
-static void decide(struct budget *budget, int64_t savings_ns)
+static void settle(struct budget *budget, const struct budget_terms *terms,
+                   const struct probe_gate *total)
 {
-    if (budget->balance_ns < savings_ns / 4)
-        budget->is_thinned = true;
-    else if (budget->balance_ns > savings_ns * 9 / 10)
-        budget->is_thinned = false;
+    struct usage used = {.wall_ns = (double)(terms->now_ns - budget->now_ns),
+                         .spent_ns = (double)(total->spent_ns - budget->seen.spent_ns),
+                         .walk_ns = (double)(total->walk_ns - budget->seen.walk_ns),
+                         .volume = (double)(total->volume - budget->seen.volume)};
+    const double own_ns = (double)(terms->cpu_ns - budget->cpu_ns) - used.spent_ns;
 
-    if (budget->is_paused) {
-        budget->is_paused = budget->balance_ns < budget->resume_at_ns;
-    } else if (budget->balance_ns < 0) {
-        budget->is_paused = true;
-        // Random, so that bursts do not keep step with the workload.
-        budget->resume_at_ns = (int64_t)((double)savings_ns * g_random_double_range(0.25, 0.5));
+    used.income_ns = SPENDABLE * terms->share * MAX(own_ns, LEAST_LOAD * used.wall_ns);
+    budget->balance_ns =
+        MIN(budget->balance_ns + (int64_t)(used.income_ns - used.spent_ns), terms->savings_ns);
+    budget->now_ns = terms->now_ns;
+    budget->cpu_ns = terms->cpu_ns;
+    budget->seen = *total;
+    add_usage(&budget->brief, &used, BRIEF_NS);
+    add_usage(&budget->lasting, &used, LASTING_NS);
+}
+
+static double choose_interval(const struct budget *budget, const struct budget_terms *terms)
+{
+    const struct probe_gate *total = &budget->seen;
+    const double walk_ns =
+        total->walks ? (double)total->walk_ns / (double)total->walks : FIRST_WALK_NS;
+
+    if (terms->is_sampled) {
+        const struct usage *used = &budget->lasting;
+        const double spare_ns = MAX((double)budget->balance_ns - (double)terms->savings_ns / 2, 0);
+        const double room_ns =
+            WALKS_SHARE * used->income_ns + spare_ns * used->wall_ns / SPENDING_NS;
+
+        return walk_ns * MAX(used->volume / (room_ns + 1), 1.0 / MAX_WALK_NS_EACH);
     }
+    const struct usage *used = &budget->brief;
+    const double traps_ns = used->spent_ns - used->walk_ns;
+    const double room_ns = MAX(0.9 * used->income_ns - traps_ns, traps_ns / 2);
+
+    return budget->is_thinned ? walk_ns * used->volume / (room_ns + 1) : 1;
 }
 
 void budget_update(struct budget *budget, const struct budget_terms *terms,
@@ -45,30 +88,24 @@ void budget_update(struct budget *budget, const struct budget_terms *terms,
     const struct probe_gate total = *gate;
     if (!budget->now_ns)
         *budget = (struct budget){.balance_ns = terms->savings_ns,
-                                  .now_ns = terms->now_ns,
+                                  .now_ns = terms->now_ns - 1,
                                   .cpu_ns = terms->cpu_ns,
                                   .seen = total};
+    settle(budget, terms, &total);
 
-    const struct probe_gate used = {.spent_ns = total.spent_ns - budget->seen.spent_ns,
-                                    .walk_ns = total.walk_ns - budget->seen.walk_ns,
-                                    .hits = total.hits - budget->seen.hits};
-    const double income_ns = SPENDABLE * terms->share *
-                             MAX((double)(terms->cpu_ns - budget->cpu_ns - (int64_t)used.spent_ns),
-                                 LEAST_LOAD * (double)(terms->now_ns - budget->now_ns));
+    const double income = budget->lasting.income_ns / budget->lasting.wall_ns;
+    budget->is_thinned = budget->balance_ns < terms->savings_ns / 2 + MIN_ALLOWANCE_NS;
+    budget->is_low = budget->balance_ns < terms->savings_ns / 4;
+    budget->cost = budget->brief.spent_ns / budget->brief.wall_ns;
+    budget->affordable = MAX(income + (double)budget->balance_ns / REPAYMENT_NS, income / 2);
+    gate->interval = (uint32_t)CLAMP(ceil(choose_interval(budget, terms)), 1, MAX_INTERVAL);
 
-    budget->balance_ns =
-        MIN(budget->balance_ns + (int64_t)income_ns - (int64_t)used.spent_ns, terms->savings_ns);
-    budget->now_ns = terms->now_ns;
-    budget->cpu_ns = terms->cpu_ns;
-    budget->seen = total;
-    decide(budget, terms->savings_ns);
+    const int64_t reserve_ns = terms->savings_ns / (budget->is_thinned ? 4 : 2);
+    gate->allowed_ns =
+        total.spent_ns + (uint64_t)MAX(budget->balance_ns - reserve_ns, MIN_ALLOWANCE_NS);
+}
 
-    if (!budget->is_thinned)
-        gate->interval = 1;
-    else if (used.hits && total.walks)
-        gate->interval =
-            choose_interval(&used, (double)total.walk_ns / (double)total.walks, income_ns);
-
-    const int64_t reserve_ns = budget->is_thinned ? 0 : terms->savings_ns / 4;
-    gate->allowed_ns = total.spent_ns + (uint64_t)MAX(budget->balance_ns - reserve_ns, 0);
+void budget_charge(struct budget *budget, int64_t cost_ns)
+{
+    budget->balance_ns -= cost_ns;
 }

@@ -62,4 +62,5 @@ static void clear(void *state)
     g_hash_table_unref(((struct calls *)state)->tallies);
 }
 
-const struct tracker_class call_tracker = {sizeof(struct calls), take, poll, clear};
+const struct tracker_class call_tracker = {
+    .size = sizeof(struct calls), .take = take, .poll = poll, .clear = clear};

@@ -1,98 +1,124 @@
-// Exceptions: the kernel counts every raise, and each that it sends stands for those since the
-// last.
+// Exceptions: each is a sample of its own for as long as the budget allows.
 //
-// While the probe is out, their number is estimated from the work that the process does meanwhile.
-// Allocations measure that best, since traps slow the process down but make it allocate no more.
-#include "base/clock.h"
+// While the probe is in, the kernel counts every raise. While it is in only for looks, nothing
+// does, so the looks' rate is carried over to the rest. The rate is by objects allocated and not by
+// time, since traps slow the process down but make it allocate no more.
+#include "sampler/probes/estimator.h"
 #include "sampler/probes/progress.h"
-#include "sampler/probes/recent.h"
 
-#define STORM_GAP_NS (100 * NS_PER_MS)
-
-// How far the process had come.
+// How far the process has come, or has gone between two points.
 struct mark {
-    uint64_t hits;
-    uint64_t allocations;
-    int64_t time_ns;
+    uint64_t raises;
+    uint64_t objects;
 };
 
 struct exceptions {
-    struct recent recent;
-    uint64_t counted;
-    struct mark first; // of the latest run of hits
-    struct mark last;
-    struct mark estimated; // up to here
-    bool was_paused;
+    struct estimator estimator;
+    uint64_t counted; // of the raises that were left to chance
+    struct mark read; // at the last reading
+    struct mark hit;  // at the last hit
+    double lapsed_rate;
+
+    // Of the batch of looks:
+    double looked_raises; // scaled, like the next
+    double looked_objects;
+    double objects;
 };
-
-static uint64_t sum_allocations(const struct raw_counters *counters)
-{
-    uint64_t sum = 0;
-
-    for (size_t i = 0; i < COUNTER_POOLS; i++)
-        sum += counters->allocations[i];
-    return sum;
-}
 
 static void take(void *state, const struct feed *feed, const struct raw_event *event,
                  const struct raw_sample *raw)
 {
     struct exceptions *exceptions = state;
-    const struct mark mark = {event->hits, sum_allocations(&event->counters),
-                              (int64_t)raw->time_ns};
-    const int64_t count = progress_take(&exceptions->counted, event->hits);
     g_autofree char *name = feed_class_name(feed, event);
     struct held *held = feed_hold(feed, raw);
 
-    // The rate is that of the storm, not of the calm before it.
-    if (exceptions->was_paused || mark.time_ns - exceptions->last.time_ns > STORM_GAP_NS)
-        exceptions->first = mark;
-    exceptions->was_paused = false;
-    exceptions->estimated = exceptions->last = mark;
+    exceptions->hit = (struct mark){event->volume, counted_objects(&event->counters)};
     held_set_label(held, "class", name);
-    feed_emit(feed, held, mark.time_ns, count, count);
-    recent_add(&exceptions->recent, held, count);
+    if (feed->look || event->weight > 1) {
+        estimator_add(&exceptions->estimator, feed,
+                      (struct observation){.held = held,
+                                           .time_ns = (int64_t)raw->time_ns,
+                                           .count = event->weight,
+                                           .weight = event->weight});
+        return;
+    }
+    feed_emit(feed, held, (int64_t)raw->time_ns, 1, 1);
+    held_free(held);
 }
 
-static int64_t estimate(struct exceptions *exceptions, const struct reading *reading)
+// One exception that is raised again and again allocates nothing, and then there is no such rate.
+static double rate_by_objects(double raises, double objects)
 {
-    const double hits = (double)(exceptions->last.hits - exceptions->first.hits);
-    const double allocated = (double)(exceptions->last.allocations - exceptions->first.allocations);
-    const double elapsed_ns = (double)(exceptions->last.time_ns - exceptions->first.time_ns);
-    const int64_t more =
-        progress_take(&exceptions->estimated.allocations, sum_allocations(reading->counters));
+    return objects >= raises / 2 && objects > 0 ? raises / objects : 0;
+}
 
-    if (hits < 1)
-        return 0;
-    // One exception that is raised again and again allocates nothing.
-    if (allocated < hits / 2)
-        return (int64_t)((double)reading->cpu_used_ns * hits / MAX(elapsed_ns, hits));
-    return (int64_t)((double)more * hits / allocated);
+// The probes gave up in a storm, which is taken to have gone on.
+static void account_for_lapse(struct exceptions *exceptions, const struct feed *feed,
+                              const struct reading *reading, struct mark now)
+{
+    struct mark *read = &exceptions->read;
+
+    if (exceptions->hit.raises > read->raises) {
+        const int64_t raises = progress_take(&read->raises, exceptions->hit.raises);
+        const int64_t objects = progress_take(&read->objects, exceptions->hit.objects);
+
+        exceptions->lapsed_rate = rate_by_objects((double)raises, (double)objects);
+    }
+    const int64_t raises = progress_take(&read->raises, now.raises);
+    const double objects = (double)progress_take(&read->objects, now.objects);
+    const int64_t missed = MAX(raises, (int64_t)(objects * exceptions->lapsed_rate));
+
+    feed_emit_unobserved(feed, reading->since_ns, missed, missed);
+}
+
+static void flush_looks(struct exceptions *exceptions, struct batch *batch, const struct feed *feed,
+                        const struct reading *reading)
+{
+    const double rate = rate_by_objects(exceptions->looked_raises, exceptions->looked_objects);
+
+    batch->total = rate > 0 && batch_weight(batch, reading) > 0
+                       ? (int64_t)(rate * exceptions->objects)
+                       : TOTAL_UNKNOWN;
+    batch_flush(batch, feed, reading);
+    exceptions->looked_raises = exceptions->looked_objects = exceptions->objects = 0;
 }
 
 static void poll(void *state, const struct feed *feed, const struct reading *reading)
 {
     struct exceptions *exceptions = state;
-    const uint64_t hits = feed->gate->hits;
+    struct estimator *estimator = &exceptions->estimator;
+    const struct mark now = {feed->gate->volume,
+                             reading->counters ? counted_objects(reading->counters) : 0};
+    const int64_t by_chance = progress_take(&exceptions->counted, feed->gate->sampled_volume);
 
     if (reading->is_first) {
-        exceptions->counted = hits;
-    } else if (reading->was_paused && reading->counters) {
-        exceptions->counted = hits;
-        exceptions->was_paused = exceptions->recent.is_stale = true;
-        recent_spread(&exceptions->recent, feed, reading->since_ns, estimate(exceptions, reading),
-                      false);
-    } else if (feed->gate->interval > 1 || feed->gate->spent_ns > feed->gate->allowed_ns ||
-               !reading->counters) {
-        // Unthinned, a hit that is not yet counted is on its way.
-        recent_spread(&exceptions->recent, feed, reading->since_ns,
-                      progress_take(&exceptions->counted, hits), false);
+        exceptions->read = now;
+        return;
+    }
+    if (feed->is_unattended)
+        account_for_lapse(exceptions, feed, reading, now);
+
+    const double raises = (double)progress_take(&exceptions->read.raises, now.raises);
+    const double objects = (double)progress_take(&exceptions->read.objects, now.objects);
+    if (reading->was_intermittent)
+        exceptions->objects += objects;
+    if (reading->was_intermittent && !reading->was_paused && reading->counters) {
+        exceptions->looked_raises += feed->scale * raises;
+        exceptions->looked_objects += feed->scale * objects;
+    }
+    estimator_count(estimator, reading, by_chance);
+    for (struct batch *batch; (batch = estimator_due(estimator, reading));) {
+        if (batch == &estimator->in_looks)
+            flush_looks(exceptions, batch, feed, reading);
+        else
+            batch_flush(batch, feed, reading);
     }
 }
 
 static void clear(void *state)
 {
-    recent_clear(&((struct exceptions *)state)->recent);
+    estimator_clear(&((struct exceptions *)state)->estimator);
 }
 
-const struct tracker_class exception_tracker = {sizeof(struct exceptions), take, poll, clear};
+const struct tracker_class exception_tracker = {
+    .size = sizeof(struct exceptions), .take = take, .poll = poll, .clear = clear};

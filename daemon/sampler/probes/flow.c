@@ -138,4 +138,5 @@ static void clear(void *state)
     g_hash_table_unref(((struct flow *)state)->fibers);
 }
 
-const struct tracker_class flow_tracker = {sizeof(struct flow), take, poll, clear};
+const struct tracker_class flow_tracker = {
+    .size = sizeof(struct flow), .take = take, .poll = poll, .clear = clear};

@@ -2,12 +2,19 @@
 //
 // One that ends by an exception or a `throw` may fire no probe. A later hit on its fiber shows that
 // it is over, and it is taken to have ended at its last sign of life.
-#include "sampler/probes/tracker.h"
+//
+// What overspends the budget is a loop that requires a feature again and again, and looks
+// (probes/looks.h) are a fair sample of that. A real load happens once and stands for no other, so
+// those that the looks miss are only counted, by $LOADED_FEATURES.
+#include "ruby/features.h"
+#include "sampler/probes/estimator.h"
+#include "sampler/probes/progress.h"
 
 #define MAX_FIBERS  1024
 #define MAX_NESTING 512
 
 struct load {
+    struct loads *all;
     struct load *outer;
     uint32_t nesting;
     uint64_t frame;
@@ -21,7 +28,24 @@ struct load {
 
 struct loads {
     GHashTable *innermost; // by fiber
+    struct estimator repeats;
+    uint64_t features; // in $LOADED_FEATURES at the last reading
+    int64_t missed;    // below 0 while loads that were seen are yet to be read there
 };
+
+static void emit(struct load *load, const struct feed *feed, bool has_loaded)
+{
+    const int64_t own_ns = MAX(load->seen_ns - load->began_ns - load->inner_ns, 0);
+
+    load->all->missed -= has_loaded;
+    if (has_loaded || !feed->look)
+        feed_emit(feed, load->shown, load->seen_ns, has_loaded, own_ns);
+    else
+        estimator_add(&load->all->repeats, feed,
+                      (struct observation){.held = g_steal_pointer(&load->shown),
+                                           .time_ns = load->seen_ns,
+                                           .weight = (double)own_ns});
+}
 
 // Returns the one around it.
 static struct load *finish(struct load *load, const struct feed *feed, bool has_loaded)
@@ -30,7 +54,7 @@ static struct load *finish(struct load *load, const struct feed *feed, bool has_
     const int64_t length_ns = load->seen_ns - load->began_ns;
 
     if (feed)
-        feed_emit(feed, load->shown, load->seen_ns, has_loaded, MAX(length_ns - load->inner_ns, 0));
+        emit(load, feed, has_loaded);
     if (outer) {
         outer->inner_ns += length_ns;
         outer->seen_ns = load->seen_ns;
@@ -82,7 +106,7 @@ static struct held *show(const struct load *outer, const struct sample *sample, 
     return shown;
 }
 
-static struct load *begin(struct load *outer, const struct feed *feed,
+static struct load *begin(struct loads *all, struct load *outer, const struct feed *feed,
                           const struct raw_event *event, const struct raw_sample *raw)
 {
     const struct sample sample = feed_name(feed, raw);
@@ -93,6 +117,7 @@ static struct load *begin(struct load *outer, const struct feed *feed,
     g_autofree char *feature = g_utf8_make_valid(event->name[0] ? event->name : FRAME_UNKNOWN, -1);
     struct load *load = g_new(struct load, 1);
     *load = (struct load){
+        .all = all,
         .outer = outer,
         .nesting = outer ? outer->nesting + 1 : 0,
         .frame = event->frame,
@@ -142,10 +167,10 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
     struct load *load = g_hash_table_lookup(loads->innermost, fiber);
 
     if (event->site == SITE_REQUIRE || event->site == SITE_REQUIRE_NAMED)
-        load = begin(load, feed, event, raw);
+        load = begin(loads, load, feed, event, raw);
     else if (event->site == SITE_REQUIRE_END || event->site == SITE_REQUIRE_RESULT)
         load = end(load, feed, event, (int64_t)raw->time_ns);
-    else if (load)
+    else if (load && event->weight)
         load = note_raise(load, feed, event, raw);
 
     g_hash_table_remove(loads->innermost, fiber);
@@ -155,22 +180,41 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
         g_hash_table_insert(loads->innermost, fiber, load);
 }
 
+// Features that a program adds by other means are no loads, so only gaps in the probes count.
+static void count_missed(struct loads *loads, const struct feed *feed,
+                         const struct reading *reading)
+{
+    const uint64_t features = ruby_count_features(&feed->target->ruby, feed->slot->loaded_features);
+
+    loads->missed += progress_take(&loads->features, features);
+    if (loads->missed > 0 && reading->was_intermittent)
+        feed_emit_unobserved(feed, reading->since_ns, loads->missed, 0);
+    loads->missed = reading->is_overtaken ? MIN(loads->missed, 0) : 0;
+}
+
 static void poll(void *state, const struct feed *feed, const struct reading *reading)
 {
     struct loads *loads = state;
 
-    if (reading->is_first)
+    if (reading->is_first) {
         loads->innermost = g_hash_table_new(NULL, NULL);
+        feed->slot->loaded_features = ruby_find_loaded_features(&feed->target->ruby);
+    }
     if (!reading->counters || reading->was_paused)
         g_hash_table_foreach_remove(loads->innermost, abandon, (void *)feed);
+    if (reading->counters)
+        count_missed(loads, feed, reading);
+    estimator_poll(&loads->repeats, feed, reading, TOTAL_UNKNOWN);
 }
 
 static void clear(void *state)
 {
-    const struct loads *loads = state;
+    struct loads *loads = state;
 
+    estimator_clear(&loads->repeats);
     g_hash_table_foreach_remove(loads->innermost, abandon, NULL);
     g_hash_table_unref(loads->innermost);
 }
 
-const struct tracker_class load_tracker = {sizeof(struct loads), take, poll, clear};
+const struct tracker_class load_tracker = {
+    .size = sizeof(struct loads), .take = take, .poll = poll, .clear = clear};

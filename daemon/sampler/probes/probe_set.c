@@ -78,26 +78,26 @@ bool probe_set_detach(struct probe_set *set)
     return !set->attachment;
 }
 
-void probe_set_poll(struct probe_set *set, const struct feed *feed, struct reading now,
-                    int64_t cpu_ns)
+void probe_set_poll(struct probe_set *set, const struct feed *feed, struct reading now)
 {
-    // A later hit has brought newer counts, which leaves only the tallies to look at.
-    if (!set->tracker || (set->last_hit_ns >= now.now_ns && set->class != &call_tracker))
+    if (!set->tracker)
         return;
     now.since_ns = set->polled_ns;
-    now.cpu_used_ns = cpu_ns - set->polled_cpu_ns;
+    now.is_overtaken = set->last_hit_ns >= now.now_ns;
     now.was_paused = !set->is_open && !now.is_first;
+    now.was_intermittent = now.was_paused || feed->look;
     set->class->poll(set->tracker, feed, &now);
+    set->polled_ns = now.now_ns;
 }
 
 void probe_set_open(struct probe_set *set, const struct tracker_class *class,
-                    const struct feed *feed, struct reading now, int64_t cpu_ns)
+                    const struct feed *feed, struct reading now)
 {
     if (!set->tracker) {
         set->class = class;
         set->tracker = g_malloc0(class->size);
         now.is_first = true;
-        probe_set_poll(set, feed, now, cpu_ns);
+        probe_set_poll(set, feed, now);
     }
     set->is_open = true;
 }
@@ -112,11 +112,16 @@ void probe_set_take(struct probe_set *set, const struct feed *feed, const struct
     set->class->take(set->tracker, feed, event, raw);
 }
 
+bool probe_set_is_mid_event(const struct probe_set *set)
+{
+    return set->is_open && set->class->is_mid_event && set->class->is_mid_event(set->tracker);
+}
+
 void probe_set_reset(struct probe_set *set)
 {
     if (set->tracker)
         set->class->clear(set->tracker);
     g_free(set->tracker);
     g_free(set->failure);
-    *set = (struct probe_set){.attachment = set->attachment, .budget = set->budget};
+    *set = (struct probe_set){.attachment = set->attachment};
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/attacher.h"
-#include "sampler/probes/budget.h"
+#include "sampler/probes/looks.h"
 #include "sampler/probes/tracker.h"
 
 struct probe_set {
@@ -10,12 +10,12 @@ struct probe_set {
     char *failure;
     int64_t retry_ns; // until when the last failure stands
     struct budget budget;
+    struct looks looks;
     const struct tracker_class *class;
     void *tracker; // from when it first opens until it is no longer wanted
     bool is_open;
     int64_t last_hit_ns;
     int64_t polled_ns;
-    int64_t polled_cpu_ns;
 };
 
 // Attaches if it is not attached, and returns whether the probes are in place.
@@ -26,10 +26,10 @@ bool probe_set_detach(struct probe_set *set);
 
 // `now` has the counters, the time and whether it is an edge. Opening polls by itself.
 void probe_set_open(struct probe_set *set, const struct tracker_class *class,
-                    const struct feed *feed, struct reading now, int64_t cpu_ns);
-void probe_set_poll(struct probe_set *set, const struct feed *feed, struct reading now,
-                    int64_t cpu_ns);
+                    const struct feed *feed, struct reading now);
+void probe_set_poll(struct probe_set *set, const struct feed *feed, struct reading now);
 void probe_set_take(struct probe_set *set, const struct feed *feed, const struct raw_event *event,
                     const struct raw_sample *raw);
-// Forgets all but the attachment and the budget.
+bool probe_set_is_mid_event(const struct probe_set *set);
+// Forgets all but the attachment.
 void probe_set_reset(struct probe_set *set);

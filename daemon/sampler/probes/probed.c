@@ -1,7 +1,8 @@
 // The life of a process's probes.
 //
 // A probe costs its process a trap at every hit, so it is in only while someone wants it, and only
-// as far as the budget (probes/budget.h) allows. Each kind of probe goes round by itself:
+// as far as the budget allows (probes/budget.h, probes/looks.h). Each kind of probe goes round by
+// itself:
 //
 //   unwanted -> attaching -> in place -> open <-> paused -> detaching -> unwanted
 //
@@ -23,7 +24,6 @@
 #include "base/log.h"
 #include "bpf/walk/counters.h"
 #include "process/procfs.h"
-#include "ruby/features.h"
 #include "sampler/probes/support.h"
 #include "sampler/subscriptions.h"
 
@@ -35,12 +35,8 @@
 #define THINNED                                                                                    \
     "to keep within --max-overhead, only some events' stacks were taken, so shares are estimated"
 #define PAUSED                                                                                     \
-    "to keep within --max-overhead, its probes were out for part of the time, which is estimated " \
-    "from the rest"
-#define MISSED                                                                                     \
-    "to keep within --max-overhead, its probes were out for part of the time, whose loads are "    \
-    "missing"
-
+    "to keep within --max-overhead, its probes were in only at random times, from which the rest " \
+    "is estimated"
 #define LAPSED                                                                                     \
     "rbloupe was held up and its probes came out; what happened meanwhile is " FRAME_NOT_OBSERVED
 
@@ -48,12 +44,13 @@ static const struct {
     const struct tracker_class *tracker;
     const struct profile_type *profile;
     double savings_seconds; // of CPU, whose share can be saved up; 0 if it has no budget
+    bool is_sampled;        // it is never exact
 } kinds[PROBE_KINDS] = {
-    [PROBE_GC] = {&gc_pause_tracker, &profile_types[PROFILE_GC], 2.5},
-    [PROBE_ALLOC] = {&allocation_tracker, &profile_types[PROFILE_ALLOC], 0.5},
-    [PROBE_EXCEPTIONS] = {&exception_tracker, &profile_types[PROFILE_EXCEPTIONS], 2.5},
-    [PROBE_REQUIRE] = {&load_tracker, &profile_types[PROFILE_REQUIRE],
-                       10}, // a boot cannot be sampled again
+    [PROBE_GC] = {&gc_pause_tracker, &profile_types[PROFILE_GC], 5},
+    [PROBE_ALLOC] = {&allocation_tracker, &profile_types[PROFILE_ALLOC], 5, true},
+    [PROBE_EXCEPTIONS] = {&exception_tracker, &profile_types[PROFILE_EXCEPTIONS], 5},
+    // A boot cannot be sampled again.
+    [PROBE_REQUIRE] = {&load_tracker, &profile_types[PROFILE_REQUIRE], 15},
     [PROBE_CALLS] = {&call_tracker, &profile_types[PROFILE_CALLS], 0},
     [PROBE_RETURNS] = {&flow_tracker, &call_steps_type, 0},
 };
@@ -131,6 +128,7 @@ void probed_free(struct probed *probed)
 static struct feed feed_of(const struct probed *probed, struct target *target, enum probe_kind kind)
 {
     const struct probe_tools *tools = probed->tools;
+    const struct looks *looks = &probed->sets[kind].looks;
 
     return (struct feed){
         .subscriptions = tools->subscriptions,
@@ -141,7 +139,11 @@ static struct feed feed_of(const struct probed *probed, struct target *target, e
         .stack = tools->stack,
         .period_ns = NS_PER_SECOND / tools->options.rate_hz,
         .source = probed->image ? probed->image->binary.sites.sources[kind] : SOURCE_NONE,
+        .slot = probed->slot,
         .gate = probed->slot ? &probed->slot->gates[kind] : NULL,
+        .watchpoints = tools->watchpoints,
+        .look = looks->scale > 0 ? looks->number : 0,
+        .scale = looks->scale,
         .is_unattended = probed->slot && probed->slot->gates[kind].is_lapsed,
         .tallies = tools->probes ? probes_tallies(tools->probes) : NULL,
     };
@@ -161,7 +163,6 @@ static void end_set(struct probed *probed, enum probe_kind kind)
 {
     close_gate(probed, kind);
     probe_set_reset(&probed->sets[kind]);
-    probed->sets[kind].budget = (struct budget){0};
 }
 
 bool probed_is_due(const struct probed *probed, const struct target *target, int64_t now_ns)
@@ -205,8 +206,7 @@ static void leave_instance(struct probed *probed)
     for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++) {
         const struct feed feed = feed_of(probed, NULL, kind);
 
-        probe_set_poll(&probed->sets[kind], &feed, (struct reading){.now_ns = INT64_MAX},
-                       probed->cpu_ns);
+        probe_set_poll(&probed->sets[kind], &feed, (struct reading){.now_ns = INT64_MAX});
         end_set(probed, kind);
         probed->predates_exec[kind] = probed->sets[kind].attachment != NULL;
     }
@@ -221,7 +221,6 @@ static void describe_in_slot(volatile struct probe_slot *slot, const struct targ
 
     slot->counters = vm->counters;
     slot->loaded_features = 0;
-    slot->fresh_slot = 0;
     for (uint32_t i = 0; i < sites->count; i++) {
         slot->places[i] = sites->sites[i].place;
         slot->places[i].address += (uint32_t)target->image->bias;
@@ -294,32 +293,37 @@ static void ration(struct probed *probed, const struct feed *feed, enum probe_ki
     const struct budget_terms terms = {
         .share = overhead / MAX(sharers, 1),
         .savings_ns = (int64_t)(overhead * kinds[kind].savings_seconds * NS_PER_SECOND),
+        .is_sampled = kinds[kind].is_sampled,
         .now_ns = probed->now_ns,
         .cpu_ns = probed->cpu_ns,
     };
-    struct budget *budget = &probed->sets[kind].budget;
+    struct probe_set *set = &probed->sets[kind];
     volatile struct probe_gate *gate = &probed->slot->gates[kind];
-    const bool was_thinned = budget->is_thinned;
+    const bool was_throughout = set->looks.phase == LOOK_THROUGHOUT;
 
-    budget_update(budget, &terms, gate);
-    if (budget->is_thinned != was_thinned)
+    budget_update(&set->budget, &terms, gate);
+    looks_advance(&set->looks, &set->budget, gate, probed->now_ns,
+                  !feed->is_unattended && probe_set_is_mid_event(set));
+    if (was_throughout != (set->looks.phase == LOOK_THROUGHOUT))
         log_debug("process %d: the probes for %s are %s", probed->pid, feed->type->name,
-                  was_thinned ? "within their budget again" : "thinned, to keep their budget");
-    if (budget->is_paused)
-        feed_note(feed, kind == PROBE_REQUIRE ? MISSED : PAUSED);
-    else if (budget->is_thinned && kind != PROBE_REQUIRE)
+                  was_throughout ? "in only at times, to keep their budget"
+                                 : "in throughout again");
+    if (set->looks.phase != LOOK_THROUGHOUT)
+        feed_note(feed, PAUSED);
+    else if (gate->interval > 1 && kind != PROBE_REQUIRE && !terms.is_sampled)
         feed_note(feed, THINNED);
 }
 
-static void open_gate(struct probed *probed, const struct target *target, enum probe_kind kind)
+static void open_gate(struct probed *probed, const struct feed *feed, enum probe_kind kind,
+                      struct reading now)
 {
+    struct probe_set *set = &probed->sets[kind];
     volatile struct probe_slot *slot = probed->slot;
 
-    if (slot->instance != target->instance)
-        describe_in_slot(slot, target);
-    if (kind == PROBE_REQUIRE && support_source(target, kind) == SOURCE_USDT)
-        slot->loaded_features = ruby_find_loaded_features(&target->ruby);
-    slot->gates[kind].due = 0;
+    if (slot->instance != feed->target->instance)
+        describe_in_slot(slot, feed->target);
+    probe_set_open(set, kinds[kind].tracker, feed, now);
+    looks_open(&set->looks, &set->budget, &slot->gates[kind], probed->now_ns);
     slot->gates[kind].opened_ns = (uint64_t)probed->now_ns;
     __atomic_store_n(&slot->gates[kind].is_open, true, __ATOMIC_RELEASE);
 }
@@ -356,14 +360,14 @@ static bool run_set(struct probed *probed, struct target *target, enum probe_kin
 
     if (feed.is_unattended && set->is_open) {
         close_gate(probed, kind);
-        feed_note(&feed, kind == PROBE_REQUIRE ? MISSED : LAPSED);
+        feed_note(&feed, LAPSED);
     }
     if (can_read)
-        probe_set_poll(set, &feed, now, probed->cpu_ns);
+        probe_set_poll(set, &feed, now);
     if (!support_source(target, kind)) {
         probe_set_detach(set);
         if (can_read)
-            probe_set_open(set, &gc_sample_tracker, &feed, now, probed->cpu_ns);
+            probe_set_open(set, &gc_sample_tracker, &feed, now);
         return can_read;
     }
     if (!probed->slot) // the program is still being loaded
@@ -374,8 +378,9 @@ static bool run_set(struct probed *probed, struct target *target, enum probe_kin
         return false;
     if (feed.is_unattended)
         probed->slot->gates[kind].is_lapsed = false;
-    if (set->budget.is_paused) {
+    if (!looks_keep_open(&set->looks))
         close_gate(probed, kind);
+    if (!looks_want_probes(&set->looks, probed->now_ns)) {
         probe_set_detach(set);
         return true;
     }
@@ -384,10 +389,8 @@ static bool run_set(struct probed *probed, struct target *target, enum probe_kin
     const bool awaits_returns = kind == PROBE_CALLS && is_asked_for(probed, PROBE_RETURNS) &&
                                 !probed->sets[PROBE_RETURNS].is_open;
     if (probe_set_attach(set, probed->tools->attacher, &feed, kind, probed->now_ns) &&
-        !set->is_open && can_read && !awaits_returns) {
-        probe_set_open(set, kinds[kind].tracker, &feed, now, probed->cpu_ns);
-        open_gate(probed, target, kind);
-    }
+        !set->is_open && can_read && !awaits_returns)
+        open_gate(probed, &feed, kind, now);
     if (!set->attachment)
         probed->due_ns = MIN(probed->due_ns, set->failure ? probed->now_ns : set->retry_ns);
     return set->is_open;
@@ -417,10 +420,10 @@ static bool update_set(struct probed *probed, struct target *target, enum probe_
     if (obstacle || set->tracker)
         subscriptions_cover(probed->tools->subscriptions, kinds[kind].profile, probed->labels,
                             obstacle);
-    if (set->budget.is_paused)
+    // What happens between the last reading and an exit is lost.
+    if (set->looks.phase != LOOK_THROUGHOUT)
         probed->due_ns = MIN(probed->due_ns, probed->now_ns + PAUSED_INTERVAL_NS);
-    set->polled_ns = probed->now_ns;
-    set->polled_cpu_ns = probed->cpu_ns;
+    probed->due_ns = MIN(probed->due_ns, looks_due_ns(&set->looks, probed->now_ns));
     return true;
 }
 

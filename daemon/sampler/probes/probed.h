@@ -11,6 +11,7 @@ struct probe_tools {
     // NULL until probes are first wanted, and for good if they failed to load.
     struct probes *probes;
     struct attacher *attacher;
+    struct watchpoints *watchpoints;
     char *failure;
 };
 

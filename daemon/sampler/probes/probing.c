@@ -45,6 +45,7 @@ static void destroy(void *state)
 
     g_hash_table_unref(probing->by_pid);
     attacher_free(probing->tools.attacher);
+    watchpoints_free(probing->tools.watchpoints);
     probes_unload(probing->loaded);
     ruby_stack_free(probing->tools.stack);
     g_free(probing->tools.failure);
@@ -106,6 +107,8 @@ static void take_over_program(struct probing *probing)
     tools->failure = g_strdup(probing->load_failure);
     if (!probing->loaded)
         return;
+    if (!tools->watchpoints)
+        tools->watchpoints = watchpoints_new(probes_watch_program_fd(probing->loaded));
     if (!tools->attacher)
         tools->attacher = attacher_new(probing->loaded);
     if (tools->attacher &&

@@ -2,9 +2,6 @@
 
 #include "process/tasks.h"
 
-#define NO_PROBES                                                                                  \
-    "its Ruby is stripped and has no USDT probes; build it with --enable-dtrace, or keep its "     \
-    "symbols"
 #define NOT_FOUND                                                                                  \
     "the function to probe was not found in its Ruby's code; build Ruby with --enable-dtrace, or " \
     "keep its symbols"
@@ -57,10 +54,8 @@ static const char *obstacle_of(const struct target *target, enum probe_kind kind
     if (sites->sources[kind] || kind == PROBE_GC)
         return "its collector was not found; Ruby's default collector is the one that rbloupe "
                "knows";
-    if (kind == PROBE_ALLOC && (sites->has_symbols || sites->has_usdt))
-        return "allocations need USDT probes before Ruby 3.3, or symbols from 3.4 on";
     if (kind == PROBE_ALLOC)
-        return NO_PROBES;
+        return "the place where its allocator takes a heap page was not found in its Ruby's code";
     return sites->has_symbols ? "its Ruby has no USDT probes, and its compiler has inlined or "
                                 "reshaped the function to probe instead"
                               : NOT_FOUND;

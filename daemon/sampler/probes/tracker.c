@@ -17,13 +17,6 @@ struct held *feed_hold(const struct feed *feed, const struct raw_sample *raw)
     return held_new(&sample, NULL);
 }
 
-struct held *feed_hold_unobserved(const struct feed *feed)
-{
-    const struct sample sample = {.pid = (uint32_t)feed->pid, .labels = feed->process};
-
-    return held_new(&sample, feed->stack->markers[MARKER_NOT_OBSERVED]);
-}
-
 // Such as "#<Class:0x...>", and the probes' own "<unknown>".
 static bool is_nameless(const char *class_name)
 {
@@ -52,16 +45,23 @@ void feed_emit_sample(const struct feed *feed, const struct sample *sample)
 void feed_emit(const struct feed *feed, const struct held *held, int64_t time_ns, int64_t count,
                int64_t weight)
 {
-    const struct sample sample = {
-        .time_ns = time_ns,
-        .pid = held->pid,
-        .tid = held->tid,
-        .count = count,
-        .weight = weight,
-        .labels = held->labels,
-        .depth = held->depth,
-        .frames = held->frames,
-    };
+    struct sample sample = held_sample(held, time_ns);
+
+    sample.count = count;
+    sample.weight = weight;
+    if (count > 0 || weight > 0)
+        feed_emit_sample(feed, &sample);
+}
+
+void feed_emit_unobserved(const struct feed *feed, int64_t time_ns, int64_t count, int64_t weight)
+{
+    const struct sample sample = {.time_ns = time_ns,
+                                  .pid = (uint32_t)feed->pid,
+                                  .count = count,
+                                  .weight = weight,
+                                  .labels = feed->process,
+                                  .depth = 1,
+                                  .frames = &feed->stack->markers[MARKER_NOT_OBSERVED]};
 
     if (count > 0 || weight > 0)
         feed_emit_sample(feed, &sample);

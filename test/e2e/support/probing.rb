@@ -13,7 +13,7 @@ module Probing
       version = Gem::Version.new(harness.ruby_version)
       sources = sites.usdt? ? TYPES.to_h { |type| [type, "usdt"] } : { "gc" => "sampling", "exceptions" => "uprobe", "require" => "uprobe" }
       sources["gc"] = "uprobe" if version >= Gem::Version.new("3.1")
-      sources["alloc"] = "uprobe" if sites.symbols? && version >= Gem::Version.new("3.4")
+      sources["alloc"] = "uprobe"
       sources
     end
   end

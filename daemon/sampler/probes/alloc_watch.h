@@ -1,0 +1,36 @@
+// Takes the runs of allocations that probes/cycles.h learns from.
+//
+// A run costs the target some 70 traps, so there are few, and only while one stack is sampled again
+// and again. It must begin while that loop still runs, so the kernel is asked to wake the daemon at
+// a sample that is drawn beforehand.
+#pragma once
+
+#include "sampler/probes/cycles.h"
+#include "sampler/probes/tracker.h"
+
+#define ALLOC_WATCH_LATEST 32
+
+// Starts zeroed.
+struct alloc_watch {
+    struct cycles cycles;
+    uint64_t latest[ALLOC_WATCH_LATEST]; // the keys of those samples
+    uint32_t sample_count;
+    int64_t paid_ns; // until when the runs so far are paid for
+
+    // The run that is under way:
+    GPtrArray *run; // NULL if there is none
+    uint32_t pool;
+    uint32_t hits;
+    uint64_t fresh; // its last object, which has no class yet
+    struct held *waiting;
+    int64_t ends_ns;
+};
+
+// `held` has no class yet.
+void alloc_watch_note_sample(struct alloc_watch *watch, const struct feed *feed,
+                             const struct raw_event *event, const struct held *held);
+void alloc_watch_take(struct alloc_watch *watch, const struct feed *feed,
+                      const struct raw_event *event, const struct raw_sample *raw);
+void alloc_watch_poll(struct alloc_watch *watch, const struct feed *feed,
+                      const struct reading *reading);
+void alloc_watch_clear(struct alloc_watch *watch);

@@ -1,0 +1,199 @@
+#include "sampler/probes/cycles.h"
+
+#include <math.h>
+
+#include "bpf/walk/identity.h"
+
+#define MAX_PERIOD  (CYCLES_RUN_LENGTH / 2 - 1)
+#define MIN_REPEATS 4 // allocations that must repeat an earlier one, however short the period
+#define MAX_CYCLES  8
+// A run may begin and end in the middle of a lap.
+#define MAX_LAPS_APART 2
+#define MIN_EVIDENCE   48 // allocations
+
+struct member {
+    uint64_t key;
+    struct held *held;
+    uint32_t times; // in a lap
+    double given;
+};
+
+struct cycle {
+    bool holds; // in all runs
+    uint32_t size;
+    struct member members[MAX_PERIOD];
+};
+
+uint64_t cycles_key(const struct held *held, uint32_t pool)
+{
+    const char *class_name = labels_find(held->labels, "class");
+    uint64_t key = identity_mix(class_name ? g_str_hash(class_name) : 0, pool);
+
+    for (uint32_t i = 0; i < held->depth; i++)
+        key = identity_mix(key, (uintptr_t)held->frames[i]);
+    return key;
+}
+
+static void cycle_free(void *item)
+{
+    struct cycle *cycle = item;
+
+    for (uint32_t i = 0; i < cycle->size; i++)
+        held_free(cycle->members[i].held);
+    g_free(cycle);
+}
+
+static struct member *find_member(struct cycle *cycle, uint64_t key)
+{
+    for (uint32_t i = 0; i < cycle->size; i++) {
+        if (cycle->members[i].key == key)
+            return &cycle->members[i];
+    }
+    return NULL;
+}
+
+// The period that repeats for longest, and where it starts; 0 if there is none.
+static uint32_t find_period(const struct watched_run *run, uint32_t *start)
+{
+    uint32_t best = 0;
+    uint32_t most = MIN_REPEATS - 1;
+
+    for (uint32_t period = 1; period <= MAX_PERIOD; period++) {
+        uint32_t repeats = 0;
+
+        for (uint32_t i = period; i < run->length; i++) {
+            repeats = run->keys[i] == run->keys[i - period] ? repeats + 1 : 0;
+            if (repeats > most && repeats >= period) {
+                best = period;
+                most = repeats;
+                *start = i + 1 - period;
+            }
+        }
+    }
+    return best;
+}
+
+static struct cycle *find_cycle(const struct watched_run *run, const GPtrArray *stacks)
+{
+    uint32_t start = 0;
+    const uint32_t period = find_period(run, &start);
+
+    if (period < 2)
+        return NULL;
+    struct cycle *cycle = g_new0(struct cycle, 1);
+    for (uint32_t i = start; i < start + period; i++) {
+        struct member *member = find_member(cycle, run->keys[i]);
+
+        if (!member) {
+            const struct sample sample = held_sample(stacks->pdata[i], 0);
+
+            member = &cycle->members[cycle->size++];
+            *member = (struct member){.key = run->keys[i], .held = held_new(&sample, NULL)};
+        }
+        member->times++;
+    }
+    return cycle;
+}
+
+static bool holds(const struct cycle *cycle, const struct cycles *cycles)
+{
+    uint32_t evidence = 0;
+
+    for (const struct watched_run *run = cycles->runs; run < cycles->runs + CYCLES_MAX_RUNS;
+         run++) {
+        double fewest_laps = INFINITY;
+        double most_laps = 0;
+
+        for (uint32_t i = 0; i < cycle->size; i++) {
+            uint32_t times = 0;
+
+            for (uint32_t at = 0; at < run->length; at++)
+                times += run->keys[at] == cycle->members[i].key;
+            fewest_laps = MIN(fewest_laps, (double)times / cycle->members[i].times);
+            most_laps = MAX(most_laps, (double)times / cycle->members[i].times);
+            evidence += times;
+        }
+        if (most_laps - fewest_laps > MAX_LAPS_APART)
+            return false;
+    }
+    return evidence >= MIN_EVIDENCE;
+}
+
+// 0 if they are the same.
+static int compare_cycles(const void *one, const void *other)
+{
+    const struct cycle *known = one;
+
+    for (uint32_t i = 0; i < known->size; i++) {
+        const struct member *member = find_member((struct cycle *)other, known->members[i].key);
+
+        if (!member || member->times != known->members[i].times)
+            return 1;
+    }
+    return known->size != ((const struct cycle *)other)->size;
+}
+
+void cycles_add_run(struct cycles *cycles, const GPtrArray *stacks, uint32_t pool)
+{
+    struct watched_run *run = &cycles->runs[cycles->run_count++ % CYCLES_MAX_RUNS];
+
+    run->length = stacks->len;
+    for (uint32_t i = 0; i < run->length; i++)
+        run->keys[i] = cycles_key(stacks->pdata[i], pool);
+
+    struct cycle *cycle = find_cycle(run, stacks);
+    GList *known = cycle ? g_queue_find_custom(&cycles->found, cycle, compare_cycles) : NULL;
+    if (known) {
+        cycle_free(cycle);
+        cycle = known->data;
+        g_queue_delete_link(&cycles->found, known);
+    }
+    if (cycle)
+        g_queue_push_head(&cycles->found, cycle);
+    if (cycles->found.length > MAX_CYCLES)
+        cycle_free(g_queue_pop_tail(&cycles->found));
+    for (GList *item = cycles->found.head; item; item = item->next)
+        ((struct cycle *)item->data)->holds = holds(item->data, cycles);
+}
+
+static const struct held *give_to_neediest(struct cycle *cycle, double weight)
+{
+    struct member *neediest = &cycle->members[0];
+
+    for (struct member *member = cycle->members; member < cycle->members + cycle->size; member++) {
+        if ((member->given + weight / 2) / member->times <
+            (neediest->given + weight / 2) / neediest->times)
+            neediest = member;
+    }
+    neediest->given += weight;
+    return neediest->held;
+}
+
+struct held *cycles_share_out(struct cycles *cycles, struct held *held, uint32_t pool,
+                              double weight)
+{
+    const uint64_t key = cycles->found.length ? cycles_key(held, pool) : 0;
+
+    for (GList *item = cycles->found.head; item; item = item->next) {
+        struct cycle *cycle = item->data;
+
+        if (!cycle->holds || !find_member(cycle, key))
+            continue;
+        // The thread and the endpoint stay those of the sample.
+        const struct held *member = give_to_neediest(cycle, weight);
+        struct sample sample = held_sample(held, 0);
+
+        sample.depth = member->depth;
+        sample.frames = member->frames;
+        struct held *other = held_new(&sample, NULL);
+        held_set_label(other, "class", labels_find(member->labels, "class"));
+        held_free(held);
+        return other;
+    }
+    return held;
+}
+
+void cycles_clear(struct cycles *cycles)
+{
+    g_queue_clear_full(&cycles->found, cycle_free);
+}

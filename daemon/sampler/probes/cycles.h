@@ -1,0 +1,36 @@
+// Keeps a loop that allocates in a fixed order from keeping step with the pages.
+//
+// Allocations are sampled where a pool takes a page. If four lines allocate in turn and a page has
+// an even number of slots, two of those lines are never sampled, and no choice among the samples
+// mends that. So now and then a short run of one pool's allocations is watched, one by one
+// (kernel/watchpoints.h). Where the runs show that some stacks always come in fixed proportions,
+// the samples of any of them are shared out among all of them in those proportions.
+//
+// The runs decide nothing else: when they are taken is not a fair draw.
+#pragma once
+
+#include "sampler/held.h"
+
+#define CYCLES_RUN_LENGTH 66
+#define CYCLES_MAX_RUNS   16
+
+struct watched_run {
+    uint32_t length;
+    uint64_t keys[CYCLES_RUN_LENGTH];
+};
+
+// Starts zeroed.
+struct cycles {
+    struct watched_run runs[CYCLES_MAX_RUNS]; // the latest
+    uint32_t run_count;
+    GQueue found; // the latest first
+};
+
+// Tells allocations apart by stack, class and pool.
+uint64_t cycles_key(const struct held *held, uint32_t pool);
+// `run` has at most CYCLES_RUN_LENGTH of `struct held`, in the order of their allocation.
+void cycles_add_run(struct cycles *cycles, const GPtrArray *run, uint32_t pool);
+// Takes `held`, and returns it or the allocation that its weight should go to instead.
+struct held *cycles_share_out(struct cycles *cycles, struct held *held, uint32_t pool,
+                              double weight);
+void cycles_clear(struct cycles *cycles);
