@@ -8,7 +8,7 @@
 #include "bpf/vm_counters.h"
 
 #define PROBE_MAX_PROCESSES     1024
-#define PROBE_MAX_PLACES        48
+#define PROBE_MAX_PLACES        64
 #define PROBE_UNWINDERS_PER_CPU 2
 #define PROBE_TALLIES           (1U << 16)
 

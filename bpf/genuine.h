@@ -5,6 +5,8 @@
 
 #define DEFINITION_FUNCTION 1 // the word of a C method's
 
+#define NIL            4
+#define NIL_BEFORE_3_2 8
 #define TAG_RAISE      6
 #define TAG_FATAL      8
 #define GC_CLOCK_START 8  // from a counter of the collector's time, to when its pause began
@@ -43,8 +45,9 @@ static __always_inline enum evidence weigh_arguments(__u32 site, __u64 first, __
     if (!is_context(first) ||
         (site == SITE_RAISE && (__u32)second != TAG_RAISE && (__u32)second != TAG_FATAL))
         return EVIDENCE_AGAINST;
-    // It may be nil, or swapped out.
-    if (!walk_is_pointer(operand) || !memory_read(NULL, operand, &flags, sizeof(flags)))
+    if (!walk_is_pointer(operand))
+        return operand == NIL || operand == NIL_BEFORE_3_2 ? EVIDENCE_NONE : EVIDENCE_AGAINST;
+    if (!memory_read(NULL, operand, &flags, sizeof(flags))) // it may be swapped out
         return EVIDENCE_NONE;
 
     const __u64 type = flags & RUBY_TYPE_MASK;

@@ -14,7 +14,7 @@ struct description {
 
 static const struct description descriptions[] = {
     {"setup_exception", {"Exception `%", "Exception '%"}, 1},
-    {"require_internal", {"loading in progress, circular require"}, 2},
+    {"require_internal", {"loading in progress,"}, 2},
 };
 
 // 0 if the file has none.

@@ -25,6 +25,13 @@ class ProbeSites
     end
   end
 
+  # The file's own addresses of the instructions that are replaced.
+  def addresses
+    offset, address = readelf("--segments").match(/^\s*LOAD +0x(\h+) 0x(\h+) .* R E /).captures.map(&:hex)
+    width = RUBY_PLATFORM.start_with?("x86") ? 1 : 4
+    patches.map { |at| (at - offset + address) / width * width }.uniq
+  end
+
   # The names of the USDT probes whose semaphore is up.
   def enabled = semaphores.reject { |_, address| memory(base + address, 2) == "\0\0" }.keys.sort
 

@@ -49,7 +49,9 @@ module Probing
     copy = scratch("libruby.so")
     finish!("strip", "--remove-section=.note.stapsdt", "-o", copy, libruby)
     File.binwrite(copy, yield(File.binread(copy))) if block_given?
-    ["env", "LD_PRELOAD=#{copy}", *Harness::RUBY]
+    # A relocatable Ruby would look for its standard library beside the copy.
+    load_path = finish!(*Harness::RUBY, "--disable-gems", "-e", 'print $LOAD_PATH.join(":")').stdout
+    ["env", "LD_PRELOAD=#{copy}", "RUBYLIB=#{load_path}", *Harness::RUBY]
   end
 
   # Nor can its functions be told apart.
