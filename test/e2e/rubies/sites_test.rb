@@ -6,9 +6,10 @@ class SitesTest < EndToEndTest
   include Probing
 
   FUNCTIONS = { "exceptions" => "setup_exception", "require" => "require_internal" }.freeze
-  RAISE_TEXT = /Exception [`']%li.{7}/mn
-  REQUIRE_TEXT = "loading in progress,".freeze
-  BOTH = 'sleep 0.5; require "etc"; (raise IOError rescue nil); puts "unharmed"'.freeze
+  # This leads the search for raises to `require_internal`, and that for requires to where singleton classes are made.
+  MISLEADING = { "Exception `%li" => "", "Exception '%li" => "", "loading in progress," => "Exception `%%",
+                 "can't define singleton\0" => "loading in progress,\0" }.to_h { |text, other| [text, other.ljust(text.size)] }.freeze
+  BOTH = 'sleep 0.3; require "etc"; Object.new.singleton_class; puts "unharmed"'.freeze
 
   def test_a_stripped_copy_is_probed_where_the_symbols_say
     symbols = finish!("nm", "--print-size", "--defined-only", libruby).stdout.scan(/^(\h+) (\h+) t (\S+)$/i)
@@ -38,15 +39,12 @@ class SitesTest < EndToEndTest
   end
 
   def test_a_wrong_function_is_refused_with_the_cause_and_does_no_harm
-    ruby = stripped_ruby do |bytes|
-      bytes.gsub(/#{RAISE_TEXT}|#{REQUIRE_TEXT}/n) { |text| text == REQUIRE_TEXT ? "Exception `%%".ljust(text.size) : REQUIRE_TEXT.ljust(text.size) }
-    end
+    ruby = stripped_ruby { |bytes| bytes.gsub(Regexp.union(MISLEADING.keys), MISLEADING) }
 
-    # With the texts swapped, the search for `require` may also end at no function at all.
-    { "exceptions" => /had other arguments/, "require" => /had other arguments|was not found/ }.each do |type, cause|
+    FUNCTIONS.each_key do |type|
       recorder = finish(RBLOUPE, "record", "-t", type, "-f", "out.pprof", "--", *ruby, "--disable-gems", "-e", BOTH)
       assert_exit 1, recorder
-      assert_match cause, recorder.stderr
+      assert_includes recorder.stderr, "had other arguments than it should"
       assert_equal "unharmed\n", recorder.stdout
       refute_path_exists scratch("out.pprof")
     end
