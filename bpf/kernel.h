@@ -51,6 +51,7 @@ struct sched_entity {
 };
 
 struct hw_perf_event {
+    __u64 sample_period;
     __u64 interrupts;
 };
 

@@ -5,6 +5,8 @@
 #include "bpf/events.h"
 #include "bpf/walk/abi.h"
 
+#define TIMERS_PER_CPU 2
+
 #define RAW_MAX_FRAMES        1024
 #define RAW_MAX_ENTRY_POINTS  4
 #define RAW_MAX_KERNEL_FRAMES 48

@@ -13,13 +13,13 @@
 
 struct timer_state {
     __s64 fired_ns; // last, on a CPU that was not idle
-    __s64 spare_ns; // left over from rounding to whole periods
+    __s64 spare_ns; // left over from rounding to whole firings
     bool is_stopped;
 };
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
+    __uint(max_entries, TIMERS_PER_CPU);
     __type(key, __u32);
     __type(value, struct timer_state);
 } timer_states SEC(".maps");
@@ -40,14 +40,15 @@ struct {
 static __s64 episode_began_ns;
 static __s64 episode_ends_ns;
 
-// Call it whenever the timer fires, whoever runs. Returns the periods since it last did, as far as
-// the CPU can have been busy in them, or 0 outside an episode.
+// Call it whenever a timer fires, whoever runs. Returns the firings that were due since its last,
+// as far as the CPU can have been busy at them, or 0 outside an episode.
 static __always_inline __u64 throttle_note_firing(const void *context)
 {
     const struct bpf_perf_event_data_kern *data = context;
-    struct timer_state *timer = bpf_map_lookup_elem(&timer_states, &(__u32){0});
+    const __s64 period_ns = BPF_CORE_READ(data, event, hw.sample_period);
+    const __u32 index = period_ns > 2LL * settings.period_ns; // see kernel/timer_periods.h
+    struct timer_state *timer = bpf_map_lookup_elem(&timer_states, &index);
     const __s64 now_ns = bpf_ktime_get_ns();
-    const __s64 period_ns = settings.period_ns;
     __u64 periods = 1;
 
     if (!timer)
@@ -58,8 +59,8 @@ static __always_inline __u64 throttle_note_firing(const void *context)
         const __u64 owed_ns =
             timer->spare_ns + (missed_ns < settings.tick_ns ? missed_ns : settings.tick_ns);
 
-        periods += owed_ns / settings.period_ns;
-        timer->spare_ns = owed_ns % settings.period_ns;
+        periods += owed_ns / (__u64)period_ns;
+        timer->spare_ns = owed_ns % (__u64)period_ns;
     }
     timer->fired_ns = now_ns;
     timer->is_stopped = BPF_CORE_READ(data, event, hw.interrupts) == PERF_THROTTLED;

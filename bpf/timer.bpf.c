@@ -1,4 +1,4 @@
-// CPU samples: runs on every tick of each CPU's timer.
+// CPU samples: runs on every tick of each CPU's timers.
 #include "bpf/arch.h"
 #include "bpf/native.h"
 #include "bpf/throttle.h"

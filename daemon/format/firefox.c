@@ -55,7 +55,9 @@ static void close_interval(const struct thread_writer *writer, struct interval *
 static void extend_interval(const struct thread_writer *writer, struct interval *interval,
                             const struct interval *next)
 {
-    const int64_t slack_ns = profile_header(writer->profile)->period / 2;
+    const struct profile_header *header = profile_header(writer->profile);
+    // A busy thread's CPU samples are up to two periods apart.
+    const int64_t slack_ns = header->type->is_cpu_time ? header->period : header->period / 2;
 
     if (g_strcmp0(interval->name, next->name) == 0 &&
         g_strcmp0(interval->detail, next->detail) == 0 &&
@@ -126,11 +128,23 @@ static void add_timed_event(struct thread_writer *writer, const struct profile_e
         add_timed_sample(writer, stack, end_ns, 0);
 }
 
+// CPU samples come at uneven intervals, which the viewer would draw as an uneven use of the CPU.
+static void remove_overlaps(GArray *events)
+{
+    for (guint i = 1; i < events->len; i++) {
+        struct profile_event *event = &g_array_index(events, struct profile_event, i);
+
+        event->time_ns = MAX(event->time_ns, event[-1].time_ns + event[-1].weight);
+    }
+}
+
 static void add_events(struct thread_writer *writer, const struct track *track)
 {
     const bool is_time = profile_type_is_time(profile_header(writer->profile)->type);
     const bool is_live = profile_timeline(writer->profile) != NULL;
 
+    if (is_live && profile_header(writer->profile)->type->is_cpu_time)
+        remove_overlaps(track->events);
     for (guint i = 0; i < track->events->len; i++) {
         const struct profile_event *event = &g_array_index(track->events, struct profile_event, i);
         const uint32_t stack = profile_row(writer->profile, event->row)->stack;

@@ -8,6 +8,7 @@
 #include <bpf/libbpf.h>
 
 #include "kernel/requirements.h"
+#include "kernel/timer_periods.h"
 
 struct timer {
     struct bpf_link *link; // NULL if there is no timer
@@ -16,28 +17,32 @@ struct timer {
 
 struct timers {
     const struct kernel *kernel;
-    int cpu_count;
-    struct timer by_cpu[];
+    // The same on every CPU, so that a thread which moves keeps its pace of samples.
+    struct timer_periods periods;
+    int count;
+    struct timer all[]; // each CPU's in turn
 };
 
 struct timers *timers_new(const struct kernel *kernel)
 {
-    const int cpu_count = MAX(libbpf_num_possible_cpus(), 1);
-    struct timers *timers = g_malloc0(sizeof(*timers) + (size_t)cpu_count * sizeof(struct timer));
+    const int count = MAX(libbpf_num_possible_cpus(), 1) * TIMERS_PER_CPU;
+    struct timers *timers = g_malloc0(sizeof(*timers) + (size_t)count * sizeof(struct timer));
+    g_autoptr(GRand) random = g_rand_new();
 
     timers->kernel = kernel;
-    timers->cpu_count = cpu_count;
+    timers->periods = timer_periods_draw(kernel_period_ns(kernel), random);
+    timers->count = count;
     return timers;
 }
 
 // Returns 0 or an errno value.
-static int start(struct timer *timer, const struct kernel *kernel, int cpu)
+static int start(struct timer *timer, const struct kernel *kernel, int cpu, int64_t period_ns)
 {
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_SOFTWARE,
         .size = sizeof(attributes),
         .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = (uint64_t)kernel_period_ns(kernel),
+        .sample_period = (uint64_t)period_ns,
         .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
         .disabled = 1,
         .exclude_idle = 1,
@@ -77,14 +82,15 @@ static bool is_running(const struct timer *timer)
 
 bool timers_cover(struct timers *timers, GError **error)
 {
-    for (int cpu = 0; cpu < timers->cpu_count; cpu++) {
-        struct timer *timer = &timers->by_cpu[cpu];
+    for (int i = 0; i < timers->count; i++) {
+        struct timer *timer = &timers->all[i];
 
         if (is_running(timer))
             continue;
         g_clear_pointer(&timer->link, bpf_link__destroy);
 
-        const int cause = start(timer, timers->kernel, cpu);
+        const int cause = start(timer, timers->kernel, i / TIMERS_PER_CPU,
+                                timers->periods.ns[i % TIMERS_PER_CPU]);
         if (cause) {
             requirements_explain(error, cause, "start the CPU timers");
             return false;
@@ -97,7 +103,7 @@ void timers_free(struct timers *timers)
 {
     if (!timers)
         return;
-    for (int cpu = 0; cpu < timers->cpu_count; cpu++)
-        bpf_link__destroy(timers->by_cpu[cpu].link);
+    for (int i = 0; i < timers->count; i++)
+        bpf_link__destroy(timers->all[i].link);
     g_free(timers);
 }

@@ -1,4 +1,4 @@
-// A timer on each CPU that runs the BPF sampler.
+// The timers on each CPU that run the BPF sampler.
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +11,6 @@ struct timers;
 
 // None runs yet.
 struct timers *timers_new(const struct kernel *kernel);
-// Starts one on each online CPU that has none, or that lost its own by going offline.
+// Starts them on each online CPU that has none, or that lost its own by going offline.
 bool timers_cover(struct timers *timers, GError **error);
 void timers_free(struct timers *timers);

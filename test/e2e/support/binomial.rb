@@ -1,6 +1,7 @@
 # Sampling error by calculation, so that no test needs a retry or a guessed margin.
 module Binomial
   FALSE_ALARM = 1e-6
+  TIMERS_PER_CPU = 2
 
   # The counts that `trials` draws at `share` give in all but FALSE_ALARM of runs.
   def self.range(trials, share)
@@ -9,9 +10,9 @@ module Binomial
     first_likely(trials, share)..(trials - first_likely(trials, 1 - share))
   end
 
-  # How many samples a thread that is on a CPU in `turns` stretches may fall short by. A timer gets
+  # How many samples a thread that is on a CPU in `turns` stretches may fall short by. Each timer gets
   # each stretch right to within one sample, so this is Hoeffding's bound.
-  def self.shortfall(turns) = Math.sqrt(turns * -Math.log(FALSE_ALARM) / 2)
+  def self.shortfall(turns) = Math.sqrt(TIMERS_PER_CPU * turns * -Math.log(FALSE_ALARM) / 2)
 
   def self.first_likely(trials, share)
     tail = 0
