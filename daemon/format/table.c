@@ -62,15 +62,23 @@ static void append_columns(GString *text, const struct profile *profile,
     }
 }
 
+static void append_jit(GString *text, const struct amounts *self)
+{
+    const int64_t with_jit = self->now - self->without_jit;
+
+    if (with_jit > 0 && (self->compiled > 0 || self->not_compiled > 0))
+        g_string_append_printf(text, "%3.0f%% ", 100 * (double)self->compiled / (double)with_jit);
+    else
+        g_string_append(text, self->without_jit > 0 ? " off " : "   - ");
+}
+
 void table_append_amounts(GString *text, const struct profile *profile, const struct amounts *self,
                           const struct amounts *total, const struct amounts *sum)
 {
     append_columns(text, profile, self, sum);
     append_columns(text, profile, total, sum);
-    if (has_jit_column(profile) && self->now > 0)
-        g_string_append_printf(text, "%3.0f%% ", 100 * (double)self->jit / (double)self->now);
-    else if (has_jit_column(profile))
-        g_string_append(text, "   - ");
+    if (has_jit_column(profile))
+        append_jit(text, self);
     g_string_append_c(text, ' ');
 }
 

@@ -106,6 +106,7 @@ static const struct reader {
     {.name = "process", .read = read_label, .may_repeat = true},
     {.name = "thread", .read = read_label, .may_repeat = true},
     {.name = "ruby", .read = read_label, .may_repeat = true},
+    {.name = "jit", .read = read_label, .may_repeat = true},
     {.name = "service", .read = read_label, .may_repeat = true},
     {.name = "endpoint", .read = read_label, .may_repeat = true},
     {.name = "unit", .read = read_label, .may_repeat = true},

@@ -6,6 +6,18 @@
 #include "profile/path_ends.h"
 #include "profile/source_files.h"
 
+static void add_by_jit(struct amounts *amounts, const struct profile_row *row)
+{
+    const char *jit = labels_find(row->labels, "jit");
+
+    if (g_strcmp0(labels_find(row->labels, "mode"), "jit") == 0)
+        amounts->compiled += row->weight;
+    else if (g_strcmp0(jit, "none") == 0)
+        amounts->without_jit += row->weight;
+    else if (jit)
+        amounts->not_compiled += row->weight;
+}
+
 void amounts_add_row(struct amounts *amounts, const struct profile_row *row)
 {
     if (profile_row_is_base(row)) {
@@ -13,15 +25,16 @@ void amounts_add_row(struct amounts *amounts, const struct profile_row *row)
         return;
     }
     amounts->now += row->weight;
-    if (g_strcmp0(labels_find(row->labels, "mode"), "jit") == 0)
-        amounts->jit += row->weight;
+    add_by_jit(amounts, row);
 }
 
 void amounts_add(struct amounts *amounts, const struct amounts *more)
 {
     amounts->now += more->now;
     amounts->base += more->base;
-    amounts->jit += more->jit;
+    amounts->compiled += more->compiled;
+    amounts->not_compiled += more->not_compiled;
+    amounts->without_jit += more->without_jit;
 }
 
 struct method_key {

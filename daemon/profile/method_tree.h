@@ -7,7 +7,10 @@
 struct amounts {
     int64_t now;
     int64_t base;
-    int64_t jit; // the part of `now` in compiled code
+    // Parts of `now`:
+    int64_t compiled;     // in a JIT's code
+    int64_t not_compiled; // elsewhere, in a process that had one on
+    int64_t without_jit;  // in a process that had none on
 };
 
 void amounts_add_row(struct amounts *amounts, const struct profile_row *row);

@@ -31,18 +31,6 @@ struct shape {
     uint32_t parent;
 };
 
-struct method_table {
-    uint32_t capacity;
-    uint32_t counts[2];
-    uint64_t items;
-};
-
-struct method_item {
-    uint32_t serial;
-    uint32_t collided;
-    uint64_t entry;
-};
-
 // A hidden instance variable: by its ID or, until that is known, by its name.
 struct variable {
     uint64_t *id;
@@ -247,7 +235,7 @@ uint64_t ruby_class_super(const struct ruby *ruby, uint64_t klass)
 uint64_t ruby_class_method(const struct ruby *ruby, uint64_t klass, uint64_t id)
 {
     struct ruby_object object;
-    struct method_table table;
+    struct id_table table;
     uint64_t address;
 
     if (!read_ancestor(ruby, klass, &object) ||
@@ -255,7 +243,7 @@ uint64_t ruby_class_method(const struct ruby *ruby, uint64_t klass, uint64_t id)
         !memory_read(&ruby->memory, address, &table, sizeof(table)) || table.capacity > MAX_METHODS)
         return 0;
 
-    g_autofree struct method_item *items = g_new(struct method_item, table.capacity);
+    g_autofree struct id_table_item *items = g_new(struct id_table_item, table.capacity);
     if (!memory_read(&ruby->memory, table.items, items, table.capacity * sizeof(*items)))
         return 0;
     for (uint32_t i = 0; i < table.capacity; i++) {

@@ -6,6 +6,19 @@
 
 #include "ruby/vm.h"
 
+// rb_id_table, in which a class keeps its methods or its constants by their IDs' serial numbers.
+struct id_table {
+    uint32_t capacity;
+    uint32_t counts[2];
+    uint64_t items;
+};
+
+struct id_table_item {
+    uint32_t serial;
+    uint32_t collided;
+    uint64_t entry;
+};
+
 // Sets the VM's `symbol_names` from a copy of its variables.
 bool ruby_ids_search(const struct ruby *ruby, const uint64_t *variables, size_t count);
 uint64_t ruby_id_serial(uint64_t id);

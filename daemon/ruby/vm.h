@@ -33,6 +33,8 @@ struct ruby_vm {
     uint64_t encodings;     // address of the first encoding's name, or of a pointer to its entry
     bool encodings_indirect;
     bool encodings_searched;
+    uint32_t description_serial; // of the ID RUBY_DESCRIPTION
+    uint64_t object_constants;   // address of the pointer to the table that has it
 };
 
 // One process that runs a VM.

@@ -13,22 +13,25 @@
 #include "ruby/encoding.h"
 #include "ruby/endpoint.h"
 #include "ruby/environment.h"
+#include "ruby/jit.h"
 
 #define MAX_CMDLINE_SIZE 4096
 #define MAX_CGROUP_SIZE  16384
 #define MAX_SAMPLE_SETS  1024
 // A process settles its title, its environment and its place mostly as it starts, so each is read
 // again after a quarter of the process's age, within these bounds.
-#define MIN_TITLE_AGE_NS (5 * NS_PER_MS)
-#define MAX_TITLE_AGE_NS (500 * NS_PER_MS)
-#define MIN_PLACE_AGE_NS (100 * NS_PER_MS)
-#define MAX_PLACE_AGE_NS (5 * NS_PER_SECOND)
-#define MAX_BOOT_NS      (5 * NS_PER_SECOND)
+#define MIN_TITLE_AGE_NS      (5 * NS_PER_MS)
+#define MAX_TITLE_AGE_NS      (500 * NS_PER_MS)
+#define MIN_PLACE_AGE_NS      (100 * NS_PER_MS)
+#define MAX_PLACE_AGE_NS      (5 * NS_PER_SECOND)
+#define MAX_JIT_SEARCH_AGE_NS (60 * NS_PER_SECOND)
+#define MAX_BOOT_NS           (5 * NS_PER_SECOND)
 
 struct labeller {
     int64_t born_ns;
     int64_t title_due_ns;
     int64_t place_due_ns;
+    int64_t jit_due_ns;
     char *chosen_service; // by the environment
     char *script;
     GString *arguments; // the command line, from before any title
@@ -143,6 +146,17 @@ static void read_title(struct labeller *labeller, const struct ruby *ruby, int64
     labeller->script = title_of_script(title, script, program);
 }
 
+// A search that failed is costly to repeat.
+static void read_jit(struct labeller *labeller, const struct ruby *ruby, int64_t now)
+{
+    const char *jit = ruby_jit_name(ruby);
+
+    if (jit)
+        set(labeller, "jit", jit);
+    else
+        labeller->jit_due_ns = next_due(labeller, now, MIN_TITLE_AGE_NS, MAX_JIT_SEARCH_AGE_NS);
+}
+
 static void name_container(struct labeller *labeller, const char *id)
 {
     struct container container = {0};
@@ -202,6 +216,8 @@ static void refresh(struct labeller *labeller, const struct ruby *ruby)
         return;
     if (!read_work_begin(&work, ruby->memory.account))
         return;
+    if (ruby->vm && now >= MAX(labeller->title_due_ns, labeller->jit_due_ns))
+        read_jit(labeller, ruby, now);
     if (now >= labeller->title_due_ns)
         read_title(labeller, ruby, now);
     if (now >= labeller->place_due_ns)

@@ -134,7 +134,7 @@ class PageTest < EndToEndTest
     Patience.wait_for("a CPU share") { browser.texts(".process td")[3].to_f.positive? }
     name, pid, ruby, _cpu, memory, slots, *, threads, _actions = browser.texts(".process td")
 
-    assert_equal ["storefront.rb", target.pid.to_s, ruby_version, "2"], [name.strip, pid, ruby, threads]
+    assert_equal ["storefront.rb", target.pid.to_s, "#{ruby_version} no JIT", "2"], [name.strip, pid, ruby, threads]
     assert_match(/\A[\d.]+ MiB [\d.]+K\z/, "#{memory} #{slots}")
   end
 

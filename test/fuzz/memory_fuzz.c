@@ -15,6 +15,7 @@
 #include "ruby/endpoint.h"
 #include "ruby/environment.h"
 #include "ruby/features.h"
+#include "ruby/jit.h"
 #include "ruby/locks.h"
 #include "ruby/proof.h"
 #include "ruby/reader.h"
@@ -93,6 +94,7 @@ static uint32_t look_at(pid_t pid, const struct ruby_vm *attached)
     ruby_vm_is_running(&ruby);
     ruby_vm_program_names(&ruby, &script, &program);
     ruby_vitals_read(&ruby);
+    ruby_jit_name(&ruby);
     g_free(ruby_environment_service(&ruby));
     ruby_list_ractors(&ruby, ractors);
     for (guint i = 0; i < ractors->len; i++) {

@@ -32,14 +32,14 @@ const recordButton = (what, name) => element("button", { onclick: () => record(w
 
 /** @param {Process} entry */
 function addProcess(entry) {
-  const { process = "", ruby, pod, status, reason } = entry;
+  const { process = "", ruby, jit, pod, status, reason } = entry;
   const pid = String(entry.pid);
   const isProfiled = status === "profiling";
   const remark = isProfiled ? reason : [status, reason].filter(Boolean).join(": ");
   addRow("process", [entry], [
     element("td", {}, process, " ", pod && faint(pod), remark && element("div", { className: "warning" }, remark)),
     element("td", { className: "number" }, pid),
-    element("td", {}, ruby),
+    element("td", {}, ruby, " ", jit && faint(jit === "none" ? "no JIT" : jit.toUpperCase())),
   ], isProfiled ? [element("a", { className: "button", href: linkTo({ view: "threads", pid }) }, "Threads"), recordButton({ pid }, pid)] : []);
 }
 

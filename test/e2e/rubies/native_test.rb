@@ -33,7 +33,7 @@ class NativeTest < EndToEndTest
     assert_libraries samples
     assert_collector samples.through("(garbage collection)")
     assert_modes samples, mode
-    assert_jit_column Dir[scratch("profile-*.pb.gz")], samples
+    assert_jit_column Dir[scratch("profile-*.pb.gz")], samples, mode
   end
 
   def assert_libraries(samples)
@@ -59,13 +59,14 @@ class NativeTest < EndToEndTest
     refute_includes samples.label_values("mode"), "jit" unless mode == "jit"
   end
 
-  def assert_jit_column(paths, samples)
+  def assert_jit_column(paths, samples, mode)
     own = samples.where { |sample| sample.names.last == "Jobs.count" }
     %w[summary calltree].each do |format|
       rows = table_rows(report(*paths, "-o", format))
       jit = ->(name) { rows.find { |row| row.text.include?("#{name} ") }.jit }
-      assert_equal 0, jit["chain_inner"], format
+      assert_equal mode == "jit" ? 0 : "off", jit["chain_inner"], format
       next assert_nil(jit["Jobs.count"], format) if own.none?
+      next assert_equal("off", jit["Jobs.count"], format) unless mode == "jit"
 
       assert_in_delta 100.0 * own.labelled("mode", "jit").total / own.total, jit["Jobs.count"], 0.51, format
     end

@@ -21,7 +21,7 @@ module Reports
 
     def +(other) = Amount.new(value + other.value, error + other.error)
   end
-  # `jit` is a percentage, where the table has one.
+  # `jit` is a percentage or "off", where the table has one.
   Row = Struct.new(:own, :total, :text, :jit)
 
   def report(*arguments, **options) = finish!(Harness::RBLOUPE, "report", *arguments, **options).stdout
@@ -37,8 +37,8 @@ module Reports
   end
 
   def table_rows(text)
-    text.scan(/^ *(#{AMOUNT}) +[\d.]+% +(#{AMOUNT}) +[\d.]+%(?: +(\d+)%| {4}-)?  (.*)$/o)
-        .map { |own, total, jit, rest| Row.new(Amount.parse(own), Amount.parse(total), rest, jit&.to_i) }
+    text.scan(/^ *(#{AMOUNT}) +[\d.]+% +(#{AMOUNT}) +[\d.]+%(?: +(\d+%|off)| {4}-)?  (.*)$/o)
+        .map { |own, total, jit, rest| Row.new(Amount.parse(own), Amount.parse(total), rest, jit == "off" ? jit : jit&.to_i) }
   end
 
   def assert_amount(expected, amount, message = nil)
