@@ -11,6 +11,7 @@
 #include "cli/options.h"
 #include "cli/recording.h"
 #include "collect/capture.h"
+#include "profile/basis.h"
 
 // As typed.
 typedef struct record_flags {
@@ -180,7 +181,7 @@ static bool open_files(const char *named, struct record_settings *settings, GErr
 static bool save(const struct profile *profile, const struct record_settings *settings,
                  GError **error)
 {
-    const GPtrArray *comments = profile_comments(profile);
+    g_autoptr(GPtrArray) comments = basis_and_comments(profile);
     g_autofree char *quantity = profile_type_quantity(
         profile_header(profile)->type, profile_total_count(profile), profile_total_weight(profile));
     g_autoptr(GString) names = g_string_new(NULL);

@@ -10,6 +10,7 @@
 #include "cli/destination.h"
 #include "cli/options.h"
 #include "format/pprof_reader.h"
+#include "profile/basis.h"
 
 typedef struct report_flags {
     char **inputs;
@@ -159,8 +160,10 @@ int report_command(char **arguments, GError **error)
 
     if (format->on_decreases && profile_has_decreases(profile))
         profile_add_comment(profile, "negative amounts %s", format->on_decreases);
-    for (guint i = 0; !format->holds_comments && i < profile_comments(profile)->len; i++)
-        log_line("%s", (const char *)profile_comments(profile)->pdata[i]);
+
+    g_autoptr(GPtrArray) comments = basis_and_comments(profile);
+    for (guint i = 0; !format->holds_comments && i < comments->len; i++)
+        log_line("%s", (const char *)comments->pdata[i]);
 
     g_autoptr(GBytes) content = format_encode(
         format, profile, false, &(struct format_options){.by_thread = flags.destination.by_thread});

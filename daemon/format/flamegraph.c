@@ -1,6 +1,5 @@
 // One SVG, with the root on top. It reads without its script, which adds zoom and search.
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/assets.h"
 #include "base/text.h"
@@ -72,17 +71,15 @@ static struct box *place_boxes(const struct method_node *nodes, uint32_t count)
 static void append_amounts(const struct graph *graph, const struct amounts *total)
 {
     const struct profile_type *type = profile_header(graph->profile)->type;
-    const int64_t whole = llabs(graph->nodes->total.now);
-    g_autofree char *now = profile_type_amount(type, total->now);
+    g_autofree char *now = amounts_format_now(total, type);
+    g_autofree char *percent = amounts_format_percent(total, graph->nodes->total.now, 2);
 
     append_escaped(graph->frames, now);
-    g_string_append_printf(graph->frames, " (%.2f%%)",
-                           whole ? 100 * (double)total->now / (double)whole : 0);
+    g_string_append_printf(graph->frames, " (%s%%)", percent);
     if (profile_is_comparison(graph->profile)) {
-        g_autofree char *base = profile_type_amount(type, total->base);
-        g_autofree char *change = profile_type_amount(type, total->now - total->base);
-        g_autofree char *text = g_strdup_printf(", %s%s from %s in the base",
-                                                total->now > total->base ? "+" : "", change, base);
+        g_autofree char *base = amounts_format_base(total, type);
+        g_autofree char *change = amounts_format_change(total, type);
+        g_autofree char *text = g_strdup_printf(", %s from %s in the base", change, base);
         append_escaped(graph->frames, text);
     }
 }

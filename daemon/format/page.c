@@ -1,6 +1,7 @@
 // What the web page reads. web/page/profile.js describes it. Stacks and rows are written as
 // columns, and not through jansson, which would take an object for each of millions of numbers.
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/clock.h"
 #include "base/json.h"
@@ -106,6 +107,7 @@ static void append_rows(GString *text, const struct profile *profile, json_t *la
     g_autoptr(GString) labels = g_string_new(NULL);
     g_autoptr(GString) now = g_string_new(NULL);
     g_autoptr(GString) base = g_string_new(NULL);
+    g_autoptr(GString) error = g_string_new(NULL);
 
     for (size_t i = 0; i < profile_row_count(profile); i++) {
         const struct profile_row *row = profile_row(profile, i);
@@ -116,10 +118,12 @@ static void append_rows(GString *text, const struct profile *profile, json_t *la
         append_cell(labels, (int64_t)index_of(row->labels, places, label_sets, describe_labels));
         append_cell(now, amounts.now);
         append_cell(base, amounts.base);
+        append_cell(error, llround(sqrt(amounts.now_variance + amounts.base_variance)));
     }
     g_string_append_printf(text,
-                           "\"rows\":{\"stack\":[%s],\"labels\":[%s],\"now\":[%s],\"base\":[%s]},",
-                           stack->str, labels->str, now->str, base->str);
+                           "\"rows\":{\"stack\":[%s],\"labels\":[%s],\"now\":[%s],\"base\":[%s],"
+                           "\"error\":[%s]},",
+                           stack->str, labels->str, now->str, base->str, error->str);
 }
 
 static json_t *list_comments(const struct profile *profile)

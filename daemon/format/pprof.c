@@ -4,6 +4,7 @@
 #include "format/encoders.h"
 #include "format/gzip.h"
 #include "format/pprof_columns.h"
+#include "profile/basis.h"
 
 #define RUBY_MAPPING_ID   1
 #define RUBY_MAPPING_NAME "ruby"
@@ -264,6 +265,7 @@ static void add_sample(struct encoder *encoder, const struct profile_row *row,
         sample.location_id[sample.n_location_id++] = node_locations[id];
     sample.n_value = encoder->value_count;
     sample.value = (int64_t[]){row->count, row->weight};
+    sample.estimate = row->is_estimate ? (uint64_t)row->observations + 1 : 0;
 
     append_packed(batch->sample_bytes, &sample);
     g_byte_array_append(batch->sample_bytes, labels->data, labels->len);
@@ -369,7 +371,8 @@ GBytes *pprof_encode_with_note(const struct profile *profile, const struct forma
         add_sample(&encoder, profile_row(profile, i), stack_tree_nodes(stacks), node_locations);
     write_batch(&encoder);
 
-    write_comments_and_strings(&encoder, profile_comments(profile));
+    g_autoptr(GPtrArray) comments = basis_and_comments(profile);
+    write_comments_and_strings(&encoder, comments);
     return encoder_finish(&encoder);
 }
 

@@ -21,7 +21,7 @@ const Pprof__Profile *pprof_message_profile(const struct pprof_message *message)
 // It lasts until the next call. NULL if it is malformed.
 const Pprof__Sample *pprof_message_sample(struct pprof_message *message, size_t index);
 // Several times faster, for a sample that starts with its locations and values, both packed. It
-// has no labels: `*rest` becomes the bytes after those two fields. NULL for any other sample.
+// has no more: `*rest` becomes the bytes after those two fields. NULL for any other sample.
 const Pprof__Sample *pprof_message_sample_start(struct pprof_message *message, size_t index,
                                                 ProtobufCBinaryData *rest);
 // "" for an index that is out of range.

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "format/pprof_locations.h"
+#include "profile/basis.h"
 
 #define MAX_DEPTH        4096
 #define MAX_LABELS       64
@@ -17,6 +18,7 @@
 struct known_labels {
     ProtobufCBinaryData bytes;
     const struct labels *labels;
+    uint64_t estimate; // which is among those bytes
     bool is_wanted;
 };
 
@@ -25,8 +27,9 @@ struct reader {
     struct pprof_locations *locations;
     const struct pprof_reading *reading;
     struct pprof_columns columns;
-    bool has_weight; // whether any sample that was wanted had some
-    bool has_others; // or any value in another column
+    bool has_weight;    // whether any sample that was wanted had some
+    bool has_others;    // or any value in another column
+    bool has_estimates; // wanted or not
     struct profile *profile;
     GHashTable *known_labels;
     const struct frame *unknown;
@@ -110,7 +113,7 @@ static void known_free(void *item)
 
 // These return NULL, or what is wrong.
 static const char *add_labelled(struct reader *reader, const Pprof__Sample *message,
-                                const struct labels *labels)
+                                const struct labels *labels, uint64_t estimate)
 {
     const struct pprof_columns *columns = &reader->columns;
     const int64_t count = columns->count == PPROF_NO_COLUMN ? 1 : message->value[columns->count];
@@ -128,13 +131,15 @@ static const char *add_labelled(struct reader *reader, const Pprof__Sample *mess
         .labels = labels,
         .depth = read_frames(reader, message),
         .frames = reader->frames,
+        .is_estimate = estimate != 0,
+        .observations = estimate ? (uint32_t)MIN(estimate - 1, UINT32_MAX) : 0,
     };
     if (!sample.depth)
         return "it is damaged or cut short: a sample's location is missing";
     reader->has_weight |= weight != 0;
     for (size_t i = 0; i < message->n_value && !reader->has_weight; i++)
         reader->has_others |= message->value[i] != 0;
-    if (sample.count || sample.weight)
+    if (sample.count || sample.weight || sample.observations)
         (reader->reading->is_base ? profile_add_base : profile_add)(reader->profile, &sample);
     return NULL;
 }
@@ -150,13 +155,16 @@ static const char *add_sample(struct reader *reader, size_t index)
     if (!message || message->n_value != pprof_message_profile(reader->message)->n_sample_type)
         return "it is damaged: a sample is malformed";
     if (known)
-        return known->is_wanted ? add_labelled(reader, message, known->labels) : NULL;
+        return known->is_wanted ? add_labelled(reader, message, known->labels, known->estimate)
+                                : NULL;
     if (!has_label_strings(reader, message))
         return "it is damaged or cut short: a label's text is missing";
 
     g_autoptr(const_labels) labels = read_labels(reader, message);
     if (reader->reading->miss)
         filter_miss_add(reader->reading->miss, labels);
+    found.estimate = message->estimate;
+    reader->has_estimates |= found.estimate != 0;
     found.is_wanted =
         !reader->reading->filter || label_filter_matches(reader->reading->filter, labels);
     // The rest could also have held more locations or values.
@@ -166,7 +174,7 @@ static const char *add_sample(struct reader *reader, size_t index)
         found.labels = labels_ref(labels);
         g_hash_table_add(reader->known_labels, g_memdup2(&found, sizeof(found)));
     }
-    return found.is_wanted ? add_labelled(reader, message, labels) : NULL;
+    return found.is_wanted ? add_labelled(reader, message, labels, found.estimate) : NULL;
 }
 
 static bool add_samples(struct reader *reader, GError **error)
@@ -186,6 +194,21 @@ static bool add_samples(struct reader *reader, GError **error)
     if (fault)
         g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, fault);
     return !fault;
+}
+
+// The number of samples behind an estimate is worked out anew, from the rows that were taken.
+static void add_comments(const struct reader *reader)
+{
+    const Pprof__Profile *whole = pprof_message_profile(reader->message);
+    const struct pprof_reading *reading = reader->reading;
+    const unsigned most = reading->max_comments ? reading->max_comments : G_MAXUINT;
+
+    for (size_t i = 0; i < whole->n_comment && profile_comments(reader->profile)->len < most; i++) {
+        const char *comment = pprof_message_text(reader->message, whole->comment[i]);
+
+        if (!reader->has_estimates || !basis_is_comment(comment))
+            profile_add_comment(reader->profile, "%s%s", reading->is_base ? "base: " : "", comment);
+    }
 }
 
 static bool check_type(const struct profile_type *ours, const struct profile_type *theirs,
@@ -221,7 +244,7 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
     reader->reading = reading;
     reader->columns = columns;
     reader->profile = *profile;
-    reader->has_weight = reader->has_others = false;
+    reader->has_weight = reader->has_others = reader->has_estimates = false;
     if (!add_samples(reader, error))
         return false;
     if (columns.lacks_counts)
@@ -236,9 +259,6 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
     if (columns.type->is_periodic && MAX(whole->period, 1) != profile_header(*profile)->period)
         profile_add_comment(*profile, "the files were sampled at different rates: go by their "
                                       "times, not by counts of samples");
-    const unsigned most = reading->max_comments ? reading->max_comments : G_MAXUINT;
-    for (size_t i = 0; i < whole->n_comment && profile_comments(*profile)->len < most; i++)
-        profile_add_comment(*profile, "%s%s", reading->is_base ? "base: " : "",
-                            pprof_message_text(message, whole->comment[i]));
+    add_comments(reader);
     return true;
 }

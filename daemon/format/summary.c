@@ -19,10 +19,16 @@ static void append_threads(GString *text, const struct profile *profile, enum ra
     for (guint i = 0; i < tracks->len; i++) {
         const struct track *track = tracks->pdata[i];
         g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-        g_autofree char *amount = profile_type_amount(profile_header(profile)->type, track->weight);
+        struct amounts sum = {0};
 
-        for (guint j = 0; j < track->events->len; j++)
-            g_array_append_val(rows, g_array_index(track->events, struct profile_event, j).row);
+        for (guint j = 0; j < track->events->len; j++) {
+            const uint32_t row = g_array_index(track->events, struct profile_event, j).row;
+            g_array_append_val(rows, row);
+            amounts_add_row(&sum, profile_row(profile, row));
+        }
+
+        g_autofree char *amount = (track->is_base ? amounts_format_base : amounts_format_now)(
+            &sum, profile_header(profile)->type);
         text_append_printable(g_string_append(text, "\nThread "), track->name);
         g_string_append_printf(text, ": %s\n", amount);
         append_table(text, profile, key, rows);

@@ -1,20 +1,9 @@
 #include "format/table.h"
 
-#include <stdlib.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 
 #define MAX_NAME_WIDTH 56 // longer names push their place to the right
-
-static void append_amount(GString *text, const struct profile *profile, int64_t weight,
-                          bool with_sign)
-{
-    g_autofree char *amount = profile_type_amount(profile_header(profile)->type, weight);
-    g_autofree char *shown = g_strconcat(with_sign && weight > 0 ? "+" : "", amount, NULL);
-
-    g_string_append_printf(text, "%11s ", shown);
-}
 
 void table_append_heading(GString *text, const struct profile *profile)
 {
@@ -51,14 +40,16 @@ void table_append_titles(GString *text, const struct profile *profile)
 static void append_columns(GString *text, const struct profile *profile,
                            const struct amounts *amounts, const struct amounts *sum)
 {
+    const struct profile_type *type = profile_header(profile)->type;
+    g_autofree char *now = amounts_format_now(amounts, type);
+
     if (profile_is_comparison(profile)) {
-        append_amount(text, profile, amounts->now - amounts->base, true);
-        append_amount(text, profile, amounts->base, false);
-        append_amount(text, profile, amounts->now, false);
+        g_autofree char *change = amounts_format_change(amounts, type);
+        g_autofree char *base = amounts_format_base(amounts, type);
+        g_string_append_printf(text, "%11s %11s %11s ", change, base, now);
     } else {
-        append_amount(text, profile, amounts->now, false);
-        g_string_append_printf(text, "%5.1f%% ",
-                               sum->now ? 100 * (double)amounts->now / (double)llabs(sum->now) : 0);
+        g_autofree char *percent = amounts_format_percent(amounts, sum->now, 1);
+        g_string_append_printf(text, "%11s %5s%% ", now, percent);
     }
 }
 
@@ -69,7 +60,7 @@ static void append_jit(GString *text, const struct amounts *self)
     if (with_jit > 0 && (self->compiled > 0 || self->not_compiled > 0))
         g_string_append_printf(text, "%3.0f%% ", 100 * (double)self->compiled / (double)with_jit);
     else
-        g_string_append(text, self->without_jit > 0 ? " off " : "   - ");
+        g_string_append(text, self->now > 0 && with_jit == 0 ? " off " : "   - ");
 }
 
 void table_append_amounts(GString *text, const struct profile *profile, const struct amounts *self,

@@ -8,6 +8,7 @@
 #include "http/availability.h"
 #include "http/emptiness.h"
 #include "http/profile_query.h"
+#include "profile/basis.h"
 
 static const char *const labels_hidden_from_scrapers[] = {"pid", "process", "thread", NULL};
 
@@ -40,9 +41,7 @@ static struct reply reply_encoded(const struct profile_query *query, enum audien
         .body =
             query->format->encode(profile, &(struct format_options){audience, query->by_thread}),
         .extension = query->format->is_binary ? query->format->extensions[0] : NULL,
-        .comments = query->format->holds_comments
-                        ? NULL
-                        : g_ptr_array_ref((GPtrArray *)profile_comments(profile)),
+        .comments = query->format->holds_comments ? NULL : basis_and_comments(profile),
     };
 }
 

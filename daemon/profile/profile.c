@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "profile/basis.h"
 #include "profile/hash.h"
 
 #define MAX_COMMENTS      100
@@ -92,17 +93,18 @@ static uint32_t rows_chain(const struct rows *rows, uint64_t frames_hash,
 }
 
 static struct profile_row *rows_find_or_add(struct rows *rows, uint32_t stack, uint64_t frames_hash,
-                                            const struct labels *labels)
+                                            const struct labels *labels, bool is_estimate)
 {
     const uint32_t chain = rows_chain(rows, frames_hash, labels);
 
     for (struct entry *entry = rows_at(rows, chain); entry; entry = rows_at(rows, entry->next)) {
-        if (entry->row.stack == stack && entry->row.labels == labels)
+        if (entry->row.stack == stack && entry->row.labels == labels &&
+            entry->row.is_estimate == is_estimate)
             return &entry->row;
     }
 
     const struct entry added = {
-        .row = {.stack = stack, .labels = labels_ref(labels)},
+        .row = {.stack = stack, .is_estimate = is_estimate, .labels = labels_ref(labels)},
         .frames_hash = frames_hash,
         .next = chain,
     };
@@ -158,7 +160,7 @@ static struct profile_row *find_row(const struct profile *profile, const struct 
     struct entry *entry = rows_at(rows, rows_chain(rows, frames_hash, sample->labels));
 
     for (; entry; entry = rows_at(rows, entry->next)) {
-        if (entry->row.labels == sample->labels &&
+        if (entry->row.labels == sample->labels && entry->row.is_estimate == sample->is_estimate &&
             stack_tree_matches(profile->stacks, entry->row.stack, sample->frames, sample->depth))
             return &entry->row;
     }
@@ -235,8 +237,8 @@ static struct profile_row *add_row(struct profile *profile, const struct sample 
     g_autoptr(const_labels) fewest = may_take_more(own->rows, rows, MAX_LABELLED_ROWS)
                                          ? NULL
                                          : fewest_labels(sample->labels, known != NULL);
-    struct profile_row *row =
-        rows_find_or_add(&profile->rows, stack, frames_hash, fewest ? fewest : sample->labels);
+    struct profile_row *row = rows_find_or_add(
+        &profile->rows, stack, frames_hash, fewest ? fewest : sample->labels, sample->is_estimate);
     own->rows += profile->rows.entries->len - rows;
     return row;
 }
@@ -270,6 +272,7 @@ void profile_add(struct profile *profile, const struct sample *sample)
         row = add_row(profile, sample, frames_hash);
     row->count += sample->count;
     row->weight += sample->weight;
+    row->observations += sample->is_estimate ? sample->observations : 0;
     profile->magnitude += fabs((double)sample->count) + fabs((double)sample->weight);
     if (profile->timeline)
         add_event(profile, sample, row);
@@ -303,20 +306,28 @@ void profile_mark_lacking_counts(struct profile *profile)
     profile->lacks_counts = true;
 }
 
+struct sample profile_row_as_sample(const struct profile_row *row)
+{
+    return (struct sample){.count = row->count,
+                           .weight = row->weight,
+                           .labels = row->labels,
+                           .is_estimate = row->is_estimate,
+                           .observations = (uint32_t)MIN(row->observations, UINT32_MAX)};
+}
+
 // It borrows `frames`, which it fills.
 static struct sample sample_of_row(const struct profile *profile, const struct profile_row *row,
                                    GPtrArray *frames)
 {
     const struct stack_node *nodes = stack_tree_nodes(profile->stacks);
+    struct sample sample = profile_row_as_sample(row);
 
     g_ptr_array_set_size(frames, 0);
     for (uint32_t id = row->stack; id != STACK_EMPTY; id = nodes[id].parent)
         g_ptr_array_add(frames, (void *)nodes[id].frame);
-    return (struct sample){.count = row->count,
-                           .weight = row->weight,
-                           .labels = row->labels,
-                           .depth = frames->len,
-                           .frames = (const struct frame *const *)frames->pdata};
+    sample.depth = frames->len;
+    sample.frames = (const struct frame *const *)frames->pdata;
+    return sample;
 }
 
 void profile_merge(struct profile *profile, const struct profile *other,
@@ -342,6 +353,7 @@ struct profile *profile_of_counts(const struct profile *profile)
 {
     const GArray *timeline = profile->timeline;
     g_autoptr(GPtrArray) frames = g_ptr_array_new();
+    g_autofree bool *is_row_met = g_new0(bool, profile_row_count(profile));
     struct profile *counts = profile_new(&profile->header);
 
     counts->header.type =
@@ -361,6 +373,8 @@ struct profile *profile_of_counts(const struct profile *profile)
         sample.time_ns = event.time_ns;
         sample.tid = event.tid;
         sample.count = sample.weight = event.count;
+        sample.observations = is_row_met[event.row] ? 0 : sample.observations;
+        is_row_met[event.row] = true;
         profile_add(counts, &sample);
     }
     return counts;
@@ -431,10 +445,11 @@ void profile_drop_labels(struct profile *profile, const char *const *keys)
             g_hash_table_insert(reduced, (void *)old->row.labels, (void *)labels);
         }
 
-        struct profile_row *row =
-            rows_find_or_add(&merged, old->row.stack, old->frames_hash, labels);
+        struct profile_row *row = rows_find_or_add(&merged, old->row.stack, old->frames_hash,
+                                                   labels, old->row.is_estimate);
         row->count += old->row.count;
         row->weight += old->row.weight;
+        row->observations += old->row.observations;
     }
     rows_clear(&profile->rows);
     profile->rows = merged;
@@ -491,6 +506,14 @@ const GArray *profile_timeline(const struct profile *profile)
     return profile->timeline;
 }
 
+static void append_basis(GString *text, const struct profile *profile, bool of_base)
+{
+    g_autofree char *basis = basis_describe(profile, of_base);
+
+    if (basis)
+        g_string_append_printf(text, ", %s", basis);
+}
+
 char *profile_describe(const struct profile *profile)
 {
     const struct profile_type *type = profile->header.type;
@@ -504,8 +527,11 @@ char *profile_describe(const struct profile *profile)
     if (profile->header.duration_ns >= NS_PER_MS)
         g_string_append_printf(text, " over %.1f s",
                                (double)profile->header.duration_ns / NS_PER_SECOND);
-    if (profile->is_comparison)
+    append_basis(text, profile, false);
+    if (profile->is_comparison) {
         g_string_append_printf(text, ", against %s in the base", base);
+        append_basis(text, profile, true);
+    }
     return g_string_free(text, FALSE);
 }
 

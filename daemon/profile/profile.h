@@ -33,12 +33,14 @@ struct profile_header {
     int64_t duration_ns;
 };
 
-// The sum of the samples with one stack and one set of labels.
+// The sum of the samples with one stack and one set of labels. Estimates have rows of their own.
 struct profile_row {
     uint32_t stack;
+    bool is_estimate;
     const struct labels *labels;
     int64_t count;
     int64_t weight;
+    int64_t observations; // 0 unless it is an estimate; never negated
 };
 
 // One sample, in a timeline.
@@ -87,6 +89,8 @@ const struct profile_header *profile_header(const struct profile *profile);
 const struct stack_tree *profile_stacks(const struct profile *profile);
 size_t profile_row_count(const struct profile *profile);
 const struct profile_row *profile_row(const struct profile *profile, size_t index);
+// With the row's amounts and labels, and no frames yet.
+struct sample profile_row_as_sample(const struct profile_row *row);
 bool profile_row_is_base(const struct profile_row *row);
 bool profile_is_comparison(const struct profile *profile);
 // Whether a row is negative other than by being the base's, as in a heap's change over a time.
@@ -94,7 +98,7 @@ bool profile_has_decreases(const struct profile *profile);
 bool profile_lacks_counts(const struct profile *profile);
 // An array of struct profile_event, in no order; NULL if none was kept.
 const GArray *profile_timeline(const struct profile *profile);
-// A new string: "cpu: 29.70 s in 2940 samples over 30.0 s".
+// A new string: "cpu: 29.70 s in 2940 samples over 30.0 s", and what an estimate rests on.
 char *profile_describe(const struct profile *profile);
 // The sum of all values without their signs.
 double profile_magnitude(const struct profile *profile);

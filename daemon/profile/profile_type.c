@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "profile/precision.h"
 
 // clang-format off
 const struct profile_type profile_types[PROFILE_TYPE_COUNT] = {
@@ -137,23 +138,34 @@ bool profile_type_is_time(const struct profile_type *type)
     return g_str_equal(profile_type_measure(type)->unit, "nanoseconds");
 }
 
-char *profile_type_amount(const struct profile_type *type, int64_t weight)
+static char *in_unit(int64_t weight, double error, double unit, int decimals, const char *suffix)
+{
+    g_autofree char *number = precision_format((double)weight / unit, error / unit, decimals);
+
+    return g_strconcat(number, suffix, NULL);
+}
+
+char *profile_type_rounded_amount(const struct profile_type *type, int64_t weight, double error)
 {
     const double size = fabs((double)weight);
 
     if (g_str_equal(profile_type_measure(type)->unit, "bytes") && weight != 0) {
-        const bool is_large = size >= 0x1p20;
-
         if (size < 0x1p10)
-            return g_strdup_printf("%" PRId64 " B", weight);
-        return g_strdup_printf("%.1f %s", (double)weight / (is_large ? 0x1p20 : 0x1p10),
-                               is_large ? "MiB" : "KiB");
+            return in_unit(weight, error, 1, 0, " B");
+        return size < 0x1p20 ? in_unit(weight, error, 0x1p10, 1, " KiB")
+                             : in_unit(weight, error, 0x1p20, 1, " MiB");
     }
+    // A double would lose the last digits of a large exact count.
     if (!profile_type_is_time(type) || weight == 0)
-        return g_strdup_printf("%" PRId64, weight);
+        return error > 0 ? in_unit(weight, error, 1, 0, "") : g_strdup_printf("%" PRId64, weight);
     if (size >= NS_PER_SECOND)
-        return g_strdup_printf("%.2f s", (double)weight / NS_PER_SECOND);
-    return g_strdup_printf("%.*f ms", size >= NS_PER_MS ? 1 : 3, (double)weight / NS_PER_MS);
+        return in_unit(weight, error, NS_PER_SECOND, 2, " s");
+    return in_unit(weight, error, NS_PER_MS, size >= NS_PER_MS ? 1 : 3, " ms");
+}
+
+char *profile_type_amount(const struct profile_type *type, int64_t weight)
+{
+    return profile_type_rounded_amount(type, weight, 0);
 }
 
 char *profile_type_list_names(void)

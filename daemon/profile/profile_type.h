@@ -66,6 +66,8 @@ bool profile_type_find_column(const struct profile_type *type, const char *name,
 bool profile_type_is_time(const struct profile_type *type);
 // A new string: "1.25 s", "30.3 ms", "1200", "3.1 MiB".
 char *profile_type_amount(const struct profile_type *type, int64_t weight);
+// The same with only the digits that a standard error of `error` supports.
+char *profile_type_rounded_amount(const struct profile_type *type, int64_t weight, double error);
 // A new string: "cpu, gc, ...".
 char *profile_type_list_names(void);
 // Whether samples of some type have this label, and no process does.

@@ -38,11 +38,12 @@ static void copy_row(struct profile *to, const struct profile *from, size_t inde
         else if (depth < MAX_DEPTH - ROOT_FRAMES)
             frames[depth++] = gap;
     }
-    profile_add(to, &(struct sample){.count = row->count,
-                                     .weight = row->weight,
-                                     .labels = labels,
-                                     .depth = depth,
-                                     .frames = frames});
+
+    struct sample sample = profile_row_as_sample(row);
+    sample.labels = labels;
+    sample.depth = depth;
+    sample.frames = frames;
+    profile_add(to, &sample);
     if (gap)
         frame_unref(gap);
 }

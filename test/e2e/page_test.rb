@@ -53,6 +53,22 @@ class PageTest < EndToEndTest
     assert_empty browser.errors
   end
 
+  def test_estimates_have_only_the_digits_that_their_samples_support
+    target = start_target("idle.rb")
+    browser.visit(serve(target).url("/"))
+    cells = browser.run(<<~JS)
+      return Promise.all([import("./profile.js"), import("./ranking.js"), import("./rank_rows.js")]).then(([p, r, rows]) => {
+        const stacks = new p.Stacks({
+          unit: "count", labelSets: [{}], methods: ["common", "rare", "exact"].map((name) => ({ name, file: "", origin: "app" })),
+          stacks: { parent: [0, 0, 0, 0], method: [-1, 0, 1, 2], line: [null, 1, 1, 1] },
+          rows: { stack: [1, 2, 3], labels: [0, 0, 0], now: [87654, 1777, 10569], base: [0, 0, 0], error: [2772, 1777, 0] },
+        }, {});
+        return rows.rankRows(stacks, r.rankMethods(stacks), { columns: ["self"] }).map((row) => [...row.cells[0].childNodes].map((node) => node.textContent));
+      });
+    JS
+    assert_equal [%w[88,000 88%], %w[2,000 2%], %w[10,569 10.6%]], cells
+  end
+
   def test_files_that_end_alike_have_a_row_each_with_its_line
     target = start_target("namesakes.rb")
     daemon = serve(target).tap { _1.await(target.pid) }

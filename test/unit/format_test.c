@@ -302,6 +302,35 @@ static void a_gzip_note_keeps_its_layout(G_GNUC_UNUSED void **state)
     }
 }
 
+static void assert_jit_column(const char *const rows[][2], size_t count, const char *expected)
+{
+    g_autoptr(profile_t) profile = new_profile();
+    const struct frame *frame = new_frame("hot", 1);
+
+    for (size_t i = 0; i < count; i++) {
+        g_autoptr(const_labels) labels =
+            labels_get((struct label[]){{"jit", rows[i][0]}, {"mode", rows[i][1]}}, 2);
+        add_frames(profile, &frame, 1, labels);
+    }
+    frame_unref(frame);
+
+    g_autoptr(GBytes) bytes = summary_encode(profile, &(struct format_options){0});
+    g_autofree char *text = g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    assert_contains(text, expected);
+}
+
+static void the_jit_column_tells_no_jit_from_not_compiled(void **state G_GNUC_UNUSED)
+{
+    static const char *const rows[][2] = {
+        {NULL, "interpreter"}, {"none", "interpreter"}, {"yjit", "interpreter"}, {"yjit", "jit"}};
+
+    assert_jit_column(rows, 1, "%    -  hot");
+    assert_jit_column(rows, 2, "%    -  hot");
+    assert_jit_column(rows + 1, 1, "%  off  hot");
+    assert_jit_column(rows + 2, 1, "%   0%  hot");
+    assert_jit_column(rows + 1, 3, "%  50%  hot");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -313,6 +342,7 @@ int main(void)
         cmocka_unit_test(collapsed_merges_lines_and_labels),
         cmocka_unit_test(collapsed_replaces_its_own_syntax),
         cmocka_unit_test(each_type_has_its_own_values),
+        cmocka_unit_test(the_jit_column_tells_no_jit_from_not_compiled),
         cmocka_unit_test(formats_are_found_by_name_and_extension),
     };
 

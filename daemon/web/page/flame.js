@@ -2,7 +2,7 @@
 import { byId, element } from "./dom.js";
 import { paint, ROW_HEIGHT } from "./flame_paint.js";
 import { currentState, goTo } from "./state.js";
-import { amount, change, percent, place } from "./words.js";
+import { amount, change, place, share } from "./words.js";
 
 /** @typedef {import("./tree.js").Node} Node */
 
@@ -65,9 +65,9 @@ function describe(node) {
     return;
   }
   const { name = "all", file = "", line = null } = stacks.methods[node.method] ?? {};
-  const difference = isComparison ? `, ${change(node.now - node.base, unit)} from ${amount(node.base, unit)}` : "";
+  const difference = isComparison ? `, ${change(node.now - node.base, unit, node.variance + node.baseVariance)} from ${amount(node.base, unit, node.baseVariance)}` : "";
   byId("pointed").replaceChildren(
-    element("div", { className: "code" }, element("b", {}, name), ` ${amount(node.now, unit)} (${percent(node.now, root.now)})${difference}`),
+    element("div", { className: "code" }, element("b", {}, name), ` ${amount(node.now, unit, node.variance)} (${share(node, root.now)})${difference}`),
     element("div", { className: "code faint" }, place(file, line)));
 }
 

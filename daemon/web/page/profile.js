@@ -2,7 +2,8 @@
 
 /**
  * @typedef {{name: string, file: string, shortFile: string, line: ?number, origin: string, gem?: string, hasLines: boolean}} Method
- * @typedef {{now: number, base: number}} Amounts `base` is 0 but in a comparison
+ * @typedef {{now: number, base: number, variance: number, baseVariance: number}} Amounts `base` is 0 but in a
+ *   comparison, and a variance is 0 but of an estimate
  *
  * @typedef {object} Profile
  * @property {string} id
@@ -17,13 +18,24 @@
  * @property {Method[]} methods
  * @property {Record<string, string>[]} labelSets
  * @property {{parent: number[], method: number[], line: (?number)[]}} stacks A tree; 0 is the root, and parents come first
- * @property {{stack: number[], labels: number[], now: number[], base: number[]}} rows
+ * @property {{stack: number[], labels: number[], now: number[], base: number[], error: number[]}} rows `error` is an estimate's standard error
  *
- * @typedef {{now: Float64Array, base: Float64Array, width: Float64Array}} Weights By stack
+ * @typedef {{now: Float64Array, base: Float64Array, variance: Float64Array, baseVariance: Float64Array, width: Float64Array}} Weights By stack
  */
 
 /** @type {Method} */
 const ONLY_GEMS = { name: "(gems that no app code called)", file: "", shortFile: "", line: null, origin: "gem", hasLines: false };
+
+/** @returns {Amounts} */
+export const noAmounts = () => ({ now: 0, base: 0, variance: 0, baseVariance: 0 });
+
+/** @param {Amounts} amounts @param {Weights} weights @param {number} stack */
+export function addAmounts(amounts, weights, stack) {
+  amounts.now += weights.now[stack];
+  amounts.base += weights.base[stack];
+  amounts.variance += weights.variance[stack];
+  amounts.baseVariance += weights.baseVariance[stack];
+}
 
 /** The stacks that have samples, once a label is chosen and gems are hidden. Fields are columns. */
 export class Stacks {
@@ -38,7 +50,7 @@ export class Stacks {
     /** @type {Weights} */
     this.self = this.#weigh(where, hidesGems ? this.#foldGems() : null);
     /** @type {Weights} */
-    this.total = { now: this.#sum(this.self.now), base: this.#sum(this.self.base), width: this.#sum(this.self.width) };
+    this.total = Object.fromEntries(Object.entries(this.self).map(([name, column]) => [name, this.#sum(column)]));
     this.firstChild = new Int32Array(this.length);
     this.nextSibling = new Int32Array(this.length);
     for (let stack = this.length - 1; stack > 0; stack--) {
@@ -76,13 +88,16 @@ export class Stacks {
     const isWanted = labelSets.map((labels) => !where || Object.entries(labels).some(([key, value]) => `${key}=${value}` === where));
     const now = new Float64Array(this.length);
     const base = new Float64Array(this.length);
+    const variance = new Float64Array(this.length);
+    const baseVariance = new Float64Array(this.length);
     rows.stack.forEach((stack, row) => {
       if (!isWanted[rows.labels[row]]) return;
       now[chargedTo?.[stack] ?? stack] += rows.now[row];
       base[chargedTo?.[stack] ?? stack] += rows.base[row];
+      (rows.base[row] ? baseVariance : variance)[chargedTo?.[stack] ?? stack] += rows.error[row] ** 2;
     });
     // The larger of the two, so that what only the base has shows too.
-    return { now, base, width: now.map((value, stack) => Math.max(0, value, base[stack])) };
+    return { now, base, variance, baseVariance, width: now.map((value, stack) => Math.max(0, value, base[stack])) };
   }
 
   #sum(self) {
@@ -98,28 +113,31 @@ export function matcher(text) {
   return (method) => method.name.toLowerCase().includes(wanted) || method.file.toLowerCase().includes(wanted);
 }
 
-/** The amount in stacks that hold such a method. @param {Stacks} stacks @param {(method: Method) => boolean} passes */
+/** The amount in stacks that hold such a method, and its variance. @param {Stacks} stacks @param {(method: Method) => boolean} passes */
 export function amountThrough(stacks, passes) {
-  return stacks.nearest(passes).reduce((sum, found, stack) => sum + (found ? stacks.self.now[stack] : 0), 0);
+  const nearest = stacks.nearest(passes);
+  const sum = (column) => nearest.reduce((total, found, stack) => total + (found ? column[stack] : 0), 0);
+  return { now: sum(stacks.self.now), variance: sum(stacks.self.variance) };
 }
 
 /**
  * The labels that tell samples apart, each with its values' amounts, the largest first.
  * @param {Profile} profile
- * @returns {[key: string, values: [value: string, amount: number][]][]}
+ * @returns {[key: string, values: [value: string, amount: {now: number, variance: number}][]][]}
  */
 export function labelChoices({ rows, labelSets }) {
-  const amounts = new Float64Array(labelSets.length);
+  const amounts = labelSets.map(() => ({ now: 0, variance: 0 }));
   const keys = new Map();
-  rows.labels.forEach((set, row) => (amounts[set] += rows.now[row]));
+  const add = (sum, now, variance) => ({ now: (sum?.now ?? 0) + now, variance: (sum?.variance ?? 0) + variance });
+  rows.labels.forEach((set, row) => (amounts[set] = add(amounts[set], rows.now[row], rows.base[row] ? 0 : rows.error[row] ** 2)));
   labelSets.forEach((labels, set) => {
     for (const [key, value] of Object.entries(labels)) {
       if (!keys.has(key)) keys.set(key, new Map());
-      keys.get(key).set(value, (keys.get(key).get(value) ?? 0) + amounts[set]);
+      keys.get(key).set(value, add(keys.get(key).get(value), amounts[set].now, amounts[set].variance));
     }
   });
   return [...keys]
     .filter(([key, values]) => values.size > 1 || labelSets.some((labels) => !Object.hasOwn(labels, key)))
-    .map(([key, values]) => [key, [...values].sort((a, b) => b[1] - a[1])])
+    .map(([key, values]) => [key, [...values].sort((a, b) => b[1].now - a[1].now)])
     .sort(([a], [b]) => a.localeCompare(b));
 }

@@ -8,7 +8,7 @@ import { rankLines, rankMethods } from "./ranking.js";
 import { amend, currentState, goTo } from "./state.js";
 import { markInTable, showTable } from "./table.js";
 import { Tree } from "./tree.js";
-import { percent } from "./words.js";
+import { share } from "./words.js";
 
 const MAX_LABEL_VALUES = 100;
 const COVERAGE = /^(this profile|its base) covers \d/; // the other comments are warnings
@@ -27,7 +27,7 @@ function showLabels(profile) {
   const whole = profile.rows.now.reduce((sum, value) => sum + value, 0);
   const groups = labelChoices(profile).map(([key, values]) =>
     element("optgroup", { label: key },
-      ...values.slice(0, MAX_LABEL_VALUES).map(([value, part]) => option(`${key}=${value}`, `${value} (${percent(part, whole)})`))));
+      ...values.slice(0, MAX_LABEL_VALUES).map(([value, part]) => option(`${key}=${value}`, `${value} (${share(part, whole)})`))));
   byId("where").replaceChildren(option("", "All samples"), ...groups);
   byId("where").hidden = !groups.length;
 }
@@ -51,7 +51,7 @@ const updateTable = onChange((stacks, by, sort, search) => showTable(stacks, ran
 const updateDetails = onChange(showDetails);
 const updateSearch = onChange((stacks, search) => {
   const matches = search?.trim() && matcher(search);
-  byId("matched").textContent = matches ? `${percent(amountThrough(stacks, matches), stacks.total.now[0])} matches` : "";
+  byId("matched").textContent = matches ? `${share(amountThrough(stacks, matches), stacks.total.now[0])} matches` : "";
   return matches ? stacks.methods.map(matches) : null;
 });
 

@@ -1,16 +1,16 @@
 // Rows of ranks, for the table and for a method's details. One is in the tab order; arrows move on.
 import { element, faint, swatch } from "./dom.js";
 import { amend } from "./state.js";
-import { amount, change, growth, percent, place } from "./words.js";
+import { amount, change, growth, percent, place, share } from "./words.js";
 
 function amountCell({ profile, total }, amounts) {
   const difference = amounts.now - amounts.base;
   const cell = element("td", { className: "number" },
-    (profile.isComparison ? change : amount)(difference, profile.unit),
-    element("span", { className: "share" }, profile.isComparison ? growth(amounts) : percent(amounts.now, total.now[0])));
+    (profile.isComparison ? change : amount)(difference, profile.unit, amounts.variance + amounts.baseVariance),
+    element("span", { className: "share" }, profile.isComparison ? growth(amounts) : share(amounts, total.now[0])));
   cell.style.setProperty("--share", percent(Math.abs(difference), total.width[0]));
   if (profile.isComparison) {
-    cell.title = `From ${amount(amounts.base, profile.unit)} to ${amount(amounts.now, profile.unit)}`;
+    cell.title = `From ${amount(amounts.base, profile.unit, amounts.baseVariance)} to ${amount(amounts.now, profile.unit, amounts.variance)}`;
     cell.style.setProperty("--meter", `var(--${difference > 0 ? "grew" : "shrank"})`);
   }
   return cell;

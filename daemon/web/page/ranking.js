@@ -1,4 +1,5 @@
 // Self and total amounts, by method or by line.
+import { addAmounts, noAmounts } from "./profile.js";
 
 /**
  * @typedef {import("./profile.js").Stacks} Stacks
@@ -31,13 +32,9 @@ function rank(stacks, frameOf, byLine) {
     const line = byLine ? stacks.line[frame] : stacks.methods[method].line;
     const key = byLine ? method * LINES_PER_METHOD + (line ?? -LINES_PER_METHOD / 2) : method;
     let entry = ranks.get(key);
-    if (!entry) ranks.set(key, (entry = { method, line, self: { now: 0, base: 0 }, total: { now: 0, base: 0 }, recursions: 0 }));
-    entry.self.now += self.now[stack];
-    entry.self.base += self.base[stack];
-    if (entry.recursions++ === 0) {
-      entry.total.now += total.now[stack];
-      entry.total.base += total.base[stack];
-    }
+    if (!entry) ranks.set(key, (entry = { method, line, self: noAmounts(), total: noAmounts(), recursions: 0 }));
+    addAmounts(entry.self, self, stack);
+    if (entry.recursions++ === 0) addAmounts(entry.total, total, stack);
     return entry;
   }
 

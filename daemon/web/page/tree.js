@@ -1,5 +1,6 @@
 // The flame graph's tree of methods. A node's children are worked out only when they are asked
 // for: inverted in full, a tree is as large as all its stacks laid end to end.
+import { addAmounts, noAmounts } from "./profile.js";
 
 /**
  * @typedef {object} Node
@@ -10,6 +11,8 @@
  * @property {number} width
  * @property {number} now
  * @property {number} base
+ * @property {number} variance
+ * @property {number} baseVariance
  * @property {number[]} frames The stacks whose leaves it merges
  * @property {number[]} sources For each of those, the stack whose weight it carries
  * @property {Node[] | null} children
@@ -19,16 +22,16 @@ const PATH_RADIX = 36;
 
 /** @returns {Node} */
 const newNode = (method, parent) => ({
-  method, parent, depth: parent ? parent.depth + 1 : 0, left: 0, width: 0, now: 0, base: 0, frames: [], sources: [], children: null,
+  method, parent, depth: parent ? parent.depth + 1 : 0, left: 0, width: 0, frames: [], sources: [], children: null, ...noAmounts(),
 });
 
 export class Tree {
   /** @param {import("./profile.js").Stacks} stacks @param {boolean} isInverted */
   constructor(stacks, isInverted) {
-    const { now, base, width } = stacks.total;
     this.stacks = stacks;
     this.isInverted = isInverted;
-    this.root = Object.assign(newNode(-1, null), { now: now[0], base: base[0], width: width[0], frames: [0] });
+    this.root = Object.assign(newNode(-1, null), { width: stacks.total.width[0], frames: [0] });
+    addAmounts(this.root, stacks.total, 0);
   }
 
   /** The widest first. @param {Node} node @returns {Node[]} */
@@ -44,8 +47,7 @@ export class Tree {
       child.frames.push(frame);
       child.sources.push(source);
       child.width += weights.width[source];
-      child.now += weights.now[source];
-      child.base += weights.base[source];
+      addAmounts(child, weights, source);
     });
     node.frames = node.sources = [];
     node.children = [...byMethod.values()].sort((a, b) => b.width - a.width || (methods[a.method].name < methods[b.method].name ? -1 : 1));

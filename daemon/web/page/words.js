@@ -8,20 +8,36 @@ export const count = (value) => compact.format(value);
 /** @param {number} part @param {number} whole */
 export const percent = (part, whole) => `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
 
-/** @param {number} value @param {string} unit as pprof names it */
-export function amount(value, unit) {
-  const size = Math.abs(value);
-  if (value === 0) return "0";
-  if (unit === "bytes") return size >= 2 ** 20 ? `${(value / 2 ** 20).toFixed(1)} MiB` : `${(value / 1024).toFixed(1)} KiB`;
-  if (unit !== "nanoseconds") return size < 1e5 ? value.toLocaleString("en") : count(value);
-  return size >= 1e9 ? `${(value / 1e9).toFixed(2)} s` : `${(value / 1e6).toFixed(size >= 1e8 ? 0 : size >= 1e6 ? 1 : 3)} ms`;
+/** With only the digits that its standard error supports, as profile/precision.h has it. */
+function fixed(value, error, decimals) {
+  const place = Math.floor(Math.log10(error));
+  if (place <= -decimals) return value.toFixed(decimals);
+  return (Math.round(value / 10 ** place) * 10 ** place).toFixed(Math.max(-place, 0));
 }
 
-/** @param {number} value @param {string} unit */
-export const change = (value, unit) => `${value > 0 ? "+" : ""}${amount(value, unit)}`;
+/** @param {{now: number, variance: number}} part @param {number} whole */
+export const share = ({ now, variance }, whole) =>
+  `${whole ? fixed((100 * now) / whole, (100 * Math.sqrt(variance)) / Math.abs(whole), 1) : "0.0"}%`;
+
+/** @param {number} value @param {string} unit as pprof names it @param {number} variance */
+export function amount(value, unit, variance = 0) {
+  const size = Math.abs(value);
+  const inUnits = (scale, decimals) => fixed(value / scale, Math.sqrt(variance) / scale, decimals);
+  if (value === 0) return "0";
+  if (unit === "bytes") return size >= 2 ** 20 ? `${inUnits(2 ** 20, 1)} MiB` : `${inUnits(1024, 1)} KiB`;
+  if (unit !== "nanoseconds") return size < 1e5 ? Number(inUnits(1, 0)).toLocaleString("en") : count(Number(inUnits(1, 0)));
+  return size >= 1e9 ? `${inUnits(1e9, 2)} s` : `${inUnits(1e6, size >= 1e8 ? 0 : size >= 1e6 ? 1 : 3)} ms`;
+}
+
+/** @param {number} value @param {string} unit @param {number} variance */
+export const change = (value, unit, variance) => `${value > 0 ? "+" : ""}${amount(value, unit, variance)}`;
 
 /** @param {import("./profile.js").Amounts} amounts */
-export const growth = ({ now, base }) => (base ? `${now > base ? "+" : ""}${Math.round((100 * (now - base)) / base)}%` : now ? "new" : "");
+export function growth({ now, base, variance, baseVariance }) {
+  if (!base) return now ? "new" : "";
+  const rise = fixed((100 * (now - base)) / base, (100 * Math.sqrt(variance + baseVariance * (now / base) ** 2)) / Math.abs(base), 0);
+  return `${now > base ? "+" : ""}${Number(rise)}%`;
+}
 
 /** @param {string} file @param {?number} line */
 export const place = (file, line) => (line === null ? file : `${file}:${line}`);

@@ -16,7 +16,7 @@ module Reports
   Amount = Struct.new(:value, :error) do
     def self.parse(text)
       number, unit = text.split
-      new(number.to_r * UNITS.fetch(unit), unit ? UNITS[unit] / 10**number[/\.(\d+)/, 1].size / 2 : 0)
+      new(number.to_r * UNITS.fetch(unit), unit ? UNITS[unit] / 10**number[/\.(\d+)/, 1].to_s.size / 2 : 0)
     end
 
     def +(other) = Amount.new(value + other.value, error + other.error)

@@ -1,0 +1,12 @@
+// What an estimated profile rests on, in words. It is worked out from the rows, so that it stays
+// true through merges and filters.
+#pragma once
+
+#include "profile/profile.h"
+
+// A new string, "estimated from 1,234 samples", of the profile or of its base. NULL if it is exact.
+char *basis_describe(const struct profile *profile, bool of_base);
+// A new array of strings: that, for a format with no title to hold it, and then the comments.
+GPtrArray *basis_and_comments(const struct profile *profile);
+// Whether basis_and_comments() would have made up this one.
+bool basis_is_comment(const char *comment);
