@@ -57,7 +57,7 @@ class PageTest < EndToEndTest
     target = start_target("idle.rb")
     browser.visit(serve(target).url("/"))
     cells = browser.run(<<~JS)
-      return Promise.all([import("./profile.js"), import("./ranking.js"), import("./rank_rows.js")]).then(([p, r, rows]) => {
+      return Promise.all([import("/page/profile.js"), import("/page/ranking.js"), import("/page/rank_rows.js")]).then(([p, r, rows]) => {
         const stacks = new p.Stacks({
           unit: "count", labelSets: [{}], methods: ["common", "rare", "exact"].map((name) => ({ name, file: "", origin: "app" })),
           stacks: { parent: [0, 0, 0, 0], method: [-1, 0, 1, 2], line: [null, 1, 1, 1] },

@@ -66,6 +66,24 @@ static void a_large_profile_is_split_by_size(G_GNUC_UNUSED void **state)
     assert_in_range(parts->len, 3, 8);
 }
 
+static void an_estimate_is_sent_with_its_number_of_samples(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(profile_t) profile = new_profile();
+    g_autoptr(const_labels) none = labels_get(NULL, 0);
+    const struct frame *frame = new_frame("a", 1);
+
+    profile_add(profile, &(struct sample){.count = 500,
+                                          .labels = none,
+                                          .depth = 1,
+                                          .frames = &frame,
+                                          .is_estimate = true,
+                                          .observations = 7});
+    frame_unref(frame);
+
+    g_autoptr(GPtrArray) parts = split(profile);
+    assert_int_equal(profile_row(parts->pdata[0], 0)->observations, 7);
+}
+
 static void an_idle_window_sends_nothing(G_GNUC_UNUSED void **state)
 {
     g_autoptr(profile_t) profile = new_profile();
@@ -132,6 +150,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_request_holds_at_most_16000_samples),
         cmocka_unit_test(a_large_profile_is_split_by_size),
+        cmocka_unit_test(an_estimate_is_sent_with_its_number_of_samples),
         cmocka_unit_test(an_idle_window_sends_nothing),
         cmocka_unit_test(a_deep_stack_keeps_its_leaves_and_its_root),
         cmocka_unit_test(the_backlog_is_bounded),
