@@ -36,7 +36,7 @@ define install_and_build
 @$(HAND_BACK)
 endef
 
-.PHONY: demo test test-unit test-rubies test-builds test-sanitizers unit-tests bench soak \
+.PHONY: demo test test-unit test-rubies test-builds test-sanitizers test-shares unit-tests bench soak \
         speedscope lint format format-check tidy $(TIDY_HOST) $(TIDY_BPF)
 
 demo:
@@ -80,6 +80,10 @@ bench:
 soak:
 	$(call install_and_build,demo test,all)
 	$(TEST_ENV) $(RUBY) test/e2e/run.rb test/soak
+
+test-shares:
+	$(call install_and_build,demo test,all)
+	$(TEST_ENV) $(RUBY) test/e2e/run.rb test/shares
 
 lint:
 	$(call install_and_build,unit lint npm,--keep-going --output-sync lint-layers lint-new-files lint-tests format-check tidy)

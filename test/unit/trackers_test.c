@@ -1,4 +1,5 @@
 // The trackers of loads and calls, fed with made-up hits.
+#include "ruby/features.h"
 #include "sampler/probes/tracker.h"
 #include "sampler/subscriptions.h"
 #include "unit.h"
@@ -14,6 +15,9 @@ static struct probe_tally tallies[PROBE_TALLIES];
 static GPtrArray *subscriptions;
 static GPtrArray *frames; // of the hit that is being taken
 static GString *got;
+static struct target no_target;
+static struct probe_slot slot;
+static uint64_t features;
 
 // It takes the place of sampler/target.c, so that no process is needed.
 void target_name_sample(struct target *target G_GNUC_UNUSED, const struct raw_sample *raw,
@@ -23,6 +27,17 @@ void target_name_sample(struct target *target G_GNUC_UNUSED, const struct raw_sa
     sample->labels = feed.process;
     sample->depth = frames->len;
     sample->frames = (const struct frame *const *)frames->pdata;
+}
+
+// These take the place of ruby/features.c.
+uint64_t ruby_find_loaded_features(const struct ruby *ruby G_GNUC_UNUSED)
+{
+    return 0;
+}
+
+uint64_t ruby_count_features(const struct ruby *ruby G_GNUC_UNUSED, uint64_t variable G_GNUC_UNUSED)
+{
+    return features;
 }
 
 static void write_step(const struct sample *sample)
@@ -93,7 +108,11 @@ static int set_up(void **state G_GNUC_UNUSED)
     frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
     got = g_string_new(NULL);
     memset(tallies, 0, sizeof(tallies));
+    features = 50;
     feed = (struct feed){.subscriptions = subscriptions,
+                         .target = &no_target,
+                         .slot = &slot,
+                         .stack = ruby_stack_new(),
                          .process = labels_get(&(struct label){"pid", "7"}, 1),
                          .tallies = tallies};
     return 0;
@@ -104,6 +123,7 @@ static int tear_down(void **state G_GNUC_UNUSED)
     tracker->clear(tracked);
     g_free(tracked);
     labels_unref(feed.process);
+    ruby_stack_free(feed.stack);
     g_string_free(got, TRUE);
     g_ptr_array_unref(frames);
     g_ptr_array_unref(subscriptions);
@@ -129,6 +149,7 @@ static void hit(int64_t time_ns, const char *stack, struct raw_event event)
 
     for (char **name = names; *name; name++)
         g_ptr_array_insert(frames, 0, (void *)frame_named(*name));
+    event.weight = 1;
     event.frame = STACK_TOP - frames->len * FRAME_SIZE;
     event.context = event.context ? event.context : FIBER;
     raw.time_ns = (uint64_t)time_ns;
@@ -228,6 +249,23 @@ static void a_pause_or_an_exit_ends_the_open_loads(void **state G_GNUC_UNUSED)
     assert_got("405 main (require uri) count 0 weight 5 feature uri\n");
 }
 
+static void looks_stand_for_repeats_but_not_for_loads(void **state G_GNUC_UNUSED)
+{
+    start(&load_tracker, &profile_types[PROFILE_REQUIRE]);
+    feed.look = 1;
+    feed.scale = 10;
+    HIT(100, "main", SITE_REQUIRE, .name = "set");
+    HIT(102, "main", SITE_REQUIRE_RESULT, .value = 0);
+    HIT(110, "main", SITE_REQUIRE, .name = "uri");
+    HIT(140, "main", SITE_REQUIRE_RESULT, .value = 1);
+    features += 4;
+    look(
+        (struct reading){.since_ns = 90, .now_ns = 200, .is_edge = true, .was_intermittent = true});
+    assert_got("140 main (require uri) count 1 weight 30 feature uri\n"
+               "90 (not observed) count 3 weight 0\n"
+               "102 main (require set) count 0 weight 20 feature set\n");
+}
+
 static void each_return_is_paired_with_its_entry(void **state G_GNUC_UNUSED)
 {
     start(&flow_tracker, &call_steps_type);
@@ -324,6 +362,8 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(each_fiber_has_its_own_loads, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_pause_or_an_exit_ends_the_open_loads, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(looks_stand_for_repeats_but_not_for_loads, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(each_return_is_paired_with_its_entry, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_c_method_is_shown_at_its_call, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_hit_further_out_ends_calls_that_fired_no_return, set_up,

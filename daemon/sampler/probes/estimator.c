@@ -7,7 +7,7 @@
 // Scaling to a total favours what the batch happens to hold, which fades as it grows.
 #define ENOUGH_DRAWS 32
 #define ENOUGH_NS    (2 * NS_PER_SECOND)
-#define MAX_WAIT_NS  (10 * NS_PER_SECOND)
+#define MAX_WAIT_NS  (30 * NS_PER_SECOND)
 #define MAX_HELD     2048
 #define MAX_STRETCH  4 // standard errors
 

@@ -22,17 +22,46 @@ class AllocTest < EndToEndTest
     note "shares within #{points[0]} points by class and #{points[1]} by stack"
   end
 
-  def test_objects_without_a_probe_or_a_class_are_accounted_for
+  def test_floats_closures_and_the_vms_own_objects_are_seen
     samples, objects = assert_rubys_total("obscure")
 
     floats, closures = objects.values_at("float", "closure")
-    rest = if source_of("alloc") == "usdt" then { "(unseen)" => floats + closures }
-           else { "Float" => floats, "Proc" => closures / 2, "(internal)" => closures / 2 }
-           end
-    assert_shares_within 5, { "Shop::Order" => objects["order"], **rest }, classes(samples)
+    rubys = { "Shop::Order" => objects["order"], "Float" => floats, "Proc" => closures / 2, "(internal)" => closures / 2 }
+    assert_shares_within 5, rubys, classes(samples)
+  end
+
+  def test_lines_that_allocate_in_turn_get_their_own_shares_and_classes
+    samples = assert_rhythm("in_turn", 1_000_000)
+
+    assert_shares_within 5, { "A" => 2, "B" => 1, "C" => 1 }, classes(samples)
+  end
+
+  def test_an_inner_loop_does_not_keep_step_with_the_pages = assert_rhythm("nested", 150_000)
+  def test_a_line_that_is_only_at_times_in_turn_keeps_its_share = assert_rhythm("sometimes_in_turn", 75_000)
+  def test_the_start_of_a_burst_gets_only_its_share = assert_rhythm("bursts", 25)
+  def test_sizes_that_are_hardly_used_get_only_their_share = assert_rhythm("rare_sizes", 500)
+
+  def test_a_command_is_not_charged_to_its_boot
+    command = ruby_command("probes/rhythms.rb", "phases", 1_000_000)
+    finish!(RBLOUPE, "record", "--type", "alloc", "--file", scratch("phases.pprof"), "--", *command)
+    profile = Pprof.read(scratch("phases.pprof"))
+
+    assert_shares_within 5, { "first_phase" => 3, "second_phase" => 1 }, by_method(profile.samples, %w[first_phase second_phase])
+    assert_match(/estimated from [\d,]+ samples/, profile.comments.join)
   end
 
   private
+
+  def by_method(samples, names) = counts_by(samples) { |sample| names.find { |name| sample.has?("Object##{name}") } }
+
+  def assert_rhythm(workload, size)
+    target = start_probed("rhythms")
+    profile, rubys = record_during("alloc", target) { ask(target, workload, size) }
+
+    assert_in_epsilon rubys.values.sum, profile.samples.total, 0.01
+    note "#{workload}: shares within #{assert_shares_within(5, rubys, by_method(profile.samples, rubys.keys))} points"
+    profile.samples
+  end
 
   def classes(samples) = counts_by(samples) { |sample| sample.labels["class"] }
   def maker(sample) = CLASSES.keys.find { |name| sample.has?("Object##{name}") }
