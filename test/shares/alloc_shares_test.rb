@@ -32,9 +32,9 @@ class AllocSharesTest < EndToEndTest
   def percents(counts) = counts.transform_values { 100.0 * _1 / counts.values.sum }
 
   def assert_rails_shares(percent)
-    skip "the Rails app runs on the distribution's Ruby" if ENV["TEST_RUBY"] && !ENV["TEST_RUBY_HAS_RAILS"]
+    skip "this Ruby has no Rails" unless start(*RUBY, "--enable-gems", "-e", 'gem "railties"').wait.success?
     RailsApp.obstacle(self)&.then { |reason| skip reason }
-    target = start_target("rails/allocating.rb")
+    target = start(*ruby_command("rails/allocating.rb") - ["--disable-gems"]).tap(&:next_report)
     census = ask(target, "census")
     profile, served = record_during("alloc", target) { ask(target, "serve", SECONDS, percent) }
     by_class = Hash.new(0)

@@ -2,8 +2,10 @@
 
 #include "ruby/object_cache.h"
 
-#define RUN_INTERVAL_NS (2 * NS_PER_SECOND)
-#define SAVED_RUNS      8
+#define SHORT_RUN (CYCLES_RUN_LENGTH / 4)
+// One hit is allowed in this time, and so many can be saved up.
+#define HIT_INTERVAL_NS (30 * NS_PER_MS)
+#define SAVED_HITS      (3 * CYCLES_RUN_LENGTH)
 #define MIN_WAKE_IN     4
 #define MAX_WAKE_IN     32
 
@@ -19,26 +21,37 @@ static bool find_freelists(const struct feed *feed)
     return pools[0].freelist_word;
 }
 
+static void await_sample(const struct alloc_watch *watch, const struct feed *feed, int64_t now_ns)
+{
+    volatile struct refills *refills = &feed->slot->refills;
+
+    if (!watch->run && !refills->wake_in && watch->paid_ns < now_ns)
+        refills->wake_in = (uint32_t)g_random_int_range(MIN_WAKE_IN, MAX_WAKE_IN + 1);
+}
+
 static void begin_run(struct alloc_watch *watch, const struct feed *feed, uint32_t pool, pid_t tid)
 {
     volatile struct refills *refills = &feed->slot->refills;
     const int64_t now_ns = clock_now_ns();
 
-    watch->paid_ns = MAX(watch->paid_ns, now_ns - SAVED_RUNS * RUN_INTERVAL_NS) + RUN_INTERVAL_NS;
+    watch->hits_left = watch->is_next_long ? CYCLES_RUN_LENGTH : SHORT_RUN;
+    watch->paid_ns = MAX(watch->paid_ns, now_ns - SAVED_HITS * HIT_INTERVAL_NS) +
+                     watch->hits_left * HIT_INTERVAL_NS;
     watch->run = g_ptr_array_new_with_free_func((GDestroyNotify)held_free);
     watch->pool = pool;
-    watch->hits = 0;
     watch->ends_ns = now_ns + WATCHPOINT_MAX_NS * 5 / 4;
     refills->watched_word = refills->pools[pool].freelist_word;
     refills->watched_head = refills->watched_object = 0;
-    refills->hits_left = CYCLES_RUN_LENGTH;
+    refills->hits_left = watch->hits_left;
     watchpoints_start(feed->watchpoints, tid, refills->watched_word, &refills->hits_left);
 }
 
 static void end_run(struct alloc_watch *watch)
 {
-    if (watch->run->len > 0)
-        cycles_add_run(&watch->cycles, watch->run, watch->pool);
+    const bool is_loop =
+        watch->run->len > 0 && cycles_add_run(&watch->cycles, watch->run, watch->pool);
+
+    watch->is_next_long = is_loop && watch->cycles.run_count % 4 == 1;
     g_clear_pointer(&watch->run, g_ptr_array_unref);
     g_clear_pointer(&watch->waiting, held_free);
 }
@@ -72,8 +85,10 @@ void alloc_watch_take(struct alloc_watch *watch, const struct feed *feed,
     held_free(watch->waiting);
     watch->waiting = event->fresh ? feed_hold(feed, raw) : NULL;
     watch->fresh = event->fresh;
-    if (++watch->hits == CYCLES_RUN_LENGTH)
-        end_run(watch);
+    if (--watch->hits_left > 0)
+        return;
+    end_run(watch);
+    await_sample(watch, feed, (int64_t)raw->time_ns);
 }
 
 void alloc_watch_poll(struct alloc_watch *watch, const struct feed *feed,
@@ -89,8 +104,7 @@ void alloc_watch_poll(struct alloc_watch *watch, const struct feed *feed,
         return;
     if (refills->has_one_counter)
         find_freelists(feed);
-    if (!watch->run && !refills->wake_in && watch->paid_ns < reading->now_ns)
-        refills->wake_in = (uint32_t)g_random_int_range(MIN_WAKE_IN, MAX_WAKE_IN + 1);
+    await_sample(watch, feed, reading->now_ns);
 }
 
 void alloc_watch_clear(struct alloc_watch *watch)

@@ -1,8 +1,8 @@
 // Takes the runs of allocations that probes/cycles.h learns from.
 //
-// A run costs the target some 70 traps, so there are few, and only while one stack is sampled again
-// and again. It must begin while that loop still runs, so the kernel is asked to wake the daemon at
-// a sample that is drawn beforehand.
+// Each allocation of a run costs the target a trap, so there are few, and only while one stack is
+// sampled again and again. It must begin while that loop still runs, so the kernel is asked to wake
+// the daemon at a sample that is drawn beforehand.
 #pragma once
 
 #include "sampler/probes/cycles.h"
@@ -16,11 +16,12 @@ struct alloc_watch {
     uint64_t latest[ALLOC_WATCH_LATEST]; // the keys of those samples
     uint32_t sample_count;
     int64_t paid_ns; // until when the runs so far are paid for
+    bool is_next_long;
 
     // The run that is under way:
     GPtrArray *run; // NULL if there is none
     uint32_t pool;
-    uint32_t hits;
+    uint32_t hits_left;
     uint64_t fresh; // its last object, which has no class yet
     struct held *waiting;
     int64_t ends_ns;

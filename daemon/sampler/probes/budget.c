@@ -21,9 +21,12 @@
 #define REPAYMENT_NS (250.0 * NS_PER_MS)
 #define SPENDING_NS  (10.0 * NS_PER_SECOND)
 
-// A burst after a rest is slowed no more than steady work: walks may cost this much an object.
-#define MAX_WALK_NS_EACH 8
+// Spare savings buy walks up to this rate, which half a minute of shares needs.
+#define ENOUGH_WALKS_PER_NS (60.0 / NS_PER_SECOND)
+// The income of a rest may not all go on the next burst: walks slow that by at most so much.
+#define MAX_SLOWING      0.1
 #define FIRST_WALK_NS    8000
+#define FIRST_INTERVAL   1000
 #define MIN_ALLOWANCE_NS (5 * NS_PER_MS)
 
 static void add_usage(struct usage *sum, const struct usage *more, double memory_ns)
@@ -31,6 +34,7 @@ static void add_usage(struct usage *sum, const struct usage *more, double memory
     const double kept = exp(-more->wall_ns / memory_ns);
 
     sum->wall_ns = sum->wall_ns * kept + more->wall_ns;
+    sum->own_ns = sum->own_ns * kept + more->own_ns;
     sum->income_ns = sum->income_ns * kept + more->income_ns;
     sum->spent_ns = sum->spent_ns * kept + more->spent_ns;
     sum->walk_ns = sum->walk_ns * kept + more->walk_ns;
@@ -44,9 +48,9 @@ static void settle(struct budget *budget, const struct budget_terms *terms,
                          .spent_ns = (double)(total->spent_ns - budget->seen.spent_ns),
                          .walk_ns = (double)(total->walk_ns - budget->seen.walk_ns),
                          .volume = (double)(total->volume - budget->seen.volume)};
-    const double own_ns = (double)(terms->cpu_ns - budget->cpu_ns) - used.spent_ns;
 
-    used.income_ns = SPENDABLE * terms->share * MAX(own_ns, LEAST_LOAD * used.wall_ns);
+    used.own_ns = MAX((double)(terms->cpu_ns - budget->cpu_ns) - used.spent_ns, 0);
+    used.income_ns = SPENDABLE * terms->share * MAX(used.own_ns, LEAST_LOAD * used.wall_ns);
     budget->balance_ns =
         MIN(budget->balance_ns + (int64_t)(used.income_ns - used.spent_ns), terms->savings_ns);
     budget->now_ns = terms->now_ns;
@@ -56,25 +60,36 @@ static void settle(struct budget *budget, const struct budget_terms *terms,
     add_usage(&budget->lasting, &used, LASTING_NS);
 }
 
+static double interval_to_sample(const struct budget *budget, int64_t savings_ns, double walk_ns)
+{
+    const struct usage *used = &budget->lasting;
+    const double spare_ns = MAX((double)budget->balance_ns - (double)savings_ns / 3, 0);
+    const double earned_ns = WALKS_SHARE * used->income_ns;
+    const double room_ns = MAX(earned_ns, MIN(earned_ns + spare_ns * used->wall_ns / SPENDING_NS,
+                                              walk_ns * ENOUGH_WALKS_PER_NS * used->wall_ns));
+
+    if (used->volume < FIRST_INTERVAL)
+        return FIRST_INTERVAL;
+    return walk_ns * used->volume / (MIN(room_ns, MAX_SLOWING * used->own_ns) + 1);
+}
+
+// With no room for walks at all, they get half as much as the traps.
+static double interval_to_thin(const struct budget *budget, double walk_ns)
+{
+    const struct usage *used = &budget->brief;
+    const double traps_ns = used->spent_ns - used->walk_ns;
+
+    return walk_ns * used->volume / (MAX(0.9 * used->income_ns - traps_ns, traps_ns / 2) + 1);
+}
+
 static double choose_interval(const struct budget *budget, const struct budget_terms *terms)
 {
     const struct probe_gate *total = &budget->seen;
-    const double walk_ns =
-        total->walks ? (double)total->walk_ns / (double)total->walks : FIRST_WALK_NS;
+    const double walk_ns = (double)(total->walk_ns + FIRST_WALK_NS) / (double)(total->walks + 1);
 
-    if (terms->is_sampled) {
-        const struct usage *used = &budget->lasting;
-        const double spare_ns = MAX((double)budget->balance_ns - (double)terms->savings_ns / 2, 0);
-        const double room_ns =
-            WALKS_SHARE * used->income_ns + spare_ns * used->wall_ns / SPENDING_NS;
-
-        return walk_ns * MAX(used->volume / (room_ns + 1), 1.0 / MAX_WALK_NS_EACH);
-    }
-    const struct usage *used = &budget->brief;
-    const double traps_ns = used->spent_ns - used->walk_ns;
-    const double room_ns = MAX(0.9 * used->income_ns - traps_ns, traps_ns / 2);
-
-    return budget->is_thinned ? walk_ns * used->volume / (room_ns + 1) : 1;
+    if (terms->is_sampled)
+        return interval_to_sample(budget, terms->savings_ns, walk_ns);
+    return budget->is_thinned ? interval_to_thin(budget, walk_ns) : 1;
 }
 
 void budget_update(struct budget *budget, const struct budget_terms *terms,

@@ -22,6 +22,7 @@ struct budget_terms {
 // Sums in which the past fades.
 struct usage {
     double wall_ns;
+    double own_ns; // the process's CPU time, without the probes'
     double income_ns;
     double spent_ns;
     double walk_ns;

@@ -133,7 +133,21 @@ static int compare_cycles(const void *one, const void *other)
     return known->size != ((const struct cycle *)other)->size;
 }
 
-void cycles_add_run(struct cycles *cycles, const GPtrArray *stacks, uint32_t pool)
+static uint32_t count_repeated(const struct watched_run *run)
+{
+    uint32_t count = 0;
+
+    for (uint32_t i = 0; i < run->length; i++) {
+        uint32_t first = 0;
+
+        while (run->keys[first] != run->keys[i])
+            first++;
+        count += first < i;
+    }
+    return count;
+}
+
+bool cycles_add_run(struct cycles *cycles, const GPtrArray *stacks, uint32_t pool)
 {
     struct watched_run *run = &cycles->runs[cycles->run_count++ % CYCLES_MAX_RUNS];
 
@@ -154,6 +168,7 @@ void cycles_add_run(struct cycles *cycles, const GPtrArray *stacks, uint32_t poo
         cycle_free(g_queue_pop_tail(&cycles->found));
     for (GList *item = cycles->found.head; item; item = item->next)
         ((struct cycle *)item->data)->holds = holds(item->data, cycles);
+    return 4 * count_repeated(run) > 3 * run->length;
 }
 
 static const struct held *give_to_neediest(struct cycle *cycle, double weight)
@@ -169,28 +184,37 @@ static const struct held *give_to_neediest(struct cycle *cycle, double weight)
     return neediest->held;
 }
 
+// An inner loop's cycle holds as well as that of the loop around it, which says more.
+static struct cycle *widest_with(const struct cycles *cycles, uint64_t key)
+{
+    struct cycle *widest = NULL;
+
+    for (const GList *item = cycles->found.head; item; item = item->next) {
+        struct cycle *cycle = item->data;
+
+        if (cycle->holds && find_member(cycle, key) && (!widest || cycle->size > widest->size))
+            widest = cycle;
+    }
+    return widest;
+}
+
 struct held *cycles_share_out(struct cycles *cycles, struct held *held, uint32_t pool,
                               double weight)
 {
-    const uint64_t key = cycles->found.length ? cycles_key(held, pool) : 0;
+    struct cycle *cycle = cycles->found.length ? widest_with(cycles, cycles_key(held, pool)) : NULL;
 
-    for (GList *item = cycles->found.head; item; item = item->next) {
-        struct cycle *cycle = item->data;
+    if (!cycle)
+        return held;
+    // The thread and the endpoint stay those of the sample.
+    const struct held *member = give_to_neediest(cycle, weight);
+    struct sample sample = held_sample(held, 0);
 
-        if (!cycle->holds || !find_member(cycle, key))
-            continue;
-        // The thread and the endpoint stay those of the sample.
-        const struct held *member = give_to_neediest(cycle, weight);
-        struct sample sample = held_sample(held, 0);
-
-        sample.depth = member->depth;
-        sample.frames = member->frames;
-        struct held *other = held_new(&sample, NULL);
-        held_set_label(other, "class", labels_find(member->labels, "class"));
-        held_free(held);
-        return other;
-    }
-    return held;
+    sample.depth = member->depth;
+    sample.frames = member->frames;
+    struct held *other = held_new(&sample, NULL);
+    held_set_label(other, "class", labels_find(member->labels, "class"));
+    held_free(held);
+    return other;
 }
 
 void cycles_clear(struct cycles *cycles)

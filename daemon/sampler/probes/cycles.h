@@ -11,7 +11,7 @@
 
 #include "sampler/held.h"
 
-#define CYCLES_RUN_LENGTH 66
+#define CYCLES_RUN_LENGTH 264
 #define CYCLES_MAX_RUNS   16
 
 struct watched_run {
@@ -28,8 +28,9 @@ struct cycles {
 
 // Tells allocations apart by stack, class and pool.
 uint64_t cycles_key(const struct held *held, uint32_t pool);
-// `run` has at most CYCLES_RUN_LENGTH of `struct held`, in the order of their allocation.
-void cycles_add_run(struct cycles *cycles, const GPtrArray *run, uint32_t pool);
+// `run` has at most CYCLES_RUN_LENGTH of `struct held`, in the order of their allocation. Returns
+// whether it looks like a loop, so that a longer run might show a longer cycle.
+bool cycles_add_run(struct cycles *cycles, const GPtrArray *run, uint32_t pool);
 // Takes `held`, and returns it or the allocation that its weight should go to instead.
 struct held *cycles_share_out(struct cycles *cycles, struct held *held, uint32_t pool,
                               double weight);
