@@ -11,6 +11,9 @@
 //
 // A tick stands for the time since the one before. Where that is not true, because the daemon was
 // held up or the process could not be read, the threads that ran meanwhile get FRAME_NOT_OBSERVED.
+//
+// A stall can end a tick at any read (sampler/guarded_thread.h). So whatever says that something is
+// known or charged is set only after the last read that it rests on.
 #include "sampler/wall/roster.h"
 
 #include "base/clock.h"
@@ -37,7 +40,7 @@ struct roster {
     const struct labels *labels; // the process's, as its threads were read
     GPtrArray *threads;          // of struct watched, but for the dormant
     GArray *dormant;
-    int64_t charged_ns; // the last tick, up to which the dormant are owed
+    int64_t charged_ns; // the last tick, up to which the dormant are owed and newcomers are not
     guint rounds;
     GHashTable *by_address;
     GArray *ractors;      // of struct ruby_ractor
@@ -47,16 +50,19 @@ struct roster {
     bool is_settled;      // no thread has run since before the lists and queues were read
 };
 
-struct roster *roster_new(const struct wall_tools *tools, const struct target *target)
+struct roster *roster_new(const struct wall_tools *tools, const struct target *target,
+                          int64_t from_ns)
 {
+    const struct task_ids ids = task_ids_of(target->ruby.memory.pid);
     struct roster *roster = g_new(struct roster, 1);
 
     *roster = (struct roster){
         .tools = tools,
         .instance = target->instance,
-        .ids = task_ids_of(target->ruby.memory.pid),
+        .ids = ids,
         .threads = g_ptr_array_new(),
         .dormant = g_array_new(FALSE, FALSE, sizeof(struct dormant)),
+        .charged_ns = from_ns,
         .by_address = g_hash_table_new(NULL, NULL),
         .ractors = g_array_new(FALSE, FALSE, sizeof(struct ruby_ractor)),
         .last_holders = g_array_new(FALSE, TRUE, sizeof(uint64_t)),
@@ -123,6 +129,11 @@ bool roster_is_of(const struct roster *roster, const struct target *target)
     return roster->instance == target->instance;
 }
 
+int64_t roster_charged_ns(const struct roster *roster)
+{
+    return roster->charged_ns;
+}
+
 static struct watched *find(const struct roster *roster, uint64_t address)
 {
     return g_hash_table_lookup(roster->by_address, GSIZE_TO_POINTER(address));
@@ -149,7 +160,7 @@ static void replace_threads(struct roster *roster, const guint *ends, guint ract
         if (find(roster, address))
             continue;
         if (!g_hash_table_steal_extended(before, GSIZE_TO_POINTER(address), NULL, &watched))
-            watched = watched_new(address);
+            watched = watched_new(address, roster->charged_ns);
         while (ractor + 1 < ractor_count && i >= ends[ractor])
             ractor++;
         ((struct watched *)watched)->ractor = ractor;
@@ -252,6 +263,14 @@ static const struct watched *holder_for(const struct roster *roster, const struc
     return holder == watched->address ? NULL : find(roster, holder);
 }
 
+static void charge(const struct roster *roster, struct watched *watched, const struct look *look)
+{
+    const enum thread_state state = state_of(roster, watched);
+
+    watched_charge(watched, look, state,
+                   state == THREAD_GVL_WAIT ? holder_for(roster, watched) : NULL);
+}
+
 // Only a thread that runs can change the others, but for the parked, which Ruby's timer wakes.
 static bool is_at_rest(const struct roster *roster, const struct ruby *ruby)
 {
@@ -277,10 +296,11 @@ static void forget(struct roster *roster, guint index)
 static void read_threads(struct roster *roster, const struct look *look)
 {
     const struct ruby *ruby = &look->target->ruby;
+    bool is_settled = false;
 
     roster->is_settled = false;
-    for (int attempt = 0; attempt < LIST_ATTEMPTS && !roster->is_settled; attempt++)
-        roster->is_settled = take_census(roster, ruby);
+    for (int attempt = 0; attempt < LIST_ATTEMPTS && !is_settled; attempt++)
+        is_settled = take_census(roster, ruby);
     read_queues(roster, ruby);
     for (guint i = roster->threads->len; i-- > 0;) {
         struct watched *watched = roster->threads->pdata[i];
@@ -289,7 +309,7 @@ static void read_threads(struct roster *roster, const struct look *look)
         if (!is_called && !watched_has_run(watched, ruby))
             continue;
         // It may have started a thread or passed on the GVL since those were read.
-        roster->is_settled = false;
+        is_settled = false;
 
         const unsigned mark = shortage_mark();
         const bool is_there = watched_read(watched, look);
@@ -298,6 +318,7 @@ static void read_threads(struct roster *roster, const struct look *look)
         if (!is_there && !watched->is_unread)
             forget(roster, i);
     }
+    roster->is_settled = is_settled;
 }
 
 // A thread that sleeps is never read again, so its labels need a look of their own.
@@ -306,7 +327,7 @@ static void check_labels(struct roster *roster, struct target *target)
     const struct labels *labels = labeller_of_late(target->labeller, &target->ruby);
     // Each name costs a read, so many threads take turns.
     const guint turns = 1 + roster->threads->len / NAMES_PER_ROUND;
-    const guint turn = roster->rounds++ % turns;
+    const guint turn = roster->rounds % turns;
 
     for (guint i = 0; i < roster->threads->len; i++) {
         struct watched *watched = roster->threads->pdata[i];
@@ -316,6 +337,7 @@ static void check_labels(struct roster *roster, struct target *target)
     }
     g_clear_pointer(&roster->labels, labels_unref);
     roster->labels = labels_ref(labels);
+    roster->rounds++;
 }
 
 // A thread that has not run kept its stack all through the gap.
@@ -324,39 +346,39 @@ static void charge_gap(struct roster *roster, const struct look *look)
     for (guint i = 0; i < roster->threads->len; i++) {
         struct watched *watched = roster->threads->pdata[i];
 
-        watched->is_current &= !look->tick->doubts_last;
+        // The gap may have begun before it was read.
+        watched->is_current &= watched->read_ns - watched->to_ns <= MAX_LATENESS_NS;
         if (watched_has_run(watched, &look->target->ruby))
             watched_charge_gap(watched, look);
-        else
+        else if (watched->labels)
             watched->to_ns = look->tick->to_ns;
+        else // the tick that read it was cut short
+            charge(roster, watched, look);
     }
+    roster->charged_ns = look->tick->to_ns;
 }
 
 void roster_tick(struct roster *roster, struct target *target, const struct tick *tick)
 {
-    struct tick rest = *tick;
-    const struct look look = {roster->tools, target, &roster->ids, &rest};
+    const struct look look = {roster->tools, target, &roster->ids, tick};
+    const bool follows_gap = tick_follows_gap(tick, roster->charged_ns);
 
-    rouse(roster, tick->ends_round);
-    if (tick->follows_gap) {
+    if (roster->charged_ns / CENSUS_LIFE_NS != tick->to_ns / CENSUS_LIFE_NS)
+        roster->is_listed = false;
+    rouse(roster, tick->ends_round || follows_gap);
+    if (follows_gap)
         charge_gap(roster, &look);
-        rest.from_ns = rest.to_ns;
-    }
     if (tick->ends_round || !roster->labels)
         check_labels(roster, target);
-    if (tick->from_ns / CENSUS_LIFE_NS != tick->to_ns / CENSUS_LIFE_NS)
-        roster->is_listed = false;
     if (!is_at_rest(roster, &target->ruby))
         read_threads(roster, &look);
     for (guint i = roster->threads->len; i-- > 0;) {
         struct watched *watched = roster->threads->pdata[i];
-        const enum thread_state state = state_of(roster, watched);
 
         if (watched->is_unread)
             watched_charge_gap(watched, &look);
         else
-            watched_charge(watched, &look, state,
-                           state == THREAD_GVL_WAIT ? holder_for(roster, watched) : NULL);
+            charge(roster, watched, &look);
         if (tick->ends_round)
             watched_flush(watched, roster->tools);
         retire_if_blocked(roster, i);

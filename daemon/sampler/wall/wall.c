@@ -9,9 +9,6 @@
 // Ticks are spaced out so as to take at most a quarter of the thread's time, bursts aside.
 #define REST_PER_WORK 4
 #define MAX_CREDIT_NS NS_PER_SECOND
-// A tick that comes later than this was held up: what it finds says nothing of the time since the
-// last.
-#define MAX_LATENESS_NS (250 * NS_PER_MS)
 #define GAP                                                                                        \
     "rbloupe was held up; the threads that ran meanwhile are " FRAME_NOT_OBSERVED                  \
     ", and those that began or ended lack that time"
@@ -25,10 +22,9 @@ struct wall {
     bool is_attached;
     char *failure;
     uint64_t targets_version;
-    int64_t last_tick_ns;
+    int64_t last_tick_ns; // that reached every roster
     int64_t tick_due_ns;
     int64_t round_due_ns;
-    bool was_tick_held_up;
     int64_t rested_ns; // when all the ticks' work will have been made up for
 
     // What load() leaves for the sampler's thread:
@@ -124,7 +120,8 @@ static void enlist_if_wanted(struct target *target, void *data)
         !subscriptions_want(wall->tools.subscriptions, &profile_types[PROFILE_WALL], labels))
         g_hash_table_remove(wall->rosters, key);
     else if (!roster || !roster_is_of(roster, target))
-        g_hash_table_insert(wall->rosters, key, roster_new(&wall->tools, target));
+        g_hash_table_insert(wall->rosters, key,
+                            roster_new(&wall->tools, target, wall->last_tick_ns));
 }
 
 static void look_at_all(struct wall *wall, const struct tick *tick)
@@ -136,13 +133,13 @@ static void look_at_all(struct wall *wall, const struct tick *tick)
     g_hash_table_iter_init(&each, wall->rosters);
     while (g_hash_table_iter_next(&each, &pid, &roster)) {
         struct target *target = targets_by_pid(wall->targets, GPOINTER_TO_INT(pid));
+        if (target && tick_follows_gap(tick, roster_charged_ns(roster)))
+            subscriptions_note(wall->tools.subscriptions, &profile_types[PROFILE_WALL],
+                               labeller_of_late(target->labeller, &target->ruby), GAP);
         if (target && roster_is_of(roster, target))
             roster_tick(roster, target, tick);
         else
             g_hash_table_iter_remove(&each);
-        if (target && tick->follows_gap)
-            subscriptions_note(wall->tools.subscriptions, &profile_types[PROFILE_WALL],
-                               labeller_of_late(target->labeller, &target->ruby), GAP);
     }
 }
 
@@ -159,27 +156,20 @@ static void plan_next_tick(struct wall *wall, int64_t now_ns, int64_t work_ns)
 static void tick(struct wall *wall, bool is_edge, int64_t now_ns)
 {
     const int64_t cpu_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    const bool follows_gap = now_ns - MAX(wall->last_tick_ns, wall->tick_due_ns) > MAX_LATENESS_NS;
-    const struct tick tick = {
-        .from_ns = wall->last_tick_ns,
-        .to_ns = now_ns,
-        .ends_round = is_edge || follows_gap || now_ns >= wall->round_due_ns,
-        .follows_gap = follows_gap,
-        .doubts_last = follows_gap && wall->was_tick_held_up,
-    };
+    struct tick tick = {.due_ns = wall->tick_due_ns, .to_ns = now_ns};
 
+    tick.ends_round =
+        is_edge || now_ns >= wall->round_due_ns || tick_follows_gap(&tick, wall->last_tick_ns);
+    // Each step is marked as done only afterwards, so that one that stalls is done again.
     if (tick.ends_round || wall->targets_version != targets_version(wall->targets)) {
-        wall->targets_version = targets_version(wall->targets);
         targets_each(wall->targets, enlist_if_wanted, wall);
+        wall->targets_version = targets_version(wall->targets);
     }
-    if (tick.ends_round)
-        wall->round_due_ns = now_ns + ROUND_NS;
     look_at_all(wall, &tick);
     wall->last_tick_ns = now_ns;
-
-    const int64_t work_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
-    wall->was_tick_held_up = clock_now_ns() - now_ns - work_ns > MAX_LATENESS_NS;
-    plan_next_tick(wall, now_ns, work_ns);
+    if (tick.ends_round)
+        wall->round_due_ns = now_ns + ROUND_NS;
+    plan_next_tick(wall, now_ns, clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns);
 }
 
 static int64_t update(void *state, struct turn *turn)

@@ -1,15 +1,17 @@
 #include "sampler/wall/watched.h"
 
+#include "process/shortage.h"
 #include "sampler/subscriptions.h"
 
 // Each is a fresh instant, at which the thread may be in another state.
 #define READ_ATTEMPTS 6
 
-struct watched *watched_new(uint64_t address)
+struct watched *watched_new(uint64_t address, int64_t from_ns)
 {
     struct watched *watched = g_new0(struct watched, 1);
 
     watched->address = address;
+    watched->from_ns = watched->to_ns = from_ns;
     return watched;
 }
 
@@ -61,7 +63,8 @@ bool watched_has_run(struct watched *watched, const struct ruby *ruby)
         return true;
     // One that was parked in the middle of Ruby code may have the same frames, and more on top.
     if (!watched->native)
-        return watched->state != THREAD_BLOCKED || !stack_print_holds(&watched->print, ruby);
+        return !watched->labels || watched->state != THREAD_BLOCKED ||
+               !stack_print_holds(&watched->print, ruby);
 
     const union native_status status = native_status_of(watched->native);
     if (status.switches != watched->switches || status.state == NATIVE_ON_CPU)
@@ -77,7 +80,10 @@ static uint64_t name_value(const struct watched *watched, const struct ruby *rub
 
 void watched_check_name(struct watched *watched, const struct ruby *ruby)
 {
-    watched->is_current &= name_value(watched, ruby) == watched->name;
+    const unsigned mark = shortage_mark();
+
+    if (name_value(watched, ruby) != watched->name && !shortage_since(mark))
+        watched->is_current = false;
 }
 
 static bool stayed_off(const struct watched *watched, const struct look *look)
@@ -197,13 +203,17 @@ static void hold(struct watched *watched, const struct look *look, const struct 
     end_span(watched, look->tools);
     held_free(watched->held);
     watched->held = held_new(&sample, NULL);
+    watched->read_ns = clock_now_ns();
 }
 
 bool watched_read(struct watched *watched, const struct look *look)
 {
     const struct ruby *ruby = &look->target->ruby;
-    const struct raw_sample *raw = glimpse_at_once(watched, look);
 
+    // From here until the new stack is held, `switches` and `print` do not vouch for the old one.
+    watched->is_current = false;
+
+    const struct raw_sample *raw = glimpse_at_once(watched, look);
     // One that was on a CPU is read again in any case.
     if (!raw)
         watched->name = name_value(watched, ruby);
@@ -211,7 +221,8 @@ bool watched_read(struct watched *watched, const struct look *look)
         if (!attempt(watched, look, &raw))
             return false;
     }
-    watched->is_current = raw && watched->native_state != NATIVE_ON_CPU;
+
+    const bool is_at_rest = raw && watched->native_state != NATIVE_ON_CPU;
     if (!raw) {
         struct raw_sample *unknown =
             ruby_reader_give_up(look->tools->reader, ruby, watched->address);
@@ -220,8 +231,8 @@ bool watched_read(struct watched *watched, const struct look *look)
     }
     hold(watched, look, raw);
     // Copies that keep step with a parked thread's loop can be torn alike.
-    if (!watched->native && look->tools->stack->flaws & FLAW_TORN)
-        watched->is_current = false;
+    watched->is_current =
+        is_at_rest && (watched->native || !(look->tools->stack->flaws & FLAW_TORN));
     return true;
 }
 
@@ -238,7 +249,7 @@ void watched_charge(struct watched *watched, const struct look *look, enum threa
 {
     g_autofree char *name = holder_name(holder);
 
-    if (!watched->labels || state != watched->state || watched->to_ns != look->tick->from_ns ||
+    if (!watched->labels || state != watched->state ||
         (state == THREAD_GVL_WAIT &&
          g_strcmp0(name, labels_find(watched->labels, "gvl_holder")) != 0)) {
         g_autoptr(const_labels) labels =
@@ -247,7 +258,6 @@ void watched_charge(struct watched *watched, const struct look *look, enum threa
         end_span(watched, look->tools);
         watched->labels = name ? labels_with(labels, "gvl_holder", name) : labels_ref(labels);
         watched->state = state;
-        watched->from_ns = look->tick->from_ns;
     }
     watched->to_ns = look->tick->to_ns;
 }
@@ -255,18 +265,20 @@ void watched_charge(struct watched *watched, const struct look *look, enum threa
 void watched_charge_gap(struct watched *watched, const struct look *look)
 {
     static const char *const unknown[] = {"endpoint", NULL};
+    const int64_t from_ns = watched->to_ns;
     const struct held *held = watched->held;
 
+    end_span(watched, look->tools);
+    watched->from_ns = watched->to_ns = look->tick->to_ns;
     if (!held)
         return;
     g_autoptr(const_labels) labels = labels_without(held->labels, unknown);
-    end_span(watched, look->tools);
     subscriptions_deliver_span(
         look->tools->subscriptions, &profile_types[PROFILE_WALL],
-        &(struct sample){.time_ns = look->tick->from_ns,
+        &(struct sample){.time_ns = from_ns,
                          .pid = held->pid,
                          .tid = held->tid,
-                         .weight = look->tick->to_ns - look->tick->from_ns,
+                         .weight = watched->to_ns - from_ns,
                          .labels = labels,
                          .depth = 1,
                          .frames = &look->tools->stack->markers[MARKER_NOT_OBSERVED]});

@@ -1,6 +1,7 @@
 // One Ruby thread under wall time: its latest stack, and the time that has yet to be handed out.
 #pragma once
 
+#include "base/clock.h"
 #include "kernel/schedule.h"
 #include "process/tasks.h"
 #include "profile/thread_state.h"
@@ -15,13 +16,16 @@ struct wall_tools {
     struct ruby_stack *stack;
 };
 
-// What a look finds stands for the time since the one before.
+// A look that comes later than this was held up: what it finds says nothing of the time since the
+// last.
+#define MAX_LATENESS_NS (250 * NS_PER_MS)
+
+// A stall can end a tick at any read. So a tick does not say where its time begins: each roster and
+// each thread knows how far it has been charged.
 struct tick {
-    int64_t from_ns;
+    int64_t due_ns;
     int64_t to_ns;
     bool ends_round;
-    bool follows_gap; // then it stands for that time only in threads that have not run
-    bool doubts_last; // the gap may have begun before the last look had read its threads
 };
 
 // What looking at any thread of one process takes.
@@ -53,13 +57,21 @@ struct watched {
     enum native_state native_state;
 
     struct held *held;
+    int64_t read_ns; // when `held` was read
     enum thread_state state;
-    const struct labels *labels; // those of `held`, and the state
-    int64_t from_ns;
-    int64_t to_ns;
+    const struct labels *labels; // those of `held`, and the state; NULL until `held` is charged
+    int64_t from_ns;             // up to which its time has been handed out
+    int64_t to_ns;               // up to which it has been charged; later only with `labels`
 };
 
-struct watched *watched_new(uint64_t address);
+// Whether the time from `charged_ns` up to the tick went unobserved.
+static inline bool tick_follows_gap(const struct tick *tick, int64_t charged_ns)
+{
+    return tick->to_ns - MAX(charged_ns, tick->due_ns) > MAX_LATENESS_NS;
+}
+
+// Its time counts from `from_ns`.
+struct watched *watched_new(uint64_t address, int64_t from_ns);
 // Hands out what it holds.
 void watched_free(struct watched *watched, const struct wall_tools *tools);
 
@@ -69,9 +81,10 @@ bool watched_has_run(struct watched *watched, const struct ruby *ruby);
 void watched_check_name(struct watched *watched, const struct ruby *ruby);
 // Reads its stack. False if it is a thread no more.
 bool watched_read(struct watched *watched, const struct look *look);
-// Charges the tick to its stack. `holder` has the GVL that it waits for; it may be NULL.
+// Charges the time up to the tick to its stack. `holder` has the GVL that it waits for; it may be
+// NULL.
 void watched_charge(struct watched *watched, const struct look *look, enum thread_state state,
                     const struct watched *holder);
-// Charges the tick to FRAME_NOT_OBSERVED, if the thread was known before it.
+// Charges the time up to the tick to FRAME_NOT_OBSERVED, or to nothing if it was never read.
 void watched_charge_gap(struct watched *watched, const struct look *look);
 void watched_flush(struct watched *watched, const struct wall_tools *tools);
