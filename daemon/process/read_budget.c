@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "process/shortage.h"
+#include "process/stalls.h"
 
 #define PARTS    2 // of the thread's time, of which reading gets one
 #define BURST_NS (500 * NS_PER_MS)
@@ -22,6 +23,8 @@ struct read_account {
     int64_t paid_ns;
     int64_t spent_ns; // by the clock
     int64_t second;   // in which it was last charged
+    // These may have exited since, which does not end a read. 0 where there is none.
+    pid_t stalled[READ_ACCOUNT_MAX_STALLS];
 };
 
 struct read_account *read_account_new(struct read_budget *budget)
@@ -93,6 +96,37 @@ void read_account_charge(struct read_account *account, int64_t cost_ns, int64_t 
     account->paid_ns = later(account->paid_ns, parts_of_each(budget) * cost_ns, now_ns);
 }
 
+static bool is_still_stalled(pid_t pid)
+{
+    return pid && stall_holds(stall_subject_of_process(pid));
+}
+
+void read_account_note_stall(struct read_account *account, pid_t pid)
+{
+    pid_t *place = NULL;
+
+    for (size_t i = 0; i < READ_ACCOUNT_MAX_STALLS; i++) {
+        if (account->stalled[i] == pid)
+            return;
+        if (!is_still_stalled(account->stalled[i]))
+            account->stalled[i] = 0;
+        if (!place && !account->stalled[i])
+            place = &account->stalled[i];
+    }
+    if (place && is_still_stalled(pid))
+        *place = pid;
+}
+
+// From the last place, which is nearly always free.
+bool read_account_is_stalled(const struct read_account *account)
+{
+    for (size_t i = READ_ACCOUNT_MAX_STALLS; i-- > 0;) {
+        if (!is_still_stalled(account->stalled[i]))
+            return false;
+    }
+    return true;
+}
+
 bool read_work_begin(struct read_work *work, struct read_account *account)
 {
     *work = (struct read_work){.account = account};
@@ -100,12 +134,14 @@ bool read_work_begin(struct read_work *work, struct read_account *account)
         return true;
     work->began_ns = clock_now_ns();
     work->spent_before_ns = account->spent_ns;
-    if (read_account_admits(account, work->began_ns)) {
+
+    const bool is_stalled = read_account_is_stalled(account);
+    if (!is_stalled && read_account_admits(account, work->began_ns)) {
         work->outer = account->budget->latest;
         account->budget->latest = account;
         return true;
     }
-    errno = EDQUOT;
+    errno = is_stalled ? ETIMEDOUT : EDQUOT;
     shortage_note(errno);
     return false;
 }

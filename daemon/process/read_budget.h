@@ -7,6 +7,11 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
+
+// Each stalled read keeps a thread or a worker, and a slot (process/stalls.h). Once so many of an
+// account's processes are stalled, all of them count as stalled, until one of those reads returns.
+#define READ_ACCOUNT_MAX_STALLS 4
 
 // Starts zeroed.
 struct read_budget {
@@ -30,6 +35,10 @@ void read_account_unref(struct read_account *account);
 bool read_account_admits(const struct read_account *account, int64_t now_ns);
 void read_account_charge(struct read_account *account, int64_t cost_ns, int64_t now_ns);
 
+// A read of `pid`, one of the account's processes, has been given up on.
+void read_account_note_stall(struct read_account *account, pid_t pid);
+bool read_account_is_stalled(const struct read_account *account);
+
 // A piece of work that is charged by the clock. Pieces may nest, and are charged once. Without an
 // account, all is admitted.
 struct read_work {
@@ -39,7 +48,8 @@ struct read_work {
     int64_t spent_before_ns;
 };
 
-// False, with errno set to EDQUOT, if the account is not admitted. Then there is nothing to end.
+// False, with errno set, if the account is stalled (ETIMEDOUT) or not admitted (EDQUOT). Then there
+// is nothing to end.
 bool read_work_begin(struct read_work *work, struct read_account *account);
 void read_work_end(const struct read_work *work);
 

@@ -11,6 +11,10 @@
 
 #define SECOND_LOOK_NS (100 * NS_PER_MS)
 #define INTERVAL_NS    (GUARDED_THREAD_STALL_MS * NS_PER_MS - SECOND_LOOK_NS)
+// A mount that hangs holds up many processes, and the thread meets them one after another. So for a
+// while after a stall that has not ended, the watcher is wary: it looks far more often.
+#define WARY_NS      (10 * NS_PER_SECOND)
+#define WARY_LOOK_NS (15 * NS_PER_MS)
 
 struct guarded_thread {
     const char *name;
@@ -21,6 +25,9 @@ struct guarded_thread {
     GCond changed;
     _Atomic bool is_watched;
     bool has_returned;
+    struct guarded_stall last_stall;
+    pid_t first_stalled; // the process that made the watcher wary
+    int64_t wary_until_ns;
 
     // Of the one that runs now:
     pthread_t runner;
@@ -51,14 +58,30 @@ static void start_runner(struct guarded_thread *thread, struct stall_slot *slot)
         g_error("cannot start the thread '%s'", thread->name);
 }
 
+static bool is_wary(const struct guarded_thread *thread, int64_t now_ns)
+{
+    return now_ns < thread->wary_until_ns &&
+           stall_holds(stall_subject_of_process(thread->first_stalled));
+}
+
+static void note_stall(struct guarded_thread *thread, pid_t pid, bool was_wary)
+{
+    thread->last_stall =
+        (struct guarded_stall){pid, was_wary ? 2 * WARY_LOOK_NS : INTERVAL_NS + SECOND_LOOK_NS};
+    thread->wary_until_ns = clock_now_ns() + WARY_NS;
+    if (!was_wary)
+        thread->first_stalled = pid;
+}
+
 // A thread that merely waits for a CPU is not asleep.
-static void replace_if_stalled(struct guarded_thread *thread, uint64_t call)
+static void replace_if_stalled(struct guarded_thread *thread, uint64_t call, bool was_wary)
 {
     struct stall_slot *next =
         task_switches_if_asleep(getpid(), thread->tid) >= 0 ? stall_slot_claim() : NULL;
 
     if (next && stall_slot_give_up(thread->slot, call)) {
         log_debug("a read of process %d has stalled, so a new thread takes over", (pid_t)call);
+        note_stall(thread, (pid_t)call, was_wary);
         pthread_detach(thread->runner);
         thread->is_successor = true;
         start_runner(thread, next);
@@ -75,13 +98,16 @@ static void *watch(void *data)
     start_runner(thread, thread->slot);
     while (!thread->has_returned) {
         const uint64_t call = stall_slot_call(thread->slot);
+        const int64_t now_ns = clock_now_ns();
+        const bool was_wary = is_wary(thread, now_ns);
+        const int64_t calm_wait_ns = call ? SECOND_LOOK_NS : INTERVAL_NS;
 
         if (!thread->is_watched)
             g_cond_wait(&thread->changed, &thread->lock);
         else if (!clock_wait_until(&thread->changed, &thread->lock,
-                                   clock_now_ns() + (call ? SECOND_LOOK_NS : INTERVAL_NS)) &&
+                                   now_ns + (was_wary ? WARY_LOOK_NS : calm_wait_ns)) &&
                  call && call == stall_slot_call(thread->slot))
-            replace_if_stalled(thread, call);
+            replace_if_stalled(thread, call, was_wary);
     }
     return NULL;
 }
@@ -111,6 +137,13 @@ void guarded_thread_set_watched(struct guarded_thread *thread, bool is_watched)
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&thread->lock);
     thread->is_watched = is_watched;
     g_cond_signal(&thread->changed);
+}
+
+struct guarded_stall guarded_thread_last_stall(struct guarded_thread *thread)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&thread->lock);
+
+    return thread->last_stall;
 }
 
 void guarded_thread_join(struct guarded_thread *thread)

@@ -10,6 +10,8 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
 
 #include <glib.h>
 
@@ -18,11 +20,18 @@
 
 struct guarded_thread;
 
+struct guarded_stall {
+    pid_t pid;
+    int64_t lasted_ns; // at most, by the watcher's plan
+};
+
 typedef void (*guarded_fn)(struct guarded_thread *thread, bool is_successor, void *data);
 
 // It takes no signals. The workers must have been started.
 struct guarded_thread *guarded_thread_start(const char *name, guarded_fn run, void *data);
 // The watch costs two wake-ups a second, so the thread asks for it only while it has targets.
 void guarded_thread_set_watched(struct guarded_thread *thread, bool is_watched);
+// For a successor: the call in which the thread before it was left.
+struct guarded_stall guarded_thread_last_stall(struct guarded_thread *thread);
 // Waits until the function has returned, and frees it.
 void guarded_thread_join(struct guarded_thread *thread);

@@ -173,6 +173,14 @@ static nfds_t list_wakers(const struct sampler *sampler, bool with_news,
     return count;
 }
 
+static void count_stall(const struct targets *targets, pid_t pid)
+{
+    const struct target *target = targets_by_pid(targets, pid);
+
+    if (target)
+        read_account_note_stall(target->ruby.memory.account, pid);
+}
+
 static void run(struct guarded_thread *thread, bool is_successor, void *data)
 {
     struct sampler *sampler = data;
@@ -180,7 +188,10 @@ static void run(struct guarded_thread *thread, bool is_successor, void *data)
     int64_t news_ns = 0;
 
     if (is_successor) {
-        targets_resume(targets, GUARDED_THREAD_STALL_MS * NS_PER_MS);
+        const struct guarded_stall stall = guarded_thread_last_stall(thread);
+
+        count_stall(targets, stall.pid);
+        targets_resume(targets, stall.lasted_ns);
         call_queue_serve(sampler->queue);
     }
     while (!sampler->stopping) {
