@@ -3,7 +3,17 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "http/availability.h"
-#include "inspect/threads/print.h"
+#include "inspect/threads/in_worker.h"
+#include "process/stalls.h"
+
+// Each takes a worker. A process has one at a time, so that its stall costs only one.
+#define MAX_AT_ONCE 4
+
+static struct {
+    GMutex lock;
+    GCond freed;
+    GSList *pids;
+} under_way;
 
 struct snapshot_query {
     pid_t pid;
@@ -30,6 +40,38 @@ static bool read_parameter(const struct parameter *given, struct snapshot_query 
     return *error == NULL;
 }
 
+static void begin_turn(pid_t pid)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&under_way.lock);
+
+    while (g_slist_length(under_way.pids) == MAX_AT_ONCE ||
+           g_slist_find(under_way.pids, GINT_TO_POINTER(pid)))
+        g_cond_wait(&under_way.freed, &under_way.lock);
+    under_way.pids = g_slist_prepend(under_way.pids, GINT_TO_POINTER(pid));
+}
+
+static void end_turn(pid_t pid)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&under_way.lock);
+
+    under_way.pids = g_slist_remove(under_way.pids, GINT_TO_POINTER(pid));
+    g_cond_broadcast(&under_way.freed);
+}
+
+static GBytes *take(struct sampler *sampler, const struct snapshot_query *query, GError **error)
+{
+    g_auto(ruby_process_t) process = {0};
+    GBytes *text = NULL;
+
+    begin_turn(query->pid);
+    if (sampler_open_process(sampler, query->pid, &process, error))
+        text = snapshot_in_worker(&process.ruby, query->wants_json, error);
+    if (stall_holds(stall_subject_of_process(query->pid)))
+        sampler_note_stall(sampler, query->pid);
+    end_turn(query->pid);
+    return text;
+}
+
 struct reply snapshot_route(const struct request *request)
 {
     struct snapshot_query query = {0};
@@ -45,17 +87,13 @@ struct reply snapshot_route(const struct request *request)
     if (!availability_check_pids(request->context, &query.pid, 1, &error))
         return reply_text(HTTP_NOT_FOUND, "%s", error->message);
 
-    g_auto(ruby_process_t) process = {0};
-    g_autoptr(snapshot_t) snapshot =
-        sampler_open_process(request->context->sampler, query.pid, &process, &error)
-            ? snapshot_take(&process.ruby, &error)
-            : NULL;
-    if (!snapshot)
+    GBytes *text = take(request->context->sampler, &query, &error);
+    if (!text)
         return reply_text(error->code == ERROR_NO_PROCESS ? HTTP_NOT_FOUND : HTTP_UNPROCESSABLE,
                           "%s", error->message);
     return (struct reply){
         .status = HTTP_OK,
         .content_type = query.wants_json ? "application/json" : "text/plain; charset=utf-8",
-        .body = query.wants_json ? snapshot_to_json(snapshot) : snapshot_to_text(snapshot),
+        .body = text,
     };
 }

@@ -1,5 +1,6 @@
 #include "sampler/sampler.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -8,6 +9,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "kernel/cpus.h"
+#include "process/procfs.h"
 #include "process/workers.h"
 #include "sampler/call_queue.h"
 #include "sampler/guarded_thread.h"
@@ -61,6 +63,7 @@ struct request {
     struct sampler_totals totals;
     pid_t pid;
     struct ruby_vm *vm;
+    bool is_stalled;
     bool is_settled;
 };
 
@@ -498,7 +501,8 @@ static void copy_vm(void *data)
     struct request *request = data;
     const struct target *target = targets_by_pid(request->sampler->context.targets, request->pid);
 
-    if (target && target->ruby.vm)
+    request->is_stalled = target && read_account_is_stalled(target->ruby.memory.account);
+    if (target && target->ruby.vm && !request->is_stalled)
         request->vm = ruby_vm_copy(target->ruby.vm);
 }
 
@@ -509,11 +513,25 @@ bool sampler_open_process(struct sampler *sampler, pid_t pid, struct ruby_proces
 
     call_queue_run(sampler->queue, copy_vm, &request);
     if (request.vm)
-        *process = (struct ruby_process){.ruby = {memory_open(pid), request.vm}};
+        *process = (struct ruby_process){.ruby = {{.pid = pid}, request.vm}};
+    else if (request.is_stalled)
+        procfs_set_error(error, ETIMEDOUT, pid, "memory");
     else
         g_set_error(error, RBLOUPE_ERROR, ERROR_NOT_READY, "the VM of process %d is not running",
                     pid);
     return request.vm != NULL;
+}
+
+static void note_stall(void *data)
+{
+    const struct request *request = data;
+
+    count_stall(request->sampler->context.targets, request->pid);
+}
+
+void sampler_note_stall(struct sampler *sampler, pid_t pid)
+{
+    call_queue_run(sampler->queue, note_stall, &(struct request){.sampler = sampler, .pid = pid});
 }
 
 bool sampler_scope_is_alive(struct sampler *sampler)

@@ -133,10 +133,12 @@ struct process_report {
 const char *process_status_name(enum process_status status);
 // The Ruby processes in scope right now, by pid: an array that owns its `struct process_report`s.
 GPtrArray *sampler_list_processes(struct sampler *sampler);
-// Opens a profiled process for the calling thread, as ruby_process_open() would, but from what is
-// known of it, and so without a look at its files. It has no image.
+// What is known of a profiled process, for a worker to read it by: its pid and its VM, but no
+// image. Nothing of the process is touched. It fails if the whole family counts as stalled.
 bool sampler_open_process(struct sampler *sampler, pid_t pid, struct ruby_process *process,
                           GError **error);
+// Counts a worker's stalled read of the process against its family (process/read_budget.h).
+void sampler_note_stall(struct sampler *sampler, pid_t pid);
 // Whether any process in scope, Ruby or not, still runs. Always true without roots.
 bool sampler_scope_is_alive(struct sampler *sampler);
 

@@ -87,6 +87,10 @@ bool sampler_open_process(G_GNUC_UNUSED struct sampler *sampler, pid_t pid,
     return ruby_process_open(process, pid, false, error);
 }
 
+void sampler_note_stall(G_GNUC_UNUSED struct sampler *sampler, G_GNUC_UNUSED pid_t pid)
+{
+}
+
 struct sampler_totals sampler_totals(G_GNUC_UNUSED struct sampler *sampler)
 {
     return (struct sampler_totals){0};

@@ -1,5 +1,5 @@
 // Every thread of one process, now. It needs only the right to read that process's memory, and
-// shares nothing with the sampler, so it is safe on any thread.
+// shares nothing with the sampler. It can stall, so the daemon leaves it to a worker (in_worker.h).
 #pragma once
 
 #include <stdbool.h>
