@@ -32,7 +32,7 @@ class KilledWorkersTest < EndToEndTest
   end
 
   def test_trace_fails
-    child = start(RBLOUPE, "trace", "exceptions", "--pid", start_target("busy.rb").pid)
+    child = start(RBLOUPE, "trace", "gc", "--pid", start_target("busy.rb").pid)
     child.wait_for("its start") { child.stderr.include?("Ctrl-C stops") }
     assert_fails_once_killed child
   end
@@ -48,7 +48,9 @@ class KilledWorkersTest < EndToEndTest
   def kill_template(child)
     template = child.wait_for("the template") do
       Procfs.descendants(child.pid).find do |pid|
-        Procfs.unless_gone { Procfs.stat(pid)[1].to_i == child.pid && File.read("/proc/#{pid}/comm") == "rbloupe-worker\n" }
+        Procfs.stat(pid)[1].to_i == child.pid && File.read("/proc/#{pid}/comm") == "rbloupe-worker\n"
+      rescue Errno::ENOENT, Errno::ESRCH
+        false
       end
     end
     Process.kill("KILL", template)
