@@ -138,6 +138,8 @@ static struct code *read_unchecked(const struct ruby *ruby, struct class_cache *
     if (result == NAMING_OK && is_vouched && !named.anonymous_owner) {
         code->definition = named.definition;
         code->serial = named.serial;
+        code->named_owner = named.named_owner;
+        code->owner_key = named.owner_key;
     }
     if (code && code->function && (name || named.anonymous_owner)) {
         code->owner = g_new(struct code_owner, 1);
@@ -222,6 +224,16 @@ const struct frame *code_frame_at(struct code *code, uint32_t pc)
     if (!line->frame)
         line->frame = frame_get(code->function, line->span.line);
     return line->frame;
+}
+
+bool code_has_owner_in(const struct code *code, const struct ruby *fork)
+{
+    struct memory_excerpts excerpts;
+    struct ruby ahead = *fork;
+
+    excerpts.taken = 0;
+    ahead.memory.excerpts = &excerpts;
+    return frame_name_owner_key(&ahead, code->named_owner) == code->owner_key;
 }
 
 bool code_has_gained_name(struct code *code, const struct ruby *ruby, int64_t time_ns)

@@ -32,6 +32,8 @@ struct code {
     // Set if the method's serial number stands for all of it, so that a fork may use it:
     uint64_t definition;
     uint64_t serial;
+    uint64_t named_owner; // and these too, as in struct frame_name
+    uint64_t owner_key;
     uint32_t start; // the low half of the first instruction's address
     uint32_t size;  // in words
     uint32_t bytes;
@@ -51,6 +53,8 @@ bool code_outlasts_era(const struct code *code, const struct ruby *ruby, struct 
                        const struct raw_frame *frame);
 void code_free(struct code *code);
 
+// Whether its class has the same name in `fork` as in the process that it was read from.
+bool code_has_owner_in(const struct code *code, const struct ruby *fork);
 // Whether its class was anonymous and no longer is. One look answers for all earlier samples.
 bool code_has_gained_name(struct code *code, const struct ruby *ruby, int64_t time_ns);
 // These are borrowed from the code. With a `pc` outside it, the two are the same.

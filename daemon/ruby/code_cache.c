@@ -7,7 +7,8 @@
 #include "process/shortage.h"
 #include "ruby/code.h"
 
-#define INITIAL_SLOTS 64
+#define INITIAL_SLOTS   64
+#define OWNER_KEY_BYTES 24 // in a GHashTable
 
 // Naming a sample is mostly waiting for memory. So the table is open-addressed, which lets a whole
 // stack's slots be prefetched, and a slot holds the answer for the call that it was last seen at.
@@ -31,6 +32,7 @@ struct code_cache {
     size_t counted_parts; // of their bytes
     struct code_cache *parent;
     uint64_t inherited_serial;
+    GHashTable *inherited_owners; // the keys of the classes that have the parent's name here too
     bool is_parent;
 };
 
@@ -81,6 +83,7 @@ struct code_cache *code_cache_new(struct code_caches *caches, const struct ruby 
         .slots = g_new0(struct slot, INITIAL_SLOTS),
         .capacity = INITIAL_SLOTS,
         .owners = class_cache_new(),
+        .inherited_owners = g_hash_table_new(NULL, NULL),
     };
     g_hash_table_add(caches->all, cache);
     return cache;
@@ -106,6 +109,7 @@ void code_cache_free(struct code_cache *cache)
         g_clear_pointer(&cache->slots[i].code, code_free);
     g_free(cache->slots);
     class_cache_free(cache->owners);
+    g_hash_table_unref(cache->inherited_owners);
     name_parts_clear(&cache->parts);
     g_free(cache);
 }
@@ -157,6 +161,8 @@ static void trim(struct code_cache *cache)
     count_bytes(cache, -(ssize_t)cache->counted_parts);
     cache->counted_parts = 0;
     name_parts_clear(&cache->parts);
+    count_bytes(cache, -(ssize_t)g_hash_table_size(cache->inherited_owners) * OWNER_KEY_BYTES);
+    g_hash_table_remove_all(cache->inherited_owners);
     while (capacity < 4 * cache->count && capacity < cache->capacity)
         capacity *= 2;
     rebuild(cache, capacity);
@@ -255,6 +261,21 @@ static bool prove_inheritance(struct code_cache *cache, const struct code *code)
     return true;
 }
 
+// A class that was anonymous at the fork may since have got one name there and another here, and no
+// serial number tells of that. But a name never changes, so one look settles each class.
+static bool has_same_owner(struct code_cache *cache, const struct code *code)
+{
+    void *key = GSIZE_TO_POINTER(code->owner_key);
+
+    if (!code->named_owner || g_hash_table_contains(cache->inherited_owners, key))
+        return true;
+    if (!code_has_owner_in(code, cache->ruby))
+        return false;
+    g_hash_table_add(cache->inherited_owners, key);
+    count_bytes(cache, OWNER_KEY_BYTES);
+    return true;
+}
+
 // The parent's slot for it, if that is proven to hold for this process too.
 static struct slot *borrow_slot(struct code_cache *cache, const struct raw_frame *raw)
 {
@@ -266,7 +287,8 @@ static struct slot *borrow_slot(struct code_cache *cache, const struct raw_frame
         slot = read_slot(cache->parent, raw);
     return slot && slot->code->serial &&
                    (slot->code->serial <= cache->inherited_serial ||
-                    prove_inheritance(cache, slot->code))
+                    prove_inheritance(cache, slot->code)) &&
+                   has_same_owner(cache, slot->code)
                ? slot
                : NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "bpf/walk/identity.h"
 #include "profile/frame.h"
 #include "ruby/class.h"
 #include "ruby/ids.h"
@@ -88,6 +89,22 @@ static char *read_part(const struct ruby *ruby, struct name_parts *parts, uint64
     return text;
 }
 
+static uint64_t key_of(uint64_t owner, const char *prefix)
+{
+    uint64_t key = identity_mix(1, owner);
+
+    for (; *prefix; prefix++)
+        key = identity_mix(key, (uint8_t)*prefix);
+    return key | 1;
+}
+
+uint64_t frame_name_owner_key(const struct ruby *ruby, uint64_t owner)
+{
+    g_autofree char *prefix = NULL;
+
+    return ruby_class_prefix(ruby, owner, &prefix) == CLASS_NAMED ? key_of(owner, prefix) : 0;
+}
+
 // Puts the owner before `named->name`.
 static enum naming_result qualify(const struct ruby *ruby, struct name_parts *parts, uint64_t owner,
                                   struct frame_name *named)
@@ -104,6 +121,10 @@ static enum naming_result qualify(const struct ruby *ruby, struct name_parts *pa
         return NAMING_UNREADABLE;
     if (naming == CLASS_ANONYMOUS)
         named->anonymous_owner = owner;
+    if (prefix) {
+        named->named_owner = owner;
+        named->owner_key = key_of(owner, prefix);
+    }
 
     g_autofree char *bare = named->name;
     frame_name_trim_template(bare, named->file);

@@ -22,6 +22,8 @@ struct frame_name {
     bool replaces_caller;     // a rescue or ensure clause, which stands for its method
     uint64_t entry_owner;     // 0 outside any method
     uint64_t anonymous_owner; // the class whose name is missing only until it gets one; else 0
+    uint64_t named_owner;     // the class whose name it has; else 0
+    uint64_t owner_key;       // frame_name_owner_key() of that class, as it was read
     uint64_t definition;      // as in struct ruby_method
     uint64_t serial;
     struct ruby_iseq iseq;
@@ -32,5 +34,7 @@ struct frame_name {
 enum naming_result frame_name_read(const struct ruby *ruby, const struct raw_frame *frame,
                                    struct name_parts *parts, struct frame_name *named);
 void frame_name_clear(struct frame_name *named);
+// A hash of the class's address and name, or 0 if it has no readable name.
+uint64_t frame_name_owner_key(const struct ruby *ruby, uint64_t owner);
 // Takes the per-process suffix off the name of a method that Rails compiled from a template.
 void frame_name_trim_template(char *name, const char *file);
