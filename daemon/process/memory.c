@@ -114,10 +114,14 @@ static const struct memory_excerpt *excerpt_with(const struct memory *memory, ui
     }
 
     struct memory_excerpt *excerpt = &excerpts->latest[excerpts->taken++ % MEMORY_EXCERPTS];
-    const size_t reach = size + -(address + size) % SMALLEST_PAGE;
-    const ssize_t got = read_paid(memory, address, excerpt->bytes, MIN(reach, MEMORY_EXCERPT_SIZE));
-    excerpt->start = address;
-    excerpt->size = (uint64_t)MAX(got, 0);
+    const size_t before = MIN((MEMORY_EXCERPT_SIZE - size) / 2, address % SMALLEST_PAGE);
+    const size_t reach = before + size + -(address + size) % SMALLEST_PAGE;
+    const ssize_t got =
+        read_paid(memory, address - before, excerpt->bytes, MIN(reach, MEMORY_EXCERPT_SIZE));
+    const bool is_read = got > (ssize_t)before;
+
+    excerpt->start = is_read ? address - before : address;
+    excerpt->size = is_read ? (uint64_t)got : 0;
     return excerpt;
 }
 

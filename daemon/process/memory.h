@@ -12,7 +12,8 @@
 #define MEMORY_EXCERPT_SIZE 1024
 
 // A read costs much the same up to a kilobyte, and the parts of one structure mostly lie close
-// together. With these, a piece of work reads ahead, and reads nothing twice.
+// together, on either side. With these, a piece of work reads around each address, and nothing
+// twice.
 struct memory_excerpts {
     uint32_t taken; // the only field that must start as 0
     struct memory_excerpt {
