@@ -168,7 +168,7 @@ class HungMountTest < EndToEndTest
     @mount.hang
     forks = Array.new(3 * FAMILY_STALLS) { ask(master, "go") }.each { |pid| @daemon.await(pid) }
     Patience.wait_for("the stalls") { @daemon.profile("type=wall&seconds=0.5") && threads_left_behind >= FAMILY_STALLS }
-    assert_named honest_samples("type=wall&seconds=1").where { |sample| !sample.has?("(not observed)") }
+    assert_named(honest_samples("type=wall&seconds=1").where { |sample| !sample.has?("(not observed)") })
     assert_equal FAMILY_STALLS, threads_left_behind
     assert_refused @daemon.get("/snapshot?pid=#{master.pid}")
 
