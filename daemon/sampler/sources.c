@@ -9,9 +9,9 @@ const struct source *const sources[MAX_SOURCES] = {&cpu_source, &probes_source, 
 
 size_t source_index_of(const struct profile_type *type)
 {
-    size_t index = 0;
-
-    while (!g_str_equal(sources[index]->name, type->source))
-        index++;
-    return index;
+    for (size_t index = 0; index < MAX_SOURCES && sources[index]; index++) {
+        if (g_str_equal(sources[index]->name, type->source))
+            return index;
+    }
+    g_assert_not_reached();
 }
