@@ -6,10 +6,10 @@ class SitesTest < EndToEndTest
   include Probing
 
   FUNCTIONS = { "exceptions" => "setup_exception", "require" => "require_internal" }.freeze
-  # This leads the search for raises to `require_internal`, and that for requires to where singleton classes are made.
+  # This leads the search for raises to `require_internal`, and that for requires to where `Class#new` finds its allocator.
   MISLEADING = { "Exception `%li" => "", "Exception '%li" => "", "loading in progress," => "Exception `%%",
-                 "can't define singleton\0" => "loading in progress,\0" }.to_h { |text, other| [text, other.ljust(text.size)] }.freeze
-  BOTH = 'sleep 0.3; require "etc"; Object.new.singleton_class; puts "unharmed"'.freeze
+                 "can't create instance of singleton" => "loading in progress," }.to_h { |text, other| [text, other.ljust(text.size)] }.freeze
+  BOTH = 'sleep 0.3; require "etc"; Object.new; puts "unharmed"'.freeze
 
   def test_a_stripped_copy_is_probed_where_the_symbols_say
     symbols = finish!("nm", "--print-size", "--defined-only", libruby).stdout.scan(/^(\h+) (\h+) t (\S+)$/i)
@@ -66,6 +66,16 @@ class SitesTest < EndToEndTest
     end
     assert_match(/GC.measure_total_time/, daemon.profile("type=gc&last=1m").comments.join)
     ProbeSites.new(target.pid).await_untouched
+  end
+
+  def test_usdt_probes_serve_where_the_collectors_clock_is_not_found
+    skip "this Ruby has no USDT probes" unless source_of("exceptions") == "usdt"
+    target = start_probed("gc", ruby: changed_ruby(libruby) { |bytes| hide_functions(bytes) })
+    profile, figures = record_during("gc", target) { ask(target, "explicit_by_wall_time", 300) }
+    marks = profile.samples.labelled("phase", "mark")
+
+    assert_equal figures["collections"], marks.labelled("reason", "force").total
+    assert_in_epsilon figures["seconds"].values.sum, profile.samples.seconds, 0.05
   end
 
   private

@@ -16,6 +16,7 @@ class ProbeSites
   def path = @maps.first[5]
   def usdt? = semaphores.any?
   def symbols? = readelf("--section-headers").include?(".symtab")
+  def functions? = readelf("--section-headers").include?(".eh_frame_hdr")
 
   # The file offsets of the bytes of code that differ from the file.
   def patches

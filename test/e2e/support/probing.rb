@@ -11,9 +11,10 @@ module Probing
     @sources ||= begin
       sites = ProbeSites.new(harness.start_target("probes/exceptions.rb").pid)
       version = Gem::Version.new(harness.ruby_version)
-      sources = sites.usdt? ? TYPES.to_h { |type| [type, "usdt"] } : { "gc" => "sampling", "exceptions" => "uprobe", "require" => "uprobe" }
-      sources["gc"] = "uprobe" if version >= Gem::Version.new("3.1")
-      sources["alloc"] = "uprobe"
+      sources = sites.usdt? ? TYPES.to_h { |type| [type, "usdt"] } : { "gc" => "sampling" }
+      sources.update("exceptions" => "uprobe", "require" => "uprobe") if !sites.usdt? && (sites.symbols? || sites.functions?)
+      sources["gc"] = "uprobe" if sites.functions? && version >= Gem::Version.new("3.1")
+      sources["alloc"] = "uprobe" if sites.functions?
       sources
     end
   end
@@ -41,21 +42,25 @@ module Probing
 
   def libruby
     @libruby ||= finish!(*Harness::RUBY, "-e", 'print File.read("/proc/self/maps")[%r{/\S*libruby\S*}]').stdout
-    @libruby.empty? || !which("strip") ? skip("this needs strip and a shared libruby") : @libruby
+    File.exist?(@libruby) && which("strip") ? @libruby : skip("this needs strip, and a shared libruby under this root")
   end
 
-  # Runs a copy of the interpreter's library with neither USDT probes nor symbols. A block may change its bytes.
-  def stripped_ruby
-    copy = scratch("libruby.so")
-    finish!("strip", "--remove-section=.note.stapsdt", "-o", copy, libruby)
-    File.binwrite(copy, yield(File.binread(copy))) if block_given?
+  # A command that runs a copy of an interpreter's library, with the bytes that the block makes of its own.
+  def changed_ruby(library)
+    File.binwrite(scratch("libruby.so"), yield(File.binread(library)))
     # A relocatable Ruby would look for its standard library beside the copy.
     load_path = finish!(*Harness::RUBY, "--disable-gems", "-e", 'print $LOAD_PATH.join(":")').stdout
-    ["env", "LD_PRELOAD=#{copy}", "RUBYLIB=#{load_path}", *Harness::RUBY]
+    ["env", "LD_PRELOAD=#{scratch("libruby.so")}", "RUBYLIB=#{load_path}", *Harness::RUBY]
   end
 
-  # Nor can its functions be told apart.
-  def ruby_without_probes = stripped_ruby { |bytes| bytes.gsub(".eh_frame_hdr\0", ".eh_frame_xxx\0") }
+  # The same, with neither USDT probes nor symbols.
+  def stripped_ruby(&change)
+    finish!("strip", "--remove-section=.note.stapsdt", "-o", scratch("stripped.so"), libruby)
+    changed_ruby(scratch("stripped.so"), &change || :itself)
+  end
+
+  def hide_functions(bytes) = bytes.gsub(".eh_frame_hdr\0", ".eh_frame_xxx\0")
+  def ruby_without_probes = stripped_ruby { |bytes| hide_functions(bytes) }
 
   # Counts by whatever the block makes of a sample.
   def counts_by(samples, &key)
