@@ -12,6 +12,12 @@
 #define PROBE_UNWINDERS_PER_CPU 2
 #define PROBE_TALLIES           (1U << 16)
 
+struct probe_stretch { // of volume
+    __u32 length;
+    __u32 passed;
+    __u32 point;
+};
+
 // A hit's size is 1, or for allocations the objects that it stands for. Volume is a sum of sizes.
 //
 // The daemon sets the first five, and the kernel the rest.
@@ -20,8 +26,9 @@ struct probe_gate {
     __u32 interval;   // a stack is walked once in this much volume, on average
     __u64 allowed_ns; // once more is spent, the daemon is woken
     __u64 opened_ns;  // 0 while it is closed
-    __u64 ends_ns;    // no stack is walked once the clock, less `spent_ns`, is past this
+    __u64 ends_ns;    // no stack is walked once the clock, less `slowed_ns`, is past this
     __u64 spent_ns;   // of the target's CPU, walks included
+    __u64 slowed_ns;  // likewise, at a lower guess
     __u64 walk_ns;
     __u64 walks;
     __u64 volume;         // while it was open
@@ -29,7 +36,7 @@ struct probe_gate {
     // The daemon has not answered its wake-up. Hits are only counted, and the watchdog takes the
     // probes out.
     __u32 is_lapsed;
-    __u32 padding;
+    struct probe_stretch stretch;
 };
 
 // The page that one size pool took last (bpf/refills.h).

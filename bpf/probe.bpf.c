@@ -34,20 +34,42 @@ static __always_inline struct probe_gate *gate_of(struct probe_slot *slot, __u32
     return &slot->gates[kind < PROBE_KINDS ? kind : 0];
 }
 
-// Each hit draws its own lot, so that no rhythm of the target can keep step with the walks. Returns
-// its weight, or 0.
+static __always_inline __u32 interval_of(const struct probe_gate *gate, __u32 size)
+{
+    const bool is_over = gate->spent_ns > gate->allowed_ns && gate->walks;
+    const __u64 least = is_over ? size * (gate->walk_ns / (STOPGAP_NS * gate->walks)) : 0;
+
+    return least > gate->interval ? least : gate->interval;
+}
+
+// Returns the stretch's length if its point lies in the next `size` of it.
+static __always_inline __u32 pass(struct probe_stretch *stretch, __u32 size)
+{
+    const bool has_point = stretch->point - stretch->passed < size;
+
+    stretch->passed += size;
+    return has_point ? stretch->length : 0;
+}
+
+// The volume is cut into stretches, and one point of each is drawn by lot. So no rhythm of the
+// target can keep step with the walks, and yet each phase of it gets its due. Returns the hit's
+// weight, or 0.
 static __always_inline __u32 draw(struct probe_gate *gate, __u32 size)
 {
-    __u64 weight = gate->interval > size ? gate->interval : size;
+    struct probe_stretch *stretch = &gate->stretch;
+    const __u32 interval = interval_of(gate, size);
+    const __u32 left = stretch->length > stretch->passed ? stretch->length - stretch->passed : 0;
 
-    if (gate->spent_ns > gate->allowed_ns && gate->walks) {
-        const __u64 least = size * (gate->walk_ns / (STOPGAP_NS * gate->walks));
+    if (size >= interval)
+        return size;
+    __sync_fetch_and_add(&gate->sampled_volume, size);
+    if (size <= left)
+        return pass(stretch, size);
 
-        weight = least > weight ? least : weight;
-    }
-    if (weight > size)
-        __sync_fetch_and_add(&gate->sampled_volume, size);
-    return bpf_get_prandom_u32() % (__u32)weight < size ? weight : 0;
+    const __u32 weight = pass(stretch, left);
+    *stretch =
+        (struct probe_stretch){.length = interval, .point = bpf_get_prandom_u32() % interval};
+    return weight + pass(stretch, size - left);
 }
 
 // Counts the hit. Returns its weight, as in a raw_event, or -1 if nothing of it is wanted.
@@ -65,7 +87,7 @@ __noinline int probe_weigh(__u32 index, __u32 site, __u64 operand, __u64 now_ns)
         gate->is_lapsed = true;
         return -1;
     }
-    if (now_ns - gate->spent_ns > gate->ends_ns)
+    if (now_ns - gate->slowed_ns > gate->ends_ns)
         return 0;
     switch (site) {
     case SITE_SWEEP_BEGIN:
@@ -325,7 +347,11 @@ __noinline int probe_charge(__u32 index, __u32 site, __u64 start_ns, __u32 has_w
     // Beyond this, the thread was preempted.
     const __u64 most = 1000000;
     const __u64 spent = slot->last_hit_ns - start_ns < most ? slot->last_hit_ns - start_ns : most;
-    gate->spent_ns += spent + slot->shortest_gap_ns * 3 / 2;
+    const __u64 trap = slot->shortest_gap_ns * 3 / 2;
+
+    gate->spent_ns += spent + trap;
+    // The budget may err high, but a look's clock must not stop.
+    gate->slowed_ns += spent + (trap < gap / 2 ? trap : gap / 2);
     if (has_walked) {
         gate->walk_ns += spent;
         gate->walks++;

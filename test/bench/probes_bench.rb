@@ -29,7 +29,7 @@ class ProbesBench < Bench
     puts "Skipped bpftrace: it is not on the PATH." unless which("bpftrace")
     compare("A request to the Rails app", "rails", ruby: [RbConfig.ruby]) do |daemon|
       { "no profile" => ->(_, &measure) { measure.call { sleep WINDOW } },
-        "alloc (goal: 3)" => profile(daemon, "alloc"),
+        "alloc (goals: 2 and 2)" => profile(daemon, "alloc"),
         "gc and exceptions" => profile(daemon, "gc", "exceptions"),
         "bpftrace, four probes" => (method(:bpftrace) if which("bpftrace")) }.compact
     end

@@ -18,6 +18,26 @@ class ProbeBudgetTest < EndToEndTest
                 100.0 * ours.values.sum / rubys.values.sum, rubys.values.sum, points)
   end
 
+  def test_a_storm_of_collections_keeps_its_total_and_its_shares
+    skip "this Ruby does not time its collector" unless source_of("gc") == "uprobe"
+    target = start_probed("storms")
+    profile, rubys = record_during("gc", target, "--max-overhead", "0.5%") { ask(target, "collections 4000") }
+    ours = rubys.keys.to_h { |name| [name, profile.samples.through("Object##{name}").seconds] }
+
+    assert_match(/only at random times/, profile.comments.join)
+    assert_in_epsilon rubys.values.sum / 1e9, profile.samples.seconds, 0.05
+    # Some 1,000 pauses are seen, for which ten points are over 4 standard deviations even with their unequal lengths.
+    note "collections: shares within #{assert_shares_within(10, rubys, ours)} points; #{profile.comments.first}"
+  end
+
+  def test_a_storm_of_requires_still_counts_every_load
+    target = start_probed("storms")
+    profile, loads = record_during("require", target, "--max-overhead", "0.5%") { ask(target, "requires 1500") }
+
+    assert_operator profile.samples.through("(not observed)").sum(&:count), :>, 0
+    assert_equal loads, profile.samples.sum(&:count)
+  end
+
   # Each burst fits in the ring, and together they cost far more than the default limit.
   def test_without_a_limit_it_is_exact
     target = start_probed("exceptions")

@@ -130,10 +130,11 @@ static void step(struct simulation *s, int place, int hits)
 {
     const int64_t cost_ns = s->gate.is_open ? (int64_t)hits * TRAP_NS : 0;
 
-    if (s->gate.is_open && (uint64_t)s->now_ns - s->gate.spent_ns <= s->gate.ends_ns)
+    if (s->gate.is_open && (uint64_t)s->now_ns - s->gate.slowed_ns <= s->gate.ends_ns)
         observe(&s->estimator, place, s->now_ns, hits);
     s->objects += hits;
     s->gate.spent_ns += (uint64_t)cost_ns;
+    s->gate.slowed_ns += (uint64_t)cost_ns;
     s->now_ns += cost_ns;
     s->cpu_ns += STEP_NS + cost_ns;
     if (s->gate.spent_ns > s->gate.allowed_ns)

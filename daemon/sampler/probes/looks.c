@@ -35,7 +35,7 @@ static void plan_round(struct looks *looks, const struct budget *budget, int64_t
 static void end_if_over(struct looks *looks, const volatile struct probe_gate *gate, int64_t now_ns,
                         bool must_wait)
 {
-    looks->due_ns = (int64_t)(gate->ends_ns + gate->spent_ns);
+    looks->due_ns = (int64_t)(gate->ends_ns + gate->slowed_ns);
     if (now_ns < looks->due_ns || must_wait)
         return;
     looks->phase = LOOK_AFTER;
@@ -54,7 +54,7 @@ void looks_advance(struct looks *looks, const struct budget *budget,
     if (looks->phase == LOOK_AFTER && now_ns >= looks->due_ns) {
         const double spent_ns = (double)(gate->spent_ns - looks->spent_before_ns);
 
-        looks->density = (looks->density + spent_ns / (double)looks->cell_ns) / 2;
+        looks->density = (looks->density + 2 * spent_ns / (double)looks->cell_ns) / 3;
         plan_round(looks, budget, looks->due_ns);
     }
 }
@@ -85,7 +85,7 @@ void looks_open(struct looks *looks, struct budget *budget, volatile struct prob
     looks->scale = (double)looks->cells + (double)late_ns / (double)looks->cell_ns;
     looks->spent_before_ns = gate->spent_ns;
     looks->due_ns = now_ns + looks->cell_ns;
-    gate->ends_ns = (uint64_t)looks->due_ns - looks->spent_before_ns;
+    gate->ends_ns = (uint64_t)looks->due_ns - gate->slowed_ns;
     budget_charge(budget, ATTACH_NS);
 }
 

@@ -47,7 +47,7 @@ static const struct {
     bool is_sampled;        // it is never exact
 } kinds[PROBE_KINDS] = {
     [PROBE_GC] = {&gc_pause_tracker, &profile_types[PROFILE_GC], 5},
-    [PROBE_ALLOC] = {&allocation_tracker, &profile_types[PROFILE_ALLOC], 5, true},
+    [PROBE_ALLOC] = {&allocation_tracker, &profile_types[PROFILE_ALLOC], 7.5, true},
     [PROBE_EXCEPTIONS] = {&exception_tracker, &profile_types[PROFILE_EXCEPTIONS], 5},
     // A boot cannot be sampled again.
     [PROBE_REQUIRE] = {&load_tracker, &profile_types[PROFILE_REQUIRE], 15},
