@@ -121,7 +121,7 @@ static const struct ruby_layout layouts[] = {
                  .minor_flag = 0x400},
         .page = {.size_log = 16, .has_slot_size = true, .total_slots = 2, .free_slots = 4,
                  .start = 40, .freelist = 48},
-        .cache = {.pool_size = 24, .page = 8, .is_apart = true},
+        .cache = {.pool_size = 24, .page = 8, .uncounted = 16, .is_apart = true},
         .first_line_is_fixnum = false, .body_lines = 112, .body_parent = 168, .line_entry_size = 12,
         .class_storage = CLASS_IN_FIELDS, .singleton_flag = 0x2000, .class_extension = 0,
         .class_super = 32, .class_methods = 48,

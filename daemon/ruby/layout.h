@@ -41,8 +41,9 @@ struct heap_layout {
 // A Ractor's newobj_cache or, before Ractors, the heap. Each pool's part starts with its freelist.
 struct cache_layout {
     uint8_t pool_size;
-    uint8_t page;  // using_page
-    bool is_apart; // the Ractor points at it
+    uint8_t page;      // using_page
+    uint8_t uncounted; // allocated_objects_count, which reaches the heap's counter in steps; or 0
+    bool is_apart;     // the Ractor points at it
 };
 
 // Offsets are in bytes. Those deep in rb_vm_t, rb_thread_t and the Ractor move with patch releases

@@ -84,3 +84,14 @@ bool object_cache_find(const struct ruby *ruby, uint64_t freelist_words[COUNTER_
         freelist_words[i] = first + i * layout->cache.pool_size;
     return first != 0;
 }
+
+uint64_t object_cache_count_pending(const struct ruby *ruby,
+                                    const uint64_t freelist_words[COUNTER_POOLS])
+{
+    const uint8_t offset = ruby->vm->layout->cache.uncounted;
+    uint64_t count = 0;
+
+    for (size_t i = 0; offset && i < COUNTER_POOLS && freelist_words[i]; i++)
+        count += memory_word(&ruby->memory, freelist_words[i] + offset);
+    return count;
+}

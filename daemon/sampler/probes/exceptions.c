@@ -3,6 +3,8 @@
 // While the probe is in, the kernel counts every raise. While it is in only for looks, nothing
 // does, so the looks' rate is carried over to the rest. The rate is by objects allocated and not by
 // time, since traps slow the process down but make it allocate no more.
+#include "bpf/walk/counters.h"
+#include "ruby/object_cache.h"
 #include "sampler/probes/estimator.h"
 #include "sampler/probes/progress.h"
 
@@ -18,6 +20,7 @@ struct exceptions {
     struct mark read; // at the last reading
     struct mark hit;  // at the last hit
     double lapsed_rate;
+    uint64_t freelist_words[COUNTER_POOLS];
 
     // Of the batch of looks:
     double looked_raises; // scaled, like the next
@@ -83,12 +86,27 @@ static void flush_looks(struct exceptions *exceptions, struct batch *batch, cons
     exceptions->looked_raises = exceptions->looked_objects = exceptions->objects = 0;
 }
 
+// A look may hold only a thousand objects, so both counts are taken anew, at one instant and in
+// full.
+static struct mark read_mark(struct exceptions *exceptions, const struct feed *feed)
+{
+    const struct ruby *ruby = feed->target ? &feed->target->ruby : NULL;
+    uint64_t *words = exceptions->freelist_words;
+    struct raw_counters counters;
+
+    if (ruby && feed->look && ruby->vm->layout->cache.uncounted && !words[0])
+        object_cache_find(ruby, words);
+    if (!ruby || !walk_counters(&ruby->memory, &ruby->vm->counters, &counters))
+        return (struct mark){feed->gate->volume, 0};
+    return (struct mark){feed->gate->volume,
+                         counted_objects(&counters) + object_cache_count_pending(ruby, words)};
+}
+
 static void poll(void *state, const struct feed *feed, const struct reading *reading)
 {
     struct exceptions *exceptions = state;
     struct estimator *estimator = &exceptions->estimator;
-    const struct mark now = {feed->gate->volume,
-                             reading->counters ? counted_objects(reading->counters) : 0};
+    const struct mark now = read_mark(exceptions, feed);
     const int64_t by_chance = progress_take(&exceptions->counted, feed->gate->sampled_volume);
 
     if (reading->is_first) {
