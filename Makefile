@@ -26,6 +26,10 @@ LDLIBS    = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread -lm -l:libstdc++
 BPF_COMPILE = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -D__$(ARCH)__ -I. \
               -idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch) \
               $(shell $(PKG_CONFIG) --cflags libbpf)
+# It is loaded by any Ruby, with any C library, so it takes none of the daemon's flags or libraries.
+EXTENSION_COMPILE = -std=gnu11 -O2 -fPIC -fvisibility=hidden -fno-strict-aliasing -fno-stack-protector \
+                    -U_FORTIFY_SOURCE -D_GNU_SOURCE -DWALK_IN_RUBY $(WARNINGS) -I.
+EXTENSION_LINK    = -shared -nostdlib -s -Wl,-z,now,-z,noexecstack
 
 SOURCES     := $(wildcard daemon/*/*.c daemon/*/*/*.c)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
@@ -34,6 +38,7 @@ PROTO_C     := $(PROTOS:proto/%.proto=$(BUILD)/gen/%.pb-c.c)
 GENERATED   := $(PROTO_C) $(BUILD)/gen/rbloupe.skel.h
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 OBJECTS     := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTO_C:.c=.o)
+EXTENSION   := $(BUILD)/extension/rbloupe_calls.so
 MAIN        := $(BUILD)/daemon/cli/main.o
 
 .PHONY: all clean
@@ -61,10 +66,16 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 	$(CC) $(COMPILE) $(CFLAGS) -MD -MP -c -o $@ $<
 
 # The compiler's own list of dependencies leaves out what the assembler includes.
-$(BUILD)/daemon/cli/session/preamble.o: daemon/cli/session/preamble.rb
+$(BUILD)/daemon/cli/session/preamble.o: daemon/cli/session/preamble.rb $(EXTENSION)
+$(BUILD)/daemon/cli/session/preamble.o tidy/daemon/cli/session/preamble.c: \
+    DEFINES += -DRBLOUPE_EXTENSION='"$(EXTENSION)"'
 $(BUILD)/daemon/base/assets.o: $(ASSETS) $(sort $(dir $(ASSETS)))
 $(BUILD)/daemon/base/assets.o tidy/daemon/base/assets.c: \
     DEFINES += -DRBLOUPE_ASSETS='"$(subst $() ,$(COMMA),$(ASSETS:daemon/web/%=%))"'
+
+$(EXTENSION): $(wildcard extension/*.[ch] bpf/*.h bpf/walk/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(EXTENSION_COMPILE) $(EXTENSION_LINK) -o $@ $(filter %.c,$^)
 
 $(BUILD)/gen/%.o: $(BUILD)/gen/%.c
 	$(CC) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<

@@ -17,9 +17,10 @@ SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-san
 
 UNIT_SOURCES := $(wildcard test/unit/*_test.c)
 UNIT_TESTS   := $(UNIT_SOURCES:%.c=$(BUILD)/%)
-C_FILES       = $(shell find bpf daemon test -name '*.[ch]')
+C_FILES       = $(shell find bpf daemon extension test -name '*.[ch]')
 TIDY_HOST    := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c test/fuzz/*.c) test/fixtures/embed.c)
 TIDY_BPF     := $(addprefix tidy/,$(wildcard bpf/*.bpf.c test/bench/*.bpf.c))
+TIDY_IN_RUBY := $(addprefix tidy/,$(wildcard extension/*.c))
 BASELINE_BPF := $(filter-out bpf/timer.bpf.c,$(BPF_SOURCES)) test/bench/baseline.bpf.c
 
 # A second make, since this one may have started before the packages were there.
@@ -37,7 +38,7 @@ define install_and_build
 endef
 
 .PHONY: demo test test-unit test-rubies test-builds test-sanitizers test-shares unit-tests bench soak \
-        speedscope lint format format-check tidy $(TIDY_HOST) $(TIDY_BPF)
+        speedscope lint format format-check tidy $(TIDY_HOST) $(TIDY_BPF) $(TIDY_IN_RUBY)
 
 demo:
 	$(call install_and_build,demo,all)
@@ -94,10 +95,13 @@ format:
 format-check:
 	@$(CLANG_FORMAT) --dry-run -Werror $(C_FILES)
 
-tidy: $(TIDY_HOST) $(TIDY_BPF)
+tidy: $(TIDY_HOST) $(TIDY_BPF) $(TIDY_IN_RUBY)
 
 $(TIDY_HOST): tidy/%: $(GENERATED)
 	@$(CLANG_TIDY) --quiet $* -- $(COMPILE) -fno-caret-diagnostics
+
+$(TIDY_IN_RUBY): tidy/%:
+	@$(CLANG_TIDY) --quiet $* -- $(EXTENSION_COMPILE) -fno-caret-diagnostics
 
 $(TIDY_BPF): tidy/%:
 	@$(CLANG_TIDY) --quiet $* -- $(BPF_COMPILE) -fno-caret-diagnostics

@@ -1,4 +1,4 @@
-// Reading Ruby objects, in the kernel and in the daemon alike.
+// Reading Ruby objects, in the kernel, the daemon and the extension alike.
 #pragma once
 
 #include "bpf/records.h"
@@ -21,6 +21,25 @@ WALK_INLINE bool memory_read(const struct memory *memory, __u64 address, void *t
 
 // Makes the compiler keep a bounds check in the form that the verifier follows.
 #define WALK_OPAQUE(value) __asm__ volatile("" : "+r"(value))
+#elif defined(WALK_IN_RUBY)
+#include <stddef.h>
+
+struct memory; // always our own, and only what the VM holds on to
+
+WALK_INLINE const __u64 *walk_words(__u64 address)
+{
+    return (const __u64 *)address;
+}
+
+WALK_INLINE bool memory_read(const struct memory *memory, __u64 address, void *to, __u32 size)
+{
+    (void)memory;
+    if (address)
+        __builtin_memcpy(to, walk_words(address), size);
+    return address != 0;
+}
+
+#define WALK_OPAQUE(value) ((void)0)
 #else
 #include "process/memory.h"
 

@@ -73,8 +73,6 @@ struct profile *recording_run(struct session *session, const struct recording_op
         .duration_ns = options->duration_ns,
         .keeps_timeline = options->keeps_timeline,
         .wants_native = options->wants_native,
-        .hides = session_preamble(session) ? preamble_claims : NULL,
-        .data = session_preamble(session),
     };
     struct capture *capture = capture_start(session_sampler(session), &wanted);
     g_auto(scope_monitor_t) monitor = scope_monitor_begin(session, options->is_silent);

@@ -26,8 +26,6 @@ static void add_sample(const struct sample *sample, void *data)
 {
     struct capture *capture = data;
 
-    if (capture->options.hides && capture->options.hides(sample, capture->options.data))
-        return;
     profile_add(capture->profile, sample);
     atomic_fetch_add_explicit(&capture->count, sample->count, memory_order_relaxed);
     atomic_fetch_add_explicit(&capture->weight, sample->weight, memory_order_relaxed);

@@ -18,9 +18,6 @@ struct capture_options {
     struct filter_miss *miss;          // likewise
     bool keeps_timeline;
     bool wants_native;
-    // Asked on the sampler's thread whether to leave a sample out. May be NULL.
-    bool (*hides)(const struct sample *sample, void *data);
-    void *data;
 };
 
 // Fails with ERROR_USAGE unless the type can have native frames.

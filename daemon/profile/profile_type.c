@@ -48,16 +48,20 @@ const struct profile_type profile_types[PROFILE_TYPE_COUNT] = {
     [PROFILE_CALLS] = {
         PROFILE_CALLS, "calls", "Calls", .source = "probes",
         .count = {"calls", "count"}, .event = "call",
-        .if_empty = "no method that fires a probe was called",
-        .slows_target = true,
+        .if_empty = "no method was seen to be called",
+        .slows_target = true, .with_extension = &own_calls_type,
         .caveat_if_attached =
             "only C methods show unless the program has a TracePoint on, because Ruby fires its "
-            "probes for Ruby methods only while one is enabled; for a command that `record` or "
-            "`trace` starts, rbloupe enables one",
+            "probes for Ruby methods only while one is enabled; a command that `record` or "
+            "`trace` starts shows all",
     },
 };
 
-const struct profile_type call_steps_type = {PROFILE_CALLS, "calls", .source = "probes"};
+const struct profile_type call_steps_type = {
+    PROFILE_CALLS, "calls", .source = "probes", .with_extension = &own_call_steps_type,
+};
+const struct profile_type own_calls_type = {PROFILE_CALLS, "calls", .source = "extension"};
+const struct profile_type own_call_steps_type = {PROFILE_CALLS, "calls", .source = "extension"};
 // clang-format on
 
 const struct profile_type *profile_type_find(const char *name, GError **error)

@@ -44,13 +44,18 @@ struct profile_type {
     // machine code.
     bool is_cpu_time;
     bool slows_target; // beyond any budget, so it is never on unless it was allowed
-    // Set if it is whole only in a command that we launch with the preamble: what others lack.
+    // If a command that we launch gives it through the extension: the type that the source then
+    // knows it as, and what other processes lack.
+    const struct profile_type *with_extension;
     const char *caveat_if_attached;
 };
 
 extern const struct profile_type profile_types[PROFILE_TYPE_COUNT];
 // No profile has this one: each call's entry and return, in order, for `trace calls`.
 extern const struct profile_type call_steps_type;
+// The `with_extension` of calls and of their steps.
+extern const struct profile_type own_calls_type;
+extern const struct profile_type own_call_steps_type;
 
 // In any letter case. Fails with ERROR_USAGE.
 const struct profile_type *profile_type_find(const char *name, GError **error);

@@ -185,6 +185,18 @@ struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
     return code;
 }
 
+struct code *code_read_c_method(const struct ruby *ruby, uint64_t owner, uint64_t id,
+                                uint64_t called_id)
+{
+    struct frame_name named = {0};
+    struct code *code = frame_name_read_c_method(ruby, owner, id, called_id, &named) == NAMING_OK
+                            ? code_new(&named, NULL)
+                            : NULL;
+
+    frame_name_clear(&named);
+    return code;
+}
+
 const struct frame *code_first_frame(struct code *code)
 {
     if (!code->first_frame)

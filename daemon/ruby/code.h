@@ -46,6 +46,9 @@ struct code {
 // NULL if what is at the frame's addresses no longer has its identity, or in a shortage.
 struct code *code_read(const struct ruby *ruby, struct class_cache *owners,
                        struct name_parts *parts, const struct raw_frame *frame);
+// For a C method that is being called; NULL if it cannot be read.
+struct code *code_read_c_method(const struct ruby *ruby, uint64_t owner, uint64_t id,
+                                uint64_t called_id);
 // Gives a frame the identity that the kernel could not read, if no collection has begun since.
 bool code_identify_late(const struct ruby *ruby, struct raw_frame *frame);
 // Whether it still holds for the same identity in another era, which is far cheaper than a read.

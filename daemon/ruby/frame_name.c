@@ -228,6 +228,19 @@ enum naming_result frame_name_read(const struct ruby *ruby, const struct raw_fra
                        : read_c_method(ruby, parts, &method, named);
 }
 
+enum naming_result frame_name_read_c_method(const struct ruby *ruby, uint64_t owner, uint64_t id,
+                                            uint64_t called_id, struct frame_name *named)
+{
+    struct ruby_method method;
+
+    // Only its entry leads from an alias to a class and a name that belong together.
+    if (called_id == id ||
+        !ruby_method_read(ruby, ruby_class_method(ruby, owner, called_id), &method) ||
+        method.type != METHOD_C)
+        method = (struct ruby_method){.type = METHOD_C, .owner = owner, .id = id};
+    return read_c_method(ruby, NULL, &method, named);
+}
+
 void frame_name_clear(struct frame_name *named)
 {
     g_free(named->name);

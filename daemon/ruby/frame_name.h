@@ -33,6 +33,9 @@ struct frame_name {
 // frame that its method's serial number vouches for.
 enum naming_result frame_name_read(const struct ruby *ruby, const struct raw_frame *frame,
                                    struct name_parts *parts, struct frame_name *named);
+// The same for a C method without a frame, as an event describes it.
+enum naming_result frame_name_read_c_method(const struct ruby *ruby, uint64_t owner, uint64_t id,
+                                            uint64_t called_id, struct frame_name *named);
 void frame_name_clear(struct frame_name *named);
 // A hash of the class's address and name, or 0 if it has no readable name.
 uint64_t frame_name_owner_key(const struct ruby *ruby, uint64_t owner);

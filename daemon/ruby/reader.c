@@ -52,6 +52,17 @@ struct raw_sample *ruby_reader_copy(struct ruby_reader *reader, const struct rub
     return sample;
 }
 
+void ruby_reader_add_leaf(struct ruby_reader *reader)
+{
+    struct walk *walk = &reader->walk;
+    const size_t kept = MIN(walk->sample.depth, RAW_MAX_FRAMES);
+
+    memmove(walk->sample.frames + 1, walk->sample.frames, kept * sizeof(*walk->sample.frames));
+    memmove(walk->distances + 1, walk->distances, kept * sizeof(*walk->distances));
+    walk->sample.frames[0] = (struct raw_frame){.kind = RAW_FRAME_TORN};
+    walk->sample.depth = kept + 1;
+}
+
 static struct memo_set *set_of(struct ruby_reader *reader, uint64_t key)
 {
     return &reader->memo[(key >> 32) % MEMO_SETS];

@@ -18,6 +18,8 @@ struct raw_sample *ruby_reader_copy(struct ruby_reader *reader, const struct rub
 // same place within one copy. NULL unless several copies agree, with the thread parked after each.
 struct raw_sample *ruby_reader_copy_parked(struct ruby_reader *reader, const struct ruby *ruby,
                                            uint64_t thread, uint64_t context);
+// Adds an unnamed leaf, for a C method that is about to be called.
+void ruby_reader_add_leaf(struct ruby_reader *reader);
 // Gives them their identities, and the sample its entry points.
 void ruby_reader_identify(struct ruby_reader *reader, const struct ruby *ruby);
 // A sample with only the thread's name and one unknown frame.

@@ -375,10 +375,13 @@ static void open_window_if_ready(void *data)
 struct subscription *sampler_subscribe(struct sampler *sampler, const struct interest *interest,
                                        int64_t *from_ns)
 {
-    const size_t index = source_index_of(interest->type);
     struct request request = {
         .sampler = sampler, .subscription = subscription_new(interest, sampler->context.period_ns)};
 
+    if (sampler->options.extension_socket && interest->type->with_extension)
+        request.subscription->interest.type = interest->type->with_extension;
+
+    const size_t index = source_index_of(request.subscription->interest.type);
     call_queue_run(sampler->queue, subscribe, &request);
     if (sources[index]->load)
         sources[index]->load(sampler->states[index], interest);

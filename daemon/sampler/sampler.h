@@ -27,10 +27,8 @@ struct sampler_options {
     size_t root_count;
     // The share of a process's CPU that probes may cost it, but for those on calls. 0 is no limit.
     double max_overhead;
-    // Called on the sampler's thread once all that is wanted of a process is attached or has
-    // failed; again after an exec. May be NULL.
-    void (*on_probed)(pid_t pid, void *data);
-    void *data;
+    // Where a launched command's extension calls, or 0. With one, calls come from there.
+    int extension_socket;
 };
 
 // Loads the BPF programs, attaches to the Rubies that already run, and starts the sampler's thread.
@@ -50,6 +48,8 @@ struct interest {
     struct filter_miss *miss;          // may be NULL; else it is shown every sample of the kind
     int64_t duration_ns;               // or INT64_MAX
     sample_fn deliver;
+    // Whether a source that can hold up its events had better do so. May be NULL.
+    bool (*is_behind)(void *data);
     void *data;
     bool wants_native; // frames of machine code, in PROFILE_CPU
     bool is_patient;   // nobody looks at its samples as they come

@@ -144,6 +144,16 @@ bool subscriptions_are_patient(const GPtrArray *all)
     return true;
 }
 
+bool subscriptions_are_behind(const GPtrArray *all)
+{
+    for (guint i = 0; i < all->len; i++) {
+        const struct interest *interest = &((const struct subscription *)all->pdata[i])->interest;
+        if (interest->is_behind && interest->is_behind(interest->data))
+            return true;
+    }
+    return false;
+}
+
 static pid_t pid_of(const struct labels *process)
 {
     return (pid_t)strtol(labels_find(process, "pid"), NULL, 10);

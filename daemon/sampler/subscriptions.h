@@ -41,6 +41,7 @@ bool subscriptions_want(const GPtrArray *all, const struct profile_type *type,
                         const struct labels *process);
 bool subscriptions_want_native(const GPtrArray *all, const struct labels *process);
 bool subscriptions_are_patient(const GPtrArray *all);
+bool subscriptions_are_behind(const GPtrArray *all);
 // Says that the process delivers this kind or, with an `obstacle`, why it cannot.
 void subscriptions_cover(const GPtrArray *all, const struct profile_type *type,
                          const struct labels *process, const char *obstacle);

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "cli/session/child.h"
+#include "cli/session/preamble.h"
 #include "cli/session/rubies.h"
 #include "cli/session/signals.h"
 #include "process/procfs.h"
@@ -149,8 +150,7 @@ bool session_start(struct session *session, GError **error)
         .roots = (const pid_t *)roots->data,
         .root_count = roots->len,
         .max_overhead = session->max_overhead,
-        .on_probed = session->preamble ? preamble_admit : NULL,
-        .data = session->preamble,
+        .extension_socket = session->preamble ? preamble_socket(session->preamble) : 0,
     };
     session->sampler = sampler_start(&options, error);
     return session->sampler != NULL;
@@ -188,11 +188,6 @@ void session_free(struct session *session)
 struct sampler *session_sampler(const struct session *session)
 {
     return session->sampler;
-}
-
-struct preamble *session_preamble(const struct session *session)
-{
-    return session->preamble;
 }
 
 static bool check_workers(GError **error)

@@ -6,7 +6,6 @@
 
 #include <glib.h>
 
-#include "cli/session/preamble.h"
 #include "sampler/sampler.h"
 
 #define SESSION_RATE_HELP "Samples a second of CPU or wall time (default 99, at most 10000)"
@@ -24,7 +23,7 @@ struct session_settings {
     const char *max_overhead;
     char **command;
     bool has_no_budget;
-    bool wants_calls; // so a command's Rubies need a TracePoint
+    bool wants_calls; // so a command's Rubies must count them
 };
 
 // It only checks the settings' form, and fails with ERROR_USAGE.
@@ -38,8 +37,6 @@ void session_stop_sampling(struct session *session);
 void session_free(struct session *session);
 
 struct sampler *session_sampler(const struct session *session);
-// NULL unless the command was given one.
-struct preamble *session_preamble(const struct session *session);
 // Fails, saying why, if pids were named and no Ruby among them or their descendants can be
 // profiled.
 bool session_check_pids(const struct session *session, GError **error);

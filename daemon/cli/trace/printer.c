@@ -100,8 +100,6 @@ void trace_printer_deliver(const struct sample *sample, void *printer)
         .labels = sample->labels,
     };
 
-    if (self->options.preamble && preamble_claims(sample, self->options.preamble))
-        return;
     if (sample->step) {
         event.method = sample->frames[0];
         event.step = *sample->step;
@@ -110,6 +108,11 @@ void trace_printer_deliver(const struct sample *sample, void *printer)
     }
     trace_queue_push(self->queue, &event);
     atomic_fetch_add_explicit(&self->events, 1, memory_order_relaxed);
+}
+
+bool trace_printer_is_behind(void *printer)
+{
+    return trace_queue_is_half_full(((struct trace_printer *)printer)->queue);
 }
 
 bool trace_printer_has_events(const struct trace_printer *printer)

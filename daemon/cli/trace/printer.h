@@ -4,7 +4,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "cli/session/preamble.h"
 #include "cli/trace/sources.h"
 #include "cli/trace/view.h"
 
@@ -12,7 +11,6 @@ struct trace_printer_options {
     const struct trace_view *view;
     struct trace_text *text;
     struct trace_sources *sources;
-    struct preamble *preamble; // its calls are left out; may be NULL
 };
 
 struct trace_tally {
@@ -27,6 +25,7 @@ struct trace_printer;
 struct trace_printer *trace_printer_start(const struct trace_printer_options *options);
 // A `sample_fn`.
 void trace_printer_deliver(const struct sample *sample, void *printer);
+bool trace_printer_is_behind(void *printer);
 bool trace_printer_has_events(const struct trace_printer *printer);
 bool trace_printer_has_failed(const struct trace_printer *printer);
 // Prints what is still queued and, if it `concludes`, the view's last lines. Frees the printer.

@@ -74,6 +74,13 @@ void trace_queue_push(struct trace_queue *queue, const struct trace_event *event
         g_cond_signal(&queue->changed);
 }
 
+bool trace_queue_is_half_full(struct trace_queue *queue)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&queue->lock);
+
+    return queue->waiting->len >= TRACE_QUEUE_CAPACITY / 2;
+}
+
 void trace_queue_close(struct trace_queue *queue)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&queue->lock);

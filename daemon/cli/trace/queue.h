@@ -31,6 +31,7 @@ void trace_queue_free(struct trace_queue *queue);
 
 // Takes references of its own to the event's labels and frames, or drops it if the queue is full.
 void trace_queue_push(struct trace_queue *queue, const struct trace_event *event);
+bool trace_queue_is_half_full(struct trace_queue *queue);
 void trace_queue_close(struct trace_queue *queue);
 // Waits for events, and lends them until the next call. NULL once it is closed and empty.
 const GArray *trace_queue_take(struct trace_queue *queue);

@@ -118,7 +118,6 @@ bool tracing_run(struct session *session, const struct tracing_options *options,
         .view = options->view,
         .text = options->text,
         .sources = sources,
-        .preamble = session_preamble(session),
     };
     struct tracing tracing = {
         .type = options->view->type,
@@ -130,6 +129,7 @@ bool tracing_run(struct session *session, const struct tracing_options *options,
         .type = options->view->events,
         .duration_ns = options->duration_ns,
         .deliver = trace_printer_deliver,
+        .is_behind = trace_printer_is_behind,
         .data = tracing.printer,
     };
     int64_t from_ns = 0;
