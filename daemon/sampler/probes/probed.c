@@ -69,7 +69,6 @@ struct probed {
     struct ruby_image *image;
     uint64_t instance; // 0 until its VM runs
     int64_t seen_ns;
-    bool was_announced;
 
     // The latest look at it:
     int64_t now_ns;
@@ -211,7 +210,6 @@ static void leave_instance(struct probed *probed)
         probed->predates_exec[kind] = probed->sets[kind].attachment != NULL;
     }
     probed->instance = 0;
-    probed->was_announced = false;
 }
 
 static void describe_in_slot(volatile struct probe_slot *slot, const struct target *target)
@@ -429,7 +427,6 @@ static bool update_set(struct probed *probed, struct target *target, enum probe_
 
 static bool update_sets(struct probed *probed, struct target *target, bool is_edge)
 {
-    const struct sampler_options *options = &probed->tools->options;
     unsigned sharers = 0;
     bool is_of_use = false;
 
@@ -439,9 +436,6 @@ static bool update_sets(struct probed *probed, struct target *target, bool is_ed
     // Backwards, so that returns are on before their calls.
     for (enum probe_kind kind = PROBE_KINDS; kind-- > 0;)
         is_of_use |= update_set(probed, target, kind, is_edge, sharers);
-    if (probed->is_ready && !probed->was_announced && options->on_probed)
-        options->on_probed(probed->pid, options->data);
-    probed->was_announced |= probed->is_ready;
     // A VM that has yet to boot has nothing to miss.
     probed->is_ready |= !target->instance;
     return is_of_use;

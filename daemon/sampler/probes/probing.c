@@ -63,9 +63,7 @@ static void load(void *state, const struct interest *interest)
 
     if (probing->loaded)
         return;
-    // A command whose calls are counted boots under the probes, and there nearly every stack is
-    // new.
-    const bool for_bursts = interest->type == &call_steps_type || probing->tools.options.on_probed;
+    const bool for_bursts = interest->type == &call_steps_type;
     struct probes *probes = probes_load(probing->kernel, for_bursts, &error);
 
     G_GNUC_UNUSED g_autoptr(GMutexLocker) handover = g_mutex_locker_new(&probing->handover);
