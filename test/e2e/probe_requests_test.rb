@@ -42,8 +42,6 @@ class ProbeRequestsTest < EndToEndTest
   end
 
   def test_a_launched_command_gives_its_ruby_methods_and_none_of_ours
-    target = start_target("idle.rb")
-    need "calls", serve(target, env: { "RBLOUPE_ALLOW_CALL_PROBES" => "1" }).await(target.pid)
     profile, recorder = record("--type", "calls", "--", *RUBY, "--disable-gems", "-e", "def step; end; 7.times { step }")
     assert_equal 7, profile.samples.through("Object#step").total
     assert_empty profile.functions.map(&:file).grep(/preamble/)

@@ -63,7 +63,6 @@ class TraceTest < EndToEndTest
   def test_forks_and_execs_are_traced_from_their_first_call_and_rubyopt_is_kept
     File.write(scratch("own.rb"), "def mark; end\n")
     program = "mark; Process.wait(fork { mark }); exec(*ARGV, '--disable-gems', '-e', 'mark; exit 3')"
-    skip_without_call_probes
     tracer = finish(RBLOUPE, "trace", "calls", "-m", "mark", "--", *script(program), *RUBY,
                     env: { "RUBYOPT" => "-r./own.rb", "TMPDIR" => public_scratch })
     assert_exit 3, tracer
@@ -72,7 +71,7 @@ class TraceTest < EndToEndTest
   end
 
   def test_a_ruby_that_starts_after_the_trace_runs_untouched
-    late = [*RUBY, "--disable-gems", "-e", "p Process.singleton_class.ancestors.index(Process.singleton_class)"]
+    late = [*RUBY, "--disable-gems", "-e", "p $LOADED_FEATURES.grep(/rbloupe_calls/).size"]
     tracer = start(RBLOUPE, "trace", "calls", "-d", "1ms", "--", "sh", "-c",
                    "exec 3<&0; (read line <&3; #{late.shelljoin}) &", env: { "TMPDIR" => public_scratch })
     assert_exit 0, tracer
@@ -126,10 +125,7 @@ class TraceTest < EndToEndTest
   def public_scratch = scratch.tap { |path| File.chmod(0o755, path) }
   def script(source) = [*RUBY, "--disable-gems", scratch("script.rb").tap { |path| File.write(path, source) }]
 
-  def trace(*args)
-    skip_without_call_probes
-    finish!(RBLOUPE, "trace", *args)
-  end
+  def trace(*args) = finish!(RBLOUPE, "trace", *args)
 
   def skip_without_call_probes
     _, process = doctor("--pid", start_target("idle.rb").pid, status: 0)

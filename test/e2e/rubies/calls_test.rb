@@ -1,6 +1,7 @@
 require_relative "../helper"
 require_relative "../support/probing"
 
+# The calls of a running process, which come from its USDT probes.
 class CallsTest < EndToEndTest
   include Probing
 
@@ -22,14 +23,6 @@ class CallsTest < EndToEndTest
     assert_all_counted(*record_during("calls", target) { ask(target, "assorted") })
   end
 
-  def test_a_launched_command_gives_both
-    assert_all_counted(*launch("assorted"))
-  end
-
-  def test_a_tight_loop_loses_none
-    assert_all_counted(*launch("tight_loop", 150_000))
-  end
-
   def test_the_kernel_keeps_count_across_a_collection_while_the_daemon_is_stopped
     target = start_probed("calls")
     profile, calls = record_during("calls", target) do
@@ -38,13 +31,6 @@ class CallsTest < EndToEndTest
     end
 
     assert_equal calls["c"], counted(profile, calls)
-  end
-
-  def test_a_launched_command_with_gems_survives_the_probes_on_the_vms_own_methods
-    program = '20_000.times { |i| [[1, 2, 3, 4, 5], { a: 1 }, "x" * 50, i..2, proc {}].sample; -> {} }'
-    profile, = record("--type", "calls", "--", *RUBY, "-e", "#{program}; Gem::VERSION")
-
-    assert_equal 20_000, profile.samples.where { |sample| sample.names.last == "Array#sample" }.total
   end
 
   # Ruby 3.0 to 3.2 crash if their own probes on C methods are turned on after a collection.
@@ -83,11 +69,6 @@ class CallsTest < EndToEndTest
     value = Array.new(size) { |at| at % 8 == 0 ? 1 : 0 }.join(" ")
     File.write(scratch("batch"), Array.new(65_536) { |n| "map update id #{id} key #{[n].pack("L").bytes.join(" ")} value #{value}\n" }.join)
     finish!(finish!("#{ROOT}/scripts/find-bpftool").stdout.chomp, "batch", "file", scratch("batch"))
-  end
-
-  def launch(*request)
-    profile, recorder = record("--type", "calls", "--", *ruby_command("probes/calls.rb", *request))
-    [profile, recorder.next_report]
   end
 
   def counted(profile, calls)
