@@ -48,7 +48,8 @@ static const char *obstacle_of(const struct target *target, enum probe_kind kind
     if (kind >= PROBE_CALLS)
         return sites->has_usdt
                    ? "its Ruby's USDT probes on calls are missing or of an unknown form"
-                   : "its Ruby has no USDT probes, which only builds with --enable-dtrace have";
+                   : "its Ruby has no USDT probes, which only builds with --enable-dtrace have; "
+                     "launch it with `rbloupe record -t calls -- CMD`, which needs none";
     if (!ruby_layout_is_exact(vm->layout, &vm->version))
         return "its Ruby is newer than this rbloupe; upgrade rbloupe";
     if (sites->sources[kind] || kind == PROBE_GC)
