@@ -57,7 +57,7 @@ static bool read_types(struct always *always, char *const *lists, bool allows_ca
         if (!always->kinds[i] || !profile_types[i].slows_target)
             continue;
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
-                    "--always: %s slows a program severalfold, and needs --allow-call-probes",
+                    "--always: %s costs a program some 10 us a call, and needs --allow-call-probes",
                     profile_types[i].name);
         return false;
     }

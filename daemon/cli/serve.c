@@ -110,7 +110,7 @@ int serve_command(char **arguments, GError **error)
         {"always", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &kept.types,
          "Keep these types on, like wall,gc,exceptions; may be repeated", "TYPES"},
         {"allow-call-probes", 0, 0, G_OPTION_ARG_NONE, &allows_calls,
-         "Offer type=calls, which slows a program severalfold", NULL},
+         "Offer type=calls, which costs a program some 10 us a call", NULL},
         {"data-dir", 0, 0, G_OPTION_ARG_FILENAME, &kept.directory,
          "Where history is kept (default " ALWAYS_DEFAULT_DIRECTORY ")", "DIR"},
         {"retention", 0, 0, G_OPTION_ARG_FILENAME, &kept.retention,

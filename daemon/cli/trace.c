@@ -71,8 +71,8 @@ int trace_command(char **arguments, GError **error)
         .usage = "trace gc|calls [OPTION...] (--pid PID | -- CMD...)",
         .summary =
             "Prints events as they happen: gc gives each pause of the collector, then their\n"
-            "statistics; calls gives each method's entry and return, and slows the program\n"
-            "severalfold.",
+            "statistics; calls gives each method's entry and return, which slows a launched\n"
+            "command @@TRACE@@.",
         .flags = flags,
         .subject = &subject,
     };

@@ -3,7 +3,8 @@
 #include "base/error.h"
 
 #define CALLS_NOT_ALLOWED                                                                          \
-    "call probes slow a program severalfold, so serve uses them only with --allow-call-probes"
+    "call probes cost a program some 10 microseconds a call, so serve uses them only with "        \
+    "--allow-call-probes"
 
 static bool is_forbidden(const struct http_context *context, enum profile_kind kind)
 {
