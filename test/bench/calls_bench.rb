@@ -1,12 +1,13 @@
 require_relative "bench"
 
 # What counting and tracing its calls cost a launched command, beside a TracePoint that counts into a Hash.
+# The times are CPU, of the whole command and of rbloupe.
 class CallsBench < Bench
-  SIDE = 400
+  SIDE = 220
   RAILS_DEPTH = 150
 
   def run
-    puts "chunky_png on Ruby #{ruby_version}, over its plain time: median (and range) of #{ROUNDS} rounds"
+    puts "chunky_png on Ruby #{ruby_version}, over its plain CPU time: median (and range) of #{ROUNDS} rounds"
     rounds = Array.new(ROUNDS) { measure }
     print_row "plain", rounds.map { |round| round[:plain] }, "s"
     print_row "calls", rounds.map { |round| round[:calls] / 1e6 }, "million"
@@ -20,21 +21,28 @@ class CallsBench < Bench
   private
 
   def program(depth = 0, *more) = [*RUBY, fixture("calls/png.rb"), SIDE, depth, *more]
-  def seconds(child) = child.next_report.first
 
-  def measure
-    tracepoint, calls = finish!(*program(0, "tracepoint")).next_report
-    { plain: seconds(finish!(*program)), tracepoint: tracepoint, calls: calls,
-      record: recorded(0, calls), deep: recorded(RAILS_DEPTH, calls),
-      trace: seconds(finish!(RBLOUPE, "trace", "calls", "--match", "^$", "--", *program)) }
+  # Returns the CPU seconds of the processes that end in the block, and its value.
+  def timed
+    spent = -> { Process.times.then { |times| times.cutime + times.cstime } }
+    before = spent.call
+    value = yield
+    [spent.call - before, value]
   end
 
-  # A call that is lost costs next to nothing.
-  def recorded(depth, rubys)
-    profile, recorder = record("--type", "calls", "--", *program(depth))
-    ours = profile.samples.through("Object#draw").total
-    raise "#{ours} calls were counted, where Ruby has #{rubys}" if (ours - rubys).abs > 20
+  def measure
+    tracepoint, calls = timed { finish!(*program(0, "tracepoint")).next_report }
+    { plain: timed { finish!(*program) }.first, tracepoint: tracepoint, calls: calls,
+      record: recorded(0, calls), deep: recorded(RAILS_DEPTH, calls),
+      trace: timed { finish!(RBLOUPE, "trace", "calls", "--match", "^$", "--", *program) }.first }
+  end
 
-    seconds(recorder)
+  # A call that is lost would cost next to nothing.
+  def recorded(depth, rubys)
+    seconds, (profile,) = timed { record("--type", "calls", "--", *program(depth)) }
+    ours = profile.samples.through("Object#draw").total
+    raise "#{ours} calls were counted, where Ruby has #{rubys}" unless ours == rubys
+
+    seconds
   end
 end
