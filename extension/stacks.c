@@ -6,6 +6,7 @@
 
 // Enough to find the line that called a C method.
 #define SHALLOW_FRAMES 8
+#define GAP_PC         1 // which no frame has
 
 void stacks_start(struct stacks *stacks, struct call_file *file)
 {
@@ -104,22 +105,46 @@ static void add_caller(struct stacks *stacks, const __u64 *control, struct known
                               code->start ? (__u32)known->pc - code->start : 0);
 }
 
-// Makes `count` frames, from `control` towards the leaf, the stack's next after `depth`.
-static __u32 follow(struct stacks *stacks, struct known_stack *stack, __u32 depth,
-                    const __u64 *control, __u32 count)
+// How many of `count` frames, from `control` towards the leaf, are still the `known` ones.
+//
+// Program counters do not tell all: C methods have none, and methods may share their code. But a
+// method's frame is new only after an event, which has seen to its callers. So with
+// `is_in_place`, the rest is compared only up to the innermost method that has stayed.
+static __u32 count_unchanged(const struct stacks *stacks, const struct known_frame *known,
+                             const __u64 *control, __u32 count, bool is_in_place)
 {
-    const __u32 words = stacks->walk.layout.frame_size / sizeof(__u64);
-    const __u32 end = depth + count;
-    const __u32 comparable = stack->depth < end ? stack->depth : end;
+    const size_t words = stacks->walk.layout.frame_size / sizeof(__u64);
+    __u32 unchanged = 0;
 
-    for (; depth < comparable; depth++, control -= words) {
-        const struct known_frame *known = &stack->frames[depth + 1];
+    for (; unchanged < count && known[unchanged].pc == control[FRAME_PC]; unchanged++)
+        control -= words;
+    for (__u32 i = unchanged; i-- > 0;) {
         struct raw_frame frame;
 
-        if (known->pc != control[FRAME_PC] || known->type != read_frame(stacks, control, &frame) ||
-            known->holder != frame.entry)
+        control += words;
+        if (known[i].type != read_frame(stacks, control, &frame) || known[i].holder != frame.entry)
+            unchanged = i;
+        else if (is_in_place && known[i].type == RUBY_FRAME_METHOD)
             break;
     }
+    return unchanged;
+}
+
+// Makes `count` frames, from the one at `first` towards the leaf, the stack's next after `depth`.
+static __u32 follow(struct stacks *stacks, const struct ruby_trace *trace,
+                    struct known_stack *stack, __u32 depth, __u32 first, __u32 count)
+{
+    const size_t words = stacks->walk.layout.frame_size / sizeof(__u64);
+    const __u64 *control = stacks_frame(stacks, trace, first);
+    const __u32 end = depth + count;
+    // Where frames are left out, the others move from one event to the next.
+    const bool is_in_place = first == depth + 1 && !stacks->is_shallow;
+    const __u32 unchanged =
+        count_unchanged(stacks, &stack->frames[depth + 1], control,
+                        (stack->depth < end ? stack->depth : end) - depth, is_in_place);
+
+    depth += unchanged;
+    control -= unchanged * words;
     // Ruby turns an overflow of the machine's stack into an exception, which may leave from here.
     // So the stack never claims more frames than are whole.
     for (; depth < end; depth++, control -= words) {
@@ -134,9 +159,10 @@ static __u32 follow_gap(struct stacks *stacks, struct known_stack *stack, __u32 
 {
     const struct known_frame *caller = &stack->frames[depth];
 
-    if (stack->depth <= depth || caller[1].type) {
+    if (stack->depth <= depth || caller[1].pc != GAP_PC) {
         stack->depth = depth;
         stack->frames[depth + 1] = (struct known_frame){
+            .pc = GAP_PC,
             .subjects = caller->subjects,
             .node = tree_caller(&stacks->tree, caller->node, CODE_TRUNCATED, 0),
         };
@@ -161,13 +187,12 @@ static const struct known_frame *find_caller(struct stacks *stacks, const struct
         stack->era = stacks->numbers.era;
     }
     if (kept < count && !stacks->is_shallow) {
-        depth = follow(stacks, stack, 0, stacks_frame(stacks, trace, 1), WALK_ROOT_FRAMES);
+        depth = follow(stacks, trace, stack, 0, 1, WALK_ROOT_FRAMES);
         depth = follow_gap(stacks, stack, depth);
         kept -= WALK_ROOT_FRAMES;
     }
     // What lay deeper is dropped, since a job's frame may come again with another job.
-    stack->depth =
-        follow(stacks, stack, depth, stacks_frame(stacks, trace, count - kept + 1), kept);
+    stack->depth = follow(stacks, trace, stack, depth, count - kept + 1, kept);
     return &stack->frames[stack->depth];
 }
 

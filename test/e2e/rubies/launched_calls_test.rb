@@ -13,7 +13,7 @@ class LaunchedCallsTest < EndToEndTest
     ours = counts_under(ASSORTED, profile)
 
     assert_equal 5, accounts.size
-    assert_empty (rubys.keys | ours.keys).filter_map { |key| [key, rubys[key], ours[key]] if rubys[key] != ours[key] }
+    assert_equal rubys.to_a - ours.to_a, ours.to_a - rubys.to_a
     assert_empty profile.comments
     assert_empty profile.samples.through("(unknown)").to_a
   end
@@ -40,7 +40,20 @@ class LaunchedCallsTest < EndToEndTest
                   ["Shop::Cart.fill", "script.rb", 3], ["Array#each", "<cfunc>", 0],
                   ["block in Shop::Cart.fill", "script.rb", 3], ["Shop::Cart#add", "script.rb", 7],
                   ["String#center", "<cfunc>", 0]], frames
-    assert_equal %w[main script], calls.first.labels.values_at("thread", "service").map { |value| value.delete_suffix(".rb") }
+    assert_equal %w[main script.rb], calls.first.labels.values_at("thread", "service")
+  end
+
+  def test_callers_that_differ_only_in_their_method_are_told_apart
+    profile, = launch(<<~RUBY)
+      def step; itself; end
+      body = proc { |kind| [1].send(kind) { step } }
+      %i[one two].each { |name| define_singleton_method(name, &body) }
+      [%i[one each], %i[two each], %i[two map], %i[two map]].each { |name, kind| send(name, kind) }
+    RUBY
+    calls = profile.samples.where { |sample| sample.names.last == "Kernel#itself" }
+
+    assert_equal({ %w[one Array#each] => 1, %w[two Array#each] => 1, %w[two Array#map] => 2 },
+                 calls.to_h { |sample| [sample.names[-5, 2], sample.count] })
   end
 
   def test_a_stack_that_overflows_is_cut_in_the_middle_and_still_counted
