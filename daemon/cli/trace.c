@@ -72,7 +72,7 @@ int trace_command(char **arguments, GError **error)
         .summary =
             "Prints events as they happen: gc gives each pause of the collector, then their\n"
             "statistics; calls gives each method's entry and return, which slows a launched\n"
-            "command @@TRACE@@.",
+            "command up to 40 times.",
         .flags = flags,
         .subject = &subject,
     };

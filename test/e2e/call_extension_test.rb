@@ -58,6 +58,15 @@ class CallExtensionTest < EndToEndTest
     assert_match(/not available: pid \d+: it did not load the extension/, recorder.stderr)
   end
 
+  def test_a_ruby_that_cannot_load_it_says_why_and_runs_on
+    spoil = 'preamble=${RUBYOPT#-r}; echo >"${preamble%/*}/rbloupe_calls.so"; exec "$@"'
+    recorder = finish(RBLOUPE, "record", "--type", "calls", "--file", scratch("out.pprof"), "--",
+                      "sh", "-c", spoil, "sh", *script("p 7"))
+
+    assert_equal 7, recorder.next_report
+    assert_match(/pid \d+ cannot load the extension that counts calls: .*rbloupe_calls/, recorder.stderr)
+  end
+
   def test_a_process_that_may_make_no_large_file_runs_on_and_is_said_to_be_left_out
     profile, recorder = launch("Process.setrlimit(:FSIZE, 4096); Process.wait(fork { itself }); p $?.exitstatus")
 
