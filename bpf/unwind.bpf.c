@@ -103,7 +103,7 @@ __noinline int unwind_begin(__u32 cpu, __u32 pid)
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
     struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
     const struct task_struct *task = current_task();
-    __u32 gc_flags = 0;
+    __u32 gc_flags;
 
     if (!unwinder || !registration)
         return false;
@@ -117,18 +117,18 @@ __noinline int unwind_begin(__u32 cpu, __u32 pid)
         walk_find_thread(NULL, layout, BPF_CORE_READ(task, ARCH_THREAD_POINTER), &unwinder->thread);
     if (found == WALK_UNREADABLE && !image_is_gone(task))
         walk_push(walk, RAW_FRAME_UNREADABLE);
-    if (found != WALK_FOUND || !walk_begin(walk, unwinder->thread.context))
+    if (found != WALK_FOUND || !walk_begin(NULL, walk, &unwinder->thread))
         return false;
 
     if (fork_site_holds(NULL, layout, &registration->fork_site, walk->leaf))
         walk->sample.parent = registration->fork_site.parent;
     if (layout->publishes_frames_early && unwind_leaf_is_half_built(cpu))
         walk->next += layout->frame_size;
-    if (layout->gc_flags)
-        memory_read(NULL, layout->gc_flags, &gc_flags, sizeof(gc_flags));
-    walk->sample.gc = walk_gc_phase(NULL, layout, &unwinder->thread, gc_flags);
+    walk_gc_flags(NULL, layout, layout->gc_flags, &gc_flags);
+    const struct walk_heap heap = walk_heap_of(NULL, layout, &unwinder->thread, gc_flags);
+    walk->sample.gc = walk_gc_phase(NULL, layout, &unwinder->thread, heap);
     if (walk->sample.gc != RAW_GC_NONE || settings.for_probes)
-        walk->sample.gc_cause = walk_gc_cause(NULL, layout, gc_flags);
+        walk->sample.gc_cause = walk_gc_cause(NULL, layout, heap);
     walk_thread_name(NULL, layout, &unwinder->thread, &walk->sample.thread_name);
     memo_stamp(NULL, layout, &walk->sample, gc_flags, &registration->settled_counts,
                &unwinder->stamps);

@@ -5,8 +5,9 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
-// Every heap object starts with five words, the first of them its flags.
+// What is read of a heap object, whose first word is its flags. From 4.1 on some have only four.
 #define RUBY_OBJECT_WORDS 5
+#define RUBY_SHORT_OBJECT 32
 
 #define RUBY_TYPE_MASK 0x1f
 enum ruby_type {
@@ -50,6 +51,11 @@ enum {
     ARRAY_FIRST = 2,
     ARRAY_POINTER = 4
 };
+// A typed object's type is in either of the two words before its data.
+enum {
+    DATA_FIRST_TYPE = 2,
+    DATA_POINTER = 4
+};
 enum {
     SYMBOL_NAME = 3
 };
@@ -67,7 +73,7 @@ enum {
     DEFINITION_REFINED_ENTRY = 1,
     DEFINITION_CREF = 2,
     DEFINITION_ORIGINAL_ID = 4,
-    DEFINITION_SERIAL = 5,
+    DEFINITION_SERIAL = 5, // where walk_definition() puts it
     DEFINITION_WORDS
 };
 #define RUBY_METHOD_TYPE_MASK 0x0f
@@ -115,7 +121,22 @@ enum {
     FRAME_PC = 0,
     FRAME_ISEQ = 2,
     FRAME_SELF = 3,
-    FRAME_ENVIRONMENT = 4
+    FRAME_ENVIRONMENT = 4,
+    FRAME_JIT_RETURN = 6
+};
+
+// From 4.1 on, ZJIT leaves a frame's `pc` and `iseq` stale. Its `jit_return` then points just past
+// a word on the machine stack, which points at this; or it marks a C method, which has neither.
+struct ruby_position {
+    __u64 pc;
+    __u64 iseq;
+};
+#define RUBY_ZJIT_C_FRAME 1
+
+struct ruby_machine_stack {
+    __u64 start; // its highest address
+    __u64 end;   // as of the last collection or wait
+    __u64 size;
 };
 
 // An environment pointer (`ep`) addresses the last of these three words.
@@ -142,11 +163,12 @@ enum ruby_frame_type {
 
 #define RUBY_GC_MODE_MASK 0x03
 #define RUBY_GC_MARKING   0x01
-#define RUBY_GC_RUNNING   0x20
+#define RUBY_GC_RUNNING   0x20 // where walk_gc_flags() puts it
+#define RUBY_GC_GLOBAL    0x40 // likewise: a collection of every Ractor's heap
 // In the cause of a collection, the reasons for a major one.
 #define RUBY_GC_MAJOR_BY 0xff
 
-// IDs' names are kept in an array of arrays, each with a string and a symbol for this many.
+// IDs' names are kept in chunks, each with a string and a symbol for this many.
 #define RUBY_IDS_PER_CHUNK 512
 #define RUBY_SLOTS_PER_ID  2
 // An operator's ID is its serial number. Any other has four bits of scope below that, which puts
@@ -168,6 +190,9 @@ struct walk_layout {
     __u64 gc_counts;     // address of its minor and major counts; 0 if unknown
     __u64 gc_cause;      // address of its latest_gc_info; 0 if unknown
     __u64 gc_minor_flag; // among its flags, where a collection with a major's reason may be minor
+    // If each Ractor has a heap, all those are the main one's, and this is the address of the count
+    // of times that all Ractors were stopped.
+    __u64 barriers;
     // From the thread pointer, add an offset and load, `slot_hops` times, to reach the running
     // execution context or, with `slot_holds_thread`, the Ruby thread.
     __s32 slot_path[WALK_MAX_SLOT_HOPS];
@@ -186,7 +211,12 @@ struct walk_layout {
     __u16 vm_lock_owner;         // with them: the Ractor that holds the VM lock,
     __u16 ractor_running;        // and the context that holds each Ractor's GVL
     __u16 singleton_flag;
-    __u16 class_super; // offset in a class
+    __u16 class_super;           // offset in a class
+    __u16 ractor_heap;           // offset in a Ractor; 0 if the VM has the only heap
+    __u16 heap_flags;            // offset in a heap
+    __u16 context_machine_stack; // 0 unless ZJIT may keep frames' positions there
+    __u8 gc_running_bit;
+    __u8 serial_word; // in a method definition
     __u16 padding;
     __u32 shared_mask; // any is set in a method definition that several entries may share
     // From a class, add an offset and load, `name_hops` times, to reach what is likely its name.

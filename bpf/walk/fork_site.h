@@ -8,12 +8,18 @@
 WALK_INLINE __u64 fork_site_pc(const struct memory *memory, const struct walk_layout *layout,
                                __u64 leaf)
 {
+    const __u64 caller = leaf + layout->frame_size;
     __u64 pc;
+    __u64 word;
 
-    return memory_read(memory, leaf + layout->frame_size + FRAME_PC * sizeof(__u64), &pc,
-                       sizeof(pc))
-               ? pc
-               : 0;
+    if (!memory_read(memory, caller + FRAME_PC * sizeof(__u64), &pc, sizeof(pc)))
+        return 0;
+    // Where ZJIT leaves that stale, the word before `jit_return` changes instead.
+    if (layout->context_machine_stack &&
+        memory_read(memory, caller + FRAME_JIT_RETURN * sizeof(__u64), &word, sizeof(word)) &&
+        walk_is_pointer(word) && memory_read(memory, word - sizeof(word), &word, sizeof(word)))
+        return pc ^ word;
+    return pc;
 }
 
 // Leaves `site` as it is unless that thread runs Ruby.

@@ -81,7 +81,7 @@ WALK_INLINE enum raw_frame_kind identity_add_entry(const struct memory *memory,
             return RAW_FRAME_UNREADABLE;
         if (walk_imemo(&entry) != RUBY_IMEMO_ENTRY)
             return RAW_FRAME_TORN;
-        if (!memory_read(memory, entry.words[ENTRY_DEFINITION], definition, sizeof(definition)))
+        if (!walk_definition(memory, layout, &entry, definition))
             return RAW_FRAME_UNREADABLE;
         identity->old &= walk_is_old(layout, &entry);
         if ((definition[DEFINITION_TYPE] & RUBY_METHOD_TYPE_MASK) != METHOD_REFINED)

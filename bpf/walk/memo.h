@@ -7,6 +7,7 @@
 // overwritten one fails its check and costs only the reads.
 #pragma once
 
+#include "bpf/walk/collector.h"
 #include "bpf/walk/identity.h"
 
 #define MEMO_WAYS 4
@@ -55,7 +56,8 @@ WALK_INLINE void memo_stamp(const struct memory *memory, const struct walk_layou
     stamps->chance = sample->time_ns;
     stamps->young = stamps->old = 0;
     stamps->writable = false;
-    if (!layout->gc_counts || !memory_read(memory, layout->gc_counts, counts, sizeof(counts)))
+    if (!layout->gc_counts || !memory_read(memory, layout->gc_counts, counts, sizeof(counts)) ||
+        !walk_add_barriers(memory, layout, &counts[1]))
         return;
 
     const bool is_marking = (gc_flags & RUBY_GC_MODE_MASK) == RUBY_GC_MARKING;

@@ -80,18 +80,39 @@ WALK_INLINE bool walk_is_old(const struct walk_layout *layout, const struct ruby
     return (object->words[0] & layout->old_flags) == layout->old_flags;
 }
 
+// Nothing need be mapped after a heap page, whose last object may be a short one.
+WALK_INLINE bool walk_words(const struct memory *memory, struct ruby_object *object)
+{
+    if (memory_read(memory, object->address, object->words, sizeof(object->words)))
+        return true;
+    object->words[RUBY_OBJECT_WORDS - 1] = 0;
+    return (object->address + RUBY_SHORT_OBJECT) % RUBY_PAGE_SIZE == 0 &&
+           memory_read(memory, object->address, object->words, RUBY_SHORT_OBJECT);
+}
+
 // Follows the forwarding address that compaction leaves until it has updated every reference.
 WALK_INLINE bool walk_object(const struct memory *memory, const struct walk_layout *layout,
                              __u64 value, struct ruby_object *object)
 {
     object->address = value;
-    if (!walk_is_pointer(value) ||
-        !memory_read(memory, value, object->words, sizeof(object->words)))
+    if (!walk_is_pointer(value) || !walk_words(memory, object))
         return false;
     if (walk_type(object) != RUBY_T_MOVED)
         return true;
     object->address = layout->moved_word == 1 ? object->words[1] : object->words[2];
-    return memory_read(memory, object->address, object->words, sizeof(object->words));
+    return walk_words(memory, object);
+}
+
+// A method entry's definition, with its serial number in the same place for every version.
+WALK_INLINE bool walk_definition(const struct memory *memory, const struct walk_layout *layout,
+                                 const struct ruby_object *entry, __u64 words[DEFINITION_WORDS])
+{
+    const __u64 address = entry->words[ENTRY_DEFINITION];
+
+    return memory_read(memory, address, words, DEFINITION_WORDS * sizeof(*words)) &&
+           (layout->serial_word == DEFINITION_SERIAL ||
+            memory_read(memory, address + layout->serial_word * sizeof(*words),
+                        &words[DEFINITION_SERIAL], sizeof(*words)));
 }
 
 WALK_INLINE bool walk_is_singleton(const struct walk_layout *layout,

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "bpf/walk/object.h"
+#include "bpf/walk/thread.h"
 
 #define WALK_WINDOW_SIZE    8192
 #define WALK_MAX_FRAME_SIZE 128
@@ -28,6 +28,8 @@ struct walk {
     __u64 next;   // the one to read,
     __u64 root;   // and the dummy at the end, which no backtrace shows
     __u64 steps;
+    struct ruby_machine_stack machine_stack; // of no size unless it may hold frames' positions
+    struct ruby_position position;           // of the frame that is being read
     struct walk_window frame_window;
     struct walk_window value_window;
     __u32 distances[RAW_MAX_FRAMES + 1]; // from the leaf to each raw frame's control frame
@@ -35,9 +37,17 @@ struct walk {
     struct raw_sample sample;
 };
 
-// `context` is the head of an execution context. False if it has no stack.
-WALK_INLINE bool walk_begin(struct walk *walk, const __u64 context[CONTEXT_WORDS])
+// False if the thread has no stack.
+WALK_INLINE bool walk_begin(const struct memory *memory, struct walk *walk,
+                            const struct walk_thread *thread)
 {
+    const __u64 *context = thread->context;
+
+    walk->machine_stack.size = 0;
+    if (walk->layout.context_machine_stack &&
+        !memory_read(memory, thread->context_address + walk->layout.context_machine_stack,
+                     &walk->machine_stack, sizeof(walk->machine_stack)))
+        return false;
     walk->values = context[CONTEXT_STACK];
     walk->leaf = walk->next = context[CONTEXT_FRAME];
     walk->root =
@@ -138,6 +148,26 @@ WALK_INLINE bool walk_skip_middle(struct walk *walk)
     return true;
 }
 
+// A stack may outgrow the size that Ruby notes, by the part that it keeps in reserve.
+WALK_INLINE bool walk_is_on_machine_stack(const struct ruby_machine_stack *stack, __u64 address)
+{
+    return stack->start - address < stack->size + stack->size / 2;
+}
+
+// Under YJIT, `jit_return` is an address of code, and the frame is up to date.
+WALK_INLINE bool walk_position(const struct memory *memory, struct walk *walk, const __u64 *control)
+{
+    const __u64 jit_return = control[FRAME_JIT_RETURN];
+    struct ruby_position *position = &walk->position;
+
+    if (walk_is_on_machine_stack(&walk->machine_stack, jit_return))
+        return memory_read(memory, jit_return - sizeof(__u64), &position->pc, sizeof(__u64)) &&
+               memory_read(memory, position->pc, position, sizeof(*position));
+    position->pc = control[FRAME_PC];
+    position->iseq = jit_return == RUBY_ZJIT_C_FRAME ? 0 : control[FRAME_ISEQ];
+    return true;
+}
+
 // Whether a backtrace shows a control frame of this type.
 WALK_INLINE bool walk_is_shown(__u64 type, __u64 pc)
 {
@@ -197,18 +227,22 @@ WALK_INLINE bool walk_next(const struct memory *memory, struct walk *walk)
         walk_push(walk, walk_is_pointer(ep) ? RAW_FRAME_UNREADABLE : RAW_FRAME_TORN);
         return true;
     }
-    const __u64 type = environment.flags & RUBY_FRAME_MASK;
-    if (!walk_is_shown(type, control[FRAME_PC]))
+    if (!walk_position(memory, walk, control)) {
+        walk_push(walk, RAW_FRAME_TORN);
         return true;
-    if (!walk_is_coherent(type, control[FRAME_ISEQ])) {
+    }
+    const __u64 type = environment.flags & RUBY_FRAME_MASK;
+    if (!walk_is_shown(type, walk->position.pc))
+        return true;
+    if (!walk_is_coherent(type, walk->position.iseq)) {
         walk_push(walk, RAW_FRAME_TORN);
         return true;
     }
     struct raw_frame *frame = walk_push(walk, RAW_FRAME_CODE);
     walk->distances[walk_index(walk->sample.depth - 1)] =
         walk->next - walk->layout.frame_size - walk->leaf;
-    frame->iseq = control[FRAME_ISEQ];
-    frame->pc = (__u32)control[FRAME_PC];
+    frame->iseq = walk->position.iseq;
+    frame->pc = (__u32)walk->position.pc;
     walk_find_holder(memory, walk, &environment, frame);
     return true;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "bpf/walk/object.h"
+#include "bpf/walk/collector.h"
 
 struct walk_thread {
     __u64 address;
@@ -78,10 +78,10 @@ WALK_INLINE void walk_thread_name(const struct memory *memory, const struct walk
     walk_text(memory, layout, value, name);
 }
 
-// The collector's flag is process-wide. It runs on the thread that holds the GVL and, among
-// Ractors, the VM lock; other threads may be running C code or other Ractors meanwhile.
+// The collector runs on the thread that holds the GVL and, unless it has only that Ractor's heap to
+// collect, the VM lock. Other threads may be running C code or other Ractors meanwhile.
 WALK_INLINE bool walk_thread_collects(const struct memory *memory, const struct walk_layout *layout,
-                                      const struct walk_thread *thread)
+                                      const struct walk_thread *thread, __u32 gc_flags)
 {
     const __u64 ractor = thread->words[THREAD_RACTOR];
     __u64 holder;
@@ -92,29 +92,57 @@ WALK_INLINE bool walk_thread_collects(const struct memory *memory, const struct 
     if (!memory_read(memory, ractor + layout->ractor_running, &holder, sizeof(holder)) ||
         holder != thread->context_address)
         return false;
+    if (layout->ractor_heap && !(gc_flags & RUBY_GC_GLOBAL))
+        return true;
     return memory_read(memory, layout->vm + layout->vm_lock_owner, &holder, sizeof(holder)) &&
            (holder == 0 || holder == ractor);
 }
 
-WALK_INLINE enum raw_gc walk_gc_phase(const struct memory *memory, const struct walk_layout *layout,
-                                      const struct walk_thread *thread, __u32 gc_flags)
-{
-    const __u32 mode = gc_flags & RUBY_GC_MODE_MASK;
+// The heap that a thread allocates from.
+struct walk_heap {
+    __u64 distance; // from the main one
+    __u32 gc_flags;
+};
 
-    if (!(gc_flags & RUBY_GC_RUNNING) || !walk_thread_collects(memory, layout, thread))
+// `gc_flags` are those of the main heap.
+WALK_INLINE struct walk_heap walk_heap_of(const struct memory *memory,
+                                          const struct walk_layout *layout,
+                                          const struct walk_thread *thread, __u32 gc_flags)
+{
+    struct walk_heap heap = {.gc_flags = gc_flags};
+    __u64 address = 0;
+
+    if (!layout->ractor_heap)
+        return heap;
+    memory_read(memory, thread->words[THREAD_RACTOR] + layout->ractor_heap, &address,
+                sizeof(address));
+    heap.distance = address + layout->heap_flags - layout->gc_flags;
+    if (heap.distance)
+        walk_gc_flags(memory, layout, address + layout->heap_flags, &heap.gc_flags);
+    return heap;
+}
+
+WALK_INLINE enum raw_gc walk_gc_phase(const struct memory *memory, const struct walk_layout *layout,
+                                      const struct walk_thread *thread, struct walk_heap heap)
+{
+    const __u32 mode = heap.gc_flags & RUBY_GC_MODE_MASK;
+
+    if (!(heap.gc_flags & RUBY_GC_RUNNING) ||
+        !walk_thread_collects(memory, layout, thread, heap.gc_flags))
         return RAW_GC_NONE;
     if (mode == 0)
         return RAW_GC_BETWEEN_PHASES;
     return mode == RUBY_GC_MARKING ? RAW_GC_MARKING : RAW_GC_SWEEPING;
 }
 
-// Why the latest collection began; 0 if unknown.
+// Why the latest collection began; 0 if unknown. One of every Ractor's heap does not say.
 WALK_INLINE __u16 walk_gc_cause(const struct memory *memory, const struct walk_layout *layout,
-                                __u32 gc_flags)
+                                struct walk_heap heap)
 {
     __u16 cause;
 
-    if (!layout->gc_cause || !memory_read(memory, layout->gc_cause, &cause, sizeof(cause)))
+    if (!layout->gc_cause || (layout->ractor_heap && (heap.gc_flags & RUBY_GC_GLOBAL)) ||
+        !memory_read(memory, layout->gc_cause + heap.distance, &cause, sizeof(cause)))
         return 0;
-    return gc_flags & layout->gc_minor_flag ? cause & ~RUBY_GC_MAJOR_BY : cause;
+    return heap.gc_flags & layout->gc_minor_flag ? cause & ~RUBY_GC_MAJOR_BY : cause;
 }

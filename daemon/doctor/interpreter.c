@@ -30,9 +30,11 @@ static void describe_vm(const struct ruby_vm *vm, const struct ruby_image *image
         [CLASS_IN_FIELDS] = "in each class's own fields",
     };
     const bool is_exact = ruby_layout_is_exact(vm->layout, &vm->version);
+    const char *const date = vm->layout->snapshot.date;
 
     findings_add(findings, is_exact ? VERDICT_OK : VERDICT_WARNING, "layout",
-                 "%u.%u, proven on the process%s", vm->layout->major, vm->layout->minor,
+                 "%u.%u%s%s, proven on the process%s", vm->layout->major, vm->layout->minor,
+                 date ? " as of " : "", date ? date : "",
                  is_exact ? "" : "; this Ruby is newer than rbloupe's tables");
     findings_add(findings, VERDICT_OK, "VM", "found by %s, at %#llx",
                  image->binary.variables[VARIABLE_VM] ? "symbol" : "search", vm->walk.vm);

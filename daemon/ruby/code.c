@@ -83,7 +83,7 @@ bool code_identify_late(const struct ruby *ruby, struct raw_frame *frame)
         return false;
 
     const enum raw_role role = entry_role_of(memory, layout, identity.body);
-    if (!memory_read(memory, layout->gc_flags, &gc_flags, sizeof(gc_flags)))
+    if (!walk_gc_flags(memory, layout, layout->gc_flags, &gc_flags))
         return false;
     memo_stamp(memory, layout, &any, gc_flags, &(__u64){0}, &stamps);
     if (!stamps.writable || memo_era(&stamps, false) != frame->identity)

@@ -252,7 +252,7 @@ static struct slot *read_slot(struct code_cache *cache, const struct raw_frame *
 static bool prove_inheritance(struct code_cache *cache, const struct code *code)
 {
     const struct memory *memory = &cache->ruby->memory;
-    const uint64_t address = code->definition + DEFINITION_SERIAL * sizeof(uint64_t);
+    const uint64_t address = code->definition + cache->ruby->vm->layout->definition_serial;
 
     if (memory_word(memory, address) != code->serial ||
         !shared_pages_include(memory->pid, cache->parent->ruby->memory.pid, address))

@@ -75,7 +75,7 @@ static enum entry_found read_late(const struct ruby *ruby, const struct raw_samp
         return ENTRY_UNREADABLE;
     const enum entry_found found =
         entry_read_class(memory, layout, entry->address, entry->role, &object);
-    if (!entry->key || !memory_read(memory, layout->gc_flags, &gc_flags, sizeof(gc_flags)))
+    if (!entry->key || !walk_gc_flags(memory, layout, layout->gc_flags, &gc_flags))
         return ENTRY_UNREADABLE;
     memo_stamp(memory, layout, sample, gc_flags, &(__u64){0}, &stamps);
     if (entry_subject_key(&stamps, entry->address) != entry->key)

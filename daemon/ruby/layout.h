@@ -19,6 +19,12 @@ enum class_storage {
     CLASS_IN_FIELDS, // in fields of its own
 };
 
+// What holds the chunks of IDs' names.
+enum id_storage {
+    IDS_IN_ARRAYS, // a Ruby array of Ruby arrays
+    IDS_IN_DATA,   // a typed object with a C array of typed objects, each with a darray
+};
+
 // The counters in rb_objspace_t. An offset is 0 where the version has no such field.
 struct heap_layout {
     uint8_t allocations; // total_allocated_objects
@@ -29,7 +35,9 @@ struct heap_layout {
     uint8_t slots;            // total_slots, of eden_heap if there is one
     uint8_t tomb_slots;       // total_slots of tomb_heap
     uint8_t pool_allocations; // total_allocated_objects
+    bool has_wall_time;       // profile.invoke_wall_time, between invoke_time and minor_gc_count
     // From profile.minor_gc_count:
+    uint8_t count;      // count
     uint8_t time;       // total_time_ns or marking_time_ns
     uint8_t sweep_time; // sweeping_time_ns
     uint8_t cause;      // latest_gc_info, which lies this far before it
@@ -46,11 +54,20 @@ struct cache_layout {
     bool is_apart;     // the Ractor points at it
 };
 
+// What a row that was taken from a development snapshot has besides. Other builds of that version
+// may differ in anything, so each must pass a further proof.
+struct snapshot_layout {
+    const char *date;    // NULL for a release
+    uint16_t gc_counts;  // rb_objspace_t: profile.minor_gc_count
+    uint8_t measure_bit; // its flags: measure_gc, the last of them
+};
+
 // Offsets are in bytes. Those deep in rb_vm_t, rb_thread_t and the Ractor move with patch releases
 // and the C library, so they are searched for in the live process instead.
 struct ruby_layout {
     uint32_t major;
     uint32_t minor;
+    struct snapshot_layout snapshot;
 
     uint8_t nil;                 // Qnil
     uint8_t old_flags;           // RUBY_FL_PROMOTED
@@ -59,10 +76,13 @@ struct ruby_layout {
     uint32_t array_length_mask;  // RARRAY_EMBED_LEN_MASK
     uint8_t encoding_entry_size; // sizeof(struct rb_encoding_entry)
     uint32_t shared_mask;        // rb_method_definition_t: the bits of alias_count or aliased
+    uint8_t definition_serial;   // rb_method_definition_t: method_serial
+    enum id_storage id_storage;
 
     uint8_t frame_size;        // sizeof(rb_control_frame_t)
     bool fences_frame_push;    // vm_push_frame() fills a frame in before it publishes it
     uint8_t context_thread;    // rb_execution_context_t: thread_ptr
+    uint16_t context_machine;  // its machine.stack_start; 0 unless ZJIT keeps positions there
     bool has_ractors;          // else the running thread is under a pthread key, not in TLS
     uint8_t vm_main_thread;    // rb_vm_t: ractor.main_thread or main_thread, on x86-64
     uint8_t thread_vm;         // rb_thread_t: vm
@@ -72,8 +92,11 @@ struct ruby_layout {
     uint8_t thread_status;     // rb_thread_t: status; 0 if the GVL's queue holds all that wait
     uint8_t thread_queue_node; // rb_thread_t: its node in that queue
     uint16_t thread_name_near; // rb_thread_t: name, where the search starts
-    uint16_t vm_heap_near;     // rb_vm_t: objspace, likewise
+    uint16_t vm_heap_near;     // rb_vm_t: objspace, likewise; 0 if each Ractor has one
+    uint16_t ractor_heap_near; // rb_ractor_t: objspace, likewise
+    uint8_t vm_barriers;       // rb_vm_t: from ractor.sched.running_threads to barrier_serial
     uint8_t gc_flags;          // rb_objspace_t: flags
+    uint8_t gc_running_bit;    // among those: during_gc
     struct heap_layout heap;
     struct heap_page_layout page;
     struct cache_layout cache;

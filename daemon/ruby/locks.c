@@ -6,12 +6,6 @@
 #define WORD         sizeof(uint64_t)
 #define SEARCH_WORDS 64
 
-// A typed object's type is in either of the two words before its data.
-enum {
-    DATA_FIRST_TYPE = 2,
-    DATA_POINTER = 4
-};
-
 static bool is_mutex(const struct ruby *ruby, uint64_t value, struct ruby_object *object)
 {
     if (!ruby_read_typed(ruby, value, RUBY_T_DATA, object))

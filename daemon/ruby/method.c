@@ -58,8 +58,7 @@ static bool read_entry(const struct ruby *ruby, uint64_t entry, struct ruby_obje
                        __u64 definition[DEFINITION_WORDS])
 {
     return ruby_read_imemo(ruby, entry, RUBY_IMEMO_ENTRY, object) &&
-           memory_read(&ruby->memory, object->words[ENTRY_DEFINITION], definition,
-                       DEFINITION_WORDS * sizeof(*definition));
+           walk_definition(&ruby->memory, &ruby->vm->walk, object, definition);
 }
 
 bool ruby_method_read(const struct ruby *ruby, uint64_t entry, struct ruby_method *method)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "bpf/walk/collector.h"
+
 #define MAX_BYTES      (1U << 20)
 #define ENTRY_OVERHEAD 64
 #define MAX_SPAN       4096 // from the collector's flags to its counts
@@ -59,8 +61,14 @@ enum parts_check name_parts_check(struct name_parts *parts, const struct ruby *r
     parts->flags = RUBY_GC_RUNNING;
     if (walk->gc_counts && offset <= MAX_SPAN &&
         memory_read(&ruby->memory, walk->gc_flags, span, offset + sizeof(parts->counts))) {
-        memcpy(&parts->flags, span, sizeof(parts->flags));
+        uint32_t raw;
+        __u64 barriers = 0;
+
+        memcpy(&raw, span, sizeof(raw));
         memcpy(parts->counts, span + offset, sizeof(parts->counts));
+        if (walk_add_barriers(&ruby->memory, walk, &barriers))
+            parts->flags = walk_gc_flags_from(raw, walk->gc_running_bit);
+        parts->counts[MAJOR] += barriers;
     }
 
     const uint32_t flags = parts->flags | before.flags;

@@ -1,10 +1,9 @@
-// The further proof that a version with no table of its own must pass.
+// The further proof that a Ruby must pass unless its table was taken from a release of its version.
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "ruby/vm.h"
 
-// Whether the thread's stack can be walked and named, with every program counter inside its code.
-bool ruby_prove_stack(const struct ruby *ruby, uint64_t thread);
+// The part of the calibrated VM that the table does not fit, or NULL. `klass` is any class.
+const char *ruby_find_misfit(const struct ruby *ruby, uint64_t main_thread, uint64_t klass);

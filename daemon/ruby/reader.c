@@ -40,13 +40,13 @@ struct raw_sample *ruby_reader_copy(struct ruby_reader *reader, const struct rub
     if (walk_thread_of_context(memory, layout, context, &thread) != WALK_FOUND)
         return sample;
     walk_thread_name(memory, layout, &thread, &sample->thread_name);
-    if (!walk_begin(walk, thread.context))
+    if (!walk_begin(memory, walk, &thread))
         return sample;
     if (skips_leaf)
         walk->next += layout->frame_size;
-    if (!memory_read(memory, layout->gc_flags, &reader->gc_flags, sizeof(reader->gc_flags)))
-        reader->gc_flags = 0;
-    sample->gc = walk_gc_phase(memory, layout, &thread, reader->gc_flags);
+    walk_gc_flags(memory, layout, layout->gc_flags, &reader->gc_flags);
+    sample->gc = walk_gc_phase(memory, layout, &thread,
+                               walk_heap_of(memory, layout, &thread, reader->gc_flags));
     for (int step = 0; step < WALK_MAX_STEPS && walk_next(memory, walk); step++)
         continue;
     return sample;

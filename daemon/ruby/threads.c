@@ -4,16 +4,15 @@
 #include "process/tasks.h"
 #include "ruby/vm.h"
 
-#define WORD           ((uint16_t)sizeof(uint64_t))
-#define MAX_RACTORS    1024
-#define MAX_OFFSET     1024
-#define THREAD_HEAD    16 // words
-#define MAX_QUEUE_GAP  4  // words after the GVL's holder, which patch releases add to
-#define GVL_ATTEMPTS   256
-#define STATUS_MASK    3
-#define VM_RACTORS     8
-#define VM_MAIN_RACTOR 32
-#define VM_GVL         8
+#define WORD          ((uint16_t)sizeof(uint64_t))
+#define MAX_RACTORS   1024
+#define MAX_OFFSET    1024
+#define THREAD_HEAD   16 // words
+#define MAX_QUEUE_GAP 4  // words after the GVL's holder, which patch releases add to
+#define GVL_ATTEMPTS  256
+#define STATUS_MASK   3
+#define VM_RACTORS    8
+#define VM_GVL        8
 // From the head of the list of threads:
 #define RACTOR_COUNT 16
 #define RACTOR_GVL   32
@@ -93,7 +92,9 @@ struct thread_places ruby_threads_locate(const struct ruby *ruby, uint64_t main_
 {
     const bool has_ractors = ruby->vm->layout->has_ractors;
     const uint64_t vm = ruby->vm->walk.vm;
-    const uint64_t base = has_ractors ? memory_word(&ruby->memory, vm + VM_MAIN_RACTOR) : vm;
+    const uint64_t base =
+        has_ractors ? memory_word(&ruby->memory, main_thread + THREAD_RACTOR * sizeof(uint64_t))
+                    : vm;
     const uint64_t list = memory_word(&ruby->memory, main_thread + WORD) - base;
     const uint64_t node = has_ractors ? memory_word(&ruby->memory, vm + VM_RACTORS) - base : 0;
     struct thread_places places = {

@@ -3,14 +3,19 @@
 #include "ruby/object.h"
 
 #define WORD           sizeof(uint64_t)
-#define OBJSPACE_WORDS 256
+#define OBJSPACE_WORDS 512
+#define MAX_SLOT_SIZE  4096
 // From the minor count on, in the object space's profile.
 enum {
     MINOR_COUNT,
     MAJOR_COUNT,
-    TOTAL_COUNT = 7,
-    PROFILE_WORDS = 12
+    PROFILE_WORDS = (UINT8_MAX + 1) / WORD
 };
+
+bool ruby_is_gc_count(uint64_t count, uint64_t minor, uint64_t major)
+{
+    return count + 1 - (minor + major) <= 2;
+}
 
 static int64_t count_threads(const struct ruby *ruby)
 {
@@ -29,6 +34,7 @@ static void read_pools(const struct ruby *ruby, struct ruby_vitals *vitals)
     const struct heap_layout *heap = &layout->heap;
     uint64_t words[OBJSPACE_WORDS];
     uint64_t slots = 0;
+    uint16_t smaller = RUBY_SHORT_OBJECT - 1;
 
     if (!memory_read(&ruby->memory, ruby->vm->walk.gc_flags - layout->gc_flags, words,
                      heap->pools + heap->pool_count * heap->pool_size))
@@ -38,8 +44,10 @@ static void read_pools(const struct ruby *ruby, struct ruby_vitals *vitals)
         const uint64_t *pool = &words[(heap->pools + i * heap->pool_size) / WORD];
 
         // Each pool starts with the size of its slots, which proves the table.
-        if (heap->pool_count > 1 && (uint16_t)pool[0] != RUBY_SMALLEST_SLOT << i)
+        const uint16_t size = (uint16_t)pool[0];
+        if (heap->pool_count > 1 && (size <= smaller || size > MAX_SLOT_SIZE || size % WORD))
             return;
+        smaller = size;
         slots += pool[heap->slots / WORD] + (heap->tomb_slots ? pool[heap->tomb_slots / WORD] : 0);
         allocations += heap->pool_allocations ? pool[heap->pool_allocations / WORD] : 0;
     }
@@ -52,11 +60,13 @@ static void read_collections(const struct ruby *ruby, struct ruby_vitals *vitals
     const struct heap_layout *heap = &ruby->vm->layout->heap;
     uint64_t words[PROFILE_WORDS];
 
-    if (!memory_read(&ruby->memory, ruby->vm->walk.gc_counts, words, sizeof(words)))
+    if (!memory_read(&ruby->memory, ruby->vm->walk.gc_counts, words,
+                     MAX(MAX(heap->time, heap->sweep_time), MAJOR_COUNT * WORD) + WORD))
         return;
     vitals->minor_collections = (int64_t)words[MINOR_COUNT];
     vitals->major_collections = (int64_t)words[MAJOR_COUNT];
-    if (heap->time && words[TOTAL_COUNT] - (words[MINOR_COUNT] + words[MAJOR_COUNT]) <= 1)
+    if (heap->time &&
+        ruby_is_gc_count(words[heap->count / WORD], words[MINOR_COUNT], words[MAJOR_COUNT]))
         vitals->gc_time_ns = (int64_t)(words[heap->time / WORD] +
                                        (heap->sweep_time ? words[heap->sweep_time / WORD] : 0));
 }
@@ -87,7 +97,9 @@ struct counter_layout ruby_vitals_locate(const struct ruby *ruby)
     const struct walk_layout *walk = &ruby->vm->walk;
     const struct heap_layout *heap = &ruby->vm->layout->heap;
     const uint64_t object_space = walk->gc_flags - ruby->vm->layout->gc_flags;
-    struct counter_layout counters = {.gc_counts = walk->gc_counts, .gc_flags = walk->gc_flags};
+    struct counter_layout counters = {.gc_counts = walk->gc_counts,
+                                      .gc_flags = walk->gc_flags,
+                                      .gc_running_bit = walk->gc_running_bit};
     const struct ruby_vitals vitals = read_heap(ruby);
 
     if (vitals.allocations >= 0) {
@@ -97,7 +109,9 @@ struct counter_layout ruby_vitals_locate(const struct ruby *ruby)
         counters.pool_count = heap->allocations ? 1 : heap->pool_count;
         counters.pool_size = heap->pool_size;
     }
-    if (vitals.gc_time_ns >= 0) {
+    // Where each Ractor has a heap, the main one's clock leaves the others' pauses out, and counts
+    // the CPU time that they use during its own.
+    if (vitals.gc_time_ns >= 0 && !walk->ractor_heap) {
         counters.gc_ns[0] = walk->gc_counts + heap->time;
         counters.gc_ns[1] = heap->sweep_time ? walk->gc_counts + heap->sweep_time : 0;
     }

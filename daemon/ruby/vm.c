@@ -42,6 +42,10 @@ static struct ruby_vm *vm_new(const struct ruby_image *image, const struct ruby_
         .shared_mask = layout->shared_mask,
         .singleton_flag = layout->singleton_flag,
         .class_super = layout->class_super,
+        .heap_flags = layout->gc_flags,
+        .gc_running_bit = layout->gc_running_bit,
+        .context_machine_stack = layout->context_machine,
+        .serial_word = layout->definition_serial / WORD,
         .old_flags = layout->old_flags,
         .moved_word = layout->moved_destination / WORD,
         .string_embedded = layout->string_embedded,
@@ -120,10 +124,7 @@ static const char *calibrate(const struct ruby *ruby, const struct ruby_image *i
     calibrate_collector(ruby, thread);
     ruby->vm->threads = ruby_threads_locate(ruby, thread);
     ruby->vm->counters = ruby_vitals_locate(ruby);
-    if (!ruby_layout_is_exact(ruby->vm->layout, &ruby->vm->version) &&
-        !ruby_prove_stack(ruby, thread))
-        return "stack frames";
-    return NULL;
+    return ruby_find_misfit(ruby, thread, object.words[OBJECT_CLASS]);
 }
 
 static bool check_readable(const struct ruby *ruby, GError **error)
@@ -169,17 +170,19 @@ struct ruby_vm *ruby_vm_attach(pid_t pid, const struct ruby_image *image, GError
     if (!missing && !shortage_since(mark))
         return ruby.vm;
 
+    const char *const date = layout->snapshot.date;
     if (shortage_since(mark)) // what was not found may well be there
         procfs_set_error(error, shortage_since(mark), pid, "threads");
     else if (!ruby.vm->walk.vm && !has_classes(&ruby, image))
         g_set_error(error, RBLOUPE_ERROR, ERROR_NOT_READY,
                     "Ruby is loaded, but its VM is not running");
     else
-        g_set_error(error, RBLOUPE_ERROR, ERROR_UNSUPPORTED,
-                    "this Ruby %u.%u.%u is unsupported: the layout of %u.%u does not fit its %s; "
-                    "upgrade rbloupe",
-                    version->major, version->minor, version->patch, layout->major, layout->minor,
-                    missing);
+        g_set_error(
+            error, RBLOUPE_ERROR, ERROR_UNSUPPORTED,
+            "this Ruby %u.%u.%u is unsupported: the layout of %u.%u%s%s does not fit its %s; "
+            "upgrade rbloupe",
+            version->major, version->minor, version->patch, layout->major, layout->minor,
+            date ? " as of " : "", date ? date : "", missing);
     ruby_vm_unref(ruby.vm);
     return NULL;
 }

@@ -28,7 +28,7 @@ class DoctorProcessTest < EndToEndTest
     assert_empty process.except(*PROBED_TYPES).reject { |_, finding| finding.verdict == "ok" }
     assert_empty TOPICS - process.keys
     assert_match(/\A#{version}, /, process["Ruby"].text)
-    assert_match(/\A#{version[/\d+\.\d+/]}, proven/, process["layout"].text)
+    assert_match(/\A#{version[/\d+\.\d+/]}( as of [\d-]+)?, proven/, process["layout"].text)
     assert_match(/found by (symbol|search)/, process["VM"].text)
     assert_match(/\bcpu\b/, process["profile types"].text)
     offered = process["profile types"].text.split(", ")

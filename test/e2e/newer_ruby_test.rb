@@ -9,9 +9,10 @@ class NewerRubyTest < EndToEndTest
   include TwoShares
 
   FUTURE = "9.9".freeze
+  NEWEST = "4.1".freeze
 
   def setup
-    skip "Ruby #{ruby_version} has the newest layout, which would fit" if ruby_version.to_i >= 4
+    skip "Ruby #{ruby_version} has the newest layout, which would fit" if ruby_version.start_with?(NEWEST)
   end
 
   def test_a_layout_that_does_not_fit_is_refused_with_the_reason
@@ -29,6 +30,15 @@ class NewerRubyTest < EndToEndTest
     [recorder, doctor].each { |command| assert_exit 1, command }
     assert_match(/9\.9.*(newer|layout)/, recorder.stderr)
     assert_match(/FAIL.*9\.9.*(newer|layout)/, doctor.stdout)
+    refute_path_exists scratch("out.pb.gz")
+  end
+
+  def test_a_development_build_that_differs_from_its_versions_row_is_refused
+    target = start_target(FIXTURE, ruby: ruby_from(interpreter_claiming(NEWEST)))
+    recorder = finish(RBLOUPE, "record", "--pid", target.pid, "-d", 1, "-f", "out.pb.gz")
+
+    assert_exit 1, recorder
+    assert_match(/the layout of #{NEWEST} as of \d{4}-\d\d-\d\d does not fit/, recorder.stderr)
     refute_path_exists scratch("out.pb.gz")
   end
 

@@ -10,8 +10,12 @@ static struct thread_snapshot *find(GHashTable *by_address, uint64_t address)
 static const char *lock_kind(const struct thread_snapshot *thread)
 {
     const struct frame *leaf = thread->frames->pdata[0];
+    const char *name = leaf->function->name;
 
-    return g_str_has_prefix(leaf->function->name, "Monitor") ? "Monitor" : "Mutex";
+    // The class moved in Ruby 4.1.
+    return g_str_has_prefix(name, "Monitor") || g_str_has_prefix(name, "Thread::Monitor")
+               ? "Monitor"
+               : "Mutex";
 }
 
 static void explain_thread(struct thread_snapshot *thread, const struct ruby *ruby,

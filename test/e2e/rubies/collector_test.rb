@@ -29,6 +29,19 @@ class CollectorTest < CaseTest
     assert_ledger(ledger, samples) { |key, sample| sample.has?(key == "main" ? "Object#on_main" : "Object#compress") }
   end
 
+  def test_a_ractor_that_collects_its_own_heap_is_the_only_one_charged
+    skip "Ractors have heaps of their own from Ruby 4.1 on" unless ruby_since?("4.1")
+    samples, figures = run_case("ractor_garbage", rate: 9973)
+    churning = samples.through("Object#alone")
+
+    assert_none samples.through("Object#on_main").through(COLLECTOR), "collecting another Ractor's heap"
+    with_allowance(figures["cpu"], pids: churning.pids) do |allowed|
+      points = 5 + 100 * allowed.excess(churning.seconds, figures["cpu"]).abs / churning.seconds
+      assert_operator figures["collector"], :>, 0.1 * figures["cpu"], "the workload hardly collects"
+      assert_in_delta 100 * figures["collector"] / figures["cpu"], 100.0 * churning.through(COLLECTOR).total / churning.total, points
+    end
+  end
+
   private
 
   # Returns the collector's samples.

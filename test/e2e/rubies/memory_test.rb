@@ -37,6 +37,17 @@ class MemoryTest < CaseTest
                                         .flat_map { |sample| sample.names.grep(/\A\w+#run\z/) }.uniq
   end
 
+  # From 4.1 on, the main Ractor's counts of collections do not move meanwhile.
+  def test_code_that_another_ractor_freed_never_lends_its_name
+    skip "Ractors came with Ruby 3.0" unless ruby_since?("3.0")
+    samples, = run_case("ractor_reuse", rate: 1999)
+    pairs = samples.through("Object#count_to").map { |sample| sample.names.join(" ").scan(/(?:slot|run)_(\d+)/).flatten }
+                   .select { |numbers| numbers.size == 2 }.uniq
+
+    assert_operator pairs.size, :>=, 10
+    assert_empty(pairs.reject { |slot, job| slot == job })
+  end
+
   def test_gc_compact
     assert_names_survive "manual"
   end

@@ -26,6 +26,7 @@ class SitesTest < EndToEndTest
 
   def test_the_collector_is_probed_only_at_whole_instructions
     skip "before 3.1, Ruby does not time its collector" if ruby_version < "3.1"
+    skip "this Ruby's collector is sampled" if source_of("gc") == "sampling"
     target = start_probed("exceptions", ruby: stripped_ruby)
     sites = ProbeSites.new(target.pid)
     sites.await_probes(serve(target, flags: %w[--always gc]).child)
@@ -44,7 +45,9 @@ class SitesTest < EndToEndTest
     FUNCTIONS.each_key do |type|
       recorder = finish(RBLOUPE, "record", "-t", type, "-f", "out.pprof", "--", *ruby, "--disable-gems", "-e", BOTH)
       assert_exit 1, recorder
-      assert_includes recorder.stderr, "had other arguments than it should"
+      # On 4.1 the second text leads to no function that could pass for it.
+      is_lost = type == "require" && ruby_version >= "4.1"
+      assert_includes recorder.stderr, is_lost ? "was not found" : "had other arguments than it should"
       assert_equal "unharmed\n", recorder.stdout
       refute_path_exists scratch("out.pprof")
     end

@@ -3,6 +3,7 @@ module Native
   CHAIN = %w[chain_outer chain_middle chain_inner].freeze
   RATE = 2999
   KERNEL_FILE = "[kernel]".freeze
+  ENV["RUBY_ABI_CHECK"] = "0" # the extension is built for no Ruby in particular
 
   def self.image(harness)
     @image ||= begin

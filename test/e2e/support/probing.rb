@@ -15,7 +15,7 @@ module Probing
       sources.update("exceptions" => "uprobe", "require" => "uprobe") if !sites.usdt? && (sites.symbols? || sites.functions?)
       sources["gc"] = "uprobe" if sites.functions? && version >= Gem::Version.new("3.1")
       sources["alloc"] = "uprobe" if sites.functions?
-      sources
+      version >= Gem::Version.new("4.1") ? sources.except("alloc").merge("gc" => "sampling") : sources
     end
   end
 
