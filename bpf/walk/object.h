@@ -81,7 +81,7 @@ WALK_INLINE bool walk_is_old(const struct walk_layout *layout, const struct ruby
 }
 
 // Nothing need be mapped after a heap page, whose last object may be a short one.
-WALK_INLINE bool walk_words(const struct memory *memory, struct ruby_object *object)
+WALK_INLINE bool walk_read_words(const struct memory *memory, struct ruby_object *object)
 {
     if (memory_read(memory, object->address, object->words, sizeof(object->words)))
         return true;
@@ -95,12 +95,12 @@ WALK_INLINE bool walk_object(const struct memory *memory, const struct walk_layo
                              __u64 value, struct ruby_object *object)
 {
     object->address = value;
-    if (!walk_is_pointer(value) || !walk_words(memory, object))
+    if (!walk_is_pointer(value) || !walk_read_words(memory, object))
         return false;
     if (walk_type(object) != RUBY_T_MOVED)
         return true;
     object->address = layout->moved_word == 1 ? object->words[1] : object->words[2];
-    return walk_words(memory, object);
+    return walk_read_words(memory, object);
 }
 
 // A method entry's definition, with its serial number in the same place for every version.

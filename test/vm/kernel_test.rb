@@ -36,6 +36,14 @@ class KernelTest < EndToEndTest
                  profile.samples.map { |s| [s.labels["class"], s.names.first, s.has?("Object#by_class")] }.uniq
   end
 
+  def test_an_allocation_has_a_class_and_a_stack
+    target = start_probed("rhythms")
+    profile, = record_during("alloc", target, *UNLIMITED) { ask(target, "phases 50000") }
+
+    assert_includes profile.samples.through("Object#first_phase").label_values("class"), "Array"
+    assert_includes profile.samples.through("Object#second_phase").label_values("class"), "String"
+  end
+
   def test_wall_time_has_a_thread_on_its_cpu_and_one_off_it
     target = start_target("waits/stuck_and_busy.rb", 1)
     samples = record("--type", "wall", "--pid", target.pid, "--rate", 19, "--duration", 3).first.samples
