@@ -36,6 +36,10 @@ const char *counted_obstacle(const struct target *target)
 
     if (!ruby_layout_is_exact(vm->layout, &vm->version))
         return "its Ruby is newer than this rbloupe; upgrade rbloupe";
+    // Nothing checks the extension's reads, so a stale frame could crash the process.
+    if (vm->layout->context_machine)
+        return "from Ruby 4.1 on, frames may be stale, and the extension could not read them "
+               "safely";
     if (!vm->walk.gc_flags || !vm->walk.gc_counts)
         return "its collector was not found; Ruby's default collector is the one that rbloupe "
                "knows";

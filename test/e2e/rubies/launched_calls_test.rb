@@ -1,9 +1,13 @@
 require_relative "../helper"
 
-# The calls of a launched command, which every Ruby counts itself.
+# The calls of a launched command, which each Ruby counts itself.
 class LaunchedCallsTest < EndToEndTest
   ASSORTED = "#{ROOT}/test/fixtures/calls/assorted.rb".freeze
   STEP = %r{^[\d:.]{15} \d+/\d+ +\S.{9} ( *)(->|<-) (\S+)}
+
+  def setup
+    skip "calls are not counted on Ruby #{ruby_version}" if ruby_version >= "4.1"
+  end
 
   def test_counts_stacks_and_threads_are_those_of_rubys_tracepoint_however_a_process_ends
     ruby = [*RUBY, "--disable-gems", "-r", fixture("calls/account.rb"), ASSORTED]
