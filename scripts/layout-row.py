@@ -134,7 +134,7 @@ def find_member(structure: str, names: str) -> Member | None:
                 break
             bit, inside = bit + field.bitpos, field.type.strip_typedefs()
         else:
-            return Member(bit, inside)
+            return None if inside is None else Member(bit, inside)
     return None
 
 
@@ -379,7 +379,7 @@ def texts_of(row: Row) -> list[str]:
         elif field is True:
             texts.append(f".{name} = true,")
         elif field or name == "minor":
-            texts.append(f".{name} = {hex(field) if name.endswith(HEXADECIMAL) else field},")
+            texts.append(f".{name} = {field:{'#x' if name.endswith(HEXADECIMAL) else ''}},")
     return texts
 
 
@@ -401,7 +401,8 @@ def fail(lines: list[str]) -> None:
 
 def main() -> None:
     gdb.execute("set language c")
-    file = gdb.current_progspace().filename
+    program = gdb.current_progspace()
+    file = program.filename if program else None
     if file is None:
         fail([__doc__.strip()])
     if find_type(VM) is None:

@@ -2,7 +2,7 @@
 
 LINTERS   ?= $(CACHE)/linters
 LINT_ENV   = LINTERS=$(abspath $(LINTERS)) BUILD=$(BUILD) CACHE=$(CACHE)
-LINT_NEW  := lint-eslint lint-rubocop lint-shellcheck lint-tsc
+LINT_NEW  := lint-eslint lint-rubocop lint-shellcheck lint-tsc lint-pyflakes lint-mypy
 
 .PHONY: linters lint-layers lint-new-files lint-tests $(LINT_NEW)
 

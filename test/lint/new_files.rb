@@ -1,17 +1,19 @@
 require "find"
 
-# The JavaScript, Ruby and shell files under the current directory that exempt.txt does not name.
+# The JavaScript, Python, Ruby and shell files under the current directory that exempt.txt does not name.
 # It does not ask git, so that a tarball gets the same answer as a clone.
 module NewFiles
   EXEMPT = File.readlines("#{__dir__}/exempt.txt", chomp: true).grep_v(/\A#/).freeze
 
   NAMES = {
     javascript: /\.[cm]?js\z/,
+    python: /\.py\z/,
     ruby: /\.(rb|ru|rake|gemspec)\z|\A(Gemfile|Rakefile)\z/,
     shell: /\.(sh|bash)\z/
   }.freeze
   FIRST_LINES = {
     javascript: /\A#!.*\bnode\b/,
+    python: /\A#!.*\bpython/,
     ruby: /\A#!.*\bruby/,
     shell: /\A#!.*\b(ba|da|a|k)?sh\b|\A# shellcheck shell=/
   }.freeze

@@ -61,3 +61,18 @@ class TscTest < LintTest
     assert_rejects(/dom.js.*TS1\d{3}/, files.merge("daemon/web/page/dom.js" => "export function same( {\n"))
   end
 end
+
+class PyflakesTest < LintTest
+  def command = %w[check-new-files pyflakes]
+
+  def test_new_source_and_tests_are_checked = assert_rejects(/new.py.*undefined name/, "test/new.py" => "absent()\n")
+end
+
+class MypyTest < LintTest
+  UNTYPED = "def same(value):\n    return value\n".freeze
+
+  def command = %w[check-new-files mypy]
+
+  def test_new_source_needs_types = assert_rejects(/new.py.*no-untyped-def/, "scripts/new.py" => UNTYPED)
+  def test_tests_need_none = assert_accepts("test/new.py" => UNTYPED)
+end

@@ -55,6 +55,8 @@ static const char *obstacle_of(const struct target *target, enum probe_kind kind
     if (sites->sources[kind] || kind == PROBE_GC)
         return "its collector was not found; Ruby's default collector is the one that rbloupe "
                "knows";
+    if (kind == PROBE_ALLOC && !vm->layout->page.size_log)
+        return "its Ruby allocates from free regions, which rbloupe cannot follow yet";
     if (kind == PROBE_ALLOC)
         return "the place where its allocator takes a heap page was not found in its Ruby's code";
     return sites->has_symbols ? "its Ruby has no USDT probes, and its compiler has inlined or "
