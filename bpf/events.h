@@ -28,7 +28,7 @@ struct probe_gate {
     __u64 opened_ns;  // 0 while it is closed
     __u64 ends_ns;    // no stack is walked once the clock, less `slowed_ns`, is past this
     __u64 spent_ns;   // of the target's CPU, walks included
-    __u64 slowed_ns;  // likewise, at a lower guess
+    __u64 slowed_ns;  // likewise, but never more than has passed
     __u64 walk_ns;
     __u64 walks;
     __u64 volume;         // while it was open
@@ -79,8 +79,8 @@ struct probe_slot {
     struct probe_place places[PROBE_MAX_PLACES];
     struct probe_gate gates[PROBE_KINDS];
     __u64 last_hit_ns;
-    __u32 last_tid;
-    __u32 shortest_gap_ns; // between two hits on one thread, which bounds the cost of a trap
+    __u32 watch_trap_ns;
+    __u32 padding;
     struct refills refills;
 };
 

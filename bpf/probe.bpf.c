@@ -9,9 +9,6 @@
 #include "bpf/tally.h"
 #include "bpf/walk/counters.h"
 
-// What a trap is taken to cost, outside this program, until hits come close enough to show it.
-#define MAX_TRAP_NS 3000
-#define MIN_TRAP_NS 300
 // Over the allowance, and until the daemon has decided, walks may cost this much a hit.
 #define STOPGAP_NS 750
 // This far over it, the daemon is taken to be stopped.
@@ -325,33 +322,24 @@ static __always_inline void send(__u32 index, __u32 site, __u64 operand, __u32 w
     __sync_fetch_and_add(&unwinder->users, -1);
 }
 
-// A trap's cost differs fivefold between machines. It matters only when hits come thick and fast,
-// and then the shortest gap between two is a trap at its quickest.
-__noinline int probe_charge(__u32 index, __u32 site, __u64 start_ns, __u32 has_walked)
+__noinline int probe_charge(__u32 index, __u32 site, __u64 start_ns, __u32 trap_ns,
+                            __u32 has_walked)
 {
     struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
-    const __u32 tid = bpf_get_current_pid_tgid();
 
     if (!slot)
         return 0;
     struct probe_gate *gate = gate_of(slot, site);
-    const __u64 gap = start_ns - slot->last_hit_ns;
+    // A look's clock must not stop, so some of the time between two hits is the program's own.
+    const __u64 room = (start_ns - slot->last_hit_ns) / 8 * 7;
 
-    if (!slot->shortest_gap_ns)
-        slot->shortest_gap_ns = MAX_TRAP_NS;
-    if (tid == slot->last_tid && gap < slot->shortest_gap_ns && gap >= MIN_TRAP_NS)
-        slot->shortest_gap_ns = gap;
-    slot->last_tid = tid;
     slot->last_hit_ns = bpf_ktime_get_ns();
 
     // Beyond this, the thread was preempted.
     const __u64 most = 1000000;
     const __u64 spent = slot->last_hit_ns - start_ns < most ? slot->last_hit_ns - start_ns : most;
-    const __u64 trap = slot->shortest_gap_ns * 3 / 2;
-
-    gate->spent_ns += spent + trap;
-    // The budget may err high, but a look's clock must not stop.
-    gate->slowed_ns += spent + (trap < gap / 2 ? trap : gap / 2);
+    gate->spent_ns += spent + trap_ns;
+    gate->slowed_ns += spent + (trap_ns < room ? trap_ns : room);
     if (has_walked) {
         gate->walk_ns += spent;
         gate->walks++;
@@ -388,7 +376,7 @@ int on_probe(const __u64 *registers)
 
     if (verdict != VERDICT_SKIP)
         send(index, site, operand, weight, verdict);
-    probe_charge(index, place->site, start_ns, verdict == VERDICT_WALK);
+    probe_charge(index, place->site, start_ns, place->trap_ns, verdict == VERDICT_WALK);
     return 0;
 }
 
@@ -405,7 +393,7 @@ int on_watch(const void *context __attribute__((unused)))
     if (slot && slot->refills.hits_left) {
         send(index, SITE_WATCHED, 0, 1, VERDICT_WALK);
         slot->refills.hits_left--;
-        probe_charge(index, SITE_WATCHED, start_ns, false);
+        probe_charge(index, SITE_WATCHED, start_ns, slot->watch_trap_ns, false);
     }
     return 1;
 }

@@ -64,5 +64,6 @@ struct probe_place {
     __u32 address; // the low half
     __u32 site;
     struct probe_operand operand;
-    __s32 credit; // that its hits have earned in this process; below 0, the place is wrong
+    __u32 trap_ns; // see kernel/trap_cost.h
+    __s32 credit;  // that its hits have earned in this process; below 0, the place is wrong
 };

@@ -12,6 +12,7 @@
 struct probes {
     struct rbloupe_bpf *bpf;
     bool uses_multi_links;
+    struct trap_costs trap_costs;
     struct probe_slot *slots;
     struct probe_tally *tallies;
     bool is_taken[PROBE_MAX_PROCESSES];
@@ -61,6 +62,7 @@ struct probes *probes_load(const struct kernel *kernel, bool for_bursts, GError 
         probes_unload(probes);
         return NULL;
     }
+    probes->trap_costs = trap_costs_measure(probes_program_fd(probes), probes->uses_multi_links);
     malloc_trim(0);
     return probes;
 }
@@ -90,6 +92,11 @@ int probes_watch_program_fd(const struct probes *probes)
 bool probes_use_multi_links(const struct probes *probes)
 {
     return probes->uses_multi_links;
+}
+
+const struct trap_costs *probes_trap_costs(const struct probes *probes)
+{
+    return &probes->trap_costs;
 }
 
 int probes_ring_fd(const struct probes *probes)

@@ -8,6 +8,7 @@
 #include <glib.h>
 
 #include "kernel/kernel.h"
+#include "kernel/trap_cost.h"
 
 struct probes;
 
@@ -19,6 +20,7 @@ int probes_program_fd(const struct probes *probes);
 int probes_watch_program_fd(const struct probes *probes);
 // Whether the program was loaded for multi-links; see kernel/uprobes.h.
 bool probes_use_multi_links(const struct probes *probes);
+const struct trap_costs *probes_trap_costs(const struct probes *probes);
 int probes_ring_fd(const struct probes *probes);
 uint64_t probes_lost(const struct probes *probes);
 // PROBE_TALLIES of them.

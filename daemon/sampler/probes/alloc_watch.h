@@ -13,10 +13,11 @@
 // Starts zeroed.
 struct alloc_watch {
     struct cycles cycles;
-    uint64_t latest[ALLOC_WATCH_LATEST]; // the keys of those samples
+    uint32_t latest[ALLOC_WATCH_LATEST]; // the keys of those samples
     uint32_t sample_count;
     int64_t paid_ns; // until when the runs so far are paid for
-    bool is_next_long;
+    int64_t long_run_due_ns;
+    uint32_t next_length; // 0 for the usual
 
     // The run that is under way:
     GPtrArray *run; // NULL if there is none
@@ -24,7 +25,7 @@ struct alloc_watch {
     uint32_t hits_left;
     uint64_t fresh; // its last object, which has no class yet
     struct held *waiting;
-    int64_t ends_ns;
+    int64_t began_ns;
 };
 
 // `held` has no class yet.

@@ -4,6 +4,7 @@
 // That is one trap in hundreds of objects, on any build, and it sees every kind of object. Ruby's
 // USDT probes trap at each object and miss many, so they are not used.
 #include "ruby/object.h"
+#include "ruby/object_cache.h"
 #include "sampler/probes/alloc_watch.h"
 #include "sampler/probes/estimator.h"
 #include "sampler/probes/progress.h"
@@ -13,6 +14,7 @@ struct allocations {
     struct alloc_watch watch;
     uint64_t counted;
     uint64_t volume; // the gate's, at the last reading
+    uint64_t freelist_words[COUNTER_POOLS];
 
     // The last sample, until it has a class:
     struct held *waiting; // the estimator's
@@ -48,6 +50,17 @@ static void end_wait_by_reading(struct allocations *allocations, const struct fe
     end_wait(allocations, feed, &event);
 }
 
+// They are found only while one of them has a slot.
+static void find_freelists(struct allocations *allocations, const struct feed *feed)
+{
+    uint64_t words[COUNTER_POOLS];
+
+    if (allocations->freelist_words[0] || !object_cache_find(&feed->target->ruby, words))
+        return;
+    for (size_t i = 0; i < COUNTER_POOLS; i++)
+        feed->slot->refills.pools[i].freelist_word = allocations->freelist_words[i] = words[i];
+}
+
 static void take(void *state, const struct feed *feed, const struct raw_event *event,
                  const struct raw_sample *raw)
 {
@@ -60,6 +73,8 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
     end_wait(allocations, feed, event);
     if (!event->fresh)
         return;
+    if (event->flags & EVENT_IS_AWAITED)
+        find_freelists(allocations, feed);
     allocations->waiting = feed_hold(feed, raw);
     allocations->fresh = event->fresh;
     allocations->collections = counted_collections(&event->counters);
@@ -103,32 +118,44 @@ static void revise(struct allocations *allocations, const GArray *observations)
     for (guint i = 0; i < observations->len; i++) {
         struct observation *sample = &g_array_index(observations, struct observation, i);
 
-        sample->held =
-            cycles_share_out(&allocations->watch.cycles, sample->held, sample->tag, sample->weight);
+        sample->held = cycles_share_out(&allocations->watch.cycles, sample->held, sample->tag,
+                                        sample->time_ns, sample->weight);
     }
 }
 
-static void begin(const struct feed *feed)
+static void begin(struct allocations *allocations, const struct feed *feed)
 {
     const struct ruby_layout *layout = feed->target->ruby.vm->layout;
 
+    allocations->freelist_words[0] = 0;
     feed->slot->refills = (struct refills){
         .page = layout->page,
         .has_one_counter = layout->heap.allocations && layout->heap.pool_count > 1,
     };
 }
 
+// The VM's counters lag on 4.0. A process that has gone leaves only what the kernel has counted.
+static int64_t count_objects(struct allocations *allocations, const struct feed *feed,
+                             const struct reading *reading, int64_t volume)
+{
+    if (!reading->counters)
+        return volume;
+    find_freelists(allocations, feed);
+    return progress_take(
+        &allocations->counted,
+        counted_objects(reading->counters) +
+            object_cache_count_pending(&feed->target->ruby, allocations->freelist_words));
+}
+
 static void poll(void *state, const struct feed *feed, const struct reading *reading)
 {
     struct allocations *allocations = state;
-    const int64_t volume = progress_take(&allocations->volume, feed->gate->volume);
-    // A process that has gone leaves only what the kernel has counted.
-    const int64_t objects =
-        reading->counters ? progress_take(&allocations->counted, counted_objects(reading->counters))
-                          : volume;
 
     if (reading->is_first)
-        begin(feed);
+        begin(allocations, feed);
+
+    const int64_t volume = progress_take(&allocations->volume, feed->gate->volume);
+    const int64_t objects = count_objects(allocations, feed, reading, volume);
     if (reading->was_paused) // the slot may have had other objects meanwhile
         feed->slot->refills.fresh_slot = 0;
     alloc_watch_poll(&allocations->watch, feed, reading);

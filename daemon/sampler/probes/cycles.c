@@ -8,30 +8,33 @@
 #define MIN_REPEATS 4 // allocations that must repeat an earlier one, however short the period
 #define MAX_CYCLES  8
 // A run may begin and end in the middle of a lap.
-#define MAX_LAPS_APART 2
-#define MIN_EVIDENCE   48 // allocations
+#define MAX_LAPS_APART 1.5
+#define NEAREST_RUNS   3  // on each side
+#define MIN_EVIDENCE   16 // allocations
+#define REFUTED        (-1)
 
 struct member {
-    uint64_t key;
+    uint32_t key;
     struct held *held;
     uint32_t times; // in a lap
     double given;
 };
 
 struct cycle {
-    bool holds; // in all runs
+    int16_t evidence[CYCLES_MAX_RUNS]; // how many of its allocations each run has, or REFUTED
+    uint32_t period;
     uint32_t size;
     struct member members[MAX_PERIOD];
 };
 
-uint64_t cycles_key(const struct held *held, uint32_t pool)
+uint32_t cycles_key(const struct held *held, uint32_t pool)
 {
     const char *class_name = labels_find(held->labels, "class");
     uint64_t key = identity_mix(class_name ? g_str_hash(class_name) : 0, pool);
 
     for (uint32_t i = 0; i < held->depth; i++)
         key = identity_mix(key, (uintptr_t)held->frames[i]);
-    return key;
+    return (uint32_t)(identity_mix(key, 0) >> 32);
 }
 
 static void cycle_free(void *item)
@@ -43,7 +46,7 @@ static void cycle_free(void *item)
     g_free(cycle);
 }
 
-static struct member *find_member(struct cycle *cycle, uint64_t key)
+static struct member *find_member(struct cycle *cycle, uint32_t key)
 {
     for (uint32_t i = 0; i < cycle->size; i++) {
         if (cycle->members[i].key == key)
@@ -81,6 +84,7 @@ static struct cycle *find_cycle(const struct watched_run *run, const GPtrArray *
     if (period < 2)
         return NULL;
     struct cycle *cycle = g_new0(struct cycle, 1);
+    cycle->period = period;
     for (uint32_t i = start; i < start + period; i++) {
         struct member *member = find_member(cycle, run->keys[i]);
 
@@ -95,26 +99,45 @@ static struct cycle *find_cycle(const struct watched_run *run, const GPtrArray *
     return cycle;
 }
 
-static bool holds(const struct cycle *cycle, const struct cycles *cycles)
+static int16_t weigh_evidence(const struct cycle *cycle, const struct watched_run *run)
 {
+    double fewest_laps = INFINITY;
+    double most_laps = 0;
     uint32_t evidence = 0;
 
-    for (const struct watched_run *run = cycles->runs; run < cycles->runs + CYCLES_MAX_RUNS;
-         run++) {
-        double fewest_laps = INFINITY;
-        double most_laps = 0;
+    for (uint32_t i = 0; i < cycle->size; i++) {
+        uint32_t times = 0;
 
-        for (uint32_t i = 0; i < cycle->size; i++) {
-            uint32_t times = 0;
+        for (uint32_t at = 0; at < run->length; at++)
+            times += run->keys[at] == cycle->members[i].key;
+        fewest_laps = MIN(fewest_laps, (double)times / cycle->members[i].times);
+        most_laps = MAX(most_laps, (double)times / cycle->members[i].times);
+        evidence += times;
+    }
+    return (int16_t)(most_laps - fewest_laps > MAX_LAPS_APART ? REFUTED : (int)evidence);
+}
 
-            for (uint32_t at = 0; at < run->length; at++)
-                times += run->keys[at] == cycle->members[i].key;
-            fewest_laps = MIN(fewest_laps, (double)times / cycle->members[i].times);
-            most_laps = MAX(most_laps, (double)times / cycle->members[i].times);
-            evidence += times;
+// Goes by the nearest runs that have any of its allocations.
+static bool holds_at(const struct cycle *cycle, const struct cycles *cycles, int64_t time_ns)
+{
+    const int64_t oldest = MAX((int64_t)cycles->run_count - CYCLES_MAX_RUNS, 0);
+    int64_t next = cycles->run_count;
+    int evidence = 0;
+
+    while (next > oldest && cycles->runs[(next - 1) % CYCLES_MAX_RUNS]->time_ns > time_ns)
+        next--;
+    for (int step = -1; step <= 1; step += 2) {
+        int asked = 0;
+
+        for (int64_t i = step < 0 ? next - 1 : next;
+             i >= oldest && i < cycles->run_count && asked < NEAREST_RUNS; i += step) {
+            const int more = cycle->evidence[i % CYCLES_MAX_RUNS];
+
+            if (more == REFUTED)
+                return false;
+            evidence += more;
+            asked += more > 0;
         }
-        if (most_laps - fewest_laps > MAX_LAPS_APART)
-            return false;
     }
     return evidence >= MIN_EVIDENCE;
 }
@@ -147,28 +170,46 @@ static uint32_t count_repeated(const struct watched_run *run)
     return count;
 }
 
-bool cycles_add_run(struct cycles *cycles, const GPtrArray *stacks, uint32_t pool)
+static void remember(struct cycles *cycles, struct cycle *cycle)
 {
-    struct watched_run *run = &cycles->runs[cycles->run_count++ % CYCLES_MAX_RUNS];
+    GList *known = g_queue_find_custom(&cycles->found, cycle, compare_cycles);
 
-    run->length = stacks->len;
+    if (known) {
+        cycle_free(cycle);
+        g_queue_unlink(&cycles->found, known);
+        g_queue_push_head_link(&cycles->found, known);
+        return;
+    }
+    for (size_t i = 0; i < CYCLES_MAX_RUNS && cycles->runs[i]; i++)
+        cycle->evidence[i] = weigh_evidence(cycle, cycles->runs[i]);
+    g_queue_push_head(&cycles->found, cycle);
+    if (cycles->found.length > MAX_CYCLES)
+        cycle_free(g_queue_pop_tail(&cycles->found));
+}
+
+struct run_verdict cycles_add_run(struct cycles *cycles, const GPtrArray *stacks, uint32_t pool,
+                                  int64_t time_ns)
+{
+    const uint32_t index = cycles->run_count++ % CYCLES_MAX_RUNS;
+    struct watched_run *run = cycles->runs[index] =
+        g_realloc(cycles->runs[index], sizeof(*run) + stacks->len * sizeof(*run->keys));
+
+    *run = (struct watched_run){time_ns, stacks->len};
     for (uint32_t i = 0; i < run->length; i++)
         run->keys[i] = cycles_key(stacks->pdata[i], pool);
 
-    struct cycle *cycle = find_cycle(run, stacks);
-    GList *known = cycle ? g_queue_find_custom(&cycles->found, cycle, compare_cycles) : NULL;
-    if (known) {
-        cycle_free(cycle);
-        cycle = known->data;
-        g_queue_delete_link(&cycles->found, known);
+    struct run_verdict verdict = {.is_loop = 4 * count_repeated(run) > 3 * run->length};
+    struct cycle *found = find_cycle(run, stacks);
+    if (found)
+        remember(cycles, found);
+    for (const GList *item = cycles->found.head; item; item = item->next) {
+        struct cycle *cycle = item->data;
+
+        cycle->evidence[index] = weigh_evidence(cycle, run);
+        if (cycle->evidence[index] > 0)
+            verdict.period = MAX(verdict.period, cycle->period);
     }
-    if (cycle)
-        g_queue_push_head(&cycles->found, cycle);
-    if (cycles->found.length > MAX_CYCLES)
-        cycle_free(g_queue_pop_tail(&cycles->found));
-    for (GList *item = cycles->found.head; item; item = item->next)
-        ((struct cycle *)item->data)->holds = holds(item->data, cycles);
-    return 4 * count_repeated(run) > 3 * run->length;
+    return verdict;
 }
 
 static const struct held *give_to_neediest(struct cycle *cycle, double weight)
@@ -185,23 +226,25 @@ static const struct held *give_to_neediest(struct cycle *cycle, double weight)
 }
 
 // An inner loop's cycle holds as well as that of the loop around it, which says more.
-static struct cycle *widest_with(const struct cycles *cycles, uint64_t key)
+static struct cycle *widest_with(const struct cycles *cycles, uint32_t key, int64_t time_ns)
 {
     struct cycle *widest = NULL;
 
     for (const GList *item = cycles->found.head; item; item = item->next) {
         struct cycle *cycle = item->data;
 
-        if (cycle->holds && find_member(cycle, key) && (!widest || cycle->size > widest->size))
+        if (find_member(cycle, key) && (!widest || cycle->size > widest->size) &&
+            holds_at(cycle, cycles, time_ns))
             widest = cycle;
     }
     return widest;
 }
 
 struct held *cycles_share_out(struct cycles *cycles, struct held *held, uint32_t pool,
-                              double weight)
+                              int64_t time_ns, double weight)
 {
-    struct cycle *cycle = cycles->found.length ? widest_with(cycles, cycles_key(held, pool)) : NULL;
+    struct cycle *cycle =
+        cycles->found.length ? widest_with(cycles, cycles_key(held, pool), time_ns) : NULL;
 
     if (!cycle)
         return held;
@@ -220,4 +263,6 @@ struct held *cycles_share_out(struct cycles *cycles, struct held *held, uint32_t
 void cycles_clear(struct cycles *cycles)
 {
     g_queue_clear_full(&cycles->found, cycle_free);
+    for (size_t i = 0; i < CYCLES_MAX_RUNS; i++)
+        g_clear_pointer(&cycles->runs[i], g_free);
 }

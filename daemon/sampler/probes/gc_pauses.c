@@ -94,7 +94,7 @@ static void close_as_timed(struct pauses *pauses, const struct feed *feed)
 static void begin_pause(struct pauses *pauses, const struct feed *feed,
                         const struct raw_event *event, const struct raw_sample *raw)
 {
-    held_free(pauses->stack);
+    g_clear_pointer(&pauses->stack, held_free);
     pauses->stack = event->weight ? feed_hold(feed, raw) : NULL;
     pauses->weight = event->weight;
     pauses->began_ns = (int64_t)raw->time_ns;

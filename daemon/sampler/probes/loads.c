@@ -196,10 +196,10 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
 {
     struct loads *loads = state;
 
-    if (reading->is_first) {
+    if (!loads->innermost)
         loads->innermost = g_hash_table_new(NULL, NULL);
+    if (reading->is_first)
         feed->slot->loaded_features = ruby_find_loaded_features(&feed->target->ruby);
-    }
     if (!reading->counters || reading->was_paused)
         g_hash_table_foreach_remove(loads->innermost, abandon, (void *)feed);
     if (reading->counters)

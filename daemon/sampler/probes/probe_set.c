@@ -80,8 +80,10 @@ bool probe_set_detach(struct probe_set *set)
 
 void probe_set_poll(struct probe_set *set, const struct feed *feed, struct reading now)
 {
-    if (!set->tracker)
+    if (!set->tracker || (!set->polled_ns && !now.counters))
         return;
+    // A first poll that stalled is made again.
+    now.is_first = !set->polled_ns;
     now.since_ns = set->polled_ns;
     now.is_overtaken = set->last_hit_ns >= now.now_ns;
     now.was_paused = !set->is_open && !now.is_first;
@@ -96,9 +98,9 @@ void probe_set_open(struct probe_set *set, const struct tracker_class *class,
     if (!set->tracker) {
         set->class = class;
         set->tracker = g_malloc0(class->size);
-        now.is_first = true;
-        probe_set_poll(set, feed, now);
     }
+    if (!set->polled_ns)
+        probe_set_poll(set, feed, now);
     set->is_open = true;
 }
 

@@ -212,7 +212,8 @@ static void leave_instance(struct probed *probed)
     probed->instance = 0;
 }
 
-static void describe_in_slot(volatile struct probe_slot *slot, const struct target *target)
+static void describe_in_slot(volatile struct probe_slot *slot, const struct target *target,
+                             const struct trap_costs *costs)
 {
     const struct ruby_sites *sites = &target->image->binary.sites;
     const struct ruby_vm *vm = target->ruby.vm;
@@ -222,7 +223,9 @@ static void describe_in_slot(volatile struct probe_slot *slot, const struct targ
     for (uint32_t i = 0; i < sites->count; i++) {
         slot->places[i] = sites->sites[i].place;
         slot->places[i].address += (uint32_t)target->image->bias;
+        slot->places[i].trap_ns = trap_cost_at(costs, sites->sites[i].code);
     }
+    slot->watch_trap_ns = costs->stepped_ns;
     slot->place_count = sites->count;
     slot->instance = target->instance;
 }
@@ -319,7 +322,7 @@ static void open_gate(struct probed *probed, const struct feed *feed, enum probe
     volatile struct probe_slot *slot = probed->slot;
 
     if (slot->instance != feed->target->instance)
-        describe_in_slot(slot, feed->target);
+        describe_in_slot(slot, feed->target, probes_trap_costs(probed->tools->probes));
     probe_set_open(set, kinds[kind].tracker, feed, now);
     looks_open(&set->looks, &set->budget, &slot->gates[kind], probed->now_ns);
     slot->gates[kind].opened_ns = (uint64_t)probed->now_ns;

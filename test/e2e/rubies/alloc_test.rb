@@ -38,6 +38,7 @@ class AllocTest < EndToEndTest
 
   def test_an_inner_loop_does_not_keep_step_with_the_pages = assert_rhythm("nested", 150_000)
   def test_a_line_that_is_only_at_times_in_turn_keeps_its_share = assert_rhythm("sometimes_in_turn", 75_000)
+  def test_a_line_that_has_left_the_loop_gets_no_more = assert_rhythm("changing", 250)
   def test_the_start_of_a_burst_gets_only_its_share = assert_rhythm("bursts", 25)
   def test_sizes_that_are_hardly_used_get_only_their_share = assert_rhythm("rare_sizes", 500)
 
