@@ -9,6 +9,7 @@ struct decoding {
     csh decoder;
     const cs_insn *instruction;
     uint64_t zeros; // a bit for each register that holds 0
+    uint8_t tested; // the register that the last instruction compared with 0
     struct move move;
 };
 
@@ -56,7 +57,12 @@ static void access_memory(struct move *move, enum move_kind kind, uint8_t base, 
                           int32_t offset)
 {
     if (base != MOVE_NO_REGISTER)
-        *move = (struct move){move->address, move->changed, kind, base, size, offset};
+        *move = (struct move){.address = move->address,
+                              .changed = move->changed,
+                              .kind = kind,
+                              .base = base,
+                              .size = size,
+                              .offset = offset};
 }
 
 static void x86_access(struct move *move, enum move_kind kind, const cs_x86_op *operand)
@@ -101,6 +107,9 @@ static void read_x86(struct decoding *decoding)
                                 ? is_from_register && to->type == X86_OP_REG && to->reg == from->reg
                                 : is_from_zero && (id == X86_INS_MOV || id == X86_INS_AND);
 
+    if (id == X86_INS_TEST && is_from_register && to->type == X86_OP_REG && to->reg == from->reg &&
+        to->size == sizeof(uint64_t))
+        decoding->tested = x86_word(to->reg);
     if (from->type == X86_OP_MEM && id != X86_INS_LEA)
         x86_access(&decoding->move, MOVE_LOAD, from);
     else if (to->type == X86_OP_MEM && (gives_zero || id == X86_INS_MOV))
@@ -108,6 +117,21 @@ static void read_x86(struct decoding *decoding)
     // Writing a narrower part leaves the rest of a register as it was.
     else if (to->type == X86_OP_REG && gives_zero && to->size >= sizeof(uint32_t))
         decoding->zeros |= BIT(x86_word(to->reg)) & ~BIT(MOVE_NO_REGISTER);
+}
+
+static void read_x86_transfer(struct decoding *decoding, uint8_t tested)
+{
+    const unsigned id = decoding->instruction->id;
+    const cs_x86 *x86 = &decoding->instruction->detail->x86;
+    struct move *move = &decoding->move;
+
+    if (x86->op_count == 1 && x86->operands[0].type == X86_OP_IMM)
+        move->target = (uint64_t)x86->operands[0].imm;
+    move->base = tested;
+    if (id == X86_INS_JMP || id == X86_INS_RET)
+        move->jump = JUMP_ALWAYS;
+    else if (tested != MOVE_NO_REGISTER && (id == X86_INS_JE || id == X86_INS_JNE))
+        move->jump = id == X86_INS_JE ? JUMP_IF_ZERO : JUMP_UNLESS_ZERO;
 }
 
 // 0 unless it is one of the plain loads and stores of a general or a floating-point register.
@@ -159,7 +183,7 @@ GArray *moves_decode(const struct machine_code *code)
     GArray *moves = g_array_new(FALSE, FALSE, sizeof(struct move));
     const bool is_x86 = code->set == INSTRUCTIONS_X86_64;
     struct machine_code rest = *code;
-    struct decoding decoding = {0};
+    struct decoding decoding = {.tested = MOVE_NO_REGISTER};
 
     if (cs_open(is_x86 ? CS_ARCH_X86 : CS_ARCH_ARM64, is_x86 ? CS_MODE_64 : CS_MODE_ARM,
                 &decoding.decoder) != CS_ERR_OK)
@@ -168,11 +192,16 @@ GArray *moves_decode(const struct machine_code *code)
     cs_insn *instruction = cs_malloc(decoding.decoder);
     decoding.instruction = instruction;
     while (instruction) {
+        const uint8_t tested = decoding.tested;
+
+        decoding.tested = MOVE_NO_REGISTER;
         decoding.move = (struct move){.address = rest.address, .kind = MOVE_TRANSFER};
         if (cs_disasm_iter(decoding.decoder, &rest.bytes, &rest.size, &rest.address, instruction)) {
             if (!is_transfer(decoding.decoder, instruction)) {
                 decoding.move.kind = MOVE_OTHER;
                 (is_x86 ? read_x86 : read_arm64)(&decoding);
+            } else if (is_x86) {
+                read_x86_transfer(&decoding, tested);
             }
         } else if (!is_x86 && rest.size >= ARM64_WIDTH) {
             // One that Capstone does not know may do anything, but all are of one size.

@@ -29,6 +29,14 @@ enum move_kind {
     MOVE_TRANSFER, // a jump, a call, a return or a trap
 };
 
+// Told on x86-64 only.
+enum jump_kind {
+    JUMP_OTHER,
+    JUMP_ALWAYS,  // a return too
+    JUMP_IF_ZERO, // that is, if the register `base` is
+    JUMP_UNLESS_ZERO,
+};
+
 // One instruction. General registers go by their places among those that the kernel saves.
 struct move {
     uint64_t address;
@@ -38,6 +46,9 @@ struct move {
     uint8_t base;
     uint8_t size;
     int32_t offset;
+    // Of a transfer:
+    enum jump_kind jump;
+    uint64_t target; // 0 unless it is fixed
 };
 
 // An array of struct move. The code must start with an instruction, and then each move does, as

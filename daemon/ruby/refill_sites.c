@@ -69,17 +69,54 @@ static bool starts_refill(const GArray *moves, guint at, const struct heap_page_
            (is_near(moves, at, -1, loads_list, page) || is_near(moves, at, 1, loads_list, page));
 }
 
+static void add_site(GArray *sites, const struct move *move, uint8_t page)
+{
+    const struct refill_site site = {move->address, {OPERAND_REGISTER, page, 0}};
+
+    g_array_append_val(sites, site);
+}
+
+// A probe on a store takes a second trap, which costs several times the first in a virtual machine.
+// One on a jump does not. So the jumps that lead to the store are probed instead, if each of them
+// goes there just when the register holds a page. Returns whether they do.
+static bool add_ways_in(GArray *sites, const GArray *moves, guint at)
+{
+    const struct move *store = &g_array_index(moves, struct move, at);
+    const struct move *const first = &g_array_index(moves, struct move, 0);
+    const struct move *before = store;
+
+    do {
+        if (before == first || store - before > MAX_DISTANCE ||
+            (--before)->changed >> store->base & 1)
+            return false;
+    } while (before->kind != MOVE_TRANSFER);
+
+    for (const struct move *move = first; move < first + moves->len; move++) {
+        const bool jumps_in = move->target > before->address && move->target <= store->address;
+        const bool falls_in = move == before && move->jump != JUMP_ALWAYS;
+
+        if (!jumps_in && !falls_in)
+            continue;
+        if (move->jump != JUMP_ALWAYS &&
+            (move->base != store->base ||
+             move->jump != (jumps_in ? JUMP_UNLESS_ZERO : JUMP_IF_ZERO)))
+            return false;
+        add_site(sites, move, store->base);
+    }
+    return true;
+}
+
 GArray *refill_sites_in(const struct machine_code *function, const struct heap_page_layout *page)
 {
     GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct refill_site));
     g_autoptr(GArray) moves = moves_decode(function);
 
-    for (guint i = 0; i < moves->len; i++) {
+    for (guint i = 0; i < moves->len && sites->len < MAX_SITES; i++) {
         const struct move *move = &g_array_index(moves, struct move, i);
-        const struct refill_site site = {move->address, {OPERAND_REGISTER, move->base, 0}};
+        const guint count = sites->len;
 
-        if (starts_refill(moves, i, page))
-            g_array_append_val(sites, site);
+        if (starts_refill(moves, i, page) && (!add_ways_in(sites, moves, i) || sites->len == count))
+            add_site(g_array_set_size(sites, count), move, move->base);
     }
     return sites;
 }

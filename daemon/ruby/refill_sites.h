@@ -7,13 +7,13 @@
 #include "process/moves.h"
 #include "ruby/layout.h"
 
-// The first of the two stores. Until it has run, the page's descriptor is whole.
+// The first of the two stores, or a jump that leads there. The page's descriptor is still whole.
 struct refill_site {
     uint64_t address;
-    struct probe_operand page; // the register that holds the descriptor's address
+    struct probe_operand page; // the register that holds the descriptor's address, or else 0
 };
 
-// An array of struct refill_site, by address. Each starts an instruction, but may be other code
+// An array of struct refill_site. Each starts an instruction, but may be other code
 // that looks the same: walk_fresh_page() tells at each hit.
 GArray *refill_sites_find(const struct elf_file *file, const struct ruby_layout *layout);
 // The same for the code of one function.

@@ -15,6 +15,7 @@
 #define X86_R12_LOAD    "\x49\x8b\x54\x24\x28"                 // mov 40(%r12),%rdx
 #define X86_R12_LIST    "\x49\xc7\x44\x24\x28\x00\x00\x00\x00" // movq $0,40(%r12)
 #define X86_R12_COUNT   "\x66\x41\xc7\x44\x24\x04\x00\x00"     // movw $0,4(%r12)
+#define X86_TEST        "\x48\x85\xc0"                         // test %rax,%rax
 #define X86_REFILL      X86_LOAD X86_ZERO X86_COUNT X86_LIST
 #define ARM64_LOAD      "\x54\x14\x40\xf9" // ldr x20,[x2,#40]
 #define ARM64_LOAD_PAIR "\x40\x50\x42\xa9" // ldp x0,x20,[x2,#32]
@@ -55,6 +56,19 @@ static void the_site_is_the_first_store_of_each_copy(void **state)
     assert_x86(X86_REFILL "\xc3" X86_REFILL, "6:10;25:10;");
     assert_arm64(ARM64_LOAD ARM64_COUNT ARM64_LIST, "4:2;");
     assert_arm64(ARM64_LOAD_PAIR ARM64_LIST ARM64_COUNT, "4:2;");
+}
+
+static void the_jumps_to_a_store_take_its_place(void **state)
+{
+    (void)state;
+    // je past it; then jmp and jne back into it.
+    assert_x86(X86_TEST "\x74\x13" X86_REFILL "\xc3", "3:10;");
+    assert_x86(X86_TEST "\x74\x13" X86_REFILL "\xc3\xeb\xeb", "3:10;24:10;");
+    assert_x86(X86_TEST "\x74\x13" X86_REFILL "\xc3" X86_TEST "\x75\xe8", "3:10;27:10;");
+    // A jump that goes by something else may have a page in the register either way.
+    assert_x86("\x48\x85\xdb\x74\x13" X86_REFILL, "11:10;");
+    assert_x86(X86_TEST "\x74\x13" X86_REFILL "\xc3\x75\xeb", "11:10;");
+    assert_x86(X86_TEST "\x74\x14\x58" X86_REFILL, "12:10;"); // pop %rax
 }
 
 static void other_x86_code_is_no_site(void **state)
@@ -161,6 +175,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_site_is_the_first_store_of_each_copy),
+        cmocka_unit_test(the_jumps_to_a_store_take_its_place),
         cmocka_unit_test(other_x86_code_is_no_site),
         cmocka_unit_test(other_arm64_code_is_no_site),
         cmocka_unit_test(a_site_starts_an_instruction),
