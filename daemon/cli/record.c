@@ -239,7 +239,7 @@ int record_command(char **arguments, GError **error)
         .rate = flags.rate,
         .max_overhead = flags.max_overhead,
         .command = flags.command,
-        .wants_calls = settings.recording.type->with_extension != NULL,
+        .type = settings.recording.type,
     };
     g_autoptr(session_t) session = session_new(&scope, error);
     if (!session)

@@ -159,6 +159,7 @@ int serve_command(char **arguments, GError **error)
         .rate = rate,
         .max_overhead = max_overhead,
         .command = command,
+        .allows_calls = allows_calls,
     };
     g_autoptr(session_t) session = session_new(&scope, error);
     if (!session)

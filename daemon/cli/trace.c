@@ -97,7 +97,7 @@ int trace_command(char **arguments, GError **error)
         .pids = pids,
         .command = command,
         .has_no_budget = true,
-        .wants_calls = options.view->type->with_extension != NULL,
+        .type = options.view->type,
     };
     return trace(&scope, &options, error);
 }

@@ -87,6 +87,6 @@ struct c_call_places c_calls_find(const struct elf_file *file, const GArray *not
 
 void c_call_places_clear(struct c_call_places *places)
 {
-    g_array_unref(places->entries);
-    g_array_unref(places->exits);
+    g_clear_pointer(&places->entries, g_array_unref);
+    g_clear_pointer(&places->exits, g_array_unref);
 }

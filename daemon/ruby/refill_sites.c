@@ -3,9 +3,7 @@
 #include <string.h>
 
 #include "bpf/arch.h"
-#include "process/function_table.h"
 
-#define MAX_CODE_SIZE    (64U << 20)
 #define MAX_DECODED_SIZE (2U << 20) // of all functions together
 #define LOOKUP_COST      64         // of that, for each function that is looked up
 #define MAX_SITES        64
@@ -121,6 +119,17 @@ GArray *refill_sites_in(const struct machine_code *function, const struct heap_p
     return sites;
 }
 
+// The list is read and cleared close by, so its offset is there twice.
+static bool has_list_near(const uint8_t *bytes, const struct heap_page_layout *page)
+{
+    unsigned count = 0;
+
+    for (int i = 2 - CODE_SEARCH_MARGIN; i < CODE_SEARCH_MARGIN; i++)
+        count +=
+            bytes[i] == page->freelist && (bytes[i - 1] >> 6 == 1 || (bytes[i - 2] & 0xc7) == 0x44);
+    return count >= 2;
+}
+
 // Whether the bytes could start a store of 16 bits to the count. Few functions have one, and only
 // those are decoded.
 static bool may_clear_count(const uint8_t bytes[X86_LONGEST_HEAD],
@@ -141,39 +150,40 @@ static bool may_clear_count(const uint8_t bytes[X86_LONGEST_HEAD],
     const bool is_mov_or_and = *opcode == 0x89 || *opcode == 0xc7 || *opcode == 0x83;
     const bool has_short_offset = opcode[1] >> 6 == 1;
     const bool has_sib = (opcode[1] & 7) == 4;
-    return is_mov_or_and && has_short_offset && opcode[has_sib ? 3 : 2] == page->free_slots;
+    return is_mov_or_and && has_short_offset && opcode[has_sib ? 3 : 2] == page->free_slots &&
+           has_list_near(bytes, page);
 }
 
-GArray *refill_sites_find(const struct elf_file *file, const struct ruby_layout *layout)
+GArray *refill_sites_find(const struct code_search *code, const struct ruby_layout *layout)
 {
     GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct refill_site));
-    const struct elf_range code = elf_file_segments(file)->code;
-    struct function_table table;
-    uint64_t budget = MAX_DECODED_SIZE;
+    const struct elf_range all = code_search_range(code);
+    const uint8_t *bytes = code_search_bytes(code, all.start);
+    // A byte that the store always has, and where.
+    const uint8_t sign = ARCH_IS_X86 ? X86_16_BITS : ARM64_STORE_16 >> 24;
+    const size_t sign_at = ARCH_IS_X86 ? 0 : 3;
+    uint64_t budget = layout->page.freelist ? MAX_DECODED_SIZE : 0;
 
-    if (!layout->page.freelist || code.size > MAX_CODE_SIZE || !function_table_read(file, &table))
-        return sites;
-    g_autofree uint8_t *bytes = g_malloc0(code.size + X86_LONGEST_HEAD);
-    if (!elf_file_read(file, code.start, bytes, code.size))
-        return sites;
-
-    for (uint64_t at = 0; at < code.size && budget && sites->len < MAX_SITES; at++) {
+    for (uint64_t at = 0; at < all.size && budget && sites->len < MAX_SITES; at++) {
+        const uint8_t *found = memchr(bytes + at + sign_at, sign, all.size - at);
+        if (!found)
+            break;
+        at = (uint64_t)(found - bytes) - sign_at;
         if (!may_clear_count(bytes + at, &layout->page))
             continue;
-        const struct elf_range range = function_table_range(&table, file, code.start + at);
-        const uint64_t first = range.start - code.start;
+        const struct elf_range range = code_search_function(code, all.start + at);
 
         budget -= MIN(budget, LOOKUP_COST);
-        if (!range.size || first > at || range.size > MIN(code.size - first, budget))
+        if (!range.size || range.size > budget)
             continue;
-        const struct machine_code function = {ARCH_IS_X86 ? INSTRUCTIONS_X86_64
-                                                          : INSTRUCTIONS_ARM64,
-                                              bytes + first, range.size, range.start};
-        g_autoptr(GArray) found = refill_sites_in(&function, &layout->page);
+        const struct machine_code function = {
+            ARCH_IS_X86 ? INSTRUCTIONS_X86_64 : INSTRUCTIONS_ARM64,
+            code_search_bytes(code, range.start), range.size, range.start};
+        g_autoptr(GArray) more = refill_sites_in(&function, &layout->page);
 
-        g_array_append_vals(sites, found->data, MIN(found->len, MAX_SITES - sites->len));
+        g_array_append_vals(sites, more->data, MIN(more->len, MAX_SITES - sites->len));
         budget -= range.size;
-        at = first + range.size - 1;
+        at = MAX(at, range.start + range.size - all.start - 1);
     }
     return sites;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bpf/events.h"
-#include "process/elf_file.h"
+#include "process/code_search.h"
 #include "process/moves.h"
 #include "ruby/layout.h"
 
@@ -15,6 +15,6 @@ struct refill_site {
 
 // An array of struct refill_site. Each starts an instruction, but may be other code
 // that looks the same: walk_fresh_page() tells at each hit.
-GArray *refill_sites_find(const struct elf_file *file, const struct ruby_layout *layout);
+GArray *refill_sites_find(const struct code_search *code, const struct ruby_layout *layout);
 // The same for the code of one function.
 GArray *refill_sites_in(const struct machine_code *function, const struct heap_page_layout *page);

@@ -75,6 +75,8 @@ static const struct recipe recipes[] = {
 };
 // clang-format on
 
+static uint32_t searched_kinds = UINT32_MAX;
+
 struct function_symbol {
     const char *name; // the file's
     struct elf_range range;
@@ -251,7 +253,9 @@ static bool add_gc_sites(const struct search *search, const struct point *point)
 
 static bool add_refills(const struct search *search)
 {
-    g_autoptr(GArray) sites = refill_sites_find(search->file, search->layout);
+    if (!search->code)
+        return false;
+    g_autoptr(GArray) sites = refill_sites_find(search->code, search->layout);
 
     for (guint i = 0; i < sites->len; i++) {
         const struct refill_site *site = &g_array_index(sites, struct refill_site, i);
@@ -279,13 +283,21 @@ static bool follow(const struct search *search, const struct recipe *recipe)
     return true;
 }
 
+void ruby_sites_search_only(uint32_t kinds)
+{
+    searched_kinds = kinds;
+}
+
 void ruby_sites_find(const struct elf_file *file, const struct ruby_version *version,
                      struct ruby_sites *sites)
 {
+    if (!searched_kinds)
+        return;
     const struct ruby_layout *layout = ruby_layout_nearest(version);
     g_autoptr(GArray) notes = elf_usdt_notes(file);
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function_symbol));
-    g_auto(c_call_places_t) c_calls = c_calls_find(file, notes);
+    g_auto(c_call_places_t) c_calls =
+        searched_kinds >> PROBE_CALLS & 1 ? c_calls_find(file, notes) : (struct c_call_places){0};
     g_autoptr(code_search_t) code = code_search_new(file);
     struct search search = {file, layout, code, notes, functions, &c_calls, sites};
 
@@ -296,7 +308,8 @@ void ruby_sites_find(const struct elf_file *file, const struct ruby_version *ver
         const uint32_t count_before = sites->count;
 
         // A later version's functions may have other arguments.
-        if (sites->sources[kind] || (recipe->fits && !recipe->fits(layout)) ||
+        if (!(searched_kinds >> kind & 1) || sites->sources[kind] ||
+            (recipe->fits && !recipe->fits(layout)) ||
             (recipe->source == SOURCE_UPROBE && !ruby_layout_is_exact(layout, version)))
             continue;
         if (follow(&search, recipe))

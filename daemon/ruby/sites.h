@@ -28,3 +28,6 @@ struct ruby_sites {
 
 void ruby_sites_find(const struct elf_file *file, const struct ruby_version *version,
                      struct ruby_sites *sites);
+// A search takes tens of milliseconds, in which a new Ruby goes unsampled. From now on it is only
+// for these kinds: a bit for each.
+void ruby_sites_search_only(uint32_t kinds);

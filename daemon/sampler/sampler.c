@@ -28,9 +28,10 @@
 // A window opens even if some source takes longer than this to be ready.
 #define MAX_ATTACH_NS (10 * NS_PER_SECOND)
 // How long a start waits to learn which Rubies are refused, and what the named processes are.
-#define VERDICT_NS NS_PER_SECOND
-#define OPENING_NS (30 * NS_PER_SECOND)
-#define NICENESS   (-10)
+#define VERDICT_NS      NS_PER_SECOND
+#define OPENING_NS      (30 * NS_PER_SECOND)
+#define LISTING_WAIT_NS (500 * NS_PER_MS)
+#define NICENESS        (-10)
 
 struct sampler {
     struct sampler_options options;
@@ -256,6 +257,10 @@ static void raise_descriptor_limit(void)
 
 static struct sampler *start(const struct sampler_options *options, GError **error)
 {
+    for (size_t i = 0; sources[i]; i++) {
+        if (sources[i]->prepare)
+            sources[i]->prepare(options);
+    }
     if (!workers_start(error))
         return NULL;
 
@@ -488,14 +493,19 @@ static void list_processes(void *data)
     struct request *request = data;
 
     catch_up(request->sampler);
-    request->reports = reports_make(request->sampler->context.targets);
+    if (!targets_are_opening(request->sampler->context.targets) ||
+        clock_now_ns() >= request->deadline_ns)
+        request->reports = reports_make(request->sampler->context.targets);
 }
 
 GPtrArray *sampler_list_processes(struct sampler *sampler)
 {
     struct request request = {.sampler = sampler};
 
-    call_queue_run(sampler->queue, list_processes, &request);
+    // A Ruby that has just started should be in the list.
+    request.deadline_ns = clock_now_ns() + LISTING_WAIT_NS;
+    while (call_queue_run(sampler->queue, list_processes, &request), !request.reports)
+        g_usleep(2 * G_TIME_SPAN_MILLISECOND);
     return request.reports;
 }
 

@@ -27,6 +27,9 @@ struct sampler_options {
     size_t root_count;
     // The share of a process's CPU that probes may cost it, but for those on calls. 0 is no limit.
     double max_overhead;
+    // What will be asked for, if that is known. Of other types, nothing true can then be told.
+    const struct profile_type *only_type;
+    bool forbids_calls;
     // Where a launched command's extension calls, or 0. With one, calls come from there.
     int extension_socket;
 };

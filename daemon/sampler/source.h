@@ -48,6 +48,8 @@ struct source {
     void (*take_tick)(void *state, struct target *target, const struct raw_sample *raw);
     // Events of its own since the start.
     uint64_t (*lost)(const void *state);
+    // Before the workers start, which inherit what it sets.
+    void (*prepare)(const struct sampler_options *options);
 };
 
 #define MAX_SOURCES 8

@@ -22,7 +22,8 @@ struct session {
     double max_overhead;
     GArray *pids; // of pid_t
     char **command;
-    bool wants_calls;
+    const struct profile_type *type;
+    bool allows_calls;
     struct preamble *preamble;
     struct child *child;
     struct sampler *sampler;
@@ -77,7 +78,8 @@ struct session *session_new(const struct session_settings *settings, GError **er
         .max_overhead = settings->has_no_budget ? 0 : SAMPLER_DEFAULT_OVERHEAD,
         .pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
         .command = settings->command,
-        .wants_calls = settings->wants_calls,
+        .type = settings->type,
+        .allows_calls = settings->allows_calls,
         .events = g_array_new(FALSE, FALSE, sizeof(struct pollfd)),
     };
     g_array_set_clear_func(session->events, close_event);
@@ -131,7 +133,7 @@ bool session_start(struct session *session, GError **error)
         if (!watch_pid(session, g_array_index(session->pids, pid_t, i), error))
             return false;
     }
-    if (session->command && session->wants_calls) {
+    if (session->command && session->type && session->type->with_extension) {
         session->preamble = preamble_install(error);
         if (!session->preamble)
             return false;
@@ -150,6 +152,8 @@ bool session_start(struct session *session, GError **error)
         .roots = (const pid_t *)roots->data,
         .root_count = roots->len,
         .max_overhead = session->max_overhead,
+        .only_type = session->type,
+        .forbids_calls = !session->type && !session->allows_calls,
         .extension_socket = session->preamble ? preamble_socket(session->preamble) : 0,
     };
     session->sampler = sampler_start(&options, error);

@@ -23,7 +23,8 @@ struct session_settings {
     const char *max_overhead;
     char **command;
     bool has_no_budget;
-    bool wants_calls; // so a command's Rubies must count them
+    const struct profile_type *type; // the only one that will be asked for; NULL if any may be
+    bool allows_calls;               // with any type
 };
 
 // It only checks the settings' form, and fails with ERROR_USAGE.

@@ -235,5 +235,15 @@ static void take_tick(void *state, struct target *target, const struct raw_sampl
 }
 
 const struct source probes_source = {
-    "probes", create, destroy, update, support_of, load, is_ready, news_fd, take_tick, lost,
+    "probes",
+    create,
+    destroy,
+    update,
+    support_of,
+    load,
+    is_ready,
+    news_fd,
+    take_tick,
+    lost,
+    support_narrow_search,
 };

@@ -16,6 +16,21 @@ static const enum probe_kind probe_kinds[PROFILE_TYPE_COUNT] = {
     [PROFILE_CALLS] = PROBE_CALLS,
 };
 
+void support_narrow_search(const struct sampler_options *options)
+{
+    const struct profile_type *type = options->only_type;
+    const uint32_t calls = 1U << PROBE_CALLS | 1U << PROBE_RETURNS;
+    uint32_t kinds = options->forbids_calls ? ~calls : ~0U;
+
+    if (type && (options->extension_socket || !g_str_equal(type->source, "probes")))
+        kinds = 0;
+    else if (type && type->with_extension)
+        kinds = calls;
+    else if (type) // a require that raises may show only as an exception
+        kinds = 1U << probe_kinds[type->kind] | (type->kind == PROFILE_REQUIRE) << PROBE_EXCEPTIONS;
+    ruby_sites_search_only(kinds);
+}
+
 static bool lacks_counter(const struct ruby_vm *vm, enum probe_kind kind, enum site_source source)
 {
     return (kind == PROBE_ALLOC && !vm->counters.allocations) ||

@@ -12,3 +12,5 @@ struct type_support support_of(const struct target *target, const struct profile
 enum site_source support_source(const struct target *target, enum probe_kind kind);
 // Marks the kinds whose hits have failed their proof (bpf/genuine.h). The slot must be for `image`.
 void support_weigh_places(struct ruby_image *image, const volatile struct probe_slot *slot);
+// Has only the sites searched for that those options can need.
+void support_narrow_search(const struct sampler_options *options);
