@@ -215,9 +215,12 @@ class FormatsTest < EndToEndTest
     when "speedscope" then Amount.new(speedscope_threads(text).values.flatten(1).sum(&:last), 0)
     when "firefox" then Amount.new(FirefoxProfile.new(text).total, 0.5)
     when "callgrind" then Amount.new(text.gsub(/^calls=.*\n.*\n/, "").scan(/^\d+ (\d+)$/).sum { |(cost)| cost.to_i }, 0)
-    else table_rows(text).sum(Amount.new(0, 0), &:own)
+    else table_rows(text).map(&:own).sum(Amount.new(0, 0)) { |own| text.include?("estimated") ? as_rounded(own) : own }
     end
   end
+
+  # An estimate's last zeros may stand for any digits.
+  def as_rounded(amount) = Amount.new(amount.value, [amount.error, (10**amount.value.to_i.to_s[/(?<=.)0*\z/].size) / 2].max)
 
   def assert_total(samples, type, format, body)
     expected = weight(samples)

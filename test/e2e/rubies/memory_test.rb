@@ -60,8 +60,9 @@ class MemoryTest < CaseTest
   private
 
   def run_reuse(stopped:)
-    samples, account = run_case("code_reuse", rate: 1999) do |recorder|
+    samples, account = run_case("code_reuse", rate: 1999, env: { "RBLOUPE_DEBUG" => "1" }) do |recorder|
       recorder.next_report
+      recorder.wait_for("the target to be sampled") { recorder.stderr.include?("is profiled") }
       recorder.signal("STOP") if stopped
       recorder.tell("go")
     end

@@ -29,7 +29,7 @@ module Reports
   # Records `count` rounds of every_type.rb, which begin once rbloupe is ready. Returns the finished process.
   def record_rounds(count, type, *flags)
     recorder = start(Harness::RBLOUPE, "record", "--type", type, *flags, "--", *ruby_command("every_type.rb", count))
-    patched = ![nil, "sampling"].include?(Probing.sources(self)[type])
+    patched = type != "calls" && ![nil, "sampling"].include?(Probing.sources(self)[type])
     ProbeSites.new(recorder.next_report).await_probes(recorder, patched: patched)
     recorder.tell("go")
     assert_exit 0, recorder
