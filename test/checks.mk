@@ -12,6 +12,7 @@ CLANG_TIDY   ?= clang-tidy
 JOBS         ?= $(shell nproc)
 # Files or directories of end-to-end tests, then minitest's options.
 E2E          ?= test/e2e
+RUBIES_E2E   ?= test/e2e/rubies test/e2e/doctor_process_test.rb
 
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
@@ -61,7 +62,7 @@ test-rubies:
 	@failed=; for version in $(RUBIES); do \
 	    echo "== Ruby $$version"; \
 	    $(TEST_ENV) TEST_RUBY=$(abspath $(RUBIES_DIR))/$$version/bin/ruby \
-	        $(RUBY) test/e2e/run.rb test/e2e/rubies test/e2e/doctor_process_test.rb || failed="$$failed $$version"; \
+	        $(RUBY) test/e2e/run.rb $(RUBIES_E2E) || failed="$$failed $$version"; \
 	done; [ -z "$$failed" ] || { echo "Failed on Ruby$$failed"; exit 1; }
 
 test-builds:

@@ -77,7 +77,7 @@ class CallExtensionTest < EndToEndTest
   def test_the_program_goes_on_while_rbloupe_is_stopped_and_no_call_is_lost
     recorder = start_obedient
     recorder.signal("STOP")
-    Patience.wait_for("its stop") { Dir["/proc/#{recorder.pid}/task/*/status"].all? { |path| File.read(path).match?(/^State:\s+T/) } }
+    Patience.wait_for("its stop") { Procfs.stopped?(recorder.pid) }
     ask(recorder, "unnamed")
     recorder.signal("CONT")
     recorder.tell("end")

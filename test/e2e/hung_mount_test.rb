@@ -200,13 +200,7 @@ class HungMountTest < EndToEndTest
     Array.new(count) { start_target("mapped_path.rb", page, mode) }
   end
 
-  def threads_left_behind
-    Dir["/proc/#{@daemon.child.pid}/task/*/comm"].count do |path|
-      File.read(path) == "sampler\n"
-    rescue Errno::ENOENT, Errno::ESRCH
-      false
-    end - 1
-  end
+  def threads_left_behind = Procfs.of_threads(@daemon.child.pid, "comm").values.count("sampler\n") - 1
 
   def assert_refused(reply)
     assert_equal "422", reply.code, reply.body

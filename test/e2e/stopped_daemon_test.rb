@@ -55,7 +55,7 @@ class StoppedDaemonTest < EndToEndTest
   def seconds_stopped
     recorder = children.last
     recorder.signal_group("STOP")
-    recorder.wait_for("its stop") { Dir["/proc/#{recorder.pid}/task/*/status"].all? { File.read(_1).match?(/^State:\sT/) } }
+    recorder.wait_for("its stop") { Procfs.stopped?(recorder.pid) }
     before = Process.clock_gettime(Process::CLOCK_MONOTONIC)
     yield
     Process.clock_gettime(Process::CLOCK_MONOTONIC) - before

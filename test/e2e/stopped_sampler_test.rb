@@ -40,9 +40,9 @@ class StoppedSamplerTest < EndToEndTest
   end
 
   def stop_sampler
-    threads = Dir["/proc/#{@daemon.child.pid}/task/*"].select { |task| File.read("#{task}/comm") == "sampler\n" }
+    threads = Procfs.of_threads(@daemon.child.pid, "comm").select { |_, name| name == "sampler\n" }.keys
     assert_equal 1, threads.size, "threads named sampler"
-    @stopper = start(scratch("thread_stopper"), File.basename(threads.first))
+    @stopper = start(scratch("thread_stopper"), threads.first)
     @stopper.next_report
   end
 end

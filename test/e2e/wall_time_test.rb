@@ -99,7 +99,7 @@ class WallTimeTest < EndToEndTest
     target = start_scene("stuck_and_busy", 1)
     Patience.wait_for("the spin") { names_of(threads_of(snapshot(target.pid))["busy"]).include?("Object#spin") }
     target.signal("STOP")
-    Patience.wait_for("the stop") { Dir["/proc/#{target.pid}/task/*/status"].all? { |path| File.read(path).match?(/^State:\sT/) } }
+    Patience.wait_for("the stop") { Procfs.stopped?(target.pid) }
     profile = record_wall(target, 0.2)
 
     assert_whole_window profile, %w[main idle-0 busy]

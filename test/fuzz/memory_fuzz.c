@@ -116,7 +116,7 @@ static struct ruby_vm *attach(pid_t pid, const struct image *image)
 
     if (vm) {
         const struct ruby ruby = {{.pid = pid}, vm};
-        ruby_prove_stack(&ruby, ruby_vm_main_thread(&ruby));
+        ruby_find_misfit(&ruby, ruby_vm_main_thread(&ruby), 0);
         ruby_find_loaded_features(&ruby);
     }
     return vm;

@@ -158,7 +158,8 @@ static double simulate(const struct program *program, int64_t length_ns)
     }
     update(&s, true);
     estimator_clear(&s.estimator);
-    return (double)s.gate.spent_ns / (SAVINGS_NS + SHARE * (double)(s.cpu_ns + length_ns / 10));
+    return (double)s.gate.spent_ns /
+           (SAVINGS_NS + SHARE * ((double)s.cpu_ns + (double)length_ns / 10));
 }
 
 // The generator is seeded, so this cannot fail by chance from run to run.

@@ -12,7 +12,11 @@ struct counted *counted_new(struct counting_tools *tools, pid_t pid, struct call
 
     *counted = (struct counted){
         .tools = tools,
-        .harvest = {tools->context->subscriptions, tools->type, file, NULL, tools->stack, pid},
+        .harvest = {.subscriptions = tools->context->subscriptions,
+                    .type = tools->type,
+                    .file = file,
+                    .stack = tools->stack,
+                    .pid = pid},
         .since_ns = clock_now_ns(),
     };
     return counted;

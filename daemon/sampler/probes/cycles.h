@@ -35,8 +35,8 @@ struct run_verdict {
 
 // Tells allocations apart by stack, class and pool.
 uint32_t cycles_key(const struct held *held, uint32_t pool);
-// `run` has at most CYCLES_RUN_LENGTH of `struct held`, in the order of their allocation.
-struct run_verdict cycles_add_run(struct cycles *cycles, const GPtrArray *run, uint32_t pool,
+// `stacks` has at most CYCLES_RUN_LENGTH of `struct held`, in the order of their allocation.
+struct run_verdict cycles_add_run(struct cycles *cycles, const GPtrArray *stacks, uint32_t pool,
                                   int64_t time_ns);
 // Takes `held`, and returns it or the allocation that its weight should go to instead.
 struct held *cycles_share_out(struct cycles *cycles, struct held *held, uint32_t pool,

@@ -46,13 +46,13 @@ static const struct {
     double savings_seconds; // of CPU, whose share can be saved up; 0 if it has no budget
     bool is_sampled;        // it is never exact
 } kinds[PROBE_KINDS] = {
-    [PROBE_GC] = {&gc_pause_tracker, &profile_types[PROFILE_GC], 5},
+    [PROBE_GC] = {&gc_pause_tracker, &profile_types[PROFILE_GC], 5, false},
     [PROBE_ALLOC] = {&allocation_tracker, &profile_types[PROFILE_ALLOC], 7.5, true},
-    [PROBE_EXCEPTIONS] = {&exception_tracker, &profile_types[PROFILE_EXCEPTIONS], 5},
+    [PROBE_EXCEPTIONS] = {&exception_tracker, &profile_types[PROFILE_EXCEPTIONS], 5, false},
     // A boot cannot be sampled again.
-    [PROBE_REQUIRE] = {&load_tracker, &profile_types[PROFILE_REQUIRE], 15},
-    [PROBE_CALLS] = {&call_tracker, &profile_types[PROFILE_CALLS], 0},
-    [PROBE_RETURNS] = {&flow_tracker, &call_steps_type, 0},
+    [PROBE_REQUIRE] = {&load_tracker, &profile_types[PROFILE_REQUIRE], 15, false},
+    [PROBE_CALLS] = {&call_tracker, &profile_types[PROFILE_CALLS], 0, false},
+    [PROBE_RETURNS] = {&flow_tracker, &call_steps_type, 0, false},
 };
 
 struct probed {

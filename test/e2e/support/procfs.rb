@@ -14,6 +14,17 @@ module Procfs
     false
   end
 
+  # That file of each thread, by id. A thread that ends meanwhile is left out.
+  def self.of_threads(pid, name)
+    Dir["/proc/#{pid}/task/*"].filter_map do |task|
+      [File.basename(task), File.read("#{task}/#{name}")]
+    rescue Errno::ENOENT, Errno::ESRCH
+      nil
+    end.to_h
+  end
+
+  def self.stopped?(pid) = of_threads(pid, "status").each_value.all?(/^State:\sT/)
+
   def self.descriptors(pid)
     Dir["/proc/#{pid}/fd/*"].filter_map do |path|
       File.readlink(path)
