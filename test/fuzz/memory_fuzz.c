@@ -116,7 +116,12 @@ static struct ruby_vm *attach(pid_t pid, const struct image *image)
 
     if (vm) {
         const struct ruby ruby = {{.pid = pid}, vm};
-        ruby_find_misfit(&ruby, ruby_vm_main_thread(&ruby), 0);
+        struct ruby_vm later = *vm; // only a version without a table gets the further proof
+        const uint64_t vm_object = memory_word(&ruby.memory, vm->walk.vm);
+
+        later.version.major++;
+        ruby_find_misfit(&(struct ruby){ruby.memory, &later}, ruby_vm_main_thread(&ruby),
+                         memory_word(&ruby.memory, vm_object + OBJECT_CLASS * sizeof(uint64_t)));
         ruby_find_loaded_features(&ruby);
     }
     return vm;
