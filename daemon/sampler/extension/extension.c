@@ -91,10 +91,12 @@ static void enlist(struct counting *counting, const struct datagram *datagram)
 
 static void take_datagram(struct counting *counting, const struct datagram *datagram)
 {
-    const bool is_news = datagram->file || datagram->failure;
-
-    if (is_news && (!counting->tools.type ||
-                    !kernel_scope_contains(counting->tools.context->kernel, datagram->pid))) {
+    // One that has failed waits for no answer, and may have left the scope by ending. Such news is
+    // only a note, so it is taken from any process that has the socket.
+    if ((datagram->failure && !counting->tools.type) ||
+        (datagram->file &&
+         (!counting->tools.type ||
+          !kernel_scope_contains(counting->tools.context->kernel, datagram->pid)))) {
         if (datagram->file)
             mailbox_close(datagram->file);
         return;
