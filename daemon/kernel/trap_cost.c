@@ -105,5 +105,6 @@ uint32_t trap_cost_at(const struct trap_costs *costs, uint32_t code)
 {
     const bool is_emulated = ARCH_IS_X86 ? is_emulated_on_x86(code) : is_emulated_on_arm64(code);
 
-    return is_emulated ? costs->emulated_ns : costs->stepped_ns;
+    // In the middle of real work, with colder caches, a trap was found to cost one more.
+    return (is_emulated ? costs->emulated_ns : costs->stepped_ns) + costs->emulated_ns;
 }

@@ -10,6 +10,7 @@ struct probe_set {
     char *failure;
     int64_t retry_ns; // until when the last failure stands
     struct budget budget;
+    bool was_young; // the process, when that began
     struct looks looks;
     const struct tracker_class *class;
     void *tracker; // from when it first opens until it is no longer wanted

@@ -31,6 +31,7 @@
 #define PAUSED_INTERVAL_NS (50 * NS_PER_MS)
 // How long probes wait for a process to become Ruby again.
 #define EXEC_GRACE_NS NS_PER_SECOND
+#define YOUNG_CPU_NS  NS_PER_SECOND
 
 #define THINNED                                                                                    \
     "to keep within --max-overhead, only some events' stacks were taken, so shares are estimated"
@@ -43,16 +44,17 @@
 static const struct {
     const struct tracker_class *tracker;
     const struct profile_type *profile;
-    double savings_seconds; // of CPU, whose share can be saved up; 0 if it has no budget
-    bool is_sampled;        // it is never exact
+    // Seconds of CPU whose share can be saved up; 0 if it has no budget. A process that has hardly
+    // run gets the second figure, since a boot or a short command cannot be sampled again.
+    double savings_seconds[2];
+    bool is_sampled; // it is never exact
 } kinds[PROBE_KINDS] = {
-    [PROBE_GC] = {&gc_pause_tracker, &profile_types[PROFILE_GC], 5, false},
-    [PROBE_ALLOC] = {&allocation_tracker, &profile_types[PROFILE_ALLOC], 7.5, true},
-    [PROBE_EXCEPTIONS] = {&exception_tracker, &profile_types[PROFILE_EXCEPTIONS], 5, false},
-    // A boot cannot be sampled again.
-    [PROBE_REQUIRE] = {&load_tracker, &profile_types[PROFILE_REQUIRE], 15, false},
-    [PROBE_CALLS] = {&call_tracker, &profile_types[PROFILE_CALLS], 0, false},
-    [PROBE_RETURNS] = {&flow_tracker, &call_steps_type, 0, false},
+    [PROBE_GC] = {&gc_pause_tracker, &profile_types[PROFILE_GC], {3, 5}, false},
+    [PROBE_ALLOC] = {&allocation_tracker, &profile_types[PROFILE_ALLOC], {0.75, 7.5}, true},
+    [PROBE_EXCEPTIONS] = {&exception_tracker, &profile_types[PROFILE_EXCEPTIONS], {3, 5}, false},
+    [PROBE_REQUIRE] = {&load_tracker, &profile_types[PROFILE_REQUIRE], {15, 15}, false},
+    [PROBE_CALLS] = {&call_tracker, &profile_types[PROFILE_CALLS], {0, 0}, false},
+    [PROBE_RETURNS] = {&flow_tracker, &call_steps_type, {0, 0}, false},
 };
 
 struct probed {
@@ -289,16 +291,21 @@ static const char *find_obstacle(struct probed *probed, const struct target *tar
 static void ration(struct probed *probed, const struct feed *feed, enum probe_kind kind,
                    unsigned sharers)
 {
+    struct probe_set *set = &probed->sets[kind];
+
+    if (!set->budget.now_ns)
+        set->was_young = probed->cpu_ns < YOUNG_CPU_NS;
+
     const double overhead =
-        kinds[kind].savings_seconds > 0 ? probed->tools->options.max_overhead : 0;
+        kinds[kind].savings_seconds[0] > 0 ? probed->tools->options.max_overhead : 0;
     const struct budget_terms terms = {
         .share = overhead / MAX(sharers, 1),
-        .savings_ns = (int64_t)(overhead * kinds[kind].savings_seconds * NS_PER_SECOND),
+        .savings_ns =
+            (int64_t)(overhead * kinds[kind].savings_seconds[set->was_young] * NS_PER_SECOND),
         .is_sampled = kinds[kind].is_sampled,
         .now_ns = probed->now_ns,
         .cpu_ns = probed->cpu_ns,
     };
-    struct probe_set *set = &probed->sets[kind];
     volatile struct probe_gate *gate = &probed->slot->gates[kind];
     const bool was_throughout = set->looks.phase == LOOK_THROUGHOUT;
 
@@ -434,7 +441,7 @@ static bool update_sets(struct probed *probed, struct target *target, bool is_ed
     bool is_of_use = false;
 
     for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++)
-        sharers += kinds[kind].savings_seconds > 0 && support_source(target, kind) &&
+        sharers += kinds[kind].savings_seconds[0] > 0 && support_source(target, kind) &&
                    is_asked_for(probed, kind);
     // Backwards, so that returns are on before their calls.
     for (enum probe_kind kind = PROBE_KINDS; kind-- > 0;)
