@@ -43,8 +43,10 @@ class AllocTest < EndToEndTest
   def test_sizes_that_are_hardly_used_get_only_their_share = assert_rhythm("rare_sizes", 500)
 
   def test_a_command_is_not_charged_to_its_boot
-    command = ruby_command("probes/rhythms.rb", "phases", 1_000_000)
-    finish!(RBLOUPE, "record", "--type", "alloc", "--file", scratch("phases.pprof"), "--", *command)
+    recorder = start(RBLOUPE, "record", "--type", "alloc", "--file", scratch("phases.pprof"), "--", *ruby_command("probes/rhythms.rb"))
+    ProbeSites.new(recorder.next_report).await_probes(recorder)
+    recorder.tell("boot_and_exit 1000000")
+    assert_exit 0, recorder
     profile = Pprof.read(scratch("phases.pprof"))
 
     assert_shares_within 5, { "first_phase" => 3, "second_phase" => 1 }, by_method(profile.samples, %w[first_phase second_phase])
