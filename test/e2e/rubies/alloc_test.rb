@@ -38,14 +38,15 @@ class AllocTest < EndToEndTest
 
   def test_an_inner_loop_does_not_keep_step_with_the_pages = assert_rhythm("nested", 150_000)
   def test_a_line_that_is_only_at_times_in_turn_keeps_its_share = assert_rhythm("sometimes_in_turn", 75_000)
-  def test_a_line_that_has_left_the_loop_gets_no_more = assert_rhythm("changing", 250)
+  def test_a_line_that_has_left_the_loop_gets_no_more = assert_rhythm("changing", 250, *UNLIMITED)
   def test_the_start_of_a_burst_gets_only_its_share = assert_rhythm("bursts", 25)
   def test_sizes_that_are_hardly_used_get_only_their_share = assert_rhythm("rare_sizes", 500)
 
   def test_a_command_is_not_charged_to_its_boot
     recorder = start(RBLOUPE, "record", "--type", "alloc", "--file", scratch("phases.pprof"), "--", *ruby_command("probes/rhythms.rb"))
     ProbeSites.new(recorder.next_report).await_probes(recorder)
-    recorder.tell("boot_and_exit 1000000")
+    # Few enough to be seen throughout: looks at a program of two phases are off by several points each time.
+    recorder.tell("boot_and_exit 400000")
     assert_exit 0, recorder
     profile = Pprof.read(scratch("phases.pprof"))
 
@@ -57,9 +58,9 @@ class AllocTest < EndToEndTest
 
   def by_method(samples, names) = counts_by(samples) { |sample| names.find { |name| sample.has?("Object##{name}") } }
 
-  def assert_rhythm(workload, size)
+  def assert_rhythm(workload, size, *flags)
     target = start_probed("rhythms")
-    profile, rubys = record_during("alloc", target) { ask(target, workload, size) }
+    profile, rubys = record_during("alloc", target, *flags) { ask(target, workload, size) }
 
     assert_in_epsilon rubys.values.sum, profile.samples.total, 0.01
     note "#{workload}: shares within #{assert_shares_within(5, rubys, by_method(profile.samples, rubys.keys))} points"
