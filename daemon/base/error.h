@@ -13,4 +13,6 @@ enum rbloupe_error {
     ERROR_NOT_READY,   // it maps CRuby, but no VM runs yet
     ERROR_UNSUPPORTED, // its Ruby matches none of our layouts
     ERROR_DENIED,      // we lack a privilege
+    ERROR_NO_ROOM,     // it does not fit within --max-memory
+    ERROR_CANCELLED,   // whoever asked has left, or we are stopping
 };
