@@ -559,3 +559,12 @@ int64_t profile_total_weight(const struct profile *profile)
 {
     return profile->total_weight;
 }
+
+size_t profile_memory(const struct profile *profile)
+{
+    // A node and a row each have their part of an index, which may be only half in use.
+    return stack_tree_size(profile->stacks) * (sizeof(struct stack_node) + 4 * sizeof(uint32_t)) +
+           profile_row_count(profile) * (sizeof(struct entry) + 6 * sizeof(uint32_t)) +
+           (profile->timeline ? profile->timeline->len * sizeof(struct profile_event) : 0) +
+           (size_t)profile->text;
+}

@@ -108,6 +108,8 @@ const GPtrArray *profile_comments(const struct profile *profile);
 int64_t profile_total_count(const struct profile *profile);
 int64_t profile_overflow_count(const struct profile *profile);
 int64_t profile_total_weight(const struct profile *profile);
+// About how many bytes it holds. It takes constant time, since captures ask after every sample.
+size_t profile_memory(const struct profile *profile);
 
 typedef struct profile profile_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(profile_t, profile_free)
