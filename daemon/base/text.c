@@ -22,6 +22,15 @@ static bool is_printable(gunichar character)
 void text_append_printable(GString *to, const char *text)
 {
     while (*text) {
+        size_t plain = 0;
+
+        while (text[plain] >= ' ' && text[plain] <= '~')
+            plain++;
+        g_string_append_len(to, text, (gssize)plain);
+        text += plain;
+        if (!*text)
+            return;
+
         const gunichar character = g_utf8_get_char_validated(text, -1);
         if (is_printable(character)) {
             g_string_append_unichar(to, character);

@@ -115,7 +115,42 @@ struct output *output_open(const char *path, bool is_binary, GError **error)
     return g_steal_pointer(&output);
 }
 
-static bool replace_file(const char *file, GBytes *content)
+struct writing {
+    const struct output *output;
+    const struct output_content *content;
+    int fd;
+    int cause;       // of a failure to write
+    GError *refusal; // the format's
+};
+
+static bool write_chunk(GBytes *chunk, void *data, GError **error)
+{
+    struct writing *writing = data;
+
+    if (file_write_all(writing->fd, chunk))
+        return true;
+    writing->cause = errno;
+    g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, g_strerror(writing->cause));
+    return false;
+}
+
+static bool encode_to(int fd, struct writing *writing)
+{
+    const struct output_content *content = writing->content;
+    struct sink sink = sink_to(write_chunk, writing);
+
+    writing->fd = fd;
+    format_write(content->format, content->profile, content->by_count, &content->options, &sink);
+
+    const bool is_written = sink_flush(&sink);
+    if (!writing->cause)
+        writing->refusal = g_steal_pointer(&sink.error);
+    sink_clear(&sink);
+    errno = writing->cause;
+    return is_written;
+}
+
+static bool replace_file(const char *file, struct writing *writing)
 {
     g_autofree char *temporary = NULL;
     const int fd = create_temporary(file, &temporary);
@@ -127,8 +162,7 @@ static bool replace_file(const char *file, GBytes *content)
     if (stat(file, &replaced) == 0)
         fchmod(fd, replaced.st_mode & ACCESSPERMS);
 
-    const bool is_done =
-        file_write_all(fd, content) && fsync(fd) == 0 && rename(temporary, file) == 0;
+    const bool is_done = encode_to(fd, writing) && fsync(fd) == 0 && rename(temporary, file) == 0;
     const int cause = errno;
     close(fd);
     if (!is_done)
@@ -137,26 +171,23 @@ static bool replace_file(const char *file, GBytes *content)
     return is_done;
 }
 
-struct writing {
-    const struct output *output;
-    GBytes *content;
-};
-
 static bool write_content(void *data)
 {
-    const struct writing *writing = data;
+    struct writing *writing = data;
     const struct output *output = writing->output;
 
-    return output->file ? replace_file(output->file, writing->content)
-                        : file_write_all(output->stream, writing->content);
+    return output->file ? replace_file(output->file, writing) : encode_to(output->stream, writing);
 }
 
-bool output_write(struct output *output, GBytes *content, GError **error)
+bool output_write(struct output *output, const struct output_content *content, GError **error)
 {
-    const bool is_written = caller_run(write_content, &(struct writing){output, content});
+    struct writing writing = {.output = output, .content = content};
+    const bool is_written = caller_run(write_content, &writing);
     const int cause = errno;
 
-    if (!is_written) {
+    if (writing.refusal) {
+        g_propagate_error(error, writing.refusal);
+    } else if (!is_written) {
         g_autofree char *explained = caller_explain(cause);
 
         g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "cannot write to %s: %s", output->name,

@@ -6,13 +6,23 @@
 
 #include <glib.h>
 
+#include "format/format.h"
+
 struct output;
+
+// The arguments of format_write().
+struct output_content {
+    const struct format *format;
+    const struct profile *profile;
+    bool by_count;
+    struct format_options options;
+};
 
 // Fails now if `path` cannot be written, before time is spent on a profile. "-" is standard output,
 // which is then kept for the profile: whatever else would go there goes to standard error.
 struct output *output_open(const char *path, bool is_binary, GError **error);
-// Writes all that it will ever hold. A failure also sets errno.
-bool output_write(struct output *output, GBytes *content, GError **error);
+// Writes all that it will ever hold. A failure also sets errno, to 0 if the format refused.
+bool output_write(struct output *output, const struct output_content *content, GError **error);
 void output_free(struct output *output);
 
 // For messages.

@@ -190,10 +190,10 @@ static bool save(const struct profile *profile, const struct record_settings *se
         log_line("%s", (const char *)comments->pdata[i]);
     for (size_t i = 0; i < MAX_FILES && settings->files[i].format; i++) {
         const struct record_file *file = &settings->files[i];
-        g_autoptr(GBytes) content =
-            format_encode(file->format, profile, settings->by_count, &settings->format_options);
+        const struct output_content content = {file->format, profile, settings->by_count,
+                                               settings->format_options};
 
-        if (!output_write(file->output, content, error))
+        if (!output_write(file->output, &content, error))
             return false;
         g_string_append_printf(names, "%s%s", i > 0 ? " and " : "", output_name(file->output));
     }

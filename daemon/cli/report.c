@@ -165,9 +165,9 @@ int report_command(char **arguments, GError **error)
     for (guint i = 0; !format->holds_comments && i < comments->len; i++)
         log_line("%s", (const char *)comments->pdata[i]);
 
-    g_autoptr(GBytes) content = format_encode(
-        format, profile, false, &(struct format_options){.by_thread = flags.destination.by_thread});
-    if (!output_write(output, content, error)) {
+    const struct output_content content = {
+        .format = format, .profile = profile, .options.by_thread = flags.destination.by_thread};
+    if (!output_write(output, &content, error)) {
         if (errno != EPIPE)
             return EXIT_FAILURE;
         g_clear_error(error); // as with `| head`

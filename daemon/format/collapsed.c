@@ -1,10 +1,10 @@
 // Stacks as lines of names with a number. A comparison has two: the base's, then the profile's.
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "format/encoders.h"
+#include "format/text_limit.h"
 
 #define NS_PER_US 1000
 
@@ -46,39 +46,72 @@ static uint32_t *merge_by_name(const struct stack_tree *stacks, struct stack_tre
     return named_ids;
 }
 
-// The tree is walked from the leaf, so the line is filled in from its end.
-static void append_stack(GString *text, const struct stack_node *nodes, const size_t *widths,
-                         uint32_t stack)
-{
-    const size_t start = text->len;
+struct lines {
+    const struct stack_node *nodes;
+    uint32_t count;
+    // By node:
+    const int64_t *counts;
+    const int64_t *base; // NULL unless it is a comparison
+    size_t *widths;      // of its names, each with a separator
+};
 
-    g_string_set_size(text, start + widths[stack]);
-    for (uint32_t id = stack; id != STACK_EMPTY; id = nodes[id].parent) {
-        const size_t offset = widths[nodes[id].parent];
-        memcpy(text->str + start + offset, nodes[id].frame->function->name,
-               widths[id] - offset - 1);
-        text->str[start + widths[id] - 1] = id == stack ? ' ' : ';';
-    }
+static bool has_line(const struct lines *lines, uint32_t id)
+{
+    return lines->counts[id] != 0 || (lines->base && lines->base[id] != 0);
 }
 
-static GBytes *print_stacks(const struct stack_tree *named, const int64_t *counts,
-                            const int64_t *base)
+// Fills in the widths.
+static bool measure_lines(const struct lines *lines, struct sink *sink)
 {
-    const struct stack_node *nodes = stack_tree_nodes(named);
-    const uint32_t size = stack_tree_size(named);
-    g_autofree size_t *widths = g_new0(size_t, size); // of its names, each with a separator
-    GString *text = g_string_new(NULL);
+    uint64_t size = 0;
 
-    for (uint32_t id = 1; id < size; id++) {
-        widths[id] = widths[nodes[id].parent] + strlen(nodes[id].frame->function->name) + 1;
-        if (counts[id] == 0 && (!base || base[id] == 0))
-            continue;
-        append_stack(text, nodes, widths, id);
-        if (base)
-            g_string_append_printf(text, "%" PRId64 " ", base[id]);
-        g_string_append_printf(text, "%" PRId64 "\n", counts[id]);
+    for (uint32_t id = 1; id < lines->count; id++) {
+        const struct stack_node *node = &lines->nodes[id];
+
+        lines->widths[id] = lines->widths[node->parent] + strlen(node->frame->function->name) + 1;
+        if (has_line(lines, id) && !text_limit_add(&size, lines->widths[id], sink))
+            return false;
     }
-    return g_string_free_to_bytes(text);
+    return true;
+}
+
+// One line can be longer than a chunk. `path` is room for its nodes.
+static void write_line(const struct lines *lines, uint32_t leaf, GArray *path, struct sink *sink)
+{
+    const struct stack_node *nodes = lines->nodes;
+    const uint32_t depth = nodes[leaf].depth;
+    uint32_t *ids = &g_array_index(g_array_set_size(path, depth + 1), uint32_t, 0);
+
+    ids[depth] = leaf;
+    for (uint32_t i = depth; i > 0; i--)
+        ids[i - 1] = nodes[ids[i]].parent;
+    for (uint32_t i = 1; i <= depth && sink_drain(sink); i++) {
+        g_string_append_len(sink->text, nodes[ids[i]].frame->function->name,
+                            (gssize)(lines->widths[ids[i]] - lines->widths[ids[i - 1]] - 1));
+        g_string_append_c(sink->text, i == depth ? ' ' : ';');
+    }
+    if (lines->base) {
+        sink_append_integer(sink, lines->base[leaf]);
+        g_string_append_c(sink->text, ' ');
+    }
+    sink_append_integer(sink, lines->counts[leaf]);
+    g_string_append_c(sink->text, '\n');
+}
+
+static void write_lines(const struct stack_tree *named, const int64_t *counts, const int64_t *base,
+                        struct sink *sink)
+{
+    g_autofree size_t *widths = g_new0(size_t, stack_tree_size(named));
+    g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    const struct lines lines = {stack_tree_nodes(named), stack_tree_size(named), counts, base,
+                                widths};
+
+    if (!measure_lines(&lines, sink))
+        return;
+    for (uint32_t id = 1; id < lines.count && !sink->error; id++) {
+        if (has_line(&lines, id))
+            write_line(&lines, id, path, sink);
+    }
 }
 
 // Rounded only once merged, and never down to nothing.
@@ -92,8 +125,8 @@ static void round_to_microseconds(int64_t *values, uint32_t count)
     }
 }
 
-GBytes *collapsed_encode(const struct profile *profile,
-                         G_GNUC_UNUSED const struct format_options *options)
+void collapsed_write(const struct profile *profile,
+                     G_GNUC_UNUSED const struct format_options *options, struct sink *sink)
 {
     const struct profile_type *type = profile_header(profile)->type;
     const bool is_by_count = type->is_periodic && !profile_lacks_counts(profile);
@@ -116,7 +149,6 @@ GBytes *collapsed_encode(const struct profile *profile,
         round_to_microseconds(base, stack_tree_size(named));
     }
 
-    GBytes *text = print_stacks(named, counts, profile_is_comparison(profile) ? base : NULL);
+    write_lines(named, counts, profile_is_comparison(profile) ? base : NULL, sink);
     stack_tree_free(named);
-    return text;
 }

@@ -3,18 +3,20 @@
 
 #include "format/format.h"
 
-encode_fn pprof_encode;
-encode_fn collapsed_encode;
-encode_fn flamegraph_encode;
-encode_fn speedscope_encode;
-encode_fn firefox_encode;
-encode_fn callgrind_encode;
-encode_fn summary_encode;
-encode_fn summary_by_line_encode;
-encode_fn summary_by_gem_encode;
-encode_fn calltree_encode;
-encode_fn page_encode;
+encode_fn pprof_write;
+encode_fn collapsed_write;
+encode_fn flamegraph_write;
+encode_fn speedscope_write;
+encode_fn firefox_write;
+encode_fn callgrind_write;
+encode_fn summary_write;
+encode_fn summary_by_line_write;
+encode_fn summary_by_gem_write;
+encode_fn calltree_write;
+encode_fn page_write;
 
+// As one piece. No profile is refused.
+GBytes *pprof_encode(const struct profile *profile, const struct format_options *options);
 // With a note in the gzip header, for gzip_note() to find.
 GBytes *pprof_encode_with_note(const struct profile *profile, const struct format_options *options,
                                GBytes *note);

@@ -1,11 +1,13 @@
 // One SVG, with the root on top. It reads without its script, which adds zoom and search.
 #include <math.h>
+#include <string.h>
 
 #include "base/assets.h"
 #include "base/text.h"
 #include "format/encoders.h"
 #include "format/legend.h"
 #include "format/table.h"
+#include "format/text_limit.h"
 
 // In pixels. Across, frames are placed in percent, so that the script can fill the window.
 #define WIDTH           1200
@@ -17,6 +19,7 @@
 #define NARROWEST_FRAME 0.1
 
 #define FEWEST_CHARACTERS 3
+#define FRAME_MARKUP_SIZE 120 // at least
 
 struct box {
     double left; // these two are parts of the whole
@@ -26,8 +29,8 @@ struct box {
 struct graph {
     const struct profile *profile;
     const struct method_node *nodes;
-    struct box *boxes; // by node
-    GString *frames;
+    const struct box *boxes; // by node
+    GString *svg;
     uint32_t depth;
     bool has_origin[G_N_ELEMENTS(legend)];
 };
@@ -51,7 +54,7 @@ static struct box *place_boxes(const struct method_node *nodes, uint32_t count)
     struct box *boxes = g_new0(struct box, count);
 
     for (uint32_t id = count; id-- > 0;) {
-        boxes[id].width += (double)MAX(0, MAX(nodes[id].self.now, nodes[id].self.base));
+        boxes[id].width += (double)MAX(0, MAX(nodes[id].self->now, nodes[id].self->base));
         if (id)
             boxes[nodes[id].parent].width += boxes[id].width;
     }
@@ -72,15 +75,15 @@ static void append_amounts(const struct graph *graph, const struct amounts *tota
 {
     const struct profile_type *type = profile_header(graph->profile)->type;
     g_autofree char *now = amounts_format_now(total, type);
-    g_autofree char *percent = amounts_format_percent(total, graph->nodes->total.now, 2);
+    g_autofree char *percent = amounts_format_percent(total, graph->nodes->total->now, 2);
 
-    append_escaped(graph->frames, now);
-    g_string_append_printf(graph->frames, " (%s%%)", percent);
+    append_escaped(graph->svg, now);
+    g_string_append_printf(graph->svg, " (%s%%)", percent);
     if (profile_is_comparison(graph->profile)) {
         g_autofree char *base = amounts_format_base(total, type);
         g_autofree char *change = amounts_format_change(total, type);
         g_autofree char *text = g_strdup_printf(", %s from %s in the base", change, base);
-        append_escaped(graph->frames, text);
+        append_escaped(graph->svg, text);
     }
 }
 
@@ -88,15 +91,15 @@ static void append_amounts(const struct graph *graph, const struct amounts *tota
 static void append_title(const struct graph *graph, const struct method_node *node,
                          const char *name)
 {
-    append_escaped(g_string_append(graph->frames, "<title>"), name);
+    append_escaped(g_string_append(graph->svg, "<title>"), name);
     if (node->function && *node->function->file) {
         g_autoptr(GString) place = g_string_new(NULL);
         table_append_place(place, node->function->file, function_line(node->function));
-        append_escaped(g_string_append_c(graph->frames, '\n'), place->str);
+        append_escaped(g_string_append_c(graph->svg, '\n'), place->str);
     }
-    g_string_append_c(graph->frames, '\n');
-    append_amounts(graph, &node->total);
-    g_string_append(graph->frames, "</title>");
+    g_string_append_c(graph->svg, '\n');
+    append_amounts(graph, node->total);
+    g_string_append(graph->svg, "</title>");
 }
 
 static void append_label(GString *svg, const char *name, const struct box *box, uint32_t top)
@@ -117,42 +120,40 @@ static void append_label(GString *svg, const char *name, const struct box *box, 
 }
 
 // Returns the class that gives the colour.
-static const char *choose_colour(struct graph *graph, const struct method_node *node,
+static const char *choose_colour(const struct graph *graph, const struct method_node *node,
                                  double *opacity)
 {
     const enum code_origin origin = node->function ? origin_of(node->function) : ORIGIN_NONE;
-    const double now = (double)node->total.now;
-    const double base = (double)node->total.base;
+    const double now = (double)node->total->now;
+    const double base = (double)node->total->base;
 
     if (!profile_is_comparison(graph->profile)) {
-        graph->has_origin[origin] |= node->function != NULL;
         // Shades tell neighbours apart.
         *opacity = node->function ? 1 - 0.08 * (g_str_hash(node->function->name) % 4) : 1;
         return legend[origin].key;
     }
     *opacity = 1;
-    if (node->total.now == node->total.base)
+    if (node->total->now == node->total->base)
         return "same";
     *opacity = 0.15 + 0.85 * fmin(1, fabs(now - base) / fmax(fabs(now), fabs(base)));
     return now > base ? "grew" : "shrank";
 }
 
-static void append_frame(struct graph *graph, uint32_t id)
+static void append_frame(const struct graph *graph, uint32_t id)
 {
     const struct method_node *node = &graph->nodes[id];
     const struct box *box = &graph->boxes[id];
     const char *name = node->function ? node->function->name : "all";
     double opacity;
 
-    g_string_append_printf(graph->frames, "<g class=\"%s\">", choose_colour(graph, node, &opacity));
+    g_string_append_printf(graph->svg, "<g class=\"%s\">", choose_colour(graph, node, &opacity));
     append_title(graph, node, name);
     g_string_append_printf(
-        graph->frames,
+        graph->svg,
         "<rect x=\"%.6f%%\" y=\"%u\" width=\"%.6f%%\" height=\"%d\" fill-opacity=\"%.2f\"/>",
         100 * box->left, node->depth * ROW_HEIGHT, 100 * box->width, ROW_HEIGHT - 1, opacity);
-    append_label(graph->frames, name, box, node->depth * ROW_HEIGHT);
-    g_string_append(graph->frames, "</g>\n");
-    graph->depth = MAX(graph->depth, node->depth);
+    append_label(graph->svg, name, box, node->depth * ROW_HEIGHT);
+    g_string_append(graph->svg, "</g>\n");
 }
 
 static void append_key(GString *svg, const struct legend_entry *entry, int *left, unsigned baseline)
@@ -204,35 +205,56 @@ static unsigned append_heading(GString *svg, const struct graph *graph)
     return baseline + MARGIN;
 }
 
-GBytes *flamegraph_encode(const struct profile *profile,
-                          G_GNUC_UNUSED const struct format_options *options)
+// The next node after `id` that is wide enough to be seen, or 0.
+static uint32_t next_shown(const struct graph *graph, uint32_t id)
 {
-    g_autoptr(GArray) tree = method_tree_new(profile);
-    const struct method_node *nodes = (const struct method_node *)tree->data;
-    g_autofree struct box *boxes = place_boxes(nodes, tree->len);
-    g_autoptr(GString) frames = g_string_new(NULL);
-    g_autoptr(GString) heading = g_string_new(NULL);
-    struct graph graph = {.profile = profile, .nodes = nodes, .boxes = boxes, .frames = frames};
-    GString *svg = g_string_new("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
-    uint32_t id = 0;
+    id = method_tree_next(graph->nodes, id, true);
+    while (id && graph->boxes[id].width * WIDTH < NARROWEST_FRAME)
+        id = method_tree_next(graph->nodes, id, false);
+    return id;
+}
 
-    do {
-        const bool is_shown = boxes[id].width * WIDTH >= NARROWEST_FRAME;
-        if (is_shown)
-            append_frame(&graph, id);
-        id = method_tree_next(nodes, id, is_shown);
-    } while (id);
+// The height and the legend come before the frames that decide them.
+static bool survey_frames(struct graph *graph, struct sink *sink)
+{
+    uint64_t size = 0;
+
+    for (uint32_t id = 0; (id = next_shown(graph, id));) {
+        const struct function *method = graph->nodes[id].function;
+
+        if (!text_limit_add(&size, FRAME_MARKUP_SIZE + strlen(method->name) + strlen(method->file),
+                            sink))
+            return false;
+        graph->depth = MAX(graph->depth, graph->nodes[id].depth);
+        graph->has_origin[origin_of(method)] |= !profile_is_comparison(graph->profile);
+    }
+    return true;
+}
+
+void flamegraph_write(const struct profile *profile,
+                      G_GNUC_UNUSED const struct format_options *options, struct sink *sink)
+{
+    g_auto(method_tree_t) tree = method_tree_make(profile);
+    g_autofree struct box *boxes = place_boxes(tree.nodes, tree.count);
+    g_autoptr(GString) heading = g_string_new(NULL);
+    GString *svg = sink->text;
+    struct graph graph = {.profile = profile, .nodes = tree.nodes, .boxes = boxes, .svg = svg};
+
+    if (!survey_frames(&graph, sink))
+        return;
 
     const unsigned top = append_heading(heading, &graph);
     g_string_append_printf(svg,
+                           "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
                            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\">\n"
                            "<style><![CDATA[%s]]></style>\n"
                            "<rect id=\"paper\" width=\"100%%\" height=\"100%%\"/>\n"
                            "%s<g id=\"frames\" transform=\"translate(0 %u)\">\n",
                            WIDTH, top + (graph.depth + 1) * ROW_HEIGHT + MARGIN,
                            asset_text("svg/flamegraph.css"), heading->str, top);
-    g_string_append_len(svg, frames->str, (gssize)frames->len);
+    append_frame(&graph, 0);
+    for (uint32_t id = 0; (id = next_shown(&graph, id)) && sink_drain(sink);)
+        append_frame(&graph, id);
     g_string_append_printf(svg, "</g>\n<script><![CDATA[%s]]></script>\n</svg>\n",
                            asset_text("svg/flamegraph.js"));
-    return g_string_free_to_bytes(svg);
 }

@@ -9,32 +9,47 @@
 #define PLAIN_TEXT      "text/plain; charset=utf-8"
 #define NO_WIDTH        "are left out of the widths, and count in the figures"
 
+// For compression, a regular expression, and the deepest stack.
+#define FIXED_MEMORY (INT64_C(768) << 10)
+
+// test/unit/encoder_memory_test.c holds each encoder to its `memory`.
 // clang-format off
 static const struct format formats[] = {
     {"pprof",           EXTENSIONS(".pprof", ".pb.gz", ".pb", ".prof"), "application/octet-stream",
-     .encode = pprof_encode, .is_binary = true, .holds_comments = true},
+     .encode = pprof_write, .is_binary = true, .holds_comments = true,
+     .memory = {20, 8, 0, 48, 256, 256}},
     {"collapsed",       EXTENSIONS(".collapsed", ".folded"),            PLAIN_TEXT,
-     .encode = collapsed_encode,
-     .on_decreases = "keep their sign, and flamegraph.pl leaves such lines out"},
+     .encode = collapsed_write,
+     .on_decreases = "keep their sign, and flamegraph.pl leaves such lines out",
+     .memory = {64, 0, 0, 0, 320, 0}},
     {"flamegraph",      EXTENSIONS(".svg"),                             "image/svg+xml",
-     .encode = flamegraph_encode, .holds_comments = true, .on_decreases = NO_WIDTH},
+     .encode = flamegraph_write, .holds_comments = true, .on_decreases = NO_WIDTH,
+     .memory = {84, 120, 0, 0, 768, 96}},
     {"speedscope",      EXTENSIONS(".speedscope.json", ".json"),        "application/json",
-     .encode = speedscope_encode, .uses_timeline = true,
-     .on_decreases = "are set apart, in the profiles named `decrease: ...`"},
+     .encode = speedscope_write, .uses_timeline = true,
+     .on_decreases = "are set apart, in the profiles named `decrease: ...`",
+     .memory = {12, 24, 12, 0, 768, 384}},
     {"firefox",         EXTENSIONS(".firefox.json"),                    "application/json",
-     .encode = firefox_encode, .uses_timeline = true},
+     .encode = firefox_write, .uses_timeline = true,
+     .memory = {20, 24, 12, 64, 768, 384}},
     {"callgrind",       EXTENSIONS(".callgrind"),                       PLAIN_TEXT,
-     .encode = callgrind_encode, .on_decreases = "are set apart, in the event `decrease`"},
+     .encode = callgrind_write, .on_decreases = "are set apart, in the event `decrease`",
+     .memory = {88, 40, 0, 0, 768, 96}},
     {"summary",         EXTENSIONS(".txt"),                             PLAIN_TEXT,
-     .encode = summary_encode, .holds_comments = true, .has_tables = true},
+     .encode = summary_write, .holds_comments = true, .has_tables = true,
+     .memory = {24, 32, 0, 0, 1024, 384}},
     {"summary-by-line", EXTENSIONS(".lines.txt"),                       PLAIN_TEXT,
-     .encode = summary_by_line_encode, .holds_comments = true, .has_tables = true},
+     .encode = summary_by_line_write, .holds_comments = true, .has_tables = true,
+     .memory = {24, 32, 0, 400, 768, 384}},
     {"summary-by-gem",  EXTENSIONS(".gems.txt"),                        PLAIN_TEXT,
-     .encode = summary_by_gem_encode, .holds_comments = true, .has_tables = true},
+     .encode = summary_by_gem_write, .holds_comments = true, .has_tables = true,
+     .memory = {16, 16, 0, 0, 384, 384}},
     {"calltree",        EXTENSIONS(".calltree.txt"),                    PLAIN_TEXT,
-     .encode = calltree_encode, .holds_comments = true},
+     .encode = calltree_write, .holds_comments = true,
+     .memory = {84, 120, 0, 0, 768, 96}},
     {"page",            EXTENSIONS(".page.json"),                       "application/json",
-     .encode = page_encode, .holds_comments = true, .on_decreases = NO_WIDTH},
+     .encode = page_write, .holds_comments = true, .on_decreases = NO_WIDTH,
+     .memory = {12, 16, 0, 0, 1024, 128}},
 };
 // clang-format on
 
@@ -43,12 +58,38 @@ const struct format *format_default(void)
     return &formats[0];
 }
 
-GBytes *format_encode(const struct format *format, const struct profile *profile, bool by_count,
-                      const struct format_options *options)
+void format_write(const struct format *format, const struct profile *profile, bool by_count,
+                  const struct format_options *options, struct sink *sink)
 {
     g_autoptr(profile_t) counts = by_count ? profile_of_counts(profile) : NULL;
 
-    return format->encode(counts ? counts : profile, options);
+    format->encode(counts ? counts : profile, options, sink);
+}
+
+GBytes *format_encode(const struct format *format, const struct profile *profile, bool by_count,
+                      const struct format_options *options)
+{
+    g_auto(sink_t) sink = sink_to_memory();
+
+    format_write(format, profile, by_count, options, &sink);
+    return sink_take(&sink);
+}
+
+// A profile does not count its different frames and label sets, but has no more than the program.
+int64_t format_memory(const struct format *format, const struct profile *profile)
+{
+    const struct format_memory *each = &format->memory;
+    const GArray *timeline = profile_timeline(profile);
+    const size_t nodes = stack_tree_size(profile_stacks(profile));
+    const size_t rows = profile_row_count(profile);
+    const size_t frames = frames_in_use();
+    const size_t label_sets = labels_in_use();
+
+    return FIXED_MEMORY +
+           (int64_t)(each->node * nodes + each->row * rows +
+                     (size_t)each->event * (timeline ? timeline->len : 0) +
+                     each->frame * MIN(nodes, frames) + each->label_set * MIN(rows, label_sets) +
+                     each->function * profile_function_count(profile) + profile_text_size(profile));
 }
 
 char *format_list_names(void)

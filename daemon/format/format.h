@@ -5,6 +5,7 @@
 
 #include <glib.h>
 
+#include "base/sink.h"
 #include "profile/profile.h"
 
 enum audience {
@@ -17,7 +18,19 @@ struct format_options {
     bool by_thread; // for a format with tables
 };
 
-typedef GBytes *encode_fn(const struct profile *profile, const struct format_options *options);
+// It stops early if the sink fails. One that refuses the profile fails the sink, before any output.
+typedef void encode_fn(const struct profile *profile, const struct format_options *options,
+                       struct sink *sink);
+
+// The most working memory that an encoder takes, in bytes for each of these parts of a profile.
+struct format_memory {
+    uint16_t node;
+    uint16_t row;
+    uint16_t event;
+    uint16_t frame;
+    uint16_t function;
+    uint16_t label_set;
+};
 
 struct format {
     const char *name;
@@ -29,6 +42,7 @@ struct format {
     bool uses_timeline;
     const char *on_decreases; // what becomes of negative amounts; NULL if they show as they are
     encode_fn *encode;
+    struct format_memory memory;
 };
 
 const struct format *format_default(void);
@@ -38,7 +52,12 @@ const struct format *format_find(const char *name, GError **error);
 const struct format *format_for_path(const char *path, const struct format *fallback,
                                      GError **error);
 // With `by_count`, it shows the counts in place of the weights.
+void format_write(const struct format *format, const struct profile *profile, bool by_count,
+                  const struct format_options *options, struct sink *sink);
+// The same as one piece, for a profile that is known to be small. NULL if it is refused.
 GBytes *format_encode(const struct format *format, const struct profile *profile, bool by_count,
                       const struct format_options *options);
+// The most that the encoder takes beside the profile and the sink. It takes constant time.
+int64_t format_memory(const struct format *format, const struct profile *profile);
 // A new string: "pprof, collapsed".
 char *format_list_names(void);

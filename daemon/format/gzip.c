@@ -74,6 +74,13 @@ void gzip_write(struct gzip *gzip, const uint8_t *data, size_t size)
     deflate_input(gzip, Z_NO_FLUSH);
 }
 
+void gzip_take_output(struct gzip *gzip, GString *to)
+{
+    if (gzip->output->len > 0)
+        g_string_append_len(to, (const char *)gzip->output->data, gzip->output->len);
+    g_byte_array_set_size(gzip->output, 0);
+}
+
 GBytes *gzip_finish(struct gzip *gzip)
 {
     deflate_input(gzip, Z_FINISH);

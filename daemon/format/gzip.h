@@ -12,7 +12,9 @@ struct gzip;
 // A `note`, of under 64 KB, goes in an extra field of the header. NULL for none.
 struct gzip *gzip_new(GBytes *note);
 void gzip_write(struct gzip *gzip, const uint8_t *data, size_t size);
-// Frees `gzip`.
+// Moves the output so far to the end of `to`.
+void gzip_take_output(struct gzip *gzip, GString *to);
+// Frees `gzip`, and returns the output that was not taken.
 GBytes *gzip_finish(struct gzip *gzip);
 
 bool gzip_is_one(GBytes *file);

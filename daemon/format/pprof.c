@@ -5,6 +5,7 @@
 #include "format/gzip.h"
 #include "format/pprof_columns.h"
 #include "profile/basis.h"
+#include "profile/stack_walk.h"
 
 #define RUBY_MAPPING_ID   1
 #define RUBY_MAPPING_NAME "ruby"
@@ -13,8 +14,10 @@
 // (`app/views/show.erb` to `show.erb`). A leading `::` looks like neither.
 #define NAME_THAT_PPROF_CUTS "^(([A-Za-z_]\\w*::)+_*[A-Z]\\w*::[A-Za-z_]|([\\w.-]+/)+[^.]+\\..)"
 
-#define LOOK_AHEAD 4 // nodes
-#define BATCH_SIZE 64
+#define LOOK_AHEAD      4    // nodes
+#define LOCATIONS_TAG   0x0a // of a Sample, packed
+#define MAX_VARINT_SIZE 5    // of 32 bits
+#define BATCH_SIZE      64
 // More than a location or a function can take, or a sample beside its own bytes.
 #define MAX_ITEM_SIZE 64
 
@@ -30,7 +33,16 @@ struct batch {
     GByteArray *sample_bytes;
 };
 
+// The location ids of the stack that the walk is at, packed. The leaf comes first, so they grow
+// towards the start of `bytes`, and a caller's are packed once for all the rows below it.
+struct packed_stack {
+    uint8_t *bytes;
+    uint8_t *start;
+    uint8_t *end;
+};
+
 struct encoder {
+    struct sink *sink;
     struct gzip *gzip;
     GByteArray *packed;
     GRegex *cut_name; // NULL if names stay exact
@@ -43,7 +55,6 @@ struct encoder {
     GHashTable *location_ids;
     GHashTable *mapping_ids;   // of native files, by path and build id
     GHashTable *packed_labels; // each set as a Sample with nothing else
-    GArray *stack;             // of location ids
     struct batch batch;
 };
 
@@ -54,6 +65,8 @@ static void write_within(struct encoder *encoder, const Pprof__Profile *part, si
     uint8_t *packed = g_byte_array_set_size(encoder->packed, (guint)most_bytes)->data;
 
     gzip_write(encoder->gzip, packed, pprof__profile__pack(part, packed));
+    gzip_take_output(encoder->gzip, encoder->sink->text);
+    sink_drain(encoder->sink);
 }
 
 static void write_part(struct encoder *encoder, const Pprof__Profile *part)
@@ -213,7 +226,7 @@ static uint32_t *write_locations(struct encoder *encoder, const struct stack_tre
     const uint32_t size = stack_tree_size(stacks);
     uint32_t *node_locations = g_new0(uint32_t, size);
 
-    for (uint32_t id = 1; id < size; id++) {
+    for (uint32_t id = 1; id < size && !encoder->sink->error; id++) {
         __builtin_prefetch(nodes[MIN(id + 2 * LOOK_AHEAD, size - 1)].frame);
         __builtin_prefetch(nodes[MIN(id + LOOK_AHEAD, size - 1)].frame->function);
         node_locations[id] = location_id(encoder, nodes[id].frame);
@@ -251,18 +264,55 @@ static const GByteArray *packed_labels(struct encoder *encoder, const struct lab
     return packed;
 }
 
+// Returns its size.
+static size_t pack_varint(uint32_t value, uint8_t bytes[MAX_VARINT_SIZE])
+{
+    size_t size = 0;
+
+    for (; value >= 0x80; value >>= 7)
+        bytes[size++] = (uint8_t)(value | 0x80);
+    bytes[size++] = (uint8_t)value;
+    return size;
+}
+
+static struct packed_stack packed_stack_new(const struct stack_tree *stacks)
+{
+    uint32_t deepest = 1;
+
+    for (uint32_t id = 1; id < stack_tree_size(stacks); id++)
+        deepest = MAX(deepest, stack_tree_nodes(stacks)[id].depth);
+
+    const size_t size = (size_t)deepest * MAX_VARINT_SIZE;
+    uint8_t *bytes = g_malloc0(size);
+    return (struct packed_stack){bytes, bytes + size, bytes + size};
+}
+
+static void push_location(struct packed_stack *stack, uint32_t id)
+{
+    uint8_t varint[MAX_VARINT_SIZE];
+
+    for (size_t size = pack_varint(id, varint); size > 0;)
+        *--stack->start = varint[--size];
+}
+
+static void pop_location(struct packed_stack *stack)
+{
+    while (*stack->start++ >= 0x80)
+        continue;
+}
+
 static void add_sample(struct encoder *encoder, const struct profile_row *row,
-                       const struct stack_node *nodes, const uint32_t *node_locations)
+                       const struct packed_stack *stack)
 {
     struct batch *batch = &encoder->batch;
     const GByteArray *labels = packed_labels(encoder, row->labels);
     const guint start = batch->sample_bytes->len;
+    const guint stack_size = (guint)(stack->end - stack->start);
+    uint8_t field[1 + MAX_VARINT_SIZE] = {LOCATIONS_TAG};
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
 
-    g_array_set_size(encoder->stack, nodes[row->stack].depth);
-    sample.location_id = &g_array_index(encoder->stack, uint64_t, 0);
-    for (uint32_t id = row->stack; id != STACK_EMPTY; id = nodes[id].parent)
-        sample.location_id[sample.n_location_id++] = node_locations[id];
+    g_byte_array_append(batch->sample_bytes, field, 1 + pack_varint(stack_size, field + 1));
+    g_byte_array_append(batch->sample_bytes, stack->start, stack_size);
     sample.n_value = encoder->value_count;
     sample.value = (int64_t[]){row->count, row->weight};
     sample.estimate = row->is_estimate ? (uint64_t)row->observations + 1 : 0;
@@ -272,6 +322,26 @@ static void add_sample(struct encoder *encoder, const struct profile_row *row,
     batch->samples[batch->part.n_sample++].len = batch->sample_bytes->len - start;
     if (batch->part.n_sample == BATCH_SIZE)
         write_batch(encoder);
+}
+
+// In the order of their stacks, which also compresses faster and better than any other.
+static void write_samples(struct encoder *encoder, const struct profile *profile)
+{
+    g_autofree uint32_t *node_locations = write_locations(encoder, profile_stacks(profile));
+    g_autoptr(stack_walk_t) walk = stack_walk_new(profile);
+    struct packed_stack stack = packed_stack_new(profile_stacks(profile));
+
+    stack_walk_start(walk, NULL);
+    for (struct stack_step step; !encoder->sink->error && stack_walk_next(walk, &step);) {
+        if (step.kind == STEP_ENTER)
+            push_location(&stack, node_locations[step.stack]);
+        else if (step.kind == STEP_ROW)
+            add_sample(encoder, step.row, &stack);
+        else
+            pop_location(&stack);
+    }
+    write_batch(encoder);
+    g_free(stack.bytes);
 }
 
 static Pprof__ValueType value_type(struct encoder *encoder, const struct value_type *type)
@@ -311,15 +381,19 @@ static void write_comments_and_strings(struct encoder *encoder, const GPtrArray 
         indexes[i] = string_index(encoder, comments->pdata[i]);
     part.n_comment = comments->len;
     part.comment = indexes;
-    part.n_string_table = encoder->strings->len;
-    part.string_table = (char **)encoder->strings->pdata;
-    write_part(encoder, &part);
+    for (guint i = 0; i < encoder->strings->len && !encoder->sink->error; i += BATCH_SIZE) {
+        part.n_string_table = MIN(encoder->strings->len - i, BATCH_SIZE);
+        part.string_table = (char **)encoder->strings->pdata + i;
+        write_part(encoder, &part);
+        part.n_comment = 0;
+    }
 }
 
 static void encoder_init(struct encoder *encoder, const struct profile *profile,
-                         const struct format_options *options, GBytes *note)
+                         const struct format_options *options, GBytes *note, struct sink *sink)
 {
     *encoder = (struct encoder){
+        .sink = sink,
         .gzip = gzip_new(note),
         .packed = g_byte_array_new(),
         .value_count = profile_header(profile)->type->weight.name ? 2 : 1,
@@ -331,7 +405,6 @@ static void encoder_init(struct encoder *encoder, const struct profile *profile,
         .mapping_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .packed_labels =
             g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_byte_array_unref),
-        .stack = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .batch.sample_bytes = g_byte_array_new(),
     };
     if (options->audience == AUDIENCE_PEOPLE)
@@ -340,10 +413,13 @@ static void encoder_init(struct encoder *encoder, const struct profile *profile,
     string_index(encoder, ""); // must be string 0
 }
 
-static GBytes *encoder_finish(struct encoder *encoder)
+static void encoder_finish(struct encoder *encoder)
 {
+    g_autoptr(GBytes) rest = gzip_finish(encoder->gzip);
+
+    g_string_append_len(encoder->sink->text, g_bytes_get_data(rest, NULL),
+                        (gssize)g_bytes_get_size(rest));
     g_byte_array_unref(encoder->batch.sample_bytes);
-    g_array_unref(encoder->stack);
     g_hash_table_unref(encoder->packed_labels);
     g_hash_table_unref(encoder->mapping_ids);
     g_hash_table_unref(encoder->location_ids);
@@ -353,30 +429,38 @@ static GBytes *encoder_finish(struct encoder *encoder)
     g_ptr_array_unref(encoder->strings);
     g_clear_pointer(&encoder->cut_name, g_regex_unref);
     g_byte_array_unref(encoder->packed);
-    return gzip_finish(encoder->gzip);
+}
+
+static void write_with_note(const struct profile *profile, const struct format_options *options,
+                            GBytes *note, struct sink *sink)
+{
+    g_autoptr(GPtrArray) comments = basis_and_comments(profile);
+    struct encoder encoder;
+
+    encoder_init(&encoder, profile, options, note, sink);
+    write_header(&encoder, profile);
+    write_mapping(&encoder, RUBY_MAPPING_ID, RUBY_MAPPING_NAME, &no_file);
+    write_samples(&encoder, profile);
+    write_comments_and_strings(&encoder, comments);
+    encoder_finish(&encoder);
+}
+
+void pprof_write(const struct profile *profile, const struct format_options *options,
+                 struct sink *sink)
+{
+    write_with_note(profile, options, NULL, sink);
 }
 
 GBytes *pprof_encode_with_note(const struct profile *profile, const struct format_options *options,
                                GBytes *note)
 {
-    const struct stack_tree *stacks = profile_stacks(profile);
-    struct encoder encoder;
+    g_auto(sink_t) sink = sink_to_memory();
 
-    encoder_init(&encoder, profile, options, note);
-    write_header(&encoder, profile);
-    write_mapping(&encoder, RUBY_MAPPING_ID, RUBY_MAPPING_NAME, &no_file);
-
-    g_autofree uint32_t *node_locations = write_locations(&encoder, stacks);
-    for (size_t i = 0; i < profile_row_count(profile); i++)
-        add_sample(&encoder, profile_row(profile, i), stack_tree_nodes(stacks), node_locations);
-    write_batch(&encoder);
-
-    g_autoptr(GPtrArray) comments = basis_and_comments(profile);
-    write_comments_and_strings(&encoder, comments);
-    return encoder_finish(&encoder);
+    write_with_note(profile, options, note, &sink);
+    return sink_take(&sink);
 }
 
 GBytes *pprof_encode(const struct profile *profile, const struct format_options *options)
 {
-    return pprof_encode_with_note(profile, options, NULL);
+    return format_encode(format_default(), profile, false, options);
 }

@@ -1,64 +1,92 @@
 // Tables of self and total amounts: by method, by line and by gem.
+#include <string.h>
+
 #include "base/text.h"
 #include "format/encoders.h"
 #include "format/table.h"
+#include "format/text_limit.h"
 #include "profile/tracks.h"
 
-static void append_table(GString *text, const struct profile *profile, enum ranking_key key,
-                         const GArray *rows)
+static bool add_to_text_limit(uint64_t *sum, const struct ranking *ranking, struct sink *sink)
 {
-    g_auto(ranking_t) ranking = ranking_make(profile, key, rows);
+    for (guint i = 0; i < ranking->ranks->len; i++) {
+        const struct rank *rank = &g_array_index(ranking->ranks, struct rank, i);
 
-    table_append_ranking(text, profile, &ranking, key, G_MAXUINT);
+        if (!text_limit_add(sum, TABLE_AMOUNTS_WIDTH + strlen(rank->name) + strlen(rank->file),
+                            sink))
+            return false;
+    }
+    return true;
 }
 
-static void append_threads(GString *text, const struct profile *profile, enum ranking_key key)
+static void write_whole(const struct profile *profile, struct ranker *ranker, enum ranking_key key,
+                        struct sink *sink)
+{
+    g_auto(ranking_t) ranking = ranking_make(ranker, NULL);
+    uint64_t size = 0;
+
+    if (!add_to_text_limit(&size, &ranking, sink))
+        return;
+    table_append_heading(sink->text, profile);
+    g_string_append_c(sink->text, '\n');
+    table_write_ranking(sink, profile, &ranking, key, G_MAXUINT);
+}
+
+static struct ranking rank_track(struct ranker *ranker, const struct track *track)
+{
+    return ranking_make(
+        ranker, &(struct row_list){(const uint32_t *)track->indexes->data, track->indexes->len});
+}
+
+// Each thread is ranked twice, since keeping all the rankings would take as much as their text.
+static void write_threads(const struct profile *profile, struct ranker *ranker,
+                          enum ranking_key key, struct sink *sink)
 {
     g_autoptr(GPtrArray) tracks = tracks_by_row(profile);
+    uint64_t size = 0;
 
     for (guint i = 0; i < tracks->len; i++) {
+        g_auto(ranking_t) ranking = rank_track(ranker, tracks->pdata[i]);
+
+        if (!add_to_text_limit(&size, &ranking, sink))
+            return;
+    }
+    table_append_heading(sink->text, profile);
+    for (guint i = 0; i < tracks->len && sink_drain(sink); i++) {
         const struct track *track = tracks->pdata[i];
-        g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-        struct amounts sum = {0};
-
-        for (guint j = 0; j < track->events->len; j++) {
-            const uint32_t row = g_array_index(track->events, struct profile_event, j).row;
-            g_array_append_val(rows, row);
-            amounts_add_row(&sum, profile_row(profile, row));
-        }
-
+        g_auto(ranking_t) ranking = rank_track(ranker, track);
+        g_autofree char *name = track_name(track);
         g_autofree char *amount = (track->is_base ? amounts_format_base : amounts_format_now)(
-            &sum, profile_header(profile)->type);
-        text_append_printable(g_string_append(text, "\nThread "), track->name);
-        g_string_append_printf(text, ": %s\n", amount);
-        append_table(text, profile, key, rows);
+            &ranking.sum, profile_header(profile)->type);
+
+        text_append_printable(g_string_append(sink->text, "\nThread "), name);
+        g_string_append_printf(sink->text, ": %s\n", amount);
+        table_write_ranking(sink, profile, &ranking, key, G_MAXUINT);
     }
 }
 
-static GBytes *encode(const struct profile *profile, const struct format_options *options,
-                      enum ranking_key key)
+static void write_summary(const struct profile *profile, const struct format_options *options,
+                          enum ranking_key key, struct sink *sink)
 {
-    GString *text = g_string_new(NULL);
+    g_autoptr(ranker_t) ranker = ranker_new(profile, key);
 
-    table_append_heading(text, profile);
-    if (options->by_thread)
-        append_threads(text, profile, key);
-    else
-        append_table(g_string_append_c(text, '\n'), profile, key, NULL);
-    return g_string_free_to_bytes(text);
+    (options->by_thread ? write_threads : write_whole)(profile, ranker, key, sink);
 }
 
-GBytes *summary_encode(const struct profile *profile, const struct format_options *options)
+void summary_write(const struct profile *profile, const struct format_options *options,
+                   struct sink *sink)
 {
-    return encode(profile, options, RANK_BY_METHOD);
+    write_summary(profile, options, RANK_BY_METHOD, sink);
 }
 
-GBytes *summary_by_line_encode(const struct profile *profile, const struct format_options *options)
+void summary_by_line_write(const struct profile *profile, const struct format_options *options,
+                           struct sink *sink)
 {
-    return encode(profile, options, RANK_BY_LINE);
+    write_summary(profile, options, RANK_BY_LINE, sink);
 }
 
-GBytes *summary_by_gem_encode(const struct profile *profile, const struct format_options *options)
+void summary_by_gem_write(const struct profile *profile, const struct format_options *options,
+                          struct sink *sink)
 {
-    return encode(profile, options, RANK_BY_GEM);
+    write_summary(profile, options, RANK_BY_GEM, sink);
 }

@@ -92,9 +92,10 @@ static size_t name_width(const struct ranking *ranking, guint count)
     return width;
 }
 
-void table_append_ranking(GString *text, const struct profile *profile,
-                          const struct ranking *ranking, enum ranking_key key, guint limit)
+void table_write_ranking(struct sink *sink, const struct profile *profile,
+                         const struct ranking *ranking, enum ranking_key key, guint limit)
 {
+    GString *text = sink->text;
     const guint count = MIN(limit, ranking->ranks->len);
     const size_t width = name_width(ranking, count);
 
@@ -104,7 +105,7 @@ void table_append_ranking(GString *text, const struct profile *profile,
     else
         g_string_append_printf(text, "%-*s  %s\n", (int)width, "Method",
                                key == RANK_BY_LINE ? "Line" : "Location");
-    for (guint i = 0; i < count; i++) {
+    for (guint i = 0; i < count && sink_drain(sink); i++) {
         const struct rank *rank = &g_array_index(ranking->ranks, struct rank, i);
         g_autofree char *name = text_printable(rank->name);
 

@@ -38,8 +38,8 @@ static struct reply reply_encoded(const struct profile_query *query, enum audien
     return (struct reply){
         .status = HTTP_OK,
         .content_type = query->format->content_type,
-        .body =
-            query->format->encode(profile, &(struct format_options){audience, query->by_thread}),
+        .body = format_encode(query->format, profile, false,
+                              &(struct format_options){audience, query->by_thread}),
         .extension = query->format->is_binary ? query->format->extensions[0] : NULL,
         .comments = query->format->holds_comments ? NULL : basis_and_comments(profile),
     };

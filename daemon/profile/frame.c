@@ -173,3 +173,8 @@ void frame_unref(const struct frame *frame)
 {
     intern_unref(&frames, frame);
 }
+
+size_t frames_in_use(void)
+{
+    return intern_count(&frames);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define FRAME_UNKNOWN      "(unknown)"
@@ -54,3 +55,5 @@ int32_t frame_line(const struct frame *frame);
 
 void function_unref(const struct function *function);
 void frame_unref(const struct frame *frame);
+// How many different ones there are, in the whole program.
+size_t frames_in_use(void);

@@ -40,6 +40,13 @@ const void *intern_get(struct intern_table *table, const void *value)
     return shared;
 }
 
+size_t intern_count(struct intern_table *table)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&table->lock);
+
+    return table->values ? g_hash_table_size(table->values) : 0;
+}
+
 const void *intern_ref(const void *value)
 {
     atomic_fetch_add_explicit(&entry_of(value)->references, 1, memory_order_relaxed);

@@ -21,6 +21,7 @@ struct intern_table {
 void *intern_alloc(size_t size);
 // A new reference to the table's one copy of `value`.
 const void *intern_get(struct intern_table *table, const void *value);
+size_t intern_count(struct intern_table *table);
 const void *intern_ref(const void *value);
 // NULL-safe.
 void intern_unref(struct intern_table *table, const void *value);

@@ -139,6 +139,11 @@ void labels_unref(const struct labels *labels)
     intern_unref(&sets, labels);
 }
 
+size_t labels_in_use(void)
+{
+    return intern_count(&sets);
+}
+
 const char *labels_find(const struct labels *labels, const char *key)
 {
     for (size_t i = 0; i < labels->count; i++) {

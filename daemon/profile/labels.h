@@ -24,6 +24,8 @@ const struct labels *labels_without(const struct labels *base, const char *const
 const struct labels *labels_ref(const struct labels *labels);
 
 void labels_unref(const struct labels *labels);
+// How many different sets there are, in the whole program.
+size_t labels_in_use(void);
 // NULL if the set has no such key.
 const char *labels_find(const struct labels *labels, const char *key);
 

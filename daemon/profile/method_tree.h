@@ -32,12 +32,21 @@ struct method_node {
     uint32_t depth;
     uint32_t first_child; // the heaviest; siblings follow by weight, then by name
     uint32_t next_sibling;
-    struct amounts self;
-    struct amounts total;
+    // Most nodes only call one other. They share its total, which more than halves a tree's memory.
+    const struct amounts *self;
+    const struct amounts *total;
 };
 
-// An array of struct method_node.
-GArray *method_tree_new(const struct profile *profile);
+typedef struct method_tree {
+    struct method_node *nodes;
+    uint32_t count;
+    struct amounts *amounts; // what the nodes point at
+} method_tree_t;
+
+struct method_tree method_tree_make(const struct profile *profile);
+void method_tree_clear(struct method_tree *tree);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(method_tree_t, method_tree_clear)
+
 // The node after `id` in depth-first order, or 0. Without `descends`, it skips those below `id`.
 uint32_t method_tree_next(const struct method_node *nodes, uint32_t id, bool descends);
 

@@ -560,6 +560,16 @@ int64_t profile_total_weight(const struct profile *profile)
     return profile->total_weight;
 }
 
+size_t profile_function_count(const struct profile *profile)
+{
+    return g_hash_table_size(profile->functions);
+}
+
+size_t profile_text_size(const struct profile *profile)
+{
+    return (size_t)profile->text - profile_function_count(profile) * FUNCTION_OVERHEAD;
+}
+
 size_t profile_memory(const struct profile *profile)
 {
     // A node and a row each have their part of an index, which may be only half in use.

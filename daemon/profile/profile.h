@@ -1,4 +1,5 @@
-// A profile: samples summed by stack and labels. One thread at a time may use it.
+// A profile: samples summed by stack and labels. One thread at a time may change it, and while none
+// does, any number may read it.
 #pragma once
 
 #include <stddef.h>
@@ -108,6 +109,9 @@ const GPtrArray *profile_comments(const struct profile *profile);
 int64_t profile_total_count(const struct profile *profile);
 int64_t profile_overflow_count(const struct profile *profile);
 int64_t profile_total_weight(const struct profile *profile);
+size_t profile_function_count(const struct profile *profile);
+// Of those functions' names and files.
+size_t profile_text_size(const struct profile *profile);
 // About how many bytes it holds. It takes constant time, since captures ask after every sample.
 size_t profile_memory(const struct profile *profile);
 

@@ -3,34 +3,102 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "profile/hash.h"
 #include "profile/origin.h"
 
+// What a rank is of.
+struct subject {
+    const char *name;
+    const char *file;
+    int32_t line;
+    uint32_t rank;       // in the ranking that is being made, as an index plus one
+    uint32_t recursions; // how often it is in the stack that the walk is at
+};
+
+// The pointers that decide a subject, either of which may be NULL. They spare hashing its text.
+struct owner {
+    const struct function *method;
+    const void *place;
+};
+
+// A frame of the stack that the walk is at.
+struct level {
+    struct subject *subject;
+    // The nearest frame towards the root that answers for this one; NULL if there is none.
+    const struct frame *responsible;
+    struct amounts total;
+};
+
 struct ranker {
-    struct ranking ranking;
     enum ranking_key key;
     const struct stack_node *stacks;
     const struct function **methods;
-    uint32_t *by_stack;   // each stack's rank, as an index plus one
-    GHashTable *by_text;  // the same, by a rank's name and place
-    GHashTable *by_owner; // and by the pointer that decides it, where there is one
-    GArray *last_rows;    // for each rank, the last row in its total, plus one
+    struct stack_walk *walk;
+    GHashTable *subjects; // a set
+    GHashTable *by_owner;
+    GStringChunk *names;
+    GArray *levels; // by depth
 };
 
-static uint32_t rank_of(struct ranker *ranker, const char *name, const char *file, int32_t line)
+static guint subject_hash(const void *item)
 {
-    g_autofree char *text = g_strdup_printf("%s\xff%s\xff%d", name, file, line);
-    const uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(ranker->by_text, text));
-    GArray *ranks = ranker->ranking.ranks;
+    const struct subject *subject = item;
 
-    if (known)
-        return known;
-    g_array_append_vals(ranks, &(struct rank){.name = name, .file = file, .line = line}, 1);
-    g_array_set_size(ranker->last_rows, ranks->len);
-    g_hash_table_insert(ranker->by_text, g_steal_pointer(&text), GUINT_TO_POINTER(ranks->len));
-    return ranks->len;
+    return (g_str_hash(subject->name) * 31 + g_str_hash(subject->file)) * 31 + (guint)subject->line;
 }
 
-static const char *owner_name(struct ranker *ranker, const struct function *function)
+static gboolean subject_equal(const void *left, const void *right)
+{
+    const struct subject *a = left;
+    const struct subject *b = right;
+
+    return a->line == b->line && g_str_equal(a->name, b->name) && g_str_equal(a->file, b->file);
+}
+
+static guint owner_hash(const void *item)
+{
+    const struct owner *owner = item;
+
+    return hash_finish(hash_add(hash_add(0, owner->method), owner->place));
+}
+
+static gboolean owner_equal(const void *left, const void *right)
+{
+    const struct owner *a = left;
+    const struct owner *b = right;
+
+    return a->method == b->method && a->place == b->place;
+}
+
+struct ranker *ranker_new(const struct profile *profile, enum ranking_key key)
+{
+    struct ranker *ranker = g_new(struct ranker, 1);
+
+    *ranker = (struct ranker){
+        .key = key,
+        .stacks = stack_tree_nodes(profile_stacks(profile)),
+        .methods = key == RANK_BY_GEM ? NULL : methods_of_stacks(profile),
+        .walk = stack_walk_new(profile),
+        .subjects = g_hash_table_new_full(subject_hash, subject_equal, g_free, NULL),
+        .by_owner = g_hash_table_new_full(owner_hash, owner_equal, g_free, NULL),
+        .names = g_string_chunk_new(256),
+        .levels = g_array_new(FALSE, TRUE, sizeof(struct level)),
+    };
+    return ranker;
+}
+
+void ranker_free(struct ranker *ranker)
+{
+    g_array_unref(ranker->levels);
+    g_string_chunk_free(ranker->names);
+    g_hash_table_unref(ranker->by_owner);
+    g_hash_table_unref(ranker->subjects);
+    stack_walk_free(ranker->walk);
+    g_free(ranker->methods);
+    g_free(ranker);
+}
+
+static const char *gem_name(const struct ranker *ranker, const struct function *function)
 {
     static const char *const names[] = {
         [ORIGIN_APP] = "(app)",       [ORIGIN_RUBY] = "(ruby)",
@@ -39,60 +107,115 @@ static const char *owner_name(struct ranker *ranker, const struct function *func
     };
     g_autofree char *gem = origin_gem(function);
 
-    return gem ? g_string_chunk_insert_const(ranker->ranking.names, gem)
-               : names[origin_of(function)];
+    return gem ? g_string_chunk_insert_const(ranker->names, gem) : names[origin_of(function)];
 }
 
-// The nearest stack towards the root whose leaf answers for this one's; itself if there is none.
-static uint32_t responsible_for(const struct ranker *ranker, uint32_t stack)
+static struct subject describe(const struct ranker *ranker, const struct function *method,
+                               const struct frame *place)
 {
-    for (uint32_t id = stack; id != STACK_EMPTY; id = ranker->stacks[id].parent) {
-        const struct function *function = ranker->stacks[id].frame->function;
-        if (!origin_is_callers(function) ||
-            (ranker->key == RANK_BY_GEM && origin_of(function) == ORIGIN_GC))
-            return id;
-    }
-    return stack;
-}
-
-static uint32_t find_rank(struct ranker *ranker, uint32_t stack)
-{
-    const struct function *method = ranker->methods[stack];
-    const struct frame *place = ranker->stacks[responsible_for(ranker, stack)].frame;
-
+    if (ranker->key == RANK_BY_GEM)
+        return (struct subject){
+            .name = gem_name(ranker, place->function), .file = "", .line = FRAME_NO_LINE};
     if (ranker->key == RANK_BY_LINE)
-        return rank_of(ranker, method->name, place->function->file, frame_line(place));
-
-    void *owner = (void *)(ranker->key == RANK_BY_GEM ? place->function : method);
-    uint32_t rank = GPOINTER_TO_UINT(g_hash_table_lookup(ranker->by_owner, owner));
-    if (!rank) {
-        rank = ranker->key == RANK_BY_GEM
-                   ? rank_of(ranker, owner_name(ranker, place->function), "", FRAME_NO_LINE)
-                   : rank_of(ranker, method->name, method->file, function_line(method));
-        g_hash_table_insert(ranker->by_owner, owner, GUINT_TO_POINTER(rank));
-    }
-    return rank;
+        return (struct subject){
+            .name = method->name, .file = place->function->file, .line = frame_line(place)};
+    return (struct subject){
+        .name = method->name, .file = method->file, .line = function_line(method)};
 }
 
-static void add_row(struct ranker *ranker, const struct profile_row *row, uint32_t number)
+static struct subject *subject_of(const struct ranker *ranker, uint32_t stack,
+                                  const struct frame *place)
 {
+    const struct owner owner =
+        ranker->key == RANK_BY_GEM
+            ? (struct owner){.place = place->function}
+            : (struct owner){ranker->methods[stack], ranker->key == RANK_BY_LINE ? place : NULL};
+    struct subject *subject = g_hash_table_lookup(ranker->by_owner, &owner);
+
+    if (subject)
+        return subject;
+
+    const struct subject wanted = describe(ranker, owner.method, place);
+    subject = g_hash_table_lookup(ranker->subjects, &wanted);
+    if (!subject) {
+        subject = g_memdup2(&wanted, sizeof(wanted));
+        g_hash_table_add(ranker->subjects, subject);
+    }
+    g_hash_table_insert(ranker->by_owner, g_memdup2(&owner, sizeof(owner)), subject);
+    return subject;
+}
+
+static bool answers_for_itself(const struct ranker *ranker, const struct function *function)
+{
+    return ranker->key == RANK_BY_METHOD || !origin_is_callers(function) ||
+           (ranker->key == RANK_BY_GEM && origin_of(function) == ORIGIN_GC);
+}
+
+static struct level *level_of(const struct ranker *ranker, uint32_t stack)
+{
+    const uint32_t depth = ranker->stacks[stack].depth;
+
+    if (depth >= ranker->levels->len)
+        g_array_set_size(ranker->levels, depth + 1);
+    return &g_array_index(ranker->levels, struct level, depth);
+}
+
+static struct rank *rank_of(const struct ranking *ranking, const struct subject *subject)
+{
+    return &g_array_index(ranking->ranks, struct rank, subject->rank - 1);
+}
+
+// A subject's number may be left from an earlier ranking.
+static bool has_rank(const struct ranking *ranking, const struct subject *subject)
+{
+    if (!subject->rank || subject->rank > ranking->ranks->len)
+        return false;
+
+    const struct rank *rank = rank_of(ranking, subject);
+    return rank->name == subject->name && rank->file == subject->file &&
+           rank->line == subject->line;
+}
+
+static void enter(const struct ranker *ranker, uint32_t stack, struct ranking *ranking)
+{
+    const struct frame *frame = ranker->stacks[stack].frame;
+    struct level *level = level_of(ranker, stack);
+    const struct frame *responsible =
+        answers_for_itself(ranker, frame->function) ? frame : level[-1].responsible;
+    struct subject *subject = subject_of(ranker, stack, responsible ? responsible : frame);
+
+    *level = (struct level){.subject = subject, .responsible = responsible};
+    subject->recursions++;
+    if (has_rank(ranking, subject))
+        return;
+    g_array_append_vals(
+        ranking->ranks,
+        &(struct rank){.name = subject->name, .file = subject->file, .line = subject->line}, 1);
+    subject->rank = ranking->ranks->len;
+}
+
+static void add_row(const struct ranker *ranker, const struct profile_row *row,
+                    struct ranking *ranking)
+{
+    struct level *level = level_of(ranker, row->stack);
     struct amounts amounts = {0};
 
     amounts_add_row(&amounts, row);
-    amounts_add(&ranker->ranking.sum, &amounts);
-    for (uint32_t id = row->stack; id != STACK_EMPTY; id = ranker->stacks[id].parent) {
-        if (!ranker->by_stack[id])
-            ranker->by_stack[id] = find_rank(ranker, id);
+    amounts_add(&ranking->sum, &amounts);
+    amounts_add(&level->total, &amounts);
+    if (level->subject)
+        amounts_add(&rank_of(ranking, level->subject)->self, &amounts);
+}
 
-        const uint32_t index = ranker->by_stack[id] - 1;
-        struct rank *rank = &g_array_index(ranker->ranking.ranks, struct rank, index);
-        uint32_t *last_row = &g_array_index(ranker->last_rows, uint32_t, index);
-        if (id == row->stack)
-            amounts_add(&rank->self, &amounts);
-        if (*last_row != number)
-            amounts_add(&rank->total, &amounts);
-        *last_row = number;
-    }
+// Only a subject's outermost frame adds to its total, which holds those of the others.
+static void leave(const struct ranker *ranker, uint32_t stack, const struct ranking *ranking)
+{
+    struct level *level = level_of(ranker, stack);
+
+    if (ranker->stacks[stack].depth > 1)
+        amounts_add(&level[-1].total, &level->total);
+    if (--level->subject->recursions == 0)
+        amounts_add(&rank_of(ranking, level->subject)->total, &level->total);
 }
 
 static int compare_changes(const struct amounts *a, const struct amounts *b)
@@ -117,32 +240,25 @@ static int compare_ranks(const void *left, const void *right)
 
     order = order ? order : compare_totals(a, b);
     order = order ? order : strcmp(a->name, b->name);
-    return order ? order : (a->line > b->line) - (a->line < b->line);
+    order = order ? order : (a->line > b->line) - (a->line < b->line);
+    return order ? order : strcmp(a->file, b->file);
 }
 
-struct ranking ranking_make(const struct profile *profile, enum ranking_key key, const GArray *rows)
+struct ranking ranking_make(struct ranker *ranker, const struct row_list *rows)
 {
-    g_autofree const struct function **methods = methods_of_stacks(profile);
-    g_autofree uint32_t *by_stack = g_new0(uint32_t, stack_tree_size(profile_stacks(profile)));
-    g_autoptr(GHashTable) by_text = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GHashTable) by_owner = g_hash_table_new(NULL, NULL);
-    g_autoptr(GArray) last_rows = g_array_new(FALSE, TRUE, sizeof(uint32_t));
-    struct ranker ranker = {
-        .ranking.ranks = g_array_new(FALSE, FALSE, sizeof(struct rank)),
-        .ranking.names = g_string_chunk_new(256),
-        .key = key,
-        .stacks = stack_tree_nodes(profile_stacks(profile)),
-        .methods = methods,
-        .by_stack = by_stack,
-        .by_text = by_text,
-        .by_owner = by_owner,
-        .last_rows = last_rows,
-    };
+    struct ranking ranking = {.ranks = g_array_new(FALSE, FALSE, sizeof(struct rank))};
 
-    for (uint32_t i = 0; i < (rows ? rows->len : profile_row_count(profile)); i++)
-        add_row(&ranker, profile_row(profile, rows ? g_array_index(rows, uint32_t, i) : i), i + 1);
-    g_array_sort(ranker.ranking.ranks, compare_ranks);
-    return ranker.ranking;
+    stack_walk_start(ranker->walk, rows);
+    for (struct stack_step step; stack_walk_next(ranker->walk, &step);) {
+        if (step.kind == STEP_ENTER)
+            enter(ranker, step.stack, &ranking);
+        else if (step.kind == STEP_ROW)
+            add_row(ranker, step.row, &ranking);
+        else
+            leave(ranker, step.stack, &ranking);
+    }
+    g_array_sort(ranking.ranks, compare_ranks);
+    return ranking;
 }
 
 void ranking_sort_by_total(struct ranking *ranking)
@@ -153,5 +269,4 @@ void ranking_sort_by_total(struct ranking *ranking)
 void ranking_clear(struct ranking *ranking)
 {
     g_clear_pointer(&ranking->ranks, g_array_unref);
-    g_clear_pointer(&ranking->names, g_string_chunk_free);
 }

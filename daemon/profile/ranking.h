@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/method_tree.h"
+#include "profile/stack_walk.h"
 
 enum ranking_key {
     RANK_BY_METHOD,
@@ -10,7 +11,7 @@ enum ranking_key {
 };
 
 struct rank {
-    const char *name; // these two are borrowed from the profile or the ranking
+    const char *name; // these two are borrowed from the profile or the ranker
     const char *file; // "" if it has none
     int32_t line;     // FRAME_NO_LINE likewise
     struct amounts self;
@@ -20,14 +21,20 @@ struct rank {
 struct ranking {
     GArray *ranks; // of struct rank: by self, or by its change in a comparison
     struct amounts sum;
-    GStringChunk *names;
 };
 
-// Of the profile's rows with these indexes or, with NULL, of all.
-struct ranking ranking_make(const struct profile *profile, enum ranking_key key,
-                            const GArray *rows);
+// It may make any number of rankings of one profile, and must outlive them.
+struct ranker;
+
+struct ranker *ranker_new(const struct profile *profile, enum ranking_key key);
+void ranker_free(struct ranker *ranker);
+
+// Of these rows or, with NULL, of all.
+struct ranking ranking_make(struct ranker *ranker, const struct row_list *rows);
 void ranking_sort_by_total(struct ranking *ranking);
 void ranking_clear(struct ranking *ranking);
 
 typedef struct ranking ranking_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ranking_t, ranking_clear)
+typedef struct ranker ranker_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ranker_t, ranker_free)

@@ -21,11 +21,19 @@ struct family {
     struct source_file file;
     uint32_t path_count;
     bool is_split; // one process ran two of them, so they are not releases after all
+    // The last process that ran one of them, and which:
+    uint32_t process;
+    const struct path *member;
 };
 
 struct path {
     struct source_file file;
     struct family *family;
+};
+
+struct process_row {
+    uint32_t process; // a number from 1, for a pid on one side
+    uint32_t row;
 };
 
 struct source_files {
@@ -69,48 +77,77 @@ static void add_paths(struct source_files *files, const struct stack_tree *stack
     }
 }
 
-// `members` has the path that a process was first seen to run, by family; NULL if it is not known.
-static void note_use(struct path *path, enum side side, GHashTable *members)
+// `process` is 0 if it is not known. All uses by one process must come together.
+static void note_use(struct path *path, enum side side, uint32_t process)
 {
     struct family *family = path->family;
 
     path->file.sides |= side;
     family->file.sides |= side;
-    if (!members || family->path_count == 1)
+    if (!process)
         return;
+    family->is_split |= family->process == process && family->member != path;
+    family->process = process;
+    family->member = path;
+}
 
-    const struct path *earlier = g_hash_table_lookup(members, family);
-    if (earlier)
-        family->is_split |= earlier != path;
-    else
-        g_hash_table_insert(members, family, path);
+static enum side side_of(const struct profile_row *row)
+{
+    return profile_row_is_base(row) ? SIDE_BASE : SIDE_NOW;
+}
+
+static int by_process(const void *left, const void *right)
+{
+    const uint32_t a = ((const struct process_row *)left)->process;
+    const uint32_t b = ((const struct process_row *)right)->process;
+
+    return (a > b) - (a < b);
+}
+
+// An array of struct process_row.
+static GArray *rows_by_process(const struct profile *profile)
+{
+    g_autoptr(GHashTable) by_text = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) by_labels = g_hash_table_new(NULL, NULL);
+    GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct process_row));
+
+    for (uint32_t i = 0; i < profile_row_count(profile); i++) {
+        const struct profile_row *row = profile_row(profile, i);
+        void *process = g_hash_table_lookup(by_labels, row->labels);
+
+        if (!process) {
+            const char *pid = labels_find(row->labels, "pid");
+            char *key = g_strdup_printf("%d %s", side_of(row), pid ? pid : "");
+
+            process = g_hash_table_lookup(by_text, key);
+            process = process ? process : GUINT_TO_POINTER(g_hash_table_size(by_text) + 1);
+            g_hash_table_insert(by_text, key, process);
+            g_hash_table_insert(by_labels, (void *)row->labels, process);
+        }
+        g_array_append_vals(rows, &(struct process_row){GPOINTER_TO_UINT(process), i}, 1);
+    }
+    g_array_sort(rows, by_process);
+    return rows;
 }
 
 static void note_uses(const struct source_files *files, const struct profile *profile)
 {
     const struct stack_node *nodes = stack_tree_nodes(profile_stacks(profile));
-    g_autoptr(GHashTable) processes =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_hash_table_unref);
+    g_autoptr(GArray) rows = rows_by_process(profile);
     // The process that last came this way, which has then been all the way to the root.
-    g_autofree const void **visitors =
-        g_new0(const void *, stack_tree_size(profile_stacks(profile)));
+    g_autofree uint32_t *visitors = g_new0(uint32_t, stack_tree_size(profile_stacks(profile)));
 
-    for (size_t i = 0; i < profile_row_count(profile); i++) {
-        const struct profile_row *row = profile_row(profile, i);
-        const enum side side = profile_row_is_base(row) ? SIDE_BASE : SIDE_NOW;
-        const char *pid = labels_find(row->labels, "pid");
-        g_autofree char *key = g_strdup_printf("%d %s", side, pid ? pid : "");
-        GHashTable *members = g_hash_table_lookup(processes, key);
+    for (guint i = 0; i < rows->len; i++) {
+        const struct process_row *next = &g_array_index(rows, struct process_row, i);
+        const struct profile_row *row = profile_row(profile, next->row);
+        const uint32_t known = labels_find(row->labels, "pid") ? next->process : 0;
+        const enum side side = side_of(row);
 
-        if (!members) {
-            members = g_hash_table_new(NULL, NULL);
-            g_hash_table_insert(processes, g_steal_pointer(&key), members);
-        }
-        for (uint32_t id = row->stack; id != STACK_EMPTY && visitors[id] != members;
+        for (uint32_t id = row->stack; id != STACK_EMPTY && visitors[id] != next->process;
              id = nodes[id].parent) {
-            visitors[id] = members;
+            visitors[id] = next->process;
             note_use(g_hash_table_lookup(files->by_function, nodes[id].frame->function), side,
-                     pid ? members : NULL);
+                     known);
         }
     }
 }

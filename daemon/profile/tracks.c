@@ -2,12 +2,27 @@
 
 #include <stdlib.h>
 
+#include "profile/hash.h"
+
+// Comparing texts is slow, so it is done once for each of these.
+struct labelled_thread {
+    const struct labels *labels;
+    uint32_t tid;
+};
+
+struct sorter {
+    const struct profile *profile;
+    const GArray *timeline;
+    GPtrArray *tracks;
+    GHashTable *by_text; // a set of the same tracks
+    GHashTable *by_labels;
+};
+
 static void track_free(void *item)
 {
     struct track *track = item;
 
-    g_array_unref(track->events);
-    g_free(track->name);
+    g_array_unref(track->indexes);
     g_free(track);
 }
 
@@ -16,7 +31,7 @@ bool track_has_real_tid(const struct track *track)
     return track->tid && !(track->tid & SAMPLE_MADE_UP_TID);
 }
 
-static char *track_name(const struct track *track)
+char *track_name(const struct track *track)
 {
     GString *name = g_string_new(track->is_base ? "base: " : "");
 
@@ -35,8 +50,64 @@ static char *track_name(const struct track *track)
     return g_string_free(name, FALSE);
 }
 
-static struct track *track_of(GPtrArray *tracks, GHashTable *by_key, const struct profile_row *row,
-                              uint32_t tid)
+size_t track_event_count(const struct track *track)
+{
+    return track->indexes ? track->indexes->len : 0;
+}
+
+static struct profile_event event_at(const struct profile *profile, const GArray *timeline,
+                                     uint32_t index)
+{
+    return timeline ? g_array_index(timeline, struct profile_event, index)
+                    : (struct profile_event){.row = index,
+                                             .weight = profile_row(profile, index)->weight};
+}
+
+struct profile_event track_event(const struct track *track, size_t index)
+{
+    struct profile_event event =
+        event_at(track->profile, track->timeline, g_array_index(track->indexes, uint32_t, index));
+
+    event.weight = track->is_base ? -event.weight : event.weight;
+    return event;
+}
+
+static guint track_hash(const void *item)
+{
+    const struct track *track = item;
+
+    return (g_str_hash(track->pid ? track->pid : "") * 31 +
+            g_str_hash(track->thread ? track->thread : "")) *
+               31 +
+           track->tid;
+}
+
+static gboolean track_equal(const void *left, const void *right)
+{
+    const struct track *a = left;
+    const struct track *b = right;
+
+    return a->is_base == b->is_base && a->tid == b->tid && g_strcmp0(a->pid, b->pid) == 0 &&
+           g_strcmp0(a->thread, b->thread) == 0;
+}
+
+static guint labelled_hash(const void *item)
+{
+    const struct labelled_thread *thread = item;
+
+    return hash_finish(hash_add(thread->tid, thread->labels));
+}
+
+static gboolean labelled_equal(const void *left, const void *right)
+{
+    const struct labelled_thread *a = left;
+    const struct labelled_thread *b = right;
+
+    return a->labels == b->labels && a->tid == b->tid;
+}
+
+static struct track *track_by_text(const struct sorter *sorter, const struct profile_row *row,
+                                   uint32_t tid)
 {
     const char *thread = labels_find(row->labels, "thread");
     const struct track wanted = {
@@ -45,26 +116,38 @@ static struct track *track_of(GPtrArray *tracks, GHashTable *by_key, const struc
         .pid = labels_find(row->labels, "pid"),
         .tid = tid,
         .is_base = profile_row_is_base(row),
+        .profile = sorter->profile,
+        .timeline = sorter->timeline,
     };
-    g_autofree char *key =
-        g_strdup_printf("%d %u %s\xff%s", wanted.is_base, tid, wanted.pid ? wanted.pid : "",
-                        wanted.thread ? wanted.thread : "");
-    struct track *track = g_hash_table_lookup(by_key, key);
+    struct track *track = g_hash_table_lookup(sorter->by_text, &wanted);
 
     if (track)
         return track;
     track = g_memdup2(&wanted, sizeof(wanted));
-    track->name = track_name(track);
-    track->events = g_array_new(FALSE, FALSE, sizeof(struct profile_event));
-    g_ptr_array_add(tracks, track);
-    g_hash_table_insert(by_key, g_steal_pointer(&key), track);
+    track->indexes = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    g_ptr_array_add(sorter->tracks, track);
+    g_hash_table_add(sorter->by_text, track);
     return track;
 }
 
-static int earlier_first(const void *left, const void *right)
+static struct track *track_of(const struct sorter *sorter, const struct profile_event *event)
 {
-    const int64_t a = ((const struct profile_event *)left)->time_ns;
-    const int64_t b = ((const struct profile_event *)right)->time_ns;
+    const struct profile_row *row = profile_row(sorter->profile, event->row);
+    const struct labelled_thread key = {row->labels, event->tid};
+    struct track *track = g_hash_table_lookup(sorter->by_labels, &key);
+
+    if (!track) {
+        track = track_by_text(sorter, row, event->tid);
+        g_hash_table_insert(sorter->by_labels, g_memdup2(&key, sizeof(key)), track);
+    }
+    return track;
+}
+
+static int earlier_first(const void *left, const void *right, void *timeline)
+{
+    const struct profile_event *events = timeline;
+    const int64_t a = events[*(const uint32_t *)left].time_ns;
+    const int64_t b = events[*(const uint32_t *)right].time_ns;
 
     return (a > b) - (a < b);
 }
@@ -80,24 +163,22 @@ static int heavier_first(const void *left, const void *right)
 static GPtrArray *make_tracks(const struct profile *profile, const GArray *timeline)
 {
     GPtrArray *tracks = g_ptr_array_new_with_free_func(track_free);
-    g_autoptr(GHashTable) by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) by_text = g_hash_table_new(track_hash, track_equal);
+    g_autoptr(GHashTable) by_labels =
+        g_hash_table_new_full(labelled_hash, labelled_equal, g_free, NULL);
+    const struct sorter sorter = {profile, timeline, tracks, by_text, by_labels};
 
     for (uint32_t i = 0; i < (timeline ? timeline->len : profile_row_count(profile)); i++) {
-        struct profile_event event =
-            timeline ? g_array_index(timeline, struct profile_event, i)
-                     : (struct profile_event){.row = i, .weight = profile_row(profile, i)->weight};
-        struct track *track = track_of(tracks, by_key, profile_row(profile, event.row), event.tid);
+        const struct profile_event event = event_at(profile, timeline, i);
+        struct track *track = track_of(&sorter, &event);
 
-        if (track->is_base)
-            event.weight = -event.weight;
-        if (!timeline)
-            event.time_ns = track->length;
         track->length += llabs(event.weight);
-        track->weight += event.weight;
-        g_array_append_val(track->events, event);
+        track->weight += track->is_base ? -event.weight : event.weight;
+        g_array_append_val(track->indexes, i);
     }
-    for (guint i = 0; i < tracks->len; i++)
-        g_array_sort(((struct track *)tracks->pdata[i])->events, earlier_first);
+    for (guint i = 0; timeline && i < tracks->len; i++)
+        g_array_sort_with_data(((struct track *)tracks->pdata[i])->indexes, earlier_first,
+                               timeline->data);
     g_ptr_array_sort(tracks, heavier_first);
     return tracks;
 }

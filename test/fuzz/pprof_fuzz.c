@@ -1,17 +1,35 @@
 // The input is a pprof file. What is read from it goes through every encoder, alone or compared
 // with itself, and our own pprof must read back with the same totals.
+#include "base/error.h"
 #include "format/format.h"
 #include "format/pprof_reader.h"
 #include "fuzz.h"
 #include "store/digest.h"
+
+#define MAX_OUTPUT (1U << 20)
+
+// Like a client that leaves.
+static bool discard(GBytes *chunk, void *data, GError **error)
+{
+    size_t *room = data;
+
+    *room -= MIN(*room, g_bytes_get_size(chunk));
+    if (*room == 0)
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_CANCELLED, "that is enough");
+    return *room > 0;
+}
 
 static void encode_all(const struct profile *profile, const struct format_options *options)
 {
     g_autofree char *list = format_list_names();
     g_auto(GStrv) names = g_strsplit(list, ", ", -1);
 
-    for (char **name = names; *name; name++)
-        g_bytes_unref(format_find(*name, NULL)->encode(profile, options));
+    for (char **name = names; *name; name++) {
+        size_t room = MAX_OUTPUT;
+        g_auto(sink_t) sink = sink_to(discard, &room);
+
+        format_write(format_find(*name, NULL), profile, false, options, &sink);
+    }
     g_free(profile_describe(profile));
 }
 

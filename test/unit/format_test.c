@@ -189,7 +189,8 @@ static void pprof_encodes_many_stacks_quickly(G_GNUC_UNUSED void **state)
 static void assert_collapsed(const struct profile *profile, const char *expected)
 {
     g_autoptr(GBytes) encoded =
-        collapsed_encode(profile, &(struct format_options){.audience = AUDIENCE_PEOPLE});
+        format_encode(format_find("collapsed", NULL), profile, false,
+                      &(struct format_options){.audience = AUDIENCE_PEOPLE});
     g_autofree char *text = g_strndup(g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded));
 
     assert_string_equal(text, expected);
@@ -255,7 +256,8 @@ static void each_type_has_its_own_values(G_GNUC_UNUSED void **state)
         g_autoptr(profile_t) profile = profile_of(cases[i].kind);
         g_autoptr(Pprof__Profile) decoded = round_trip(profile, AUDIENCE_PEOPLE);
         g_autoptr(GBytes) text =
-            collapsed_encode(profile, &(struct format_options){.audience = AUDIENCE_PEOPLE});
+            format_encode(format_find("collapsed", NULL), profile, false,
+                          &(struct format_options){.audience = AUDIENCE_PEOPLE});
         g_autoptr(Pprof__Sample) first = sample_at(decoded, 0);
 
         assert_int_equal(decoded->n_sample, 3);
@@ -314,7 +316,8 @@ static void assert_jit_column(const char *const rows[][2], size_t count, const c
     }
     frame_unref(frame);
 
-    g_autoptr(GBytes) bytes = summary_encode(profile, &(struct format_options){0});
+    g_autoptr(GBytes) bytes =
+        format_encode(format_find("summary", NULL), profile, false, &(struct format_options){0});
     g_autofree char *text = g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
     assert_contains(text, expected);
 }

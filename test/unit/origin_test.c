@@ -84,7 +84,8 @@ static void add_calls(struct profile *profile, const char *const *stack)
 static void assert_ranking(const struct profile *profile, enum ranking_key key,
                            const char *expected)
 {
-    g_auto(ranking_t) ranking = ranking_make(profile, key, NULL);
+    g_autoptr(ranker_t) ranker = ranker_new(profile, key);
+    g_auto(ranking_t) ranking = ranking_make(ranker, NULL);
     g_autoptr(GString) text = g_string_new(NULL);
 
     for (guint i = 0; i < ranking.ranks->len; i++) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/output.h"
+#include "samples.h"
 #include "unit.h"
 
 // Each test runs in an empty directory of its own.
@@ -33,12 +34,21 @@ static unsigned count_files(void)
     return count;
 }
 
+static void write_comment(const struct profile *profile,
+                          G_GNUC_UNUSED const struct format_options *options, struct sink *sink)
+{
+    g_string_append(sink->text, profile_comments(profile)->pdata[0]);
+}
+
 static bool write_text(const char *path, const char *text)
 {
     g_autoptr(output_t) output = output_open(path, false, NULL);
-    g_autoptr(GBytes) content = g_bytes_new(text, strlen(text));
+    g_autoptr(profile_t) profile = new_profile();
+    const struct output_content content = {.format = &(struct format){.encode = write_comment},
+                                           .profile = profile};
 
-    return output && output_write(output, content, NULL);
+    profile_add_comment(profile, "%s", text);
+    return output && output_write(output, &content, NULL);
 }
 
 static void assert_holds(const char *path, const char *expected)

@@ -24,7 +24,8 @@ static guint count_rows(const char *name, const char *const *paths, const char *
     add_call(profile, name, paths[0], "1", is_comparison);
     add_call(profile, name, paths[1], second_pid, false);
 
-    g_auto(ranking_t) ranking = ranking_make(profile, RANK_BY_METHOD, NULL);
+    g_autoptr(ranker_t) ranker = ranker_new(profile, RANK_BY_METHOD);
+    g_auto(ranking_t) ranking = ranking_make(ranker, NULL);
     return ranking.ranks->len;
 }
 
@@ -74,7 +75,8 @@ static void a_comparison_pairs_the_files_of_two_checkouts(G_GNUC_UNUSED void **s
             add_call(profile, "<main>", paths[i], "1", i < 2);
     }
 
-    g_auto(ranking_t) ranking = ranking_make(profile, RANK_BY_METHOD, NULL);
+    g_autoptr(ranker_t) ranker = ranker_new(profile, RANK_BY_METHOD);
+    g_auto(ranking_t) ranking = ranking_make(ranker, NULL);
     assert_int_equal(ranking.ranks->len, 2);
     for (guint i = 0; i < ranking.ranks->len; i++) {
         const struct rank *rank = &g_array_index(ranking.ranks, struct rank, i);

@@ -87,14 +87,16 @@ static void shorten_paths(struct ranking *ranking)
 char *top_view_render(const struct top_view *view, guint rows, guint width)
 {
     struct profile_header header = *profile_header(view->windows.head->data);
-    GString *text = g_string_new(NULL);
+    g_auto(sink_t) sink = sink_to_memory();
+    GString *text = sink.text;
 
     header.duration_ns = 0;
     g_autoptr(profile_t) profile = profile_new(&header);
     for (const GList *window = view->windows.head; window; window = window->next)
         profile_merge(profile, window->data, NULL, false);
 
-    g_auto(ranking_t) ranking = ranking_make(profile, view->key, NULL);
+    g_autoptr(ranker_t) ranker = ranker_new(profile, view->key);
+    g_auto(ranking_t) ranking = ranking_make(ranker, NULL);
     if (view->sorts_by_total)
         ranking_sort_by_total(&ranking);
     append_status(text, profile, view->is_paused);
@@ -102,6 +104,6 @@ char *top_view_render(const struct top_view *view, guint rows, guint width)
         g_string_append(text, KEYS_HELP "\n\n");
     if (width && width < WIDE_ENOUGH)
         shorten_paths(&ranking);
-    table_append_ranking(text, profile, &ranking, view->key, rows - MIN(rows, TOP_TITLE_ROW + 1));
-    return g_string_free(text, FALSE);
+    table_write_ranking(&sink, profile, &ranking, view->key, rows - MIN(rows, TOP_TITLE_ROW + 1));
+    return g_strdup(text->str);
 }
