@@ -1,8 +1,12 @@
 // rbloupe serve: the daemon.
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/log.h"
+#include "base/memory_budget.h"
+#include "base/parse.h"
 #include "cli/always.h"
 #include "cli/command.h"
 #include "cli/options.h"
@@ -13,6 +17,25 @@
 
 #define DEFAULT_ADDRESS "127.0.0.1:9090"
 #define STOP_LIMIT_US   (4 * G_TIME_SPAN_SECOND)
+
+static bool set_memory_limit(const char *text, GError **error)
+{
+    int64_t bytes = MEMORY_BUDGET_DEFAULT;
+
+    if (text && !parse_size(text, &bytes, error)) {
+        g_prefix_error(error, "--max-memory: ");
+        return false;
+    }
+    if (bytes < MEMORY_BUDGET_MINIMUM) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "--max-memory: '%s' is under %" PRId64
+                    "MiB, which would leave no room for profiles",
+                    text, MEMORY_BUDGET_MINIMUM >> 20);
+        return false;
+    }
+    memory_budget_set(bytes);
+    return true;
+}
 
 // Only a warning: the processes may yet start a Ruby.
 static void warn_of_no_ruby(const struct session *session)
@@ -85,6 +108,7 @@ int serve_command(char **arguments, GError **error)
     g_auto(GStrv) pids = NULL;
     g_autofree char *rate = NULL;
     g_autofree char *max_overhead = NULL;
+    g_autofree char *max_memory = NULL;
     g_auto(always_flags_t) kept = {0};
     gboolean allows_calls = FALSE;
     g_auto(access_settings_t) settings = {0};
@@ -107,6 +131,8 @@ int serve_command(char **arguments, GError **error)
         {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &rate, SESSION_RATE_HELP, "HZ"},
         {"max-overhead", 0, 0, G_OPTION_ARG_FILENAME, &max_overhead, SESSION_OVERHEAD_HELP,
          "PERCENT"},
+        {"max-memory", 0, 0, G_OPTION_ARG_FILENAME, &max_memory,
+         "The most memory that the daemon may take (default 256MiB)", "SIZE"},
         {"always", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &kept.types,
          "Keep these types on, like wall,gc,exceptions; may be repeated", "TYPES"},
         {"allow-call-probes", 0, 0, G_OPTION_ARG_NONE, &allows_calls,
@@ -145,6 +171,9 @@ int serve_command(char **arguments, GError **error)
         g_prefix_error(error, "--listen: ");
         return EXIT_USAGE;
     }
+
+    if (!set_memory_limit(max_memory, error))
+        return EXIT_USAGE;
 
     g_autoptr(always_t) always = always_new(&kept, allows_calls, error);
     if (!always)

@@ -9,12 +9,16 @@
 
 // Under this share of one core, a CPU profile says little of where a program's time goes.
 #define NEARLY_IDLE_SHARE 0.05
+// How far a claim runs ahead of its profile, since each change reads the resident size.
+#define CLAIM_STEP (INT64_C(128) << 10)
 
 struct capture {
     struct capture_options options;
     struct sampler *sampler;
     struct subscription *subscription;
-    struct profile *profile; // the sampler's thread owns it while the subscription lasts
+    struct profile *profile;  // the sampler's thread owns it while the subscription lasts
+    int64_t covered_bytes;    // how large that may grow within the claim
+    GError *_Atomic shortage; // once set, there is no profile
     _Atomic int64_t count;
     _Atomic int64_t weight;
     int64_t from_ns;
@@ -22,11 +26,35 @@ struct capture {
     int64_t from_epoch_ns;
 };
 
+// The profile is freed at once, so that the captures beside it find room and can go on.
+static void grow_claim(struct capture *capture)
+{
+    const struct capture_options *options = &capture->options;
+    const int64_t used = (int64_t)profile_memory(capture->profile);
+    GError *error = NULL;
+
+    if (used <= capture->covered_bytes)
+        return;
+    capture->covered_bytes = used + CLAIM_STEP;
+
+    // Its encoder's needs grow by a few times as much.
+    const int64_t ahead = format_memory(options->format, capture->profile) + 4 * CLAIM_STEP;
+    if (memory_claim_stretch(options->claim, used, ahead, &error))
+        return;
+    g_clear_pointer(&capture->profile, profile_free);
+    memory_claim_clear(options->claim);
+    capture->shortage = error;
+}
+
 static void add_sample(const struct sample *sample, void *data)
 {
     struct capture *capture = data;
 
+    if (!capture->profile)
+        return;
     profile_add(capture->profile, sample);
+    if (capture->options.claim)
+        grow_claim(capture);
     atomic_fetch_add_explicit(&capture->count, sample->count, memory_order_relaxed);
     atomic_fetch_add_explicit(&capture->weight, sample->weight, memory_order_relaxed);
 }
@@ -58,6 +86,7 @@ struct capture *capture_start(struct sampler *sampler, const struct capture_opti
 
     capture->options = *options;
     capture->sampler = sampler;
+    capture->covered_bytes = CLAIM_STEP;
     capture->profile = profile_new(&header);
     if (options->keeps_timeline)
         profile_keep_timeline(capture->profile);
@@ -111,6 +140,11 @@ struct profile *capture_finish(struct capture *capture, struct outcome *outcome,
     const int64_t duration_ns = MIN(outcome->ended_ns, capture->to_ns) - capture->from_ns;
     struct profile *profile = capture->profile;
 
+    if (!profile) {
+        g_propagate_error(error, capture->shortage);
+        g_free(capture);
+        return NULL;
+    }
     profile_set_window(profile, capture->from_epoch_ns, duration_ns);
     profile_start_timeline_at(profile, capture->from_ns);
     capture_comment_on(profile, outcome);
@@ -125,6 +159,11 @@ void capture_abandon(struct capture *capture)
     g_auto(outcome_t) outcome = {0};
 
     profile_free(capture_finish(capture, &outcome, NULL));
+}
+
+bool capture_lacks_memory(const struct capture *capture)
+{
+    return capture->shortage != NULL;
 }
 
 bool capture_has_samples(const struct capture *capture)

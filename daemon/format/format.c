@@ -9,8 +9,8 @@
 #define PLAIN_TEXT      "text/plain; charset=utf-8"
 #define NO_WIDTH        "are left out of the widths, and count in the figures"
 
-// For compression, a regular expression, and the deepest stack.
-#define FIXED_MEMORY (INT64_C(768) << 10)
+// For compression, a regular expression, the deepest stack, and chunks on their way.
+#define FIXED_MEMORY (INT64_C(1) << 20)
 
 // test/unit/encoder_memory_test.c holds each encoder to its `memory`.
 // clang-format off

@@ -57,7 +57,7 @@ void format_write(const struct format *format, const struct profile *profile, bo
 // The same as one piece, for a profile that is known to be small. NULL if it is refused.
 GBytes *format_encode(const struct format *format, const struct profile *profile, bool by_count,
                       const struct format_options *options);
-// The most that the encoder takes beside the profile and the sink. It takes constant time.
+// The most that writing it takes, beside the profile. This takes constant time.
 int64_t format_memory(const struct format *format, const struct profile *profile);
 // A new string: "pprof, collapsed".
 char *format_list_names(void);

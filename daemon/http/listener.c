@@ -3,11 +3,14 @@
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/error.h"
+
+#define MAX_UNSENT_BYTES (128 << 10)
 
 static bool parse_host(const char *text, size_t length, struct listen_address *address)
 {
@@ -47,6 +50,8 @@ static int listen_on(const struct addrinfo *address)
         return -errno;
     // A restart must not wait for the last run's connections to time out.
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+    // Connections inherit this. The kernel would else hold megabytes for each client that is slow.
+    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MAX_UNSENT_BYTES}, sizeof(int));
     if (address->ai_family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off));
     if (bind(fd, address->ai_addr, address->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0) {

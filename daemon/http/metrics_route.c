@@ -27,6 +27,15 @@ struct usage {
     int64_t resident_bytes;
 };
 
+struct memory_figures {
+    int64_t limit;
+    int64_t claimed;
+    int64_t refused_requests;
+    int64_t kept_profiles;
+    int64_t slow_replies;
+};
+
+#define MEMORY(field) offsetof(struct memory_figures, field)
 #define TOTAL(field)  offsetof(struct sampler_totals, field)
 #define STORED(field) offsetof(struct store_totals, field)
 #define PUSHED(field) offsetof(struct push_totals, field)
@@ -73,6 +82,17 @@ static const struct family usage_families[] = {
      {{"", offsetof(struct usage, cpu_ns)}}},
     {"process_resident_memory_bytes", "gauge", "Resident memory of the daemon.",
      {{"", offsetof(struct usage, resident_bytes)}}},
+};
+
+static const struct family memory_families[] = {
+    {"rbloupe_memory_limit_bytes", "gauge", "What --max-memory allows.", {{"", MEMORY(limit)}}},
+    {"rbloupe_memory_claimed_bytes", "gauge", "Memory set aside for profiles and replies.",
+     {{"", MEMORY(claimed)}}},
+    {"rbloupe_memory_refusals_total", "counter", "Requests that got 503 for lack of memory.",
+     {{"", MEMORY(refused_requests)}}},
+    {"rbloupe_memory_evictions_total", "counter", "What was given up to make room.",
+     {{"kind=\"kept_profile\"", MEMORY(kept_profiles)},
+      {"kind=\"slow_reply\"", MEMORY(slow_replies)}}},
 };
 
 static const struct family ruby_families[] = {
@@ -185,6 +205,19 @@ static void append_keeping(GString *body, const struct http_context *context)
     }
 }
 
+static void append_memory(GString *body, const struct memory_losses *losses)
+{
+    const struct memory_figures figures = {
+        .limit = memory_budget_limit(),
+        .claimed = memory_budget_claimed(),
+        .refused_requests = losses->refused_requests,
+        .kept_profiles = losses->kept_profiles,
+        .slow_replies = losses->slow_replies,
+    };
+
+    append_families(body, memory_families, G_N_ELEMENTS(memory_families), &figures);
+}
+
 struct reply metrics_route(const struct request *request)
 {
     g_autoptr(GPtrArray) reports = sampler_list_processes(request->context->sampler);
@@ -197,6 +230,7 @@ struct reply metrics_route(const struct request *request)
 
     append_families(body, sample_families, G_N_ELEMENTS(sample_families), &totals);
     append_families(body, usage_families, G_N_ELEMENTS(usage_families), &usage);
+    append_memory(body, &request->context->memory_losses);
     append_keeping(body, request->context);
     append_statuses(body, reports);
     append_rubies(body, reports);

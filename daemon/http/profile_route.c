@@ -8,7 +8,10 @@
 #include "http/availability.h"
 #include "http/emptiness.h"
 #include "http/profile_query.h"
+#include "http/reply_stream.h"
 #include "profile/basis.h"
+
+#define CAPTURE_POLL_MS 100
 
 static const char *const labels_hidden_from_scrapers[] = {"pid", "process", "thread", NULL};
 
@@ -25,42 +28,60 @@ static enum window_end wait_for_window(const struct request *request, const stru
         {.fd = request->context->shutdown_fd, .events = POLLIN},
     };
 
-    for (int timeout_ms; (timeout_ms = capture_remaining_ms(capture)) > 0;) {
-        if (poll(events, G_N_ELEMENTS(events), timeout_ms) > 0)
+    for (int timeout_ms;
+         !capture_lacks_memory(capture) && (timeout_ms = capture_remaining_ms(capture)) > 0;) {
+        if (poll(events, G_N_ELEMENTS(events), MIN(timeout_ms, CAPTURE_POLL_MS)) > 0)
             return events[0].revents ? WINDOW_CLIENT_LEFT : WINDOW_SHUTDOWN;
     }
     return WINDOW_COMPLETE;
 }
 
-static struct reply reply_encoded(const struct profile_query *query, enum audience audience,
-                                  const struct profile *profile)
+// Takes `claim`, which covers the encoder.
+static struct reply reply_encoded(const struct request *request, const struct profile_query *query,
+                                  enum audience audience, struct shared_profile *shared,
+                                  struct memory_claim *claim)
 {
+    const struct format *format = query->format;
+    g_autoptr(GError) error = NULL;
+    struct reply_stream *stream =
+        reply_stream_start(shared, format, &(struct format_options){audience, query->by_thread},
+                           claim, request->client_fd, &error);
+
+    if (!stream)
+        return reply_error(error);
     return (struct reply){
         .status = HTTP_OK,
-        .content_type = query->format->content_type,
-        .body = format_encode(query->format, profile, false,
-                              &(struct format_options){audience, query->by_thread}),
-        .extension = query->format->is_binary ? query->format->extensions[0] : NULL,
-        .comments = query->format->holds_comments ? NULL : basis_and_comments(profile),
+        .content_type = format->content_type,
+        .stream = stream,
+        .extension = format->is_binary ? format->extensions[0] : NULL,
+        .comments = format->holds_comments ? NULL : basis_and_comments(shared->profile),
     };
 }
 
-// Takes the profile.
+// Takes the profile. `claim` has what was claimed for it so far, and the caller clears what is
+// left.
 static struct reply reply_finished(const struct request *request, const struct profile_query *query,
-                                   enum audience audience, struct profile *profile)
+                                   enum audience audience, struct profile *profile,
+                                   struct memory_claim *claim)
 {
+    g_autoptr(GError) error = NULL;
+
     if (past_has_base(&query->past))
         past_add_base(request->context->history,
                       &(struct history_query){query->type, query->filter, query->past.base},
                       profile);
     if (audience == AUDIENCE_SCRAPER)
         profile_drop_labels(profile, labels_hidden_from_scrapers);
-
-    struct reply reply = reply_encoded(query, audience, profile);
-    if (query->keeps)
-        reply.profile_id = kept_profiles_put(request->context->kept_profiles, profile);
-    else
+    if (!request_claim_memory(request, claim, (int64_t)profile_memory(profile),
+                              format_memory(query->format, profile), &error)) {
         profile_free(profile);
+        return reply_error(error);
+    }
+
+    g_autoptr(shared_profile_t) shared = shared_profile_new(profile, claim);
+    struct reply reply = reply_encoded(request, query, audience, shared, claim);
+    if (query->keeps && reply.status == HTTP_OK)
+        reply.profile_id = kept_profiles_put(request->context->kept_profiles, shared);
     return reply;
 }
 
@@ -70,13 +91,20 @@ static struct reply reply_kept(const struct request *request, const struct profi
     if (audience == AUDIENCE_SCRAPER)
         return reply_text(HTTP_BAD_REQUEST, "id works only on /profile");
 
-    g_autoptr(kept_profile_t) kept =
-        kept_profiles_borrow(request->context->kept_profiles, query->id);
+    g_autoptr(shared_profile_t) kept =
+        kept_profiles_find(request->context->kept_profiles, query->id);
+    g_auto(memory_claim_t) claim = {0};
+    g_autoptr(GError) error = NULL;
+
     if (!kept)
         return reply_text(HTTP_NOT_FOUND,
-                          "no profile has the id '%s'; only the last few are kept, until a restart",
+                          "no profile has the id '%s'; only the last few are kept, until a restart "
+                          "or until memory is short",
                           query->id);
-    return reply_encoded(query, audience, kept_profile_contents(kept));
+    if (!request_claim_memory(request, &claim, 0, format_memory(query->format, kept->profile),
+                              &error))
+        return reply_error(error);
+    return reply_encoded(request, query, audience, kept, &claim);
 }
 
 static struct reply recall_profile(const struct request *request, const struct profile_query *query,
@@ -85,12 +113,14 @@ static struct reply recall_profile(const struct request *request, const struct p
     const struct history_query wanted = {query->type, query->filter, query->past.range};
     g_autoptr(GError) error = NULL;
     g_autofree char *range = NULL;
+    g_auto(memory_claim_t) claim = {0};
     g_autoptr(profile_t) profile = past_read(request->context->history, &wanted, &range);
 
     if (range && !emptiness_explain_past(request->context, &wanted, profile, &error))
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
 
-    struct reply reply = reply_finished(request, query, audience, g_steal_pointer(&profile));
+    struct reply reply =
+        reply_finished(request, query, audience, g_steal_pointer(&profile), &claim);
     reply.range = g_steal_pointer(&range);
     malloc_trim(0);
     return reply;
@@ -100,6 +130,8 @@ static struct reply take_profile(const struct request *request, const struct pro
                                  enum audience audience)
 {
     g_autoptr(filter_miss_t) miss = filter_miss_new(query->filter);
+    g_auto(memory_claim_t) claim = {0};
+    g_autoptr(GError) error = NULL;
     const struct capture_options options = {
         .type = query->type,
         .duration_ns = query->duration_ns,
@@ -107,10 +139,14 @@ static struct reply take_profile(const struct request *request, const struct pro
         .miss = miss,
         .wants_native = query->wants_native,
         .keeps_timeline = query->format->uses_timeline || query->keeps,
+        .claim = &claim,
+        .format = query->format,
     };
-    struct capture *capture = capture_start(request->context->sampler, &options);
-    g_autoptr(GError) error = NULL;
 
+    if (!request_claim_memory(request, &claim, 0, CAPTURE_FIRST_CLAIM, &error))
+        return reply_error(error);
+
+    struct capture *capture = capture_start(request->context->sampler, &options);
     if (!capture_check(capture, &error)) {
         capture_abandon(capture);
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
@@ -123,7 +159,7 @@ static struct reply take_profile(const struct request *request, const struct pro
     if (outcome.crash)
         log_line("%s", outcome.crash);
     if (!profile)
-        return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
+        return reply_error(error);
     // A client that closed only its sending side looks the same, and can still read this.
     if (end == WINDOW_CLIENT_LEFT)
         return reply_text(HTTP_BAD_REQUEST, "the connection was closed before the profile ended");
@@ -135,7 +171,7 @@ static struct reply take_profile(const struct request *request, const struct pro
         profile_add_comment(profile, "cut short because rbloupe was stopped");
     if (query->type->caveat_if_attached)
         profile_add_comment(profile, "%s", query->type->caveat_if_attached);
-    return reply_finished(request, query, audience, g_steal_pointer(&profile));
+    return reply_finished(request, query, audience, g_steal_pointer(&profile), &claim);
 }
 
 static struct reply answer(const struct request *request, enum audience audience)

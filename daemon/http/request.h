@@ -11,6 +11,14 @@
 
 struct history;
 struct pusher;
+struct reply_stream;
+
+// What a shortage of memory has cost.
+struct memory_losses {
+    _Atomic int64_t refused_requests;
+    _Atomic int64_t kept_profiles;
+    _Atomic int64_t slow_replies;
+};
 
 // What all requests share.
 struct http_context {
@@ -21,6 +29,7 @@ struct http_context {
     int shutdown_fd; // becomes readable when the server stops
     bool allows_call_probes;
     atomic_uint running_profiles;
+    struct memory_losses memory_losses;
 };
 
 struct parameter {
@@ -31,7 +40,7 @@ struct parameter {
 struct request {
     struct http_context *context;
     const char *path;
-    int client_fd; // only to see the client hang up
+    int client_fd; // only to see the client hang up, or to cut it off
     const struct parameter *parameters;
     size_t parameter_count;
 };
@@ -52,12 +61,23 @@ enum http_status {
 struct reply {
     enum http_status status;
     const char *content_type;
-    GBytes *body;          // owned
+    GBytes *body;                // owned
+    struct reply_stream *stream; // owned; in place of a body
     const char *extension; // for the name that a browser saves it under; NULL to show it instead
     GPtrArray *comments;   // owned; lines that the body has no place for. May be NULL
     char *profile_id;      // owned; under which the profile was kept. May be NULL
     char *range;           // owned; of the past, that it covers. May be NULL
+    bool lacks_memory;     // so the client should ask again
 };
 
 // One line of plain text. The arguments may hold untrusted text.
 struct reply reply_text(enum http_status status, const char *format, ...) G_GNUC_PRINTF(2, 3);
+// Frees what it owns.
+void reply_clear(struct reply *reply);
+// 503 for ERROR_NO_ROOM and ERROR_CANCELLED, and 422 for any other.
+struct reply reply_error(const GError *error);
+
+// memory_claim_extend(), which waits a few seconds for room, unless the client leaves or the server
+// stops first.
+bool request_claim_memory(const struct request *request, struct memory_claim *claim, int64_t used,
+                          int64_t ahead, GError **error);

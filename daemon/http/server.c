@@ -12,6 +12,8 @@
 #include "base/text.h"
 #include "http/admission.h"
 #include "http/content_policy.h"
+#include "http/reply_body.h"
+#include "http/reply_stream.h"
 #include "http/routes.h"
 
 #define IDLE_TIMEOUT_SECONDS 30U
@@ -19,7 +21,8 @@
 #define CONNECTION_MEMORY ((size_t)128 * 1024)
 #define TLS_PRIORITIES    "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 // How long a stop waits for clients to take their replies.
-#define STOP_GRACE_US (2 * G_TIME_SPAN_SECOND)
+#define STOP_GRACE_US       (2 * G_TIME_SPAN_SECOND)
+#define RETRY_AFTER_SECONDS "5"
 
 struct http_server {
     struct MHD_Daemon *daemon;
@@ -93,6 +96,8 @@ static void add_headers(struct MHD_Response *response, const struct reply *reply
         MHD_add_response_header(response, "WWW-Authenticate", "Basic realm=\"rbloupe\"");
         MHD_add_response_header(response, "WWW-Authenticate", "Bearer realm=\"rbloupe\"");
     }
+    if (reply->lacks_memory)
+        MHD_add_response_header(response, "Retry-After", RETRY_AFTER_SECONDS);
     if (reply->range)
         MHD_add_response_header(response, "Rbloupe-Range", reply->range);
     if (reply->extension) {
@@ -106,21 +111,17 @@ static void add_headers(struct MHD_Response *response, const struct reply *reply
     }
 }
 
-static enum MHD_Result send_reply(struct MHD_Connection *connection, struct reply reply)
+static enum MHD_Result send_reply(struct http_server *server, struct MHD_Connection *connection,
+                                  struct reply reply)
 {
-    G_GNUC_UNUSED g_autoptr(GPtrArray) comments = reply.comments;
-    G_GNUC_UNUSED g_autofree char *profile_id = reply.profile_id;
-    G_GNUC_UNUSED g_autofree char *range = reply.range;
-    gsize size = 0;
-    void *body = g_bytes_unref_to_data(reply.body, &size);
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer_with_free_callback(size, body, g_free);
+    struct MHD_Response *response = reply_body_to_response(&reply);
 
-    if (!response) {
-        g_free(body);
+    server->context.memory_losses.refused_requests += reply.lacks_memory;
+    if (response)
+        add_headers(response, &reply);
+    reply_clear(&reply);
+    if (!response)
         return MHD_NO;
-    }
-    add_headers(response, &reply);
     if (!admission_serves(connection))
         MHD_add_response_header(response, "Connection", "close");
 
@@ -140,7 +141,7 @@ static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
     struct reply refusal;
 
     if (!*request_state && !admission_allows(server->access, connection, path, &refusal))
-        return send_reply(connection, refusal);
+        return send_reply(server, connection, refusal);
     if (*upload_size > 0 || !*request_state) {
         *upload_size = 0; // no route reads a body
         *request_state = connection;
@@ -151,7 +152,7 @@ static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
     server->open_requests++;
     g_mutex_unlock(&server->lock);
     *request_state = server; // tells on_request_end() that it was counted
-    return send_reply(connection, answer(server, connection, method, path));
+    return send_reply(server, connection, answer(server, connection, method, path));
 }
 
 static void on_request_end(void *data, G_GNUC_UNUSED struct MHD_Connection *connection,
@@ -195,6 +196,20 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
                             MHD_OPTION_ARRAY, options, MHD_OPTION_END);
 }
 
+// A kept profile is only a convenience, so it goes before a reply that someone is still reading.
+static bool reclaim_memory(void *data)
+{
+    struct http_context *context = data;
+
+    if (kept_profiles_drop_unused(context->kept_profiles))
+        context->memory_losses.kept_profiles++;
+    else if (reply_streams_cut_slowest())
+        context->memory_losses.slow_replies++;
+    else
+        return false;
+    return true;
+}
+
 struct http_server *http_server_start(int listener, const struct access *access,
                                       const struct http_sources *sources, GError **error)
 {
@@ -208,6 +223,7 @@ struct http_server *http_server_start(int listener, const struct access *access,
     server->context.history = sources->history;
     server->context.pusher = sources->pusher;
     server->context.kept_profiles = kept_profiles_new();
+    memory_budget_set_reclaimer(reclaim_memory, &server->context);
     server->context.allows_call_probes = sources->allows_call_probes;
     server->context.shutdown_fd = eventfd(0, EFD_CLOEXEC);
     if (server->context.shutdown_fd >= 0)
@@ -220,7 +236,8 @@ struct http_server *http_server_start(int listener, const struct access *access,
     return g_steal_pointer(&server);
 }
 
-// MHD_stop_daemon() shuts every socket at once, so the replies must be out before it.
+// MHD_stop_daemon() shuts every socket at once, so the replies must be out before it. Clients
+// that have already proved slow are not waited for.
 static void finish_requests(struct http_server *server)
 {
     const gint64 deadline = g_get_monotonic_time() + STOP_GRACE_US;
@@ -228,11 +245,12 @@ static void finish_requests(struct http_server *server)
     server->is_stopping = true;
     eventfd_write(server->context.shutdown_fd, 1);
     g_mutex_lock(&server->lock);
-    while (server->open_requests > 0) {
+    while (server->open_requests > reply_streams_count_slow()) {
         if (!g_cond_wait_until(&server->request_ended, &server->lock, deadline))
             break;
     }
     g_mutex_unlock(&server->lock);
+    reply_streams_cut_all();
 }
 
 void http_server_stop(struct http_server *server)
@@ -245,6 +263,7 @@ void http_server_stop(struct http_server *server)
     }
     if (server->context.shutdown_fd >= 0)
         close(server->context.shutdown_fd);
+    memory_budget_set_reclaimer(NULL, NULL);
     kept_profiles_free(server->context.kept_profiles);
     connections_free(server->connections);
     g_cond_clear(&server->request_ended);

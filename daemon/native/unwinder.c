@@ -1,11 +1,11 @@
 #include "native/unwinder.h"
 
 #include "base/clock.h"
+#include "base/memory_budget.h"
 #include "bpf/walk/identity.h"
 #include "native/library.h"
 #include "process/procfs.h"
 
-#define MAX_BYTES (48U << 20)
 // If what is in use does not fit, reading it all again for each sample would stall the sampler.
 #define FLUSH_INTERVAL_NS (10 * NS_PER_SECOND)
 #define MAX_KERNEL_FRAMES 65536
@@ -23,6 +23,7 @@ struct native_unwinder {
     GHashTable *libraries; // by file
     GHashTable *failures;  // by file and family, since the fault may be that family's alone
     size_t bytes;
+    size_t max_bytes;
     int64_t flush_due_ns;
     struct symbols *kernel;
     GHashTable *kernel_frames; // by address
@@ -42,6 +43,7 @@ struct native_unwinder *native_unwinder_new(struct symbols *kernel)
     *unwinder = (struct native_unwinder){
         .libraries = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)library_close),
         .failures = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .max_bytes = (size_t)memory_budget_limit() / 16 * 3,
         .kernel = kernel,
         .kernel_frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref),
         .truncated = frame_get_marker(FRAME_TRUNCATED),
@@ -147,7 +149,7 @@ static const struct site *find_site(struct native_unwinder *unwinder,
     struct library *library = g_hash_table_lookup(unwinder->libraries, key);
     const size_t before = library ? library_bytes(library) : 0;
     if (!library) {
-        library = unwinder->bytes < 2 * (size_t)MAX_BYTES
+        library = unwinder->bytes < 2 * unwinder->max_bytes
                       ? fetch_library(unwinder->failures, process, mapping)
                       : NULL;
         if (!library)
@@ -241,7 +243,7 @@ uint32_t native_unwind(struct native_unwinder *unwinder, const struct native_pro
                        const struct raw_native *native, const struct native_bounds *bounds,
                        const struct frame *frames[NATIVE_MAX_FRAMES])
 {
-    if (unwinder->bytes > MAX_BYTES && clock_now_ns() >= unwinder->flush_due_ns) {
+    if (unwinder->bytes > unwinder->max_bytes && clock_now_ns() >= unwinder->flush_due_ns) {
         unwinder->flush_due_ns = clock_now_ns() + FLUSH_INTERVAL_NS;
         g_hash_table_remove_all(unwinder->libraries);
         unwinder->bytes = 0;

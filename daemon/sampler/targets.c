@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/memory_budget.h"
 #include "process/procfs.h"
 #include "process/shared_pages.h"
 #include "process/shortage.h"
@@ -23,6 +24,8 @@
 #define LATE_NS (3 * NS_PER_SECOND / 2)
 // Once the names of processes that have gone come to this, the memory goes back to the system.
 #define TRIM_BYTES (4U << 20)
+// Names may take one part in so many of the limit on memory.
+#define NAMES_PART 4
 
 struct targets {
     struct kernel *kernel;
@@ -117,7 +120,7 @@ struct targets *targets_new(struct kernel *kernel, GError **error)
 
     targets->kernel = kernel;
     targets->opener = opener;
-    targets->budgets.names = code_caches_new(CODE_CACHES_DEFAULT_BYTES);
+    targets->budgets.names = code_caches_new((size_t)memory_budget_limit() / NAMES_PART);
     targets->can_lend_names = shared_pages_are_visible();
     targets->opening = g_hash_table_new(NULL, NULL);
     targets->by_pid = g_hash_table_new_full(NULL, NULL, NULL, release_target);
