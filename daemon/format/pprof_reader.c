@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "format/pprof_locations.h"
+#include "format/pprof_text_limit.h"
 #include "profile/basis.h"
 
 #define MAX_DEPTH        4096
@@ -32,6 +33,7 @@ struct reader {
     bool has_estimates; // wanted or not
     struct profile *profile;
     GHashTable *known_labels;
+    size_t label_bytes;
     const struct frame *unknown;
     const struct frame *truncated;
     const struct frame *frames[MAX_DEPTH];
@@ -160,6 +162,11 @@ static const char *add_sample(struct reader *reader, size_t index)
     if (!has_label_strings(reader, message))
         return "it is damaged or cut short: a label's text is missing";
 
+    const char *excess =
+        pprof_text_limit_add_labels(&reader->label_bytes, reader->message, message);
+    if (excess)
+        return excess;
+
     g_autoptr(const_labels) labels = read_labels(reader, message);
     if (reader->reading->miss)
         filter_miss_add(reader->reading->miss, labels);
@@ -183,6 +190,7 @@ static bool add_samples(struct reader *reader, GError **error)
 
     reader->locations = pprof_locations_new(reader->message);
     reader->known_labels = g_hash_table_new_full(known_hash, known_equal, known_free, NULL);
+    reader->label_bytes = 0;
     reader->unknown = frame_get_marker(FRAME_UNKNOWN);
     reader->truncated = frame_get_marker(FRAME_TRUNCATED);
     for (size_t i = 0; i < pprof_message_profile(reader->message)->n_sample && !fault; i++)
@@ -230,7 +238,8 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
     g_autoptr(pprof_message_t) message = pprof_message_open(file, error);
     struct pprof_columns columns;
 
-    if (!message || !pprof_columns_choose(message, &reading->wanted, &columns, error))
+    if (!message || !pprof_text_limit_check_names(message, error) ||
+        !pprof_columns_choose(message, &reading->wanted, &columns, error))
         return false;
     const Pprof__Profile *whole = pprof_message_profile(message);
     if (!*profile)
