@@ -25,7 +25,7 @@ static void close_stream(void *stream)
     reply_stream_close(stream);
 }
 
-static struct MHD_Response *response_of_stream(struct reply_stream *stream)
+static struct MHD_Response *response_of_stream(struct reply_stream *stream, bool is_head)
 {
     const ssize_t size = reply_stream_size(stream);
     struct MHD_Response *response = MHD_create_response_from_callback(
@@ -34,6 +34,9 @@ static struct MHD_Response *response_of_stream(struct reply_stream *stream)
 
     if (!response)
         reply_stream_close(stream);
+    // libmicrohttpd 0.9.75 sends a last chunk even after HEAD, which spoils the next reply.
+    else if (is_head && size == REPLY_STREAM_SIZE_UNKNOWN)
+        MHD_set_response_options(response, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
     return response;
 }
 
@@ -46,10 +49,10 @@ static void release_body(void *data)
     g_free(body);
 }
 
-struct MHD_Response *reply_body_to_response(struct reply *reply)
+struct MHD_Response *reply_body_to_response(struct reply *reply, bool is_head)
 {
     if (reply->stream)
-        return response_of_stream(g_steal_pointer(&reply->stream));
+        return response_of_stream(g_steal_pointer(&reply->stream), is_head);
 
     struct held_body *body = g_new0(struct held_body, 1);
     g_autoptr(GError) error = NULL;

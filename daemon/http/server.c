@@ -112,9 +112,9 @@ static void add_headers(struct MHD_Response *response, const struct reply *reply
 }
 
 static enum MHD_Result send_reply(struct http_server *server, struct MHD_Connection *connection,
-                                  struct reply reply)
+                                  const char *method, struct reply reply)
 {
-    struct MHD_Response *response = reply_body_to_response(&reply);
+    struct MHD_Response *response = reply_body_to_response(&reply, g_str_equal(method, "HEAD"));
 
     server->context.memory_losses.refused_requests += reply.lacks_memory;
     if (response)
@@ -141,7 +141,7 @@ static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
     struct reply refusal;
 
     if (!*request_state && !admission_allows(server->access, connection, path, &refusal))
-        return send_reply(server, connection, refusal);
+        return send_reply(server, connection, method, refusal);
     if (*upload_size > 0 || !*request_state) {
         *upload_size = 0; // no route reads a body
         *request_state = connection;
@@ -152,7 +152,7 @@ static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
     server->open_requests++;
     g_mutex_unlock(&server->lock);
     *request_state = server; // tells on_request_end() that it was counted
-    return send_reply(server, connection, answer(server, connection, method, path));
+    return send_reply(server, connection, method, answer(server, connection, method, path));
 }
 
 static void on_request_end(void *data, G_GNUC_UNUSED struct MHD_Connection *connection,
