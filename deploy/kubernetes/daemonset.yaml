@@ -33,6 +33,9 @@ spec:
           env:
             - name: RBLOUPE_LISTEN
               value: ":9090"
+            # The limit below is 256Mi more, for BPF maps, the workers and cached files.
+            - name: RBLOUPE_MAX_MEMORY
+              value: 256MiB
           ports:
             - name: http
               containerPort: 9090

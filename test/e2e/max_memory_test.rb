@@ -96,6 +96,15 @@ class MaxMemoryTest < EndToEndTest
     end
   end
 
+  def test_the_unit_and_the_daemonset_leave_room_above_the_limit
+    default = Integer(finish!(RBLOUPE, "serve", "--help").stdout[/--max-memory.*default (\d+)MiB/, 1])
+    unit, daemonset = %w[systemd/rbloupe.service.in kubernetes/daemonset.yaml].map { File.read("#{ROOT}/deploy/#{_1}") }
+
+    assert_includes unit, "\nMemoryMax=#{default + 256}M\n"
+    assert_match(/name: RBLOUPE_MAX_MEMORY\s+value: #{default}MiB$/, daemonset)
+    assert_match(/limits: .*memory: #{default + 256}Mi\}/, daemonset)
+  end
+
   private
 
   def sockets = @sockets ||= []

@@ -89,7 +89,8 @@ class ManifestsTest < EndToEndTest
   def assert_the_documented_overlay_applies
     apply Overlay.new(self).path
     spec = @cluster.get("daemonset/rbloupe", "--namespace=rbloupe").dig("spec", "template", "spec")
-    assert_equal %w[RBLOUPE_LISTEN RBLOUPE_TOKEN_FILE], spec.dig("containers", 0, "env").map { |pair| pair["name"] }.sort
+    assert_equal %w[RBLOUPE_LISTEN RBLOUPE_MAX_MEMORY RBLOUPE_TOKEN_FILE],
+                 spec.dig("containers", 0, "env").map { |pair| pair["name"] }.sort
     secret = spec["volumes"].filter_map { |volume| volume.dig("secret", "secretName") }.first
     assert_equal ["token"], @cluster.get("secret/#{secret}", "--namespace=rbloupe")["data"].keys
   end
