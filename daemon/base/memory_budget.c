@@ -19,9 +19,9 @@
 // grow with the CPUs and count twice.
 #define MAX_FILE_BYTES (32 * MIB)
 // Trimming holds up other threads' allocations, so it is not repeated for little gain.
-#define TRIM_WORTH_BYTES     MIB
-#define TRIM_INTERVAL_NS     NS_PER_SECOND
-#define RECLAIMER_RESTING_NS (50 * NS_PER_MS)
+#define TRIM_WORTH_BYTES   MIB
+#define TRIM_INTERVAL_NS   NS_PER_SECOND
+#define RESTORING_PAUSE_US (20 * G_TIME_SPAN_MILLISECOND)
 
 // A sanitizer's own memory is many times ours, so there only claims count.
 #if defined(__SANITIZE_ADDRESS__)
@@ -43,7 +43,8 @@ static struct {
     int64_t unclaimed;
     int64_t released; // since the last trim
     int64_t trimmed_ns;
-    int64_t reclaim_due_ns; // INT64_MAX while a thread of ours is at it
+    bool is_restoring; // a thread of ours is at it
+    bool is_short;     // of its reserve, since that thread last looked
 } budget;
 
 static struct {
@@ -106,16 +107,26 @@ void memory_budget_set_reclaimer(memory_reclaim_fn *reclaim, void *data)
     reclaimer.data = data;
 }
 
-// What may still be claimed, outside the reserve. It needs the lock.
+// What may still be claimed, outside the reserve. `in_use` bytes are resident and about to be
+// claimed, and so must not count twice. It needs the lock.
 //
 // Nobody knows how much of what was claimed ahead is resident by now, so a measurement gives only a
 // range for the unclaimed memory. The last estimate stands while it is within that range.
-static int64_t measure_room(void)
+static int64_t measure_room(int64_t in_use)
 {
-    const int64_t least = resident_bytes() - budget.claimed;
+    const int64_t least = resident_bytes() - budget.claimed - in_use;
 
     budget.unclaimed = CLAMP(budget.unclaimed, least, least + budget.ahead);
     return budget.limit - reserve() - MAX(budget.unclaimed, budget.at_start) - budget.claimed;
+}
+
+// How much of the reserve the change would take, if above 0. It needs the lock.
+static int64_t shortfall(const struct memory_claim *claim, struct memory_claim wanted)
+{
+    const int64_t increase = wanted.bytes - claim->bytes;
+
+    return budget.limit && increase > 0 ? increase - measure_room(MAX(increase - wanted.ahead, 0))
+                                        : 0;
 }
 
 // It needs the lock.
@@ -132,7 +143,7 @@ static bool try_claim(struct memory_claim *claim, struct memory_claim wanted)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&budget.lock);
 
-    if (budget.limit && wanted.bytes > claim->bytes && measure_room() < wanted.bytes - claim->bytes)
+    if (shortfall(claim, wanted) > 0)
         return false;
     set_claim(claim, wanted);
     return true;
@@ -167,30 +178,40 @@ static bool is_reserve_whole(void)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&budget.lock);
 
-    return measure_room() >= 0;
+    return measure_room(0) >= 0;
 }
 
+static bool is_asked_again(void)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&budget.lock);
+
+    budget.is_restoring = budget.is_short;
+    budget.is_short = false;
+    return budget.is_restoring;
+}
+
+// It lingers, so that a run of claims starts one thread and not one each.
 static void *restore_reserve(G_GNUC_UNUSED void *data)
 {
-    while (!is_reserve_whole() && free_something())
-        continue;
-    g_mutex_lock(&budget.lock);
-    budget.reclaim_due_ns = clock_now_ns() + RECLAIMER_RESTING_NS;
-    g_mutex_unlock(&budget.lock);
+    while (is_asked_again()) {
+        while (!is_reserve_whole() && free_something())
+            continue;
+        g_usleep(RESTORING_PAUSE_US);
+    }
     return NULL;
 }
 
 // It needs the lock.
 static void start_restoring_reserve(void)
 {
-    GThread *thread = clock_now_ns() >= budget.reclaim_due_ns
-                          ? g_thread_try_new("reclaim", restore_reserve, NULL, NULL)
-                          : NULL;
+    budget.is_short = true;
+    if (budget.is_restoring)
+        return;
 
-    if (thread) {
-        budget.reclaim_due_ns = INT64_MAX;
+    GThread *thread = g_thread_try_new("reclaim", restore_reserve, NULL, NULL);
+    budget.is_restoring = thread != NULL;
+    if (thread)
         g_thread_unref(thread);
-    }
 }
 
 static bool refuse(int64_t bytes, GError **error)
@@ -236,8 +257,7 @@ static bool claim_from_reserve(struct memory_claim *claim, struct memory_claim w
                                int64_t overdraft)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&budget.lock);
-    const int64_t increase = wanted.bytes - claim->bytes;
-    const int64_t lacking = budget.limit && increase > 0 ? increase - measure_room() : 0;
+    const int64_t lacking = shortfall(claim, wanted);
 
     if (lacking > 0)
         start_restoring_reserve();

@@ -6,11 +6,6 @@
 // The limit on connections bounds these well enough, and errors and /healthz are among them.
 #define SMALL_BODY_SIZE (32U << 10)
 
-struct held_body {
-    GBytes *bytes;
-    struct memory_claim claim;
-};
-
 static ssize_t read_stream(void *stream, G_GNUC_UNUSED uint64_t position, char *bytes, size_t room)
 {
     const ssize_t size = reply_stream_read(stream, bytes, room);
@@ -40,35 +35,29 @@ static struct MHD_Response *response_of_stream(struct reply_stream *stream, bool
     return response;
 }
 
-static void release_body(void *data)
+static struct MHD_Response *response_of_bytes(GBytes *bytes)
 {
-    struct held_body *body = data;
+    gsize size = 0;
+    void *body = g_bytes_unref_to_data(bytes, &size);
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer_with_free_callback(size, body, g_free);
 
-    g_bytes_unref(body->bytes);
-    memory_claim_clear(&body->claim);
-    g_free(body);
+    if (!response)
+        g_free(body);
+    return response;
 }
 
-struct MHD_Response *reply_body_to_response(struct reply *reply, bool is_head)
+struct MHD_Response *reply_body_to_response(struct reply *reply, int client_fd, bool is_head)
 {
-    if (reply->stream)
-        return response_of_stream(g_steal_pointer(&reply->stream), is_head);
+    if (reply->body && g_bytes_get_size(reply->body) > SMALL_BODY_SIZE) {
+        g_autoptr(GError) error = NULL;
 
-    struct held_body *body = g_new0(struct held_body, 1);
-    g_autoptr(GError) error = NULL;
-    gsize size = g_bytes_get_size(reply->body);
-
-    // From the reserve, so that /metrics still answers when profiles have taken all the rest.
-    if (size > SMALL_BODY_SIZE && !memory_claim_stretch(&body->claim, (int64_t)size, 0, &error)) {
-        reply_clear(reply);
-        *reply = reply_error(error);
+        reply->stream = reply_stream_of_bytes(reply->body, client_fd, &error);
+        if (!reply->stream) {
+            reply_clear(reply);
+            *reply = reply_error(error);
+        }
     }
-    body->bytes = g_steal_pointer(&reply->body);
-
-    void *data = (void *)g_bytes_get_data(body->bytes, &size);
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer_with_free_callback_cls(size, data, release_body, body);
-    if (!response)
-        release_body(body);
-    return response;
+    return reply->stream ? response_of_stream(g_steal_pointer(&reply->stream), is_head)
+                         : response_of_bytes(g_steal_pointer(&reply->body));
 }

@@ -12,6 +12,7 @@
 // Counted by reference: the encoder may outlive its connection, and even the server.
 struct reply_stream {
     // The encoder's, until it is done:
+    GBytes *body; // or else these three
     struct shared_profile *shared;
     const struct format *format;
     struct format_options options;
@@ -25,6 +26,7 @@ struct reply_stream {
     char *buffer;
     size_t written; // both start over once all has been read
     size_t read;
+    int64_t last_read_ns;
     int64_t waited_ns;
     int64_t waiting_since_ns; // 0 unless the encoder is waiting for the client
     bool is_cut;
@@ -86,17 +88,31 @@ static bool write_chunk(GBytes *chunk, void *data, GError **error)
     return true;
 }
 
+static void write_profile(struct reply_stream *stream, GError **error)
+{
+    g_auto(sink_t) sink = sink_to(write_chunk, stream);
+
+    format_write(stream->format, stream->shared->profile, false, &stream->options, &sink);
+    sink_finish(&sink, error);
+}
+
+static void release_source(struct reply_stream *stream)
+{
+    g_clear_pointer(&stream->body, g_bytes_unref);
+    g_clear_pointer(&stream->shared, shared_profile_unref);
+    memory_claim_force(&stream->claim, BUFFER_SIZE);
+}
+
 static void *encode(void *data)
 {
     struct reply_stream *stream = data;
-    struct sink sink = sink_to(write_chunk, stream);
     GError *error = NULL;
 
-    format_write(stream->format, stream->shared->profile, false, &stream->options, &sink);
-    sink_finish(&sink, &error);
-    sink_clear(&sink);
-    g_clear_pointer(&stream->shared, shared_profile_unref);
-    memory_claim_force(&stream->claim, BUFFER_SIZE);
+    if (stream->body)
+        write_chunk(stream->body, stream, &error);
+    else
+        write_profile(stream, &error);
+    release_source(stream);
 
     g_mutex_lock(&lock);
     stream->error = error;
@@ -120,26 +136,20 @@ static bool wait_for_output(struct reply_stream *stream, GError **error)
         g_propagate_error(error, g_error_copy(stream->error));
         return false;
     }
-    stream->size = stream->is_done ? (ssize_t)stream->written : REPLY_STREAM_SIZE_UNKNOWN;
+    stream->last_read_ns = clock_now_ns();
+    if (stream->is_done)
+        stream->size = (ssize_t)stream->written;
     return true;
 }
 
-struct reply_stream *reply_stream_start(struct shared_profile *shared, const struct format *format,
-                                        const struct format_options *options,
-                                        struct memory_claim *claim, int client_fd, GError **error)
+// Takes what `source` holds.
+static struct reply_stream *start(const struct reply_stream *source, GError **error)
 {
     struct reply_stream *stream = g_atomic_rc_box_new(struct reply_stream);
     g_autoptr(GError) failure = NULL;
 
-    *stream = (struct reply_stream){
-        .shared = shared_profile_ref(shared),
-        .format = format,
-        .options = *options,
-        .claim = *claim,
-        .client_fd = client_fd,
-        .buffer = g_malloc(BUFFER_SIZE),
-    };
-    *claim = (struct memory_claim){0};
+    *stream = *source;
+    stream->buffer = g_malloc(BUFFER_SIZE);
     g_cond_init(&stream->changed);
 
     GThread *thread =
@@ -150,11 +160,39 @@ struct reply_stream *reply_stream_start(struct shared_profile *shared, const str
             return stream;
     } else {
         g_set_error(error, RBLOUPE_ERROR, ERROR_NO_ROOM, "%s", failure->message);
-        shared_profile_unref(stream->shared);
+        release_source(stream);
         stream_unref(stream);
     }
     reply_stream_close(stream);
     return NULL;
+}
+
+struct reply_stream *reply_stream_start(struct shared_profile *shared, const struct format *format,
+                                        const struct format_options *options,
+                                        struct memory_claim *claim, int client_fd, GError **error)
+{
+    const struct reply_stream source = {
+        .shared = shared_profile_ref(shared),
+        .format = format,
+        .options = *options,
+        .claim = *claim,
+        .client_fd = client_fd,
+        .size = REPLY_STREAM_SIZE_UNKNOWN,
+    };
+
+    *claim = (struct memory_claim){0};
+    return start(&source, error);
+}
+
+// It may use the reserve, so that /metrics still answers when profiles have taken all the rest.
+struct reply_stream *reply_stream_of_bytes(GBytes *body, int client_fd, GError **error)
+{
+    struct reply_stream source = {.client_fd = client_fd, .size = (ssize_t)g_bytes_get_size(body)};
+
+    if (!memory_claim_stretch(&source.claim, source.size, BUFFER_SIZE, error))
+        return NULL;
+    source.body = g_bytes_ref(body);
+    return start(&source, error);
 }
 
 ssize_t reply_stream_size(const struct reply_stream *stream)
@@ -174,6 +212,7 @@ ssize_t reply_stream_read(struct reply_stream *stream, char *bytes, size_t room)
     const size_t part = MIN(room, stream->written - stream->read);
     memcpy(bytes, stream->buffer + stream->read, part);
     stream->read += part;
+    stream->last_read_ns = clock_now_ns();
     if (stream->read == stream->written) {
         stream->read = stream->written = 0;
         g_cond_broadcast(&stream->changed);
@@ -202,8 +241,13 @@ unsigned reply_streams_count_slow(void)
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
     unsigned count = 0;
 
-    for (const GList *link = open_streams.head; link; link = link->next)
-        count += time_waited_ns(link->data) >= SLOW_NS;
+    for (const GList *link = open_streams.head; link; link = link->next) {
+        const struct reply_stream *stream = link->data;
+        const bool is_stalled = stream->is_done && stream->last_read_ns &&
+                                clock_now_ns() - stream->last_read_ns >= SLOW_NS;
+
+        count += is_stalled || time_waited_ns(stream) >= SLOW_NS;
+    }
     return count;
 }
 

@@ -54,6 +54,11 @@ static enum MHD_Result add_parameter(void *data, G_GNUC_UNUSED enum MHD_ValueKin
     return MHD_YES;
 }
 
+static int socket_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
 static struct reply answer(struct http_server *server, struct MHD_Connection *connection,
                            const char *method, const char *path)
 {
@@ -69,8 +74,7 @@ static struct reply answer(struct http_server *server, struct MHD_Connection *co
     const struct request request = {
         .context = &server->context,
         .path = path,
-        .client_fd =
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        .client_fd = socket_of(connection),
         .parameters = (const struct parameter *)parameters->data,
         .parameter_count = parameters->len,
     };
@@ -114,7 +118,8 @@ static void add_headers(struct MHD_Response *response, const struct reply *reply
 static enum MHD_Result send_reply(struct http_server *server, struct MHD_Connection *connection,
                                   const char *method, struct reply reply)
 {
-    struct MHD_Response *response = reply_body_to_response(&reply, g_str_equal(method, "HEAD"));
+    struct MHD_Response *response =
+        reply_body_to_response(&reply, socket_of(connection), g_str_equal(method, "HEAD"));
 
     server->context.memory_losses.refused_requests += reply.lacks_memory;
     if (response)

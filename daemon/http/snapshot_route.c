@@ -89,8 +89,8 @@ struct reply snapshot_route(const struct request *request)
 
     GBytes *text = take(request->context->sampler, &query, &error);
     if (!text)
-        return reply_text(error->code == ERROR_NO_PROCESS ? HTTP_NOT_FOUND : HTTP_UNPROCESSABLE,
-                          "%s", error->message);
+        return error->code == ERROR_NO_PROCESS ? reply_text(HTTP_NOT_FOUND, "%s", error->message)
+                                               : reply_error(error);
     return (struct reply){
         .status = HTTP_OK,
         .content_type = query.wants_json ? "application/json" : "text/plain; charset=utf-8",

@@ -76,6 +76,22 @@ class MaxMemoryTest < EndToEndTest
     assert_peak_within 64 * MIB, daemon
   end
 
+  def test_slow_clients_of_other_routes_give_way_too
+    crowd = start_target("parked_crowd.rb", 20, DEPTH, NAME_SIZE)
+    daemon = serve_within(64, crowd, rate: 99)
+    path = "/snapshot?pid=#{crowd.pid}"
+    whole = daemon.get(path)
+    assert_operator whole.content_length, :>, 20 * DEPTH * NAME_SIZE
+
+    slowest = start_download(daemon, path)
+    Patience.wait_for("an eviction") do
+      start_download(daemon, path, status: /200|503/)
+      daemon.metrics['rbloupe_memory_evictions_total{kind="slow_reply"}'].positive?
+    end
+    assert_raises(Errno::ECONNRESET) { read_rest(slowest) }
+    assert_peak_within 64 * MIB, daemon
+  end
+
   def test_a_streamed_reply_keeps_its_headers
     daemon = serve(start_target("parked_crowd.rb", 20, DEPTH, 100))
     path = "/profile?id=#{keep_wall_profile(daemon)}&format="
@@ -145,11 +161,11 @@ class MaxMemoryTest < EndToEndTest
   end
 
   # Reads only the headers. In HTTP/1.0 the body has no chunks, and ends with the connection.
-  def start_download(daemon, path)
+  def start_download(daemon, path, status: 200)
     TCPSocket.new("127.0.0.1", daemon.port).tap do |socket|
       sockets << socket
       socket.write("GET #{path} HTTP/1.0\r\n\r\n")
-      assert_match(%r{\AHTTP/1.1 200 }, Timeout.timeout(Patience::LIMIT) { socket.gets("\r\n\r\n") })
+      assert_match(%r{\AHTTP/1.1 #{status} }, Timeout.timeout(Patience::LIMIT) { socket.gets("\r\n\r\n") })
     end
   end
 

@@ -4,11 +4,13 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/memory_budget.h"
 #include "inspect/threads/print.h"
 #include "process/procfs.h"
 #include "process/stalls.h"
@@ -69,6 +71,21 @@ static void work(const void *request, void *reply, int files[WORKER_MAX_FILES])
     }
 }
 
+// The target decides how long it is. The claim lasts until the text is resident, and so measured.
+static GBytes *read_text(int file, pid_t pid, GError **error)
+{
+    g_auto(memory_claim_t) claim = {0};
+    struct stat status;
+
+    if (fstat(file, &status) == 0 && !memory_claim_resize(&claim, status.st_size, error))
+        return NULL;
+
+    GString *text = file_read_start(file, G_MAXSSIZE);
+    if (!text)
+        procfs_set_error(error, errno, pid, "threads");
+    return text ? g_string_free_to_bytes(text) : NULL;
+}
+
 GBytes *snapshot_in_worker(const struct ruby *ruby, bool wants_json, GError **error)
 {
     static const struct worker_job job = {work, sizeof(struct order), sizeof(struct failure),
@@ -89,9 +106,7 @@ GBytes *snapshot_in_worker(const struct ruby *ruby, bool wants_json, GError **er
         return NULL;
     }
 
-    GString *text = file_read_start(files[0], G_MAXSSIZE);
-    if (!text)
-        procfs_set_error(error, errno, pid, "threads");
+    GBytes *text = read_text(files[0], pid, error);
     close(files[0]);
-    return text ? g_string_free_to_bytes(text) : NULL;
+    return text;
 }
