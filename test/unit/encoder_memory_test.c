@@ -140,12 +140,12 @@ static void check_format(const struct format *format, const struct shape *shape,
 
 static void encoders_stay_within_their_claims(G_GNUC_UNUSED void **state)
 {
-    g_autofree char *list = format_list_names();
-    g_auto(GStrv) names = g_strsplit(list, ", ", -1);
-
 #ifdef __SANITIZE_ADDRESS__
     skip(); // its own memory would be measured too
 #endif
+    g_autofree char *list = format_list_names();
+    g_auto(GStrv) names = g_strsplit(list, ", ", -1);
+
     memory_budget_set(MEMORY_BUDGET_DEFAULT); // for the daemon's settings of the allocator
     for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++) {
         g_autoptr(profile_t) profile = profile_of_shape(&shapes[i]);
