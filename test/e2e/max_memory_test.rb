@@ -60,7 +60,8 @@ class MaxMemoryTest < EndToEndTest
       assert_equal %w[503 5], [reply.code, reply["Retry-After"]]
       assert_match(/\Athere is no room for this within --max-memory \(64 MiB\): .*\n\z/, reply.body)
     end
-    assert_equal [8, 0], daemon.metrics.values_at("rbloupe_memory_refusals_total", CLAIMED)
+    assert_equal 8, daemon.metrics["rbloupe_memory_refusals_total"]
+    Patience.wait_for("every claim to end") { daemon.metrics[CLAIMED].zero? }
     assert_peak_within 64 * MIB, daemon
   end
 
