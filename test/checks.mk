@@ -19,7 +19,8 @@ SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-san
 UNIT_SOURCES := $(wildcard test/unit/*_test.c)
 UNIT_TESTS   := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 C_FILES       = $(shell find bpf daemon extension test -name '*.[ch]')
-TIDY_HOST    := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c test/fuzz/*.c) test/fixtures/embed.c)
+TIDY_HOST    := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c test/fuzz/*.c) test/fixtures/embed.c \
+                    test/bench/replay_history.c)
 TIDY_BPF     := $(addprefix tidy/,$(wildcard bpf/*.bpf.c test/bench/*.bpf.c))
 TIDY_IN_RUBY := $(addprefix tidy/,$(wildcard extension/*.c))
 BASELINE_BPF := $(filter-out bpf/timer.bpf.c,$(BPF_SOURCES)) test/bench/baseline.bpf.c
@@ -73,11 +74,14 @@ test-sanitizers:
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitizers CFLAGS='$(SANITIZE)' test
 
 bench:
-	$(call install_and_build,demo test bench $(if $(OTEL),vm otel),all)
+	$(call install_and_build,demo test bench $(if $(OTEL),vm otel),all $(BUILD)/test/bench/replay_history)
 	@$(if $(OTEL),test/vm/fetch-kernel trixie $(CACHE)/kernels/trixie)
 	+@$(MAKE) -s $(AFTER_SETUP) BUILD=$(BUILD)/baseline BPF_SOURCES='$(BASELINE_BPF)' all
 	RBLOUPE=$(abspath $(BUILD)/rbloupe) BASELINE=$(abspath $(BUILD)/baseline/rbloupe) \
 	    OTEL_KERNEL=$(CACHE)/kernels/trixie $(RUBY) test/bench/run.rb $(BENCH)
+
+$(BUILD)/test/bench/replay_history: %: %.o $(BUILD)/librbloupe.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 soak:
 	$(call install_and_build,demo test,all)
@@ -117,4 +121,4 @@ $(UNIT_TESTS): %: %.o $(BUILD)/librbloupe.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS) \
 	    $(shell $(PKG_CONFIG) --libs cmocka)
 
--include $(UNIT_TESTS:=.d)
+-include $(UNIT_TESTS:=.d) $(BUILD)/test/bench/replay_history.d

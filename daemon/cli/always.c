@@ -107,7 +107,6 @@ struct always *always_new(const struct always_flags *flags, bool allows_calls, G
 {
     g_autoptr(always_t) always = g_new0(struct always, 1);
 
-    g_mutex_init(&always->history.reading);
     if (!read_types(always, flags->types, allows_calls, error) ||
         !read_history(always, flags, error) || !read_push(always, flags, error))
         return NULL;
@@ -162,7 +161,6 @@ void always_free(struct always *always)
 {
     pusher_free(always->pusher);
     store_close(always->history.store);
-    g_mutex_clear(&always->history.reading);
     g_free(always);
 }
 

@@ -9,8 +9,10 @@
 #include "cli/command.h"
 #include "cli/destination.h"
 #include "cli/options.h"
+#include "format/encoders.h"
 #include "format/pprof_reader.h"
 #include "profile/basis.h"
+#include "store/reading.h"
 
 typedef struct report_flags {
     char **inputs;
@@ -100,6 +102,21 @@ static bool read_labels(char *const *labels, struct label_filter *filter, GError
     return true;
 }
 
+// A file of history goes through pprof, so that all flags mean the same for it.
+static bool read_file(GBytes *content, const struct pprof_reading *reading,
+                      struct profile **profile, GError **error)
+{
+    if (!file_reader_recognises(content))
+        return pprof_read(content, reading, profile, error);
+
+    g_autoptr(profile_t) stored = reading_of_file(
+        content, &(struct reading){.filter = reading->filter, .miss = reading->miss}, error);
+    g_autoptr(GBytes) pprof =
+        stored ? pprof_encode(stored, &(struct format_options){.audience = AUDIENCE_SCRAPER})
+               : NULL;
+    return pprof && pprof_read(pprof, reading, profile, error);
+}
+
 static bool read_files(char *const *paths, const struct pprof_reading *reading,
                        struct profile **profile, GError **error)
 {
@@ -108,7 +125,7 @@ static bool read_files(char *const *paths, const struct pprof_reading *reading,
         g_autoptr(GBytes) content = is_standard ? file_read_fd(STDIN_FILENO, PPROF_MAX_SIZE, error)
                                                 : file_read(*paths, PPROF_MAX_SIZE, error);
 
-        if (!content || !pprof_read(content, reading, profile, error)) {
+        if (!content || !read_file(content, reading, profile, error)) {
             g_prefix_error(error, "cannot read %s: ", is_standard ? "standard input" : *paths);
             return false;
         }

@@ -195,7 +195,7 @@ static void copy_one(void *data)
 
     cut->time_ns = clock_now_ns();
     cut->time_ms = clock_epoch_ms();
-    profile_merge(cut->window.profiles[cut->kind], cut->windows->open[cut->kind], NULL, false);
+    cut->window.profiles[cut->kind] = profile_copy(cut->windows->open[cut->kind]);
 }
 
 struct profile *windows_peek(struct windows *windows, enum profile_kind kind,
@@ -208,9 +208,9 @@ struct profile *windows_peek(struct windows *windows, enum profile_kind kind,
     if (!windows_have(windows, kind))
         return NULL;
 
-    struct profile *copy = cut.window.profiles[kind] = new_profile(windows, kind);
     sampler_at_edge(windows->sampler, copy_one, &cut);
 
+    struct profile *copy = cut.window.profiles[kind];
     // It is the present, by whichever clock the client has.
     const int64_t length_ms = measure(windows, &cut);
     profile_set_window(copy, (cut.time_ms - length_ms) * NS_PER_MS, length_ms * NS_PER_MS);

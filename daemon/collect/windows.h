@@ -6,7 +6,7 @@
 
 struct sampler;
 
-// Called on the windows' own thread. It may be slow: the next window stays open meanwhile.
+// Called on the windows' own thread. Queries wait for it, so it must wait for no disk or server.
 typedef void (*window_fn)(const struct window *window, void *data);
 
 struct windows;

@@ -16,7 +16,7 @@
 // clang-format off
 static const struct format formats[] = {
     {"pprof",           EXTENSIONS(".pprof", ".pb.gz", ".pb", ".prof"), "application/octet-stream",
-     .encode = pprof_write, .is_binary = true, .holds_comments = true,
+     .encode = pprof_write, .shows_labels = true, .is_binary = true, .holds_comments = true,
      .memory = {20, 8, 0, 48, 176, 256}},
     {"collapsed",       EXTENSIONS(".collapsed", ".folded"),            PLAIN_TEXT,
      .encode = collapsed_write,
@@ -26,11 +26,11 @@ static const struct format formats[] = {
      .encode = flamegraph_write, .holds_comments = true, .on_decreases = NO_WIDTH,
      .memory = {84, 120, 0, 0, 576, 96}},
     {"speedscope",      EXTENSIONS(".speedscope.json", ".json"),        "application/json",
-     .encode = speedscope_write, .uses_timeline = true,
+     .encode = speedscope_write, .shows_labels = true, .uses_timeline = true,
      .on_decreases = "are set apart, in the profiles named `decrease: ...`",
      .memory = {12, 24, 12, 0, 576, 384}},
     {"firefox",         EXTENSIONS(".firefox.json"),                    "application/json",
-     .encode = firefox_write, .uses_timeline = true,
+     .encode = firefox_write, .shows_labels = true, .uses_timeline = true,
      .memory = {20, 24, 12, 64, 576, 384}},
     {"callgrind",       EXTENSIONS(".callgrind"),                       PLAIN_TEXT,
      .encode = callgrind_write, .on_decreases = "are set apart, in the event `decrease`",
@@ -48,7 +48,7 @@ static const struct format formats[] = {
      .encode = calltree_write, .holds_comments = true,
      .memory = {84, 120, 0, 0, 576, 96}},
     {"page",            EXTENSIONS(".page.json"),                       "application/json",
-     .encode = page_write, .holds_comments = true, .on_decreases = NO_WIDTH,
+     .encode = page_write, .shows_labels = true, .holds_comments = true, .on_decreases = NO_WIDTH,
      .memory = {12, 16, 0, 0, 640, 128}},
 };
 // clang-format on

@@ -39,6 +39,7 @@ struct format {
     bool is_binary;
     bool holds_comments;
     bool has_tables;
+    bool shows_labels;
     bool uses_timeline;
     const char *on_decreases; // what becomes of negative amounts; NULL if they show as they are
     encode_fn *encode;

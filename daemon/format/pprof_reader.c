@@ -11,7 +11,8 @@
 
 #define MAX_DEPTH        4096
 #define MAX_LABELS       64
-#define MAX_KNOWN_LABELS 65536
+#define MAX_KNOWN_LABELS 32768
+#define MAX_KNOWN_SIZE   256
 // Any sum of a profile's values, and the difference of two sums, then fits in 64 bits.
 #define MAX_MAGNITUDE 0x1p61
 
@@ -32,6 +33,7 @@ struct reader {
     bool has_others;    // or any value in another column
     bool has_estimates; // wanted or not
     struct profile *profile;
+    GError *refusal; // from reading->take
     GHashTable *known_labels;
     size_t label_bytes;
     const struct frame *unknown;
@@ -104,12 +106,13 @@ static gboolean known_equal(const void *left, const void *right)
     const ProtobufCBinaryData *a = &((const struct known_labels *)left)->bytes;
     const ProtobufCBinaryData *b = &((const struct known_labels *)right)->bytes;
 
-    return a->len == b->len && memcmp(a->data, b->data, a->len) == 0;
+    return a->len == b->len && (!a->len || memcmp(a->data, b->data, a->len) == 0);
 }
 
 static void known_free(void *item)
 {
     labels_unref(((struct known_labels *)item)->labels);
+    g_free(((struct known_labels *)item)->bytes.data);
     g_free(item);
 }
 
@@ -141,18 +144,22 @@ static const char *add_labelled(struct reader *reader, const Pprof__Sample *mess
     reader->has_weight |= weight != 0;
     for (size_t i = 0; i < message->n_value && !reader->has_weight; i++)
         reader->has_others |= message->value[i] != 0;
-    if (sample.count || sample.weight || sample.observations)
+    if (!sample.count && !sample.weight && !sample.observations)
+        return NULL;
+    if (reader->reading->take)
+        reader->reading->take(&sample, reader->reading->data, &reader->refusal);
+    else
         (reader->reading->is_base ? profile_add_base : profile_add)(reader->profile, &sample);
     return NULL;
 }
 
-static const char *add_sample(struct reader *reader, size_t index)
+static const char *add_sample(struct reader *reader)
 {
     struct known_labels found = {0};
-    const Pprof__Sample *start = pprof_message_sample_start(reader->message, index, &found.bytes);
+    const Pprof__Sample *start = pprof_message_sample_start(reader->message, &found.bytes);
     const struct known_labels *known =
         start ? g_hash_table_lookup(reader->known_labels, &found) : NULL;
-    const Pprof__Sample *message = known ? start : pprof_message_sample(reader->message, index);
+    const Pprof__Sample *message = known ? start : pprof_message_sample(reader->message);
 
     if (!message || message->n_value != pprof_message_profile(reader->message)->n_sample_type)
         return "it is damaged: a sample is malformed";
@@ -176,8 +183,10 @@ static const char *add_sample(struct reader *reader, size_t index)
         !reader->reading->filter || label_filter_matches(reader->reading->filter, labels);
     // The rest could also have held more locations or values.
     if (start && start->n_location_id == message->n_location_id &&
-        start->n_value == message->n_value &&
-        g_hash_table_size(reader->known_labels) < MAX_KNOWN_LABELS) {
+        start->n_value == message->n_value && found.bytes.len <= MAX_KNOWN_SIZE) {
+        if (g_hash_table_size(reader->known_labels) == MAX_KNOWN_LABELS)
+            g_hash_table_remove_all(reader->known_labels);
+        found.bytes.data = g_memdup2(found.bytes.data, found.bytes.len);
         found.labels = labels_ref(labels);
         g_hash_table_add(reader->known_labels, g_memdup2(&found, sizeof(found)));
     }
@@ -193,15 +202,17 @@ static bool add_samples(struct reader *reader, GError **error)
     reader->label_bytes = 0;
     reader->unknown = frame_get_marker(FRAME_UNKNOWN);
     reader->truncated = frame_get_marker(FRAME_TRUNCATED);
-    for (size_t i = 0; i < pprof_message_profile(reader->message)->n_sample && !fault; i++)
-        fault = add_sample(reader, i);
+    while (!fault && !reader->refusal && pprof_message_next(reader->message))
+        fault = add_sample(reader);
     g_hash_table_unref(reader->known_labels);
     frame_unref(reader->truncated);
     frame_unref(reader->unknown);
     pprof_locations_free(reader->locations);
     if (fault)
         g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, fault);
-    return !fault;
+    else if (reader->refusal)
+        g_propagate_error(error, reader->refusal);
+    return !fault && !reader->refusal;
 }
 
 // The number of samples behind an estimate is worked out anew, from the rows that were taken.
@@ -209,9 +220,8 @@ static void add_comments(const struct reader *reader)
 {
     const Pprof__Profile *whole = pprof_message_profile(reader->message);
     const struct pprof_reading *reading = reader->reading;
-    const unsigned most = reading->max_comments ? reading->max_comments : G_MAXUINT;
 
-    for (size_t i = 0; i < whole->n_comment && profile_comments(reader->profile)->len < most; i++) {
+    for (size_t i = 0; i < whole->n_comment; i++) {
         const char *comment = pprof_message_text(reader->message, whole->comment[i]);
 
         if (!reader->has_estimates || !basis_is_comment(comment))
@@ -235,7 +245,8 @@ static bool check_type(const struct profile_type *ours, const struct profile_typ
 bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profile **profile,
                 GError **error)
 {
-    g_autoptr(pprof_message_t) message = pprof_message_open(file, error);
+    g_autoptr(pprof_message_t) message =
+        pprof_message_open(file, reading->cancel, error);
     struct pprof_columns columns;
 
     if (!message || !pprof_text_limit_check_names(message, error) ||
@@ -253,6 +264,7 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
     reader->reading = reading;
     reader->columns = columns;
     reader->profile = *profile;
+    reader->refusal = NULL;
     reader->has_weight = reader->has_others = reader->has_estimates = false;
     if (!add_samples(reader, error))
         return false;
@@ -266,8 +278,7 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
     if (!reading->is_base)
         profile_widen(*profile, whole->time_nanos, whole->duration_nanos);
     if (columns.type->is_periodic && MAX(whole->period, 1) != profile_header(*profile)->period)
-        profile_add_comment(*profile, "the files were sampled at different rates: go by their "
-                                      "times, not by counts of samples");
+        profile_add_comment(*profile, PPROF_MIXED_RATES);
     add_comments(reader);
     return true;
 }

@@ -39,6 +39,8 @@ static const char *find_total_refusal(const struct profile *profile)
     const char *refusal = NULL;
 
     for (guint i = 0; i < comments->len; i++) {
+        if (g_str_has_prefix(comments->pdata[i], READING_BASE_PREFIX))
+            continue;
         if (g_str_equal(comments->pdata[i], NOTE_OTHERS_COVERED))
             return NULL;
         if (!refusal && strstr(comments->pdata[i], ": " NOTE_LEFT_OUT))
@@ -47,25 +49,19 @@ static const char *find_total_refusal(const struct profile *profile)
     return refusal;
 }
 
-static void explain_filter(struct history *history, const struct history_query *query,
-                           struct profile *profile)
+static bool has_own_rows(const struct profile *profile)
 {
-    struct time_range covered;
-    g_autoptr(filter_miss_t) miss = filter_miss_new(query->filter);
-    g_autoptr(profile_t) whole =
-        history_read(history, &(struct history_query){query->type, NULL, query->range}, &covered);
-
-    filter_miss_add_profile(miss, whole);
-
-    g_autofree char *mismatch = filter_miss_explain(miss);
-    if (mismatch)
-        profile_add_comment(profile, "%s", mismatch);
+    for (size_t i = 0; i < profile_row_count(profile); i++) {
+        if (!profile_row_is_base(profile_row(profile, i)))
+            return true;
+    }
+    return false;
 }
 
 bool emptiness_explain_past(const struct http_context *context, const struct history_query *query,
                             struct profile *profile, GError **error)
 {
-    if (profile_row_count(profile) > 0)
+    if (has_own_rows(profile))
         return true;
 
     const char *refusal = find_total_refusal(profile);
@@ -76,7 +72,10 @@ bool emptiness_explain_past(const struct http_context *context, const struct his
     }
     if (label_filter_count(query->filter) == 0)
         return true;
-    explain_filter(context->history, query, profile);
+
+    g_autofree char *mismatch = filter_miss_explain(query->miss);
+    if (mismatch)
+        profile_add_comment(profile, "%s", mismatch);
     // History does not have the labels of what it left out, but those processes may still run.
     return query->type->slows_target ||
            availability_check(context, query->type, query->filter, error);

@@ -1,5 +1,7 @@
 #include "http/past.h"
 
+#include <poll.h>
+
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/parse.h"
@@ -99,27 +101,32 @@ static void say_what_is_covered(struct profile *profile, const char *subject,
                             subject);
 }
 
-struct profile *past_read(struct history *history, const struct history_query *query, char **range)
+static bool is_abandoned(const void *data)
 {
-    struct time_range covered;
-    struct profile *profile = history_read(history, query, &covered);
+    const struct request *request = data;
+    struct pollfd events[] = {
+        {.fd = request->client_fd, .events = POLLRDHUP},
+        {.fd = request->context->shutdown_fd, .events = POLLIN},
+    };
 
-    *range = covered.to_ms ? time_range_format(covered) : NULL;
-    say_what_is_covered(profile, "this profile", covered);
-    return profile;
+    return poll(events, G_N_ELEMENTS(events), 0) > 0;
 }
 
-void past_add_base(struct history *history, const struct history_query *query,
-                   struct profile *profile)
+struct profile *past_read(const struct request *request, struct history_query query, char **range,
+                          GError **error)
 {
-    struct time_range covered;
-    g_autoptr(profile_t) base = history_read(history, query, &covered);
-    const GPtrArray *comments = profile_comments(base);
+    struct history_coverage covered;
 
-    profile_drop_timeline(profile);
-    profile_merge(profile, base, NULL, true);
-    profile_mark_comparison(profile);
-    say_what_is_covered(profile, "its base", covered);
-    for (guint i = 0; i < comments->len; i++)
-        profile_add_comment(profile, "in the base: %s", (const char *)comments->pdata[i]);
+    query.cancel = (struct cancel){is_abandoned, request};
+
+    struct profile *profile = history_read(request->context->history, &query, &covered, error);
+    if (!profile)
+        return NULL;
+    if (!query.live) {
+        *range = covered.range.to_ms ? time_range_format(covered.range) : NULL;
+        say_what_is_covered(profile, "this profile", covered.range);
+    }
+    if (profile_is_comparison(profile))
+        say_what_is_covered(profile, "its base", covered.base);
+    return profile;
 }

@@ -23,8 +23,7 @@ bool past_has_base(const struct past_query *query);
 // Fails if the daemon keeps no history of that type.
 bool past_check(const struct http_context *context, const struct profile_type *type,
                 GError **error);
-// Both say in a comment what they really cover. `*range` becomes a new string with the same, or
-// NULL.
-struct profile *past_read(struct history *history, const struct history_query *query, char **range);
-void past_add_base(struct history *history, const struct history_query *query,
-                   struct profile *profile);
+// It says in comments what it really covers. Without `live`, `*range` becomes a new string with the
+// same, or NULL. It ends early, as history_read() may, if the client leaves or the server stops.
+struct profile *past_read(const struct request *request, struct history_query query, char **range,
+                          GError **error);

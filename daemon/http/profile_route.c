@@ -66,10 +66,6 @@ static struct reply reply_finished(const struct request *request, const struct p
 {
     g_autoptr(GError) error = NULL;
 
-    if (past_has_base(&query->past))
-        past_add_base(request->context->history,
-                      &(struct history_query){query->type, query->filter, query->past.base},
-                      profile);
     if (audience == AUDIENCE_SCRAPER)
         profile_drop_labels(profile, labels_hidden_from_scrapers);
     if (!request_claim_memory(request, claim, (int64_t)profile_memory(profile),
@@ -107,15 +103,35 @@ static struct reply reply_kept(const struct request *request, const struct profi
     return reply_encoded(request, query, audience, kept, &claim);
 }
 
+static struct history_query ask_of_history(const struct profile_query *query,
+                                           enum audience audience)
+{
+    return (struct history_query){
+        .type = query->type,
+        .filter = query->filter,
+        .range = query->past.range,
+        .base = query->past.base,
+        .label_use = audience == AUDIENCE_SCRAPER                  ? LABEL_USE_NO_PROCESS
+                     : query->by_thread                            ? LABEL_USE_REQUIRED
+                     : query->keeps || query->format->shows_labels ? LABEL_USE_SHOWN
+                                                                   : LABEL_USE_HIDDEN,
+    };
+}
+
 static struct reply recall_profile(const struct request *request, const struct profile_query *query,
                                    enum audience audience)
 {
-    const struct history_query wanted = {query->type, query->filter, query->past.range};
+    g_autoptr(filter_miss_t) miss = filter_miss_new(query->filter);
+    struct history_query wanted = ask_of_history(query, audience);
     g_autoptr(GError) error = NULL;
     g_autofree char *range = NULL;
     g_auto(memory_claim_t) claim = {0};
-    g_autoptr(profile_t) profile = past_read(request->context->history, &wanted, &range);
 
+    wanted.miss = miss;
+
+    g_autoptr(profile_t) profile = past_read(request, wanted, &range, &error);
+    if (!profile)
+        return reply_error(error);
     if (range && !emptiness_explain_past(request->context, &wanted, profile, &error))
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
 
@@ -124,6 +140,19 @@ static struct reply recall_profile(const struct request *request, const struct p
     reply.range = g_steal_pointer(&range);
     malloc_trim(0);
     return reply;
+}
+
+static struct reply compare_live(const struct request *request, const struct profile_query *query,
+                                 enum audience audience, const struct profile *live)
+{
+    struct history_query wanted = ask_of_history(query, audience);
+    g_autoptr(GError) error = NULL;
+    g_auto(memory_claim_t) claim = {0};
+
+    wanted.live = live;
+
+    struct profile *profile = past_read(request, wanted, NULL, &error);
+    return profile ? reply_finished(request, query, audience, profile, &claim) : reply_error(error);
 }
 
 static struct reply take_profile(const struct request *request, const struct profile_query *query,
@@ -171,6 +200,8 @@ static struct reply take_profile(const struct request *request, const struct pro
         profile_add_comment(profile, "cut short because rbloupe was stopped");
     if (query->type->caveat_if_attached)
         profile_add_comment(profile, "%s", query->type->caveat_if_attached);
+    if (past_has_base(&query->past))
+        return compare_live(request, query, audience, profile);
     return reply_finished(request, query, audience, g_steal_pointer(&profile), &claim);
 }
 

@@ -13,19 +13,6 @@
 #define MAX_LABELLED_ROWS (PROFILE_MAX_ROWS + PROFILE_SPARE_ROWS)
 #define FUNCTION_OVERHEAD 256 // bytes, beside its text
 
-// Rows are found by a hash of their frames and labels, so a stack that was seen before costs one
-// lookup, however deep it is, rather than one in the tree for each frame.
-struct entry {
-    struct profile_row row;
-    uint64_t frames_hash;
-    uint32_t next; // another entry with the same key, as index + 1; 0 ends the chain
-};
-
-struct rows {
-    GArray *entries;
-    GHashTable *chains; // key -> the first entry, as index + 1
-};
-
 // Of the limits.
 struct usage {
     int64_t nodes;
@@ -36,83 +23,25 @@ struct usage {
 struct profile {
     struct profile_header header;
     struct stack_tree *stacks;
-    struct rows rows;
+    // They are found by a hash of their frames, so a stack that was seen before costs one lookup,
+    // however deep it is, rather than one in the tree for each frame.
+    struct row_table rows;
     GHashTable *usages;    // by pid
     GHashTable *functions; // a set of those in `stacks`
     int64_t text;
     GPtrArray *comments;
     const struct frame *truncated;
-    int64_t total_count;
-    int64_t total_weight;
-    int64_t overflow_count;
-    int64_t base_weight;
-    double magnitude;
+    struct {
+        int64_t count;
+        int64_t weight;
+        int64_t overflow_count;
+        int64_t base_weight;
+        double magnitude;
+    } sums;
     bool is_comparison;
     bool lacks_counts;
     GArray *timeline;
 };
-
-static void entry_clear(void *data)
-{
-    const struct entry *entry = data;
-
-    labels_unref(entry->row.labels);
-}
-
-static struct rows rows_new(void)
-{
-    const struct rows rows = {
-        .entries = g_array_new(FALSE, FALSE, sizeof(struct entry)),
-        .chains = g_hash_table_new(NULL, NULL),
-    };
-
-    g_array_set_clear_func(rows.entries, entry_clear);
-    return rows;
-}
-
-static void rows_clear(struct rows *rows)
-{
-    g_array_unref(rows->entries);
-    g_hash_table_unref(rows->chains);
-}
-
-static void *row_key(uint64_t frames_hash, const struct labels *labels)
-{
-    return GUINT_TO_POINTER(hash_finish(hash_add(frames_hash, labels)));
-}
-
-static struct entry *rows_at(const struct rows *rows, uint32_t link)
-{
-    return link ? &g_array_index(rows->entries, struct entry, link - 1) : NULL;
-}
-
-static uint32_t rows_chain(const struct rows *rows, uint64_t frames_hash,
-                           const struct labels *labels)
-{
-    return GPOINTER_TO_UINT(g_hash_table_lookup(rows->chains, row_key(frames_hash, labels)));
-}
-
-static struct profile_row *rows_find_or_add(struct rows *rows, uint32_t stack, uint64_t frames_hash,
-                                            const struct labels *labels, bool is_estimate)
-{
-    const uint32_t chain = rows_chain(rows, frames_hash, labels);
-
-    for (struct entry *entry = rows_at(rows, chain); entry; entry = rows_at(rows, entry->next)) {
-        if (entry->row.stack == stack && entry->row.labels == labels &&
-            entry->row.is_estimate == is_estimate)
-            return &entry->row;
-    }
-
-    const struct entry added = {
-        .row = {.stack = stack, .is_estimate = is_estimate, .labels = labels_ref(labels)},
-        .frames_hash = frames_hash,
-        .next = chain,
-    };
-    g_array_append_val(rows->entries, added);
-    g_hash_table_insert(rows->chains, row_key(frames_hash, labels),
-                        GUINT_TO_POINTER(rows->entries->len));
-    return &g_array_index(rows->entries, struct entry, rows->entries->len - 1).row;
-}
 
 struct profile *profile_new(const struct profile_header *header)
 {
@@ -121,7 +50,6 @@ struct profile *profile_new(const struct profile_header *header)
     *profile = (struct profile){
         .header = *header,
         .stacks = stack_tree_new(),
-        .rows = rows_new(),
         .usages = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .functions = g_hash_table_new(NULL, NULL),
         .comments = g_ptr_array_new_with_free_func(g_free),
@@ -135,7 +63,7 @@ void profile_free(struct profile *profile)
     if (!profile)
         return;
     stack_tree_free(profile->stacks);
-    rows_clear(&profile->rows);
+    row_table_clear(&profile->rows);
     g_hash_table_unref(profile->usages);
     g_hash_table_unref(profile->functions);
     g_ptr_array_unref(profile->comments);
@@ -144,27 +72,93 @@ void profile_free(struct profile *profile)
     g_free(profile);
 }
 
-static uint64_t hash_frames(const struct frame *const *frames, uint32_t depth)
+struct profile *profile_copy(const struct profile *profile)
 {
-    uint64_t hash = 0;
+    struct profile *copy = profile_new(&profile->header);
 
-    for (uint32_t i = 0; i < depth; i++)
-        hash = hash_add(hash, frames[i]);
+    stack_tree_free(copy->stacks);
+    copy->stacks = stack_tree_copy(profile->stacks);
+    copy->rows = row_table_copy(&profile->rows);
+    copy->sums = profile->sums;
+    copy->is_comparison = profile->is_comparison;
+    copy->lacks_counts = profile->lacks_counts;
+    for (guint i = 0; i < profile->comments->len; i++)
+        g_ptr_array_add(copy->comments, g_strdup(profile->comments->pdata[i]));
+    return copy;
+}
+
+// From the root, so that a stack's follows from its caller's.
+static uint32_t hash_step(uint32_t caller, const struct frame *frame)
+{
+    return (uint32_t)(hash_add(caller, frame) >> 32);
+}
+
+static uint32_t hash_frames(const struct frame *const *frames, uint32_t depth)
+{
+    uint32_t hash = 0;
+
+    while (depth > 0)
+        hash = hash_step(hash, frames[--depth]);
     return hash;
 }
 
-static struct profile_row *find_row(const struct profile *profile, const struct sample *sample,
-                                    uint64_t frames_hash)
+static void add_to_sums(struct profile *profile, const struct profile_row *row, int64_t count,
+                        int64_t weight)
 {
-    const struct rows *rows = &profile->rows;
-    struct entry *entry = rows_at(rows, rows_chain(rows, frames_hash, sample->labels));
-
-    for (; entry; entry = rows_at(rows, entry->next)) {
-        if (entry->row.labels == sample->labels && entry->row.is_estimate == sample->is_estimate &&
-            stack_tree_matches(profile->stacks, entry->row.stack, sample->frames, sample->depth))
-            return &entry->row;
+    profile->sums.magnitude += fabs((double)count) + fabs((double)weight);
+    if (profile_row_is_base(row)) {
+        profile->is_comparison = true;
+        profile->sums.base_weight -= weight;
+    } else {
+        profile->sums.count += count;
+        profile->sums.weight += weight;
     }
-    return NULL;
+}
+
+// Returns the text that it adds.
+static int64_t note_function(struct profile *profile, const struct function *function)
+{
+    if (!g_hash_table_add(profile->functions, (void *)function))
+        return 0;
+
+    const int64_t text = strlen(function->name) + strlen(function->file) + FUNCTION_OVERHEAD;
+    profile->text += text;
+    return text;
+}
+
+void profile_adopt(struct profile *profile, struct stack_tree *stacks, struct row_table *rows)
+{
+    const struct stack_node *nodes = stack_tree_nodes(stacks);
+    g_autofree uint32_t *hashes = g_new0(uint32_t, stack_tree_size(stacks));
+
+    for (uint32_t id = 1; id < stack_tree_size(stacks); id++) {
+        hashes[id] = hash_step(hashes[nodes[id].parent], nodes[id].frame);
+        note_function(profile, nodes[id].frame->function);
+    }
+    stack_tree_free(profile->stacks);
+    profile->stacks = stacks;
+    profile->rows = *rows;
+    *rows = (struct row_table){0};
+    row_table_rehash(&profile->rows, hashes);
+    for (uint32_t i = 0; i < profile->rows.size; i++) {
+        const struct profile_row *row = profile_row(profile, i);
+
+        add_to_sums(profile, row, row->count, row->weight);
+    }
+}
+
+static struct profile_row *find_row(const struct profile *profile, const struct sample *sample,
+                                    uint32_t frames_hash)
+{
+    uint32_t probes = 0;
+    struct profile_row *row;
+
+    while ((row = row_table_next(&profile->rows, frames_hash, sample->labels, &probes))) {
+        if (row->is_estimate == sample->is_estimate &&
+            stack_tree_matches(profile->stacks, row->stack, sample->frames, sample->depth))
+            break;
+    }
+    return row;
 }
 
 // NULL if the sample names no process.
@@ -196,15 +190,8 @@ static uint32_t add_stack(struct profile *profile, const struct sample *sample, 
     const uint32_t added = stack_tree_size(profile->stacks) - before;
 
     own->nodes += added;
-    for (uint32_t i = 0; i < added; i++) {
-        const struct function *function = sample->frames[i]->function;
-        if (!g_hash_table_add(profile->functions, (void *)function))
-            continue;
-
-        const int64_t text = strlen(function->name) + strlen(function->file) + FUNCTION_OVERHEAD;
-        own->text += text;
-        profile->text += text;
-    }
+    for (uint32_t i = 0; i < added; i++)
+        own->text += note_function(profile, sample->frames[i]->function);
     return stack;
 }
 
@@ -220,16 +207,16 @@ static const struct labels *fewest_labels(const struct labels *labels, bool keep
 }
 
 static struct profile_row *add_row(struct profile *profile, const struct sample *sample,
-                                   uint64_t frames_hash)
+                                   uint32_t frames_hash)
 {
-    const guint rows = profile->rows.entries->len;
+    const uint32_t rows = profile->rows.size;
     struct usage *known = rows < MAX_LABELLED_ROWS ? usage_of(profile, sample) : NULL;
     struct usage *own = known ? known : &(struct usage){0};
     const bool has_room = may_take_more(own->rows, rows, PROFILE_MAX_ROWS);
     uint32_t stack = has_room ? add_stack(profile, sample, own) : STACK_EMPTY;
 
     if (stack == STACK_EMPTY) {
-        profile->overflow_count += sample->count;
+        profile->sums.overflow_count += sample->count;
         stack = stack_tree_push(profile->stacks, STACK_EMPTY, profile->truncated);
         frames_hash = hash_frames(&profile->truncated, 1);
     }
@@ -237,9 +224,12 @@ static struct profile_row *add_row(struct profile *profile, const struct sample 
     g_autoptr(const_labels) fewest = may_take_more(own->rows, rows, MAX_LABELLED_ROWS)
                                          ? NULL
                                          : fewest_labels(sample->labels, known != NULL);
-    struct profile_row *row = rows_find_or_add(
-        &profile->rows, stack, frames_hash, fewest ? fewest : sample->labels, sample->is_estimate);
-    own->rows += profile->rows.entries->len - rows;
+    struct profile_row *row =
+        row_table_add(&profile->rows, frames_hash,
+                      &(struct profile_row){.stack = stack,
+                                            .is_estimate = sample->is_estimate,
+                                            .labels = fewest ? fewest : sample->labels});
+    own->rows += profile->rows.size - rows;
     return row;
 }
 
@@ -250,8 +240,7 @@ static void add_event(struct profile *profile, const struct sample *sample,
         .time_ns = sample->time_ns,
         .count = sample->count,
         .weight = sample->weight,
-        .row = (uint32_t)((const struct entry *)row -
-                          (const struct entry *)profile->rows.entries->data),
+        .row = (uint32_t)((const struct row_entry *)row - profile->rows.entries),
         .tid = sample->tid,
     };
 
@@ -265,7 +254,7 @@ static void add_event(struct profile *profile, const struct sample *sample,
 
 void profile_add(struct profile *profile, const struct sample *sample)
 {
-    const uint64_t frames_hash = hash_frames(sample->frames, sample->depth);
+    const uint32_t frames_hash = hash_frames(sample->frames, sample->depth);
     struct profile_row *row = find_row(profile, sample, frames_hash);
 
     if (!row)
@@ -273,16 +262,9 @@ void profile_add(struct profile *profile, const struct sample *sample)
     row->count += sample->count;
     row->weight += sample->weight;
     row->observations += sample->is_estimate ? sample->observations : 0;
-    profile->magnitude += fabs((double)sample->count) + fabs((double)sample->weight);
     if (profile->timeline)
         add_event(profile, sample, row);
-    if (profile_row_is_base(row)) {
-        profile->is_comparison = true;
-        profile->base_weight -= sample->weight;
-    } else {
-        profile->total_count += sample->count;
-        profile->total_weight += sample->weight;
-    }
+    add_to_sums(profile, row, sample->count, sample->weight);
 }
 
 void profile_add_base(struct profile *profile, const struct sample *sample)
@@ -435,24 +417,14 @@ void profile_drop_labels(struct profile *profile, const char *const *keys)
 {
     g_autoptr(GHashTable) reduced =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)labels_unref);
-    struct rows merged = rows_new();
 
-    for (guint i = 0; i < profile->rows.entries->len; i++) {
-        const struct entry *old = &g_array_index(profile->rows.entries, struct entry, i);
-        const struct labels *labels = g_hash_table_lookup(reduced, old->row.labels);
-        if (!labels) {
-            labels = labels_without(old->row.labels, keys);
-            g_hash_table_insert(reduced, (void *)old->row.labels, (void *)labels);
-        }
+    for (uint32_t i = 0; i < profile->rows.size; i++) {
+        const struct labels *old = profile_row(profile, i)->labels;
 
-        struct profile_row *row = rows_find_or_add(&merged, old->row.stack, old->frames_hash,
-                                                   labels, old->row.is_estimate);
-        row->count += old->row.count;
-        row->weight += old->row.weight;
-        row->observations += old->row.observations;
+        if (!g_hash_table_contains(reduced, old))
+            g_hash_table_insert(reduced, (void *)old, (void *)labels_without(old, keys));
     }
-    rows_clear(&profile->rows);
-    profile->rows = merged;
+    row_table_relabel(&profile->rows, reduced);
     profile_drop_timeline(profile);
 }
 
@@ -466,14 +438,19 @@ const struct stack_tree *profile_stacks(const struct profile *profile)
     return profile->stacks;
 }
 
+const struct row_table *profile_rows(const struct profile *profile)
+{
+    return &profile->rows;
+}
+
 size_t profile_row_count(const struct profile *profile)
 {
-    return profile->rows.entries->len;
+    return profile->rows.size;
 }
 
 const struct profile_row *profile_row(const struct profile *profile, size_t index)
 {
-    return &g_array_index(profile->rows.entries, struct entry, index).row;
+    return &profile->rows.entries[index].row;
 }
 
 bool profile_row_is_base(const struct profile_row *row)
@@ -517,13 +494,13 @@ static void append_basis(GString *text, const struct profile *profile, bool of_b
 char *profile_describe(const struct profile *profile)
 {
     const struct profile_type *type = profile->header.type;
-    g_autofree char *amount = profile_type_amount(type, profile->total_weight);
-    g_autofree char *base = profile_type_amount(type, profile->base_weight);
+    g_autofree char *amount = profile_type_amount(type, profile->sums.weight);
+    g_autofree char *base = profile_type_amount(type, profile->sums.base_weight);
     GString *text = g_string_new(type->name);
 
     g_string_append_printf(text, ": %s%s%" PRId64 " %s%s", type->weight.name ? amount : "",
-                           type->weight.name ? " in " : "", profile->total_count, type->event,
-                           profile->total_count == 1 ? "" : "s");
+                           type->weight.name ? " in " : "", profile->sums.count, type->event,
+                           profile->sums.count == 1 ? "" : "s");
     if (profile->header.duration_ns >= NS_PER_MS)
         g_string_append_printf(text, " over %.1f s",
                                (double)profile->header.duration_ns / NS_PER_SECOND);
@@ -537,7 +514,7 @@ char *profile_describe(const struct profile *profile)
 
 double profile_magnitude(const struct profile *profile)
 {
-    return profile->magnitude;
+    return profile->sums.magnitude;
 }
 
 const GPtrArray *profile_comments(const struct profile *profile)
@@ -547,17 +524,17 @@ const GPtrArray *profile_comments(const struct profile *profile)
 
 int64_t profile_total_count(const struct profile *profile)
 {
-    return profile->total_count;
+    return profile->sums.count;
 }
 
 int64_t profile_overflow_count(const struct profile *profile)
 {
-    return profile->overflow_count;
+    return profile->sums.overflow_count;
 }
 
 int64_t profile_total_weight(const struct profile *profile)
 {
-    return profile->total_weight;
+    return profile->sums.weight;
 }
 
 size_t profile_function_count(const struct profile *profile)
@@ -572,9 +549,7 @@ size_t profile_text_size(const struct profile *profile)
 
 size_t profile_memory(const struct profile *profile)
 {
-    // A node and a row each have their part of an index, which may be only half in use.
-    return stack_tree_size(profile->stacks) * (sizeof(struct stack_node) + 4 * sizeof(uint32_t)) +
-           profile_row_count(profile) * (sizeof(struct entry) + 6 * sizeof(uint32_t)) +
+    return stack_tree_memory(profile->stacks) + row_table_memory(&profile->rows) +
            (profile->timeline ? profile->timeline->len * sizeof(struct profile_event) : 0) +
            (size_t)profile->text;
 }

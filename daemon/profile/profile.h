@@ -9,6 +9,7 @@
 
 #include "profile/label_filter.h"
 #include "profile/profile_type.h"
+#include "profile/row_table.h"
 #include "profile/sample.h"
 #include "profile/stack_tree.h"
 
@@ -34,16 +35,6 @@ struct profile_header {
     int64_t duration_ns;
 };
 
-// The sum of the samples with one stack and one set of labels. Estimates have rows of their own.
-struct profile_row {
-    uint32_t stack;
-    bool is_estimate;
-    const struct labels *labels;
-    int64_t count;
-    int64_t weight;
-    int64_t observations; // 0 unless it is an estimate; never negated
-};
-
 // One sample, in a timeline.
 struct profile_event {
     int64_t time_ns; // from the profile's start
@@ -57,6 +48,10 @@ struct profile;
 
 struct profile *profile_new(const struct profile_header *header);
 void profile_free(struct profile *profile);
+// To be read: it has no timeline, and does not know how much of the limits is used.
+struct profile *profile_copy(const struct profile *profile);
+// Takes both, for a profile that has no samples yet.
+void profile_adopt(struct profile *profile, struct stack_tree *stacks, struct row_table *rows);
 
 void profile_add(struct profile *profile, const struct sample *sample);
 // Adds it to the base, which makes the profile a comparison.
@@ -88,6 +83,7 @@ void profile_drop_labels(struct profile *profile, const char *const *keys);
 
 const struct profile_header *profile_header(const struct profile *profile);
 const struct stack_tree *profile_stacks(const struct profile *profile);
+const struct row_table *profile_rows(const struct profile *profile);
 size_t profile_row_count(const struct profile *profile);
 const struct profile_row *profile_row(const struct profile *profile, size_t index);
 // With the row's amounts and labels, and no frames yet.

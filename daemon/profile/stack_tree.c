@@ -31,6 +31,19 @@ struct stack_tree *stack_tree_new(void)
     return tree;
 }
 
+struct stack_tree *stack_tree_copy(const struct stack_tree *tree)
+{
+    struct stack_tree *copy = g_memdup2(tree, sizeof(*tree));
+
+    copy->nodes = g_new0(struct stack_node, tree->capacity);
+    copy->index = g_memdup2(tree->index, sizeof(*tree->index) * 2 * tree->capacity);
+    for (uint32_t id = 1; id < tree->size; id++) {
+        copy->nodes[id] = tree->nodes[id];
+        frame_ref(tree->nodes[id].frame);
+    }
+    return copy;
+}
+
 void stack_tree_free(struct stack_tree *tree)
 {
     if (!tree)
@@ -68,6 +81,11 @@ static void grow(struct stack_tree *tree)
 
 uint32_t stack_tree_push(struct stack_tree *tree, uint32_t parent, const struct frame *frame)
 {
+    const uint32_t next = parent + 1;
+
+    // Most callers have one callee, which was added right after them.
+    if (next < tree->size && tree->nodes[next].frame == frame && tree->nodes[next].parent == parent)
+        return next;
     if (tree->size == tree->capacity)
         grow(tree);
 
@@ -133,4 +151,28 @@ uint32_t stack_tree_size(const struct stack_tree *tree)
 const struct stack_node *stack_tree_nodes(const struct stack_tree *tree)
 {
     return tree->nodes;
+}
+
+uint32_t *stack_tree_places(const struct stack_tree *tree)
+{
+    uint32_t *places = g_new0(uint32_t, tree->size);
+    // First how many stacks lie below each, and once it has its place, the next that is free there.
+    g_autofree uint32_t *below = g_new0(uint32_t, tree->size);
+
+    for (uint32_t id = tree->size - 1; id > 0; id--)
+        below[tree->nodes[id].parent] += below[id] + 1;
+    below[STACK_EMPTY] = 1;
+    for (uint32_t id = 1; id < tree->size; id++) {
+        uint32_t *next = &below[tree->nodes[id].parent];
+
+        places[id] = *next;
+        *next += below[id] + 1;
+        below[id] = places[id] + 1;
+    }
+    return places;
+}
+
+size_t stack_tree_memory(const struct stack_tree *tree)
+{
+    return tree->size * sizeof(*tree->nodes) + sizeof(*tree->index) * 2 * tree->capacity;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "profile/frame.h"
@@ -19,6 +20,7 @@ struct stack_node {
 struct stack_tree;
 
 struct stack_tree *stack_tree_new(void);
+struct stack_tree *stack_tree_copy(const struct stack_tree *tree);
 void stack_tree_free(struct stack_tree *tree);
 
 // The stack `parent` with `frame` on top, added if it is new.
@@ -33,3 +35,8 @@ bool stack_tree_matches(const struct stack_tree *tree, uint32_t stack,
 // Both include STACK_EMPTY. The array moves when the tree grows.
 uint32_t stack_tree_size(const struct stack_tree *tree);
 const struct stack_node *stack_tree_nodes(const struct stack_tree *tree);
+// A new array with each stack's place, by id, in an order where a stack is followed by all that
+// begin with it. STACK_EMPTY's is 0.
+uint32_t *stack_tree_places(const struct stack_tree *tree);
+// Without the frames themselves.
+size_t stack_tree_memory(const struct stack_tree *tree);

@@ -5,16 +5,23 @@
 #include "store/digest.h"
 #include "store/plan.h"
 
+// A file may be deleted or found damaged after it was listed. A new plan then has others to stand
+// in for it, which may be of each grain.
+#define MAX_PLANS (GRAIN_COUNT + 1)
+
 // The windows so far and the open one, with none missing or in both.
 typedef struct view {
-    struct archive *archive;
+    struct store *store;
+    enum profile_kind kind;
     GArray *segments;
+    GArray *waiting;      // of struct window_file
     struct profile *open; // NULL if that kind is not on
 } view_t;
 
 static void view_clear(struct view *view)
 {
     g_array_unref(view->segments);
+    g_array_unref(view->waiting);
     profile_free(view->open);
 }
 
@@ -24,35 +31,49 @@ static void list_segments(void *data)
 {
     struct view *view = data;
 
-    view->segments = archive_list(view->archive);
+    view->segments = store_list(view->store, view->waiting);
 }
 
 static struct view take_view(const struct history *history, enum profile_kind kind)
 {
-    struct view view = {.archive = store_archive(history->store)};
+    struct view view = {.store = history->store, .kind = kind, .waiting = window_files_new()};
     struct profile *open = windows_peek(history->windows, kind, list_segments, &view);
 
     view.open = open;
     return view;
 }
 
-static struct time_range range_of(const struct profile *profile)
+static bool touches(const struct segment *segment, enum profile_kind kind, struct time_range range)
 {
-    const struct profile_header *header = profile_header(profile);
-
-    return (struct time_range){header->time_ns / NS_PER_MS,
-                               (header->time_ns + header->duration_ns) / NS_PER_MS};
+    return segment->kind == kind && segment->to_ms > range.from_ms &&
+           segment->from_ms < range.to_ms;
 }
 
-static bool touches(const struct profile *open, struct time_range range)
+static void add_parts(const struct view *view, struct time_range range, bool finest,
+                      GPtrArray *parts)
 {
-    return open && range_of(open).to_ms > range.from_ms && range_of(open).from_ms < range.to_ms;
-}
+    g_autoptr(GArray) plan =
+        plan_reading(view->segments, view->kind, range.from_ms, range.to_ms, finest);
 
-static void cover(struct time_range *covered, int64_t from_ms, int64_t to_ms)
-{
-    covered->from_ms = covered->to_ms ? MIN(covered->from_ms, from_ms) : from_ms;
-    covered->to_ms = MAX(covered->to_ms, to_ms);
+    for (guint i = 0; i < plan->len; i++)
+        g_ptr_array_add(parts, part_of_file(store_archive(view->store),
+                                            &g_array_index(plan, struct segment, i)));
+    for (guint i = 0; i < view->waiting->len; i++) {
+        const struct window_file *file = &g_array_index(view->waiting, struct window_file, i);
+
+        if (!touches(&file->segment, view->kind, range))
+            continue;
+
+        struct part *part = part_of_content(file->content);
+        part->segment = file->segment;
+        g_ptr_array_add(parts, part);
+    }
+    if (!view->open)
+        return;
+
+    const struct segment open = segment_of_window(profile_header(view->open));
+    if (touches(&open, view->kind, range))
+        g_ptr_array_add(parts, part_of_profile(view->open));
 }
 
 bool history_keeps(const struct history *history, enum profile_kind kind)
@@ -63,75 +84,102 @@ bool history_keeps(const struct history *history, enum profile_kind kind)
     return plan->len > 0 || windows_have(history->windows, kind);
 }
 
-static void mention_damage(const GArray *all, const struct history_query *query,
+static bool has_base(const struct history_query *query)
+{
+    return query->base.from_ms < query->base.to_ms;
+}
+
+static GPtrArray *find_parts(const struct view *view, const struct history_query *query)
+{
+    GPtrArray *parts = parts_new();
+
+    if (query->live)
+        g_ptr_array_add(parts, part_of_profile(query->live));
+    else
+        add_parts(view, query->range, false, parts);
+
+    const guint own = parts->len;
+    if (has_base(query))
+        add_parts(view, query->base, false, parts);
+    for (guint i = own; i < parts->len; i++)
+        ((struct part *)parts->pdata[i])->is_base = true;
+    return parts;
+}
+
+static struct history_coverage coverage_of(const GPtrArray *parts)
+{
+    struct history_coverage coverage = {0};
+
+    for (guint i = 0; i < parts->len; i++) {
+        const struct part *part = parts->pdata[i];
+        struct time_range *range = part->is_base ? &coverage.base : &coverage.range;
+
+        if (part->fault)
+            continue;
+        range->from_ms =
+            range->to_ms ? MIN(range->from_ms, part->segment.from_ms) : part->segment.from_ms;
+        range->to_ms = MAX(range->to_ms, part->segment.to_ms);
+    }
+    return coverage;
+}
+
+static void mention_damage(const struct view *view, struct time_range range, const char *prefix,
                            struct profile *profile)
 {
     guint count = 0;
 
-    for (guint i = 0; i < all->len; i++) {
-        const struct segment *segment = &g_array_index(all, struct segment, i);
-        count += segment->is_damaged && segment->kind == query->type->kind &&
-                 segment->to_ms > query->range.from_ms && segment->from_ms < query->range.to_ms;
+    for (guint i = 0; i < view->segments->len; i++) {
+        const struct segment *segment = &g_array_index(view->segments, struct segment, i);
+        count += segment->is_damaged && touches(segment, view->kind, range);
     }
     if (count)
-        profile_add_comment(profile, "damaged history files in this range are left out: %u", count);
+        profile_add_comment(profile, "%sdamaged history files in this range are left out: %u",
+                            prefix, count);
 }
 
-// Returns whether all could be read. If not, a new plan may find others to stand in.
-static bool read_files(const struct history *history, const struct history_query *query,
-                       const GArray *all, struct profile *profile, struct time_range *covered)
-{
-    g_autoptr(GArray) plan =
-        plan_reading(all, query->type->kind, query->range.from_ms, query->range.to_ms, false);
-    bool is_whole = true;
-
-    for (guint i = 0; i < plan->len; i++) {
-        const struct segment *segment = &g_array_index(plan, struct segment, i);
-
-        if (store_read(history->store, segment, query->filter, profile))
-            cover(covered, segment->from_ms, segment->to_ms);
-        else
-            is_whole = false;
-    }
-    return is_whole;
-}
-
+// NULL, without an error, if a new plan may do better.
 static struct profile *try_reading(struct history *history, const struct history_query *query,
-                                   bool may_give_up, struct time_range *covered)
+                                   bool may_give_up, struct history_coverage *covered,
+                                   GError **error)
 {
     g_auto(view_t) view = take_view(history, query->type->kind);
-    g_autoptr(profile_t) profile = profile_new(&(struct profile_header){.type = query->type});
+    g_autoptr(GPtrArray) parts = find_parts(&view, query);
+    struct store_faults *faults = store_faults(history->store);
+    const struct reading reading = {query->type, query->filter, query->miss, query->label_use,
+                                    query->cancel};
 
-    *covered = (struct time_range){0};
-    if (!read_files(history, query, view.segments, profile, covered)) {
-        if (may_give_up)
-            return NULL;
+    if (faults_note_parts(faults, parts) && may_give_up)
+        return NULL;
+
+    g_autoptr(profile_t) profile = reading_make(parts, &reading, error);
+    const bool has_faults = faults_note_parts(faults, parts);
+    if (!profile || (has_faults && may_give_up))
+        return NULL;
+    if (has_faults)
         profile_add_comment(profile, "some history files in this range could not be read");
-    }
-    if (touches(view.open, query->range)) {
-        const GPtrArray *comments = profile_comments(view.open);
-
-        profile_merge(profile, view.open, query->filter, false);
-        for (guint i = 0; i < comments->len; i++)
-            profile_add_comment(profile, "%s", (const char *)comments->pdata[i]);
-        cover(covered, range_of(view.open).from_ms, range_of(view.open).to_ms);
-    }
+    *covered = coverage_of(parts);
     profile_adopt_period(profile, query->type->is_periodic ? history->period_ns : 1);
-    if (!covered->to_ms)
+    if (!covered->range.to_ms)
         profile_set_window(profile, query->range.from_ms * NS_PER_MS, 0);
-    mention_damage(view.segments, query, profile);
-    store_mention_overflow(profile);
+    if (!query->live)
+        mention_damage(&view, query->range, "", profile);
+    if (has_base(query)) {
+        mention_damage(&view, query->base, READING_BASE_PREFIX, profile);
+        profile_mark_comparison(profile);
+    }
     return g_steal_pointer(&profile);
 }
 
 struct profile *history_read(struct history *history, const struct history_query *query,
-                             struct time_range *covered)
+                             struct history_coverage *covered, GError **error)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) reading = g_mutex_locker_new(&history->reading);
     struct profile *profile = NULL;
+    GError *failure = NULL;
 
-    for (int attempt = 0; !profile; attempt++)
-        profile = try_reading(history, query, attempt < GRAIN_COUNT, covered);
+    for (int plans = 1; !profile && !failure; plans++)
+        profile = try_reading(history, query, plans < MAX_PLANS, covered, &failure);
+    if (failure)
+        g_propagate_error(error, failure);
     return profile;
 }
 
@@ -140,38 +188,33 @@ static void point_clear(void *item)
     g_array_unref(((struct history_point *)item)->totals);
 }
 
-// A merge may delete a file that was listed a moment ago.
 static GArray *try_timeline(struct history *history, struct time_range range, bool may_give_up)
 {
     g_auto(view_t) view = take_view(history, PROFILE_CPU);
-    g_autoptr(GArray) plan =
-        plan_reading(view.segments, PROFILE_CPU, range.from_ms, range.to_ms, true);
+    g_autoptr(GPtrArray) parts = parts_new();
     g_autoptr(GArray) points = g_array_new(FALSE, FALSE, sizeof(struct history_point));
 
     g_array_set_clear_func(points, point_clear);
-    for (guint i = 0; i < plan->len; i++) {
-        const struct segment *segment = &g_array_index(plan, struct segment, i);
-        g_autoptr(GBytes) start = archive_read(view.archive, segment, DIGEST_MAX_SIZE, NULL);
+    add_parts(&view, range, true, parts);
+    for (guint i = 0; i < parts->len; i++) {
+        struct part *part = parts->pdata[i];
+        const struct history_point point = {{part->segment.from_ms, part->segment.to_ms},
+                                            part_digest(part)};
 
-        if (!start && may_give_up)
-            return NULL;
-        if (start)
-            g_array_append_vals(
-                points,
-                &(struct history_point){{segment->from_ms, segment->to_ms}, digest_read(start)}, 1);
+        if (point.totals)
+            g_array_append_val(points, point);
     }
-    if (touches(view.open, range))
-        g_array_append_vals(
-            points, &(struct history_point){range_of(view.open), digest_make(view.open)}, 1);
-    return g_steal_pointer(&points);
+    return faults_note_parts(store_faults(history->store), parts) && may_give_up
+               ? NULL
+               : g_steal_pointer(&points);
 }
 
 GArray *history_timeline(struct history *history, struct time_range range)
 {
     GArray *points = NULL;
 
-    for (int attempt = 0; !points; attempt++)
-        points = try_timeline(history, range, attempt < GRAIN_COUNT);
+    for (int plans = 1; !points; plans++)
+        points = try_timeline(history, range, plans < MAX_PLANS);
     return points;
 }
 

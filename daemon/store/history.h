@@ -1,6 +1,7 @@
 // The past, up to the present second: what is on disk, and the window that is still open.
 #pragma once
 
+#include "store/reading.h"
 #include "store/store.h"
 
 // Since the epoch.
@@ -13,20 +14,30 @@ struct history {
     struct store *store;
     struct windows *windows;
     int64_t period_ns; // for a profile with no file in it
-    GMutex reading;    // one at a time, which bounds the memory
 };
 
 struct history_query {
     const struct profile_type *type;
-    const struct label_filter *filter;
+    const struct label_filter *filter; // may be NULL
     struct time_range range;
+    const struct profile *live; // if set, it takes the place of that range
+    struct time_range base;     // if not empty, the result is a comparison with it
+    struct filter_miss *miss;   // if set, is shown the labels that the filter chose from
+    enum label_use label_use;
+    struct cancel cancel;
+};
+
+// Whole windows are taken, so each differs from what was asked for. It is all 0 if there were none.
+struct history_coverage {
+    struct time_range range;
+    struct time_range base;
 };
 
 // Whether it has any of that kind, or will have.
 bool history_keeps(const struct history *history, enum profile_kind kind);
-// Whole windows are taken, so `*covered` differs from the range; it is all 0 if there were none.
+// Any number may run at once. It fails with ERROR_CANCELLED or ERROR_NO_ROOM.
 struct profile *history_read(struct history *history, const struct history_query *query,
-                             struct time_range *covered);
+                             struct history_coverage *covered, GError **error);
 
 struct history_point {
     struct time_range range;

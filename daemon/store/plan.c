@@ -85,6 +85,60 @@ GArray *plan_merge(const GArray *all, enum profile_kind kind, enum grain grain, 
     return g_array_set_size(run, 0);
 }
 
+GArray *plan_conversion(const GArray *all, const struct segment *bound)
+{
+    GArray *plan = new_list();
+
+    for (guint i = all->len; i > 0 && !plan->len; i--) {
+        const struct segment *segment = at(all, i - 1);
+
+        if (segment->is_v1 && segment->grain != GRAIN_10S && !segment->is_damaged &&
+            (!bound || segment_compare(segment, bound) < 0))
+            g_array_append_vals(plan, segment, 1);
+    }
+    return plan;
+}
+
+static bool shares_numbers(const struct segment *a, const struct segment *b)
+{
+    return a->kind == b->kind && a->first <= b->last && b->first <= a->last;
+}
+
+static bool spans(const struct segment *outer, const struct segment *inner)
+{
+    return outer->from_ms <= inner->from_ms && inner->to_ms <= outer->to_ms;
+}
+
+// Whether a file of version 2 has some of its numbers: for the same windows, or for others.
+static bool has_peer(const GArray *all, const struct segment *old, bool of_same_windows)
+{
+    for (guint i = 0; i < all->len && at(all, i)->first <= old->last; i++) {
+        const struct segment *ours = at(all, i);
+
+        if (!ours->is_v1 && shares_numbers(old, ours) &&
+            (spans(ours, old) || spans(old, ours)) == of_same_windows)
+            return true;
+    }
+    return false;
+}
+
+GArray *plan_renumbering(const GArray *all)
+{
+    GArray *plan = new_list();
+    int64_t from_ms = INT64_MAX;
+
+    for (guint i = 0; i < all->len; i++) {
+        if (at(all, i)->is_v1 && has_peer(all, at(all, i), false) &&
+            !has_peer(all, at(all, i), true))
+            from_ms = MIN(from_ms, at(all, i)->from_ms);
+    }
+    for (guint i = 0; i < all->len; i++) {
+        if (at(all, i)->is_v1 && at(all, i)->from_ms >= from_ms && !has_peer(all, at(all, i), true))
+            g_array_append_vals(plan, at(all, i), 1);
+    }
+    return plan;
+}
+
 GArray *plan_after(const GArray *all, int64_t number)
 {
     int64_t through[PROFILE_TYPE_COUNT] = {0};

@@ -10,6 +10,11 @@ GArray *plan_reading(const GArray *all, enum profile_kind kind, int64_t from_ms,
                      bool finest);
 // The oldest run of that grain after window `after` that is complete and not yet merged; or none.
 GArray *plan_merge(const GArray *all, enum profile_kind kind, enum grain grain, int64_t after);
+// The newest merged file of version 1 that comes before `bound`, if that is not NULL; or none.
+GArray *plan_conversion(const GArray *all, const struct segment *bound);
+// The files of version 1 that an older release wrote after this one had run. It knew nothing of our
+// numbers, and used them again.
+GArray *plan_renumbering(const GArray *all);
 // The files after window `number`, less the parts of a merged file that starts before it: a reader
 // counts on a merged file having all its parts if it has the first.
 GArray *plan_after(const GArray *all, int64_t number);

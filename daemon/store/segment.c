@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 
-#define EXTENSION ".pb.gz"
-#define MAX_MS    INT64_C(9000000000000) // it still fits in nanoseconds
+#include "base/clock.h"
+
+#define EXTENSION    ".rbh"
+#define V1_EXTENSION ".pb.gz"
+#define MAX_MS       INT64_C(9000000000000) // it still fits in nanoseconds
 
 static const struct {
     const char *name;
@@ -15,11 +18,21 @@ int64_t grain_ms(enum grain grain)
     return grains[grain].ms;
 }
 
+struct segment segment_of_window(const struct profile_header *window)
+{
+    return (struct segment){
+        .kind = window->type->kind,
+        .from_ms = window->time_ns / NS_PER_MS,
+        .to_ms = (window->time_ns + window->duration_ns) / NS_PER_MS,
+    };
+}
+
 char *segment_name(const struct segment *segment)
 {
-    return g_strdup_printf("%s-%s-%" PRId64 "-%" PRId64 "-%" PRId64 "-%" PRId64 EXTENSION,
+    return g_strdup_printf("%s-%s-%" PRId64 "-%" PRId64 "-%" PRId64 "-%" PRId64 "%s",
                            profile_types[segment->kind].name, grains[segment->grain].name,
-                           segment->from_ms, segment->to_ms, segment->first, segment->last);
+                           segment->from_ms, segment->to_ms, segment->first, segment->last,
+                           segment->is_v1 ? V1_EXTENSION : EXTENSION);
 }
 
 bool segment_parse(const char *name, struct segment *segment)
@@ -29,7 +42,7 @@ bool segment_parse(const char *name, struct segment *segment)
 
     if (!type || g_strv_length(fields) != 6)
         return false;
-    *segment = (struct segment){.kind = type->kind};
+    *segment = (struct segment){.kind = type->kind, .is_v1 = g_str_has_suffix(name, V1_EXTENSION)};
     while (segment->grain < GRAIN_1H && !g_str_equal(fields[1], grains[segment->grain].name))
         segment->grain++;
 

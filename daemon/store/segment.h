@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "profile/profile_type.h"
+#include "profile/profile.h"
 
 enum grain {
     GRAIN_10S,
@@ -24,6 +24,7 @@ struct segment {
     int64_t to_ms;
     int64_t first;
     int64_t last;
+    bool is_v1; // a pprof file in the directory of version 1
 
     int64_t bytes; // on disk
     bool is_damaged;
@@ -31,9 +32,12 @@ struct segment {
 
 int64_t grain_ms(enum grain grain);
 
+// Without numbers.
+struct segment segment_of_window(const struct profile_header *window);
+
 char *segment_name(const struct segment *segment);
 // False unless segment_name() could have made it.
 bool segment_parse(const char *name, struct segment *segment);
-// Oldest first, and a file before those that it contains.
+// Oldest first, and a file before those that it contains. The version does not count.
 int segment_compare(const void *left, const void *right);
 bool segment_contains(const struct segment *outer, const struct segment *inner);

@@ -1,10 +1,10 @@
-// History on disk. Windows come in, a thread of its own merges and expires them, and any thread may
-// read. A fault of the disk is logged once and counted, and never passed on to live profiling.
+// History on disk. Windows come in, threads of its own write, merge and expire them, and any
+// thread may read. A fault of the disk is logged once and counted, and never passed on to live
+// profiling.
 #pragma once
 
-#include "format/pprof_reader.h"
 #include "profile/window.h"
-#include "store/archive.h"
+#include "store/write_queue.h"
 
 struct store_options {
     const char *path;
@@ -29,13 +29,10 @@ struct store *store_open(const struct store_options *options, GError **error);
 void store_start(struct store *store);
 void store_close(struct store *store);
 
+// It does not wait for the disk.
 void store_add(struct store *store, const struct window *window);
 struct store_totals store_totals(struct store *store);
 struct archive *store_archive(const struct store *store);
-
-// Adds a segment's samples to the profile. On false, the profile may hold some of them, and the
-// listing has been corrected.
-bool store_read(struct store *store, const struct segment *segment,
-                const struct label_filter *filter, struct profile *profile);
-// For a profile that several files have been read into.
-void store_mention_overflow(struct profile *profile);
+struct store_faults *store_faults(struct store *store);
+// As write_queue_list().
+GArray *store_list(struct store *store, GArray *waiting);

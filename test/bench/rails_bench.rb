@@ -62,7 +62,7 @@ class RailsBench < Bench
     check_names(daemon, %w[unnamed]) # at this rate the ring overflows while the caches fill
     puts "#{CROWD} workers, after #{daemon.metrics.fetch("rbloupe_samples_total").to_i} samples at #{CROWD_RATE} Hz"
     print_row "peak memory with maps (goal: 150)", [peak_megabytes(daemon)], "MB"
-    merged = -> { Dir[scratch("history-#{CROWD}/v1/cpu-5m-*.gz")].size }
+    merged = -> { Dir[scratch("history-#{CROWD}/v2/cpu-5m-*.rbh")].size }
     before = merged.call
     Patience.wait_for("a merge") { sleep(1) && merged.call > before }
     print_row "  once its windows are merged", [peak_megabytes(daemon)], "MB"

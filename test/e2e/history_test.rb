@@ -8,7 +8,7 @@ class HistoryTest < EndToEndTest
   include Probing
 
   SAMPLE = HistoryFiles.new("#{ROOT}/test/fixtures/history")
-  WINDOW = File.binread(SAMPLE.entries("cpu", "10s").first.path)
+  WINDOW = File.binread(SAMPLE.entries("cpu", "10s", version: "v1").first.path)
   PER_WINDOW = Pprof.new(WINDOW).samples.total
   CPU_TOTALS = { "web" => 903, "jobs" => 448 }.freeze
   EXCEPTION_TOTALS = { "web" => 1939, "jobs" => 847 }.freeze
@@ -64,7 +64,7 @@ class HistoryTest < EndToEndTest
     end
     target.kill
     assert_equal seen.first, busy(daemon.profile("last=1h&pid=#{target.pid}&service=web"))
-    assert_equal ["700"], [files.path, "#{files.path}/v1"].map { |path| mode_of(path) }.uniq
+    assert_equal ["700"], [files.path, "#{files.path}/v2"].map { |path| mode_of(path) }.uniq
     assert_equal ["600"], files.entries.map { |entry| mode_of(entry.path) }.uniq
   end
 
@@ -108,6 +108,40 @@ class HistoryTest < EndToEndTest
       files.entries.count { |entry| entry.from < @now - HOUR } < 80
     end
     assert_equal [count * PER_WINDOW, 0], [total(daemon, "last=7d"), faults(daemon, "damaged_file")]
+  end
+
+  def scenario_kills_during_conversions_change_no_total_label_or_timeline
+    files = HistoryFiles.new(scratch("conversions"))
+    random = Random.new(Minitest.seed)
+    hour = File.binread(SAMPLE.entries("cpu", "1h", version: "v1").first.path)
+    files.replay(150, from: @now - (160 * HOUR), grain: "1h") { hour }
+    expected = by_stack_and_labels(Pprof.new(hour).samples).transform_values { |values| values.map { _1 * 150 } }
+    services = JSON.parse(hour[16, hour.unpack1("@14v")]).transform_values { _1 / 1_000_000 / 1000.0 }
+    check = lambda do |daemon|
+      assert_equal expected, by_stack_and_labels(daemon.profile("last=7d").samples)
+      assert_equal [services] * 150, JSON.parse(daemon.get("/timeline?from=-7d&to=-1h").body)["windows"].map { _1["cpu_seconds"] }
+    end
+    3.times do
+      left = files.entries(version: "v1").size
+      daemon = serve(@idle, flags: files.flags)
+      sleep 0.001 until files.entries(version: "v1").size <= [left - random.rand(1..20), 0].max
+      kill(daemon)
+    end
+    # As a kill between the new file's naming and the old one's removal leaves it.
+    files.write(File.basename(files.entries("cpu", "1h", version: "v2").last.path, ".rbh"), hour)
+    daemon = serve(@idle, flags: files.flags)
+    Patience.wait_for("the conversions") { files.entries(version: "v1").empty?.tap { check.call(daemon) } }
+  end
+
+  def scenario_what_the_last_release_writes_after_a_rollback_is_kept
+    files = HistoryFiles.new(scratch("rollback"))
+    files.replay(1, from: @now - (9 * HOUR), grain: "1h") { WINDOW }
+    daemon = serve(@idle, flags: files.flags)
+    Patience.wait_for("the conversion") { files.entries(version: "v1").empty? }
+    kill(daemon)
+    files.replay(3, from: @now - (5 * HOUR)) { WINDOW }
+
+    2.times { kill(serve(@idle, flags: files.flags).tap { assert_equal 4 * PER_WINDOW, total(_1, "last=1d") }) }
   end
 
   def scenario_the_oldest_go_first_and_foreign_files_stay
@@ -215,15 +249,26 @@ class HistoryTest < EndToEndTest
   end
 
   # The sample is moved forward by whole hours, so that no retention ever passes it.
-  def scenario_the_sample_of_version_1_is_read
+  def scenario_the_sample_of_version_1_is_read = assert_sample_is_read("v1")
+  def scenario_the_sample_of_version_2_is_read = assert_sample_is_read("v2")
+
+  def scenario_the_sample_with_two_tables_is_read
+    file = HistoryFiles.new("#{SAMPLE.path}/busy").entries.first.path
+    totals = [[], %w[--label pid=7], ["--label", "thread=thread 2"]].map do |flags|
+      Integer(finish!(RBLOUPE, "report", file, *flags).stdout[/(\d+) samples/, 1])
+    end
+    assert_equal [1000, 5, 200].map { _1 * 280 }, totals
+  end
+
+  def assert_sample_is_read(version)
     start = @now - (48 * HOUR)
     shift = start - SAMPLE.entries.first.from
-    FileUtils.mkdir_p(scratch("sample/v1"))
-    SAMPLE.entries.each do |entry|
+    files = HistoryFiles.new(scratch("sample-#{version}"))
+    SAMPLE.entries(version: version).each do |entry|
       name = [entry.type, entry.grain, entry.from + shift, entry.to + shift, entry.first, entry.last].join("-")
-      FileUtils.cp(entry.path, scratch("sample/v1/#{name}.pb.gz"))
+      files.write(name, File.binread(entry.path))
     end
-    daemon = serve(@idle, flags: ["--data-dir", scratch("sample")])
+    daemon = serve(@idle, flags: files.flags)
 
     { "cpu" => CPU_TOTALS, "exceptions" => EXCEPTION_TOTALS }.each do |type, expected|
       assert_equal expected, daemon.profile("last=3d&type=#{type}").samples.by_label("service").transform_values(&:total)
@@ -294,6 +339,10 @@ class HistoryTest < EndToEndTest
     assert_equal 1, daemon.child.stderr.scan(cause).size, daemon.child.stderr
     assert_equal "200", daemon.get("/profile?last=1m").code
     Patience.wait_for("live samples") { total(daemon, "seconds=0.5").positive? }
+  end
+
+  def by_stack_and_labels(samples)
+    samples.group_by { [_1.frames, _1.labels] }.transform_values { |alike| alike.map(&:values).transpose.map(&:sum) }
   end
 
   def kill(daemon) = daemons.delete(daemon).child.kill

@@ -100,7 +100,7 @@ class ReportTest < EndToEndTest
       "damaged.gz" => [whole[0..-9] + ("\0" * 8), "it is damaged"],
       "stacks.folded" => ["a;b 1\n", "it is not a pprof file, but text"],
       "picture.png" => ["\x89PNG\r\n\x1a\n".b * 9, "it is not a pprof file"],
-      "bomb.gz" => [Zlib.gzip("\0" * 2**20) * 257, "it is too large"] }.each do |name, (content, cause)|
+      "bomb.gz" => [Zlib.gzip("\x32\x01a" * 2**20) * 86, "it is too large"] }.each do |name, (content, cause)|
       File.binwrite(scratch(name), content)
       assert_refused name, cause, two
     end

@@ -43,16 +43,18 @@ class TimelineTest < EndToEndTest
     Patience.wait_for("both services") { daemon.profile("seconds=0.3").samples.label_values("service").size == 2 }
     daemon.child.tap { _1.signal("TERM") }.wait
     targets.each(&:kill)
-    Dir["#{directory}/v1/cpu-10s-*"].max_by { |path| Pprof.read(path).samples.total }
+    Dir["#{directory}/v2/cpu-10s-*"].max_by { |path| samples_of(path).total }
   end
 
+  def samples_of(path) = Pprof.new(finish!(RBLOUPE, "report", path, "--format", "pprof").stdout.b).samples
+
   def replay(before, after)
-    @before, @after = [before, after].map { |path| Pprof.read(path).samples }
+    @before, @after = [before, after].map { |path| samples_of(path) }
     @start = (Time.now.to_i - 1200) / 300 * 300
-    FileUtils.mkdir_p(scratch("past/v1"), mode: 0o700)
+    FileUtils.mkdir_p(scratch("past/v2"), mode: 0o700)
     WINDOWS.times do |i|
       from_ms = (@start + 10 * i) * 1000 + 1
-      FileUtils.cp(i < WINDOWS / 2 ? before : after, scratch("past/v1/cpu-10s-#{from_ms}-#{from_ms + 10_000}-#{i + 1}-#{i + 1}.pb.gz"))
+      FileUtils.cp(i < WINDOWS / 2 ? before : after, scratch("past/v2/cpu-10s-#{from_ms}-#{from_ms + 10_000}-#{i + 1}-#{i + 1}.rbh"))
     end
   end
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "format/gunzip.h"
 #include "format/gzip.h"
 
 #define PAGE      4096
@@ -51,8 +52,8 @@ struct image *image_load(const char *path)
         g_error("cannot read %s; run this from the top of the source tree", path);
 
     g_autoptr(GBytes) file = g_bytes_new_take(content, size);
-    g_autoptr(GBytes) plain = gzip_expand(file, MAX_BYTES, NULL);
-    const uint8_t *at = g_bytes_get_data(plain, &size);
+    g_autoptr(gunzip_t) plain = gunzip_new(file);
+    const uint8_t *at = gunzip_peek(plain, MAX_BYTES, &size);
     const uint8_t *const end = at + size;
 
     at = take(at, &image->ruby.binary.version, sizeof(struct ruby_version));

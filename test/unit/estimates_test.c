@@ -86,7 +86,7 @@ static void every_output_for_people_names_the_samples(void **state G_GNUC_UNUSED
         assert_shows(profile, formats[i], ", estimated from 1,234 samples");
 
     g_autoptr(GBytes) file = encode(profile, "pprof", false);
-    g_autoptr(pprof_message_t) message = pprof_message_open(file, NULL);
+    g_autoptr(pprof_message_t) message = pprof_message_open(file, (struct cancel){0}, NULL);
     assert_int_equal(pprof_message_profile(message)->n_comment, 1);
     assert_string_equal(pprof_message_text(message, pprof_message_profile(message)->comment[0]),
                         "estimated from 1,234 samples");

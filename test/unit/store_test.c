@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "samples.h"
 #include "store/plan.h"
+#include "store/reading.h"
 #include "store/store.h"
 #include "unit.h"
 
@@ -93,9 +94,11 @@ static void only_our_own_names_are_segments(G_GNUC_UNUSED void **state)
     g_autofree char *name = segment_name(&whole);
     struct segment parsed;
 
-    assert_string_equal(name, "cpu-5m-0-300000-1-30.pb.gz");
+    assert_string_equal(name, "cpu-5m-0-300000-1-30.rbh");
     assert_true(segment_parse(name, &parsed));
     assert_int_equal(segment_compare(&parsed, &whole), 0);
+    assert_false(parsed.is_v1);
+    assert_true(segment_parse("cpu-5m-0-300000-1-30.pb.gz", &parsed) && parsed.is_v1);
     for (size_t i = 0; i < G_N_ELEMENTS(foreign); i++)
         assert_false(segment_parse(foreign[i], &parsed));
 }
@@ -209,7 +212,7 @@ static struct store *open_scratch(char **path)
 static void remove_scratch(struct store *store, const char *path)
 {
     g_autoptr(GArray) all = archive_list(store_archive(store));
-    g_autofree char *version = g_build_filename(path, "v1", NULL);
+    g_autofree char *version = g_build_filename(path, "v2", NULL);
 
     assert_true(archive_delete(store_archive(store), all, NULL));
     assert_int_equal(g_rmdir(version), 0);
@@ -220,10 +223,14 @@ static int64_t count_samples(struct store *store)
 {
     g_autoptr(GArray) all = archive_list(store_archive(store));
     g_autoptr(GArray) plan = plan_reading(all, PROFILE_CPU, 0, INT64_MAX, false);
-    g_autoptr(profile_t) profile = new_profile();
+    g_autoptr(GPtrArray) parts = parts_new();
 
     for (guint i = 0; i < plan->len; i++)
-        assert_true(store_read(store, at(plan, i), NULL, profile));
+        g_ptr_array_add(parts, part_of_file(store_archive(store), at(plan, i)));
+
+    g_autoptr(profile_t) profile =
+        reading_make(parts, &(struct reading){.type = &profile_types[PROFILE_CPU]}, NULL);
+    assert_false(faults_note_parts(store_faults(store), parts));
     return profile_total_count(profile);
 }
 
@@ -317,17 +324,64 @@ static void sparing_never_splits_a_merged_file(G_GNUC_UNUSED void **state)
 
 static void a_deleted_directory_is_made_again(G_GNUC_UNUSED void **state)
 {
+    const int64_t now_ms = clock_epoch_ms() / HOUR_MS * HOUR_MS;
     g_autofree char *path = NULL;
     struct store *store = open_scratch(&path);
 
-    add_window(store, 0, 0);
+    store_start(store);
+    add_window(store, now_ms, 0);
+    await_files(store, 1);
     remove_scratch(store, path);
-    add_window(store, WINDOW_MS, 0);
+    add_window(store, now_ms + WINDOW_MS, 0);
+    await_files(store, 1);
     assert_int_equal(store_totals(store).failed_writes, 0);
     assert_int_equal(count_samples(store), 1);
     assert_null(open_at(path, HOUR_MS));
     remove_scratch(store, path);
     store_close(store);
+}
+
+static void a_window_can_be_read_once_while_it_waits_for_the_disk(G_GNUC_UNUSED void **state)
+{
+    const int64_t now_ms = clock_epoch_ms() / HOUR_MS * HOUR_MS;
+    g_autofree char *path = NULL;
+    struct store *store = open_scratch(&path);
+
+    for (guint i = 0; i < 30; i++)
+        add_window(store, now_ms + (int64_t)i * WINDOW_MS, 0);
+    for (guint round = 0, written = 0; written < 30; round++) {
+        g_autoptr(GArray) waiting = window_files_new();
+        g_autoptr(GArray) all = store_list(store, waiting);
+
+        written = all->len;
+        assert_int_equal(written + waiting->len, 30);
+        if (round == 0)
+            store_start(store);
+    }
+    remove_scratch(store, path);
+    store_close(store);
+}
+
+static void only_what_an_older_release_wrote_later_is_renumbered(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GArray) all = merged_windows(61);
+
+    for (guint i = 0; i < all->len; i++)
+        at(all, i)->is_v1 = at(all, i)->grain == GRAIN_10S && at(all, i)->last <= 40;
+
+    g_autoptr(GArray) none = plan_renumbering(all);
+    for (int64_t number = 41; number <= 70; number++) {
+        struct segment later = cpu(GRAIN_10S, number + 100, number + 100);
+
+        later.first = later.last = number;
+        later.is_v1 = true;
+        add(all, later);
+    }
+
+    g_autoptr(GArray) plan = plan_renumbering(all);
+    assert_int_equal(none->len, 0);
+    assert_int_equal(plan->len, 30);
+    assert_int_equal(at(plan, 0)->first, 41);
 }
 
 int main(void)
@@ -345,6 +399,8 @@ int main(void)
         cmocka_unit_test(a_step_before_the_first_window_has_its_grace),
         cmocka_unit_test(sparing_never_splits_a_merged_file),
         cmocka_unit_test(a_deleted_directory_is_made_again),
+        cmocka_unit_test(a_window_can_be_read_once_while_it_waits_for_the_disk),
+        cmocka_unit_test(only_what_an_older_release_wrote_later_is_renumbered),
     };
 
     return cmocka_run_group_tests_name("store", tests, NULL, NULL);

@@ -16,22 +16,27 @@ class HistoryFiles
 
   def flags = ["--data-dir", path]
 
-  def entries(type = nil, grain = nil)
-    Dir["#{path}/v1/#{type || "*"}-#{grain || "*"}-*.pb.gz"].map do |file|
-      type, grain, *numbers = File.basename(file, ".pb.gz").split("-")
+  def entries(type = nil, grain = nil, version: "v[12]")
+    Dir["#{path}/#{version}/#{type || "*"}-#{grain || "*"}-*.{pb.gz,rbh}"].map do |file|
+      type, grain, *numbers = File.basename(file).split("-")
       Entry.new(file, type, grain, *numbers.map(&:to_i))
     end.sort_by(&:first)
   end
 
-  # Writes `count` files from `from` on, with windows numbered from `first`. The block gives each one's bytes.
+  # Writes `count` files from `from` on, with windows numbered from `first`. The block gives each one's bytes,
+  # which decide its version.
   def replay(count, from:, first: 1, type: "cpu", grain: "10s", step: WINDOWS.fetch(grain) * WINDOW_MS)
     size = WINDOWS.fetch(grain)
-    FileUtils.mkdir_p("#{path}/v1", mode: 0o700)
     count.times do |index|
       start = from + (index * step)
       number = first + (index * size)
-      name = [type, grain, start, start + (size * WINDOW_MS), number, number + size - 1].join("-")
-      File.binwrite("#{path}/v1/#{name}.pb.gz", yield(index), perm: 0o600)
+      write([type, grain, start, start + (size * WINDOW_MS), number, number + size - 1].join("-"), yield(index))
     end
+  end
+
+  def write(stem, bytes)
+    file = bytes.start_with?("RBLOUPE2") ? "#{path}/v2/#{stem}.rbh" : "#{path}/v1/#{stem}.pb.gz"
+    FileUtils.mkdir_p(File.dirname(file), mode: 0o700)
+    File.binwrite(file, bytes, perm: 0o600)
   end
 end

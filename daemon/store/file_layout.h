@@ -1,0 +1,19 @@
+// What a history file of version 2 has around the messages of proto/history.proto.
+#pragma once
+
+#include <stdint.h>
+
+#include "history.pb-c.h"
+
+#define FILE_MAGIC "RBLOUPE2"
+
+#define SECTION_STACKS  "stacks"
+#define SECTION_SUMMARY "summary"
+#define SECTION_DETAIL  "detail"
+
+// The Header follows, and then its sections. Each is a zlib stream of its own.
+struct file_prefix {
+    char magic[sizeof(FILE_MAGIC) - 1];
+    uint32_t header_size; // both little-endian
+    uint32_t header_expanded_size;
+};

@@ -1,0 +1,333 @@
+#include "store/file_reader.h"
+
+#include <string.h>
+#include <zlib.h>
+
+#include "base/error.h"
+#include "store/label_level.h"
+
+// Each is several times what the largest file that we write needs.
+#define MAX_SECTION_SIZE (128U << 20)
+#define MAX_UNPACKED     ((size_t)256 << 20)
+#define MAX_ITEMS        (4U << 20)
+#define MAX_SETS         (1U << 17)
+#define MAX_LABELS       64
+
+#define ALLOCATION_OVERHEAD 32
+#define NODE_SIZE           8
+#define ROW_SIZE            32
+
+struct file_reader {
+    struct file_source source;
+    History__Header *header;
+    size_t body_offset;
+};
+
+typedef struct ProtobufCMessage message_t;
+
+static void *allocate_within(void *room, size_t size)
+{
+    if (size + ALLOCATION_OVERHEAD > *(size_t *)room)
+        return NULL;
+    *(size_t *)room -= size + ALLOCATION_OVERHEAD;
+    return g_malloc(MAX(size, 1));
+}
+
+static void release(G_GNUC_UNUSED void *room, void *memory)
+{
+    g_free(memory);
+}
+
+static void message_free(ProtobufCMessage *message)
+{
+    protobuf_c_message_free_unpacked(message, &(ProtobufCAllocator){.free = release});
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(message_t, message_free)
+
+static bool check(bool is_sound, const char *fault, GError **error)
+{
+    if (!is_sound)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is damaged: %s", fault);
+    return is_sound;
+}
+
+static GBytes *read_exactly(struct file_source source, size_t offset, size_t size, GError **error)
+{
+    g_autoptr(GBytes) bytes = source.read(source.data, offset, size, error);
+
+    if (!bytes || g_bytes_get_size(bytes) == size)
+        return g_steal_pointer(&bytes);
+    g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, "it is cut short");
+    return NULL;
+}
+
+static ProtobufCMessage *unpack(struct file_source source, size_t offset,
+                                const History__Section *section,
+                                const ProtobufCMessageDescriptor *descriptor, GError **error)
+{
+    if (!check(MAX(section->size, section->expanded_size) <= MAX_SECTION_SIZE,
+               "a section is too large", error))
+        return NULL;
+
+    g_autoptr(GBytes) deflated = read_exactly(source, offset, section->size, error);
+    uLongf size = section->expanded_size;
+    g_autofree uint8_t *packed = g_malloc(size + 1);
+    size_t room = MAX_UNPACKED;
+
+    if (!deflated ||
+        !check(uncompress(packed, &size, g_bytes_get_data(deflated, NULL), section->size) == Z_OK,
+               "a section does not expand", error))
+        return NULL;
+
+    ProtobufCMessage *message = protobuf_c_message_unpack(
+        descriptor, &(ProtobufCAllocator){allocate_within, release, &room}, size, packed);
+    check(message != NULL, "a section is malformed", error);
+    return message;
+}
+
+bool file_reader_recognises(GBytes *file_start)
+{
+    return g_bytes_get_size(file_start) >= strlen(FILE_MAGIC) &&
+           memcmp(g_bytes_get_data(file_start, NULL), FILE_MAGIC, strlen(FILE_MAGIC)) == 0;
+}
+
+static bool is_header_sound(const struct file_reader *reader)
+{
+    const History__Header *header = reader->header;
+
+    for (size_t i = 0; i < header->n_section; i++) {
+        if (header->section[i]->label_level > LABELS_NONE ||
+            header->section[i]->item_count > MAX_ITEMS)
+            return false;
+    }
+    return header->n_service_name == header->n_service_weight && header->least_weight >= 0 &&
+           file_reader_section(reader, SECTION_STACKS) &&
+           file_reader_section(reader, SECTION_SUMMARY);
+}
+
+struct file_reader *file_reader_open(struct file_source source, GError **error)
+{
+    struct file_prefix prefix;
+    g_autoptr(GBytes) start = read_exactly(source, 0, sizeof(prefix), error);
+
+    if (!start ||
+        !check(file_reader_recognises(start), "it does not begin with " FILE_MAGIC, error))
+        return NULL;
+    memcpy(&prefix, g_bytes_get_data(start, NULL), sizeof(prefix));
+
+    const History__Section place = {.size = GUINT32_FROM_LE(prefix.header_size),
+                                    .expanded_size = GUINT32_FROM_LE(prefix.header_expanded_size)};
+    g_autoptr(file_reader_t) reader = g_new(struct file_reader, 1);
+    *reader = (struct file_reader){
+        .source = source,
+        .header = (History__Header *)unpack(source, sizeof(prefix), &place,
+                                            &history__header__descriptor, error),
+        .body_offset = sizeof(prefix) + place.size,
+    };
+    if (!reader->header || !check(is_header_sound(reader), "its header is malformed", error))
+        return NULL;
+    return g_steal_pointer(&reader);
+}
+
+void file_reader_free(struct file_reader *reader)
+{
+    if (reader)
+        message_free((ProtobufCMessage *)reader->header);
+    g_free(reader);
+}
+
+const History__Header *file_reader_header(const struct file_reader *reader)
+{
+    return reader->header;
+}
+
+const History__Section *file_reader_section(const struct file_reader *reader, const char *name)
+{
+    for (size_t i = 0; i < reader->header->n_section; i++) {
+        if (g_str_equal(reader->header->section[i]->name, name))
+            return reader->header->section[i];
+    }
+    return NULL;
+}
+
+// Names are there twice: as they were unpacked, and interned.
+int64_t file_reader_memory(const struct file_reader *reader, const History__Section *rows)
+{
+    const History__Section *stacks = file_reader_section(reader, SECTION_STACKS);
+
+    return NODE_SIZE * (int64_t)stacks->item_count + 2 * (int64_t)stacks->expanded_size +
+           ROW_SIZE * (int64_t)rows->item_count + 2 * (int64_t)rows->expanded_size;
+}
+
+static ProtobufCMessage *unpack_section(const struct file_reader *reader,
+                                        const History__Section *section,
+                                        const ProtobufCMessageDescriptor *descriptor,
+                                        GError **error)
+{
+    size_t offset = reader->body_offset;
+
+    for (size_t i = 0; reader->header->section[i] != section; i++)
+        offset += reader->header->section[i]->size;
+    return unpack(reader->source, offset, section, descriptor, error);
+}
+
+static bool are_below(const uint32_t *numbers, size_t count, size_t limit)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (numbers[i] >= limit)
+            return false;
+    }
+    return true;
+}
+
+static bool are_stacks_sound(const History__Stacks *stacks)
+{
+    const size_t functions = stacks->n_function_name;
+    const size_t frames = stacks->n_frame_function;
+    uint32_t depth = 0;
+
+    for (size_t i = 0; i < stacks->n_node_rise; i++) {
+        if (stacks->node_rise[i] > depth || depth - stacks->node_rise[i] >= STACK_PATH_MAX_DEPTH)
+            return false;
+        depth = depth - stacks->node_rise[i] + 1;
+    }
+    return stacks->n_function_file == functions && stacks->n_function_line == functions &&
+           stacks->n_frame_line == frames && stacks->n_node_frame == stacks->n_node_rise &&
+           functions <= frames && frames <= stacks->n_node_frame &&
+           stacks->n_node_frame <= MAX_ITEMS &&
+           are_below(stacks->function_name, functions, stacks->n_text) &&
+           are_below(stacks->function_file, functions, stacks->n_text) &&
+           are_below(stacks->frame_function, frames, functions) &&
+           are_below(stacks->node_frame, stacks->n_node_frame, frames);
+}
+
+// Many functions can name one long text, and each would get a copy.
+static bool do_names_fit(const History__Stacks *stacks)
+{
+    size_t size = 0;
+
+    for (size_t i = 0; i < stacks->n_function_name && size <= MAX_UNPACKED; i++)
+        size += strlen(stacks->text[stacks->function_name[i]]) +
+                strlen(stacks->text[stacks->function_file[i]]);
+    return size <= MAX_UNPACKED;
+}
+
+static bool are_sets_sound(const History__Rows *rows)
+{
+    size_t labels = 0;
+    size_t size = 0;
+
+    for (size_t i = 0; i < rows->n_set_size; i++)
+        labels += rows->set_size[i];
+    if (rows->n_set_size > MAX_SETS ||
+        !are_below(rows->set_size, rows->n_set_size, MAX_LABELS + 1) ||
+        rows->n_label_key != labels || rows->n_label_value != labels ||
+        !are_below(rows->label_key, labels, rows->n_text) ||
+        !are_below(rows->label_value, labels, rows->n_text))
+        return false;
+    for (size_t i = 0; i < labels && size <= MAX_UNPACKED; i++)
+        size += strlen(rows->text[rows->label_key[i]]) + strlen(rows->text[rows->label_value[i]]);
+    return size <= MAX_UNPACKED;
+}
+
+static bool are_rows_sound(const History__Rows *rows, size_t node_count)
+{
+    const size_t count = rows->n_row_node;
+    uint64_t node = 0;
+    uint64_t set = 0;
+
+    if (rows->n_row_set != count || rows->n_row_count != count || rows->n_row_weight != count ||
+        rows->n_row_estimate != count)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        node += rows->row_node[i];
+        set = rows->row_set[i] + (rows->row_node[i] ? 0 : set);
+        if (node == 0 || node > node_count || set >= rows->n_set_size)
+            return false;
+    }
+    return true;
+}
+
+static GPtrArray *make_frames(const History__Stacks *stacks)
+{
+    g_autoptr(GPtrArray) functions =
+        g_ptr_array_new_full((guint)stacks->n_function_name, (GDestroyNotify)function_unref);
+    GPtrArray *frames =
+        g_ptr_array_new_full((guint)stacks->n_frame_line, (GDestroyNotify)frame_unref);
+
+    for (size_t i = 0; i < stacks->n_function_name; i++) {
+        const char *name = stacks->text[stacks->function_name[i]];
+        const char *file = stacks->text[stacks->function_file[i]];
+        const int32_t line = stacks->function_line[i];
+
+        g_ptr_array_add(functions,
+                        (void *)(line ? function_get(name, file, line == FRAME_NO_LINE ? 0 : line)
+                                      : function_get_at_zero(name, file)));
+    }
+    for (size_t i = 0; i < stacks->n_frame_line; i++)
+        g_ptr_array_add(frames, (void *)frame_get(functions->pdata[stacks->frame_function[i]],
+                                                  stacks->frame_line[i]));
+    return frames;
+}
+
+static uint32_t *make_groups(const History__Rows *rows, const struct row_sink *sink)
+{
+    uint32_t *groups = g_new(uint32_t, rows->n_set_size + 1);
+    struct label items[MAX_LABELS];
+
+    for (size_t i = 0, label = 0; i < rows->n_set_size; i++) {
+        for (uint32_t j = 0; j < rows->set_size[i]; j++, label++)
+            items[j] = (struct label){rows->text[rows->label_key[label]],
+                                      rows->text[rows->label_value[label]]};
+        groups[i] = row_sink_group(sink, &(struct labels){rows->set_size[i], items});
+    }
+    return groups;
+}
+
+static bool hand_on(const History__Stacks *stacks, const History__Rows *rows,
+                    const struct row_sink *sink, GError **error)
+{
+    g_autoptr(GPtrArray) frames = make_frames(stacks);
+    g_autofree uint32_t *groups = make_groups(rows, sink);
+    g_autofree struct stack_path *path = g_new0(struct stack_path, 1);
+    size_t node = 0;
+    uint32_t set = 0;
+
+    for (size_t i = 0; i < rows->n_row_node; i++) {
+        const uint64_t estimate = rows->row_estimate[i];
+        const struct profile_row row = {
+            .count = rows->row_count[i],
+            .weight = (int64_t)((uint64_t)rows->row_weight[i] +
+                                (uint64_t)rows->row_count[i] * (uint64_t)rows->unit),
+            .is_estimate = estimate != 0,
+            .observations = estimate ? (int64_t)MIN(estimate - 1, UINT32_MAX) : 0,
+        };
+
+        for (const size_t end = node + rows->row_node[i]; node < end; node++)
+            stack_path_enter(path, path->depth - stacks->node_rise[node] + 1,
+                             frames->pdata[stacks->node_frame[node]]);
+        set = rows->row_set[i] + (rows->row_node[i] ? 0 : set);
+        if (!row_sink_take(sink, path, groups[set], &row, error))
+            return false;
+    }
+    return true;
+}
+
+bool file_reader_read(const struct file_reader *reader, const History__Section *section,
+                      const struct row_sink *sink, GError **error)
+{
+    g_autoptr(message_t) first = unpack_section(reader, file_reader_section(reader, SECTION_STACKS),
+                                                &history__stacks__descriptor, error);
+    g_autoptr(message_t) second =
+        first ? unpack_section(reader, section, &history__rows__descriptor, error) : NULL;
+    const History__Stacks *stacks = (const History__Stacks *)first;
+    const History__Rows *rows = (const History__Rows *)second;
+
+    return rows &&
+           check(are_stacks_sound(stacks) && do_names_fit(stacks), "its stacks are malformed",
+                 error) &&
+           check(are_sets_sound(rows) && are_rows_sound(rows, stacks->n_node_frame),
+                 "its rows are malformed", error) &&
+           hand_on(stacks, rows, sink, error);
+}

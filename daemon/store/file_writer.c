@@ -1,0 +1,264 @@
+#include "store/file_writer.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "store/digest.h"
+#include "store/file_layout.h"
+
+#define MAX_SECTIONS 3
+// Higher levels take three times as long over columns of small numbers, for a tenth less.
+#define COMPRESSION 3
+
+// Numbers what it is shown, from 0.
+typedef struct numbering {
+    GHashTable *numbers;
+    GPtrArray *items;
+} numbering_t;
+
+static struct numbering numbering_new(GHashFunc hash, GEqualFunc equal)
+{
+    return (struct numbering){g_hash_table_new(hash, equal), g_ptr_array_new()};
+}
+
+static void numbering_clear(struct numbering *numbering)
+{
+    g_hash_table_unref(numbering->numbers);
+    g_ptr_array_unref(numbering->items);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(numbering_t, numbering_clear)
+
+static uint32_t number_of(struct numbering *numbering, const void *item)
+{
+    const uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(numbering->numbers, item));
+
+    if (known)
+        return known - 1;
+    g_ptr_array_add(numbering->items, (void *)item);
+    g_hash_table_insert(numbering->numbers, (void *)item, GUINT_TO_POINTER(numbering->items->len));
+    return numbering->items->len - 1;
+}
+
+struct writer {
+    const struct file_contents *contents;
+    const uint32_t *places; // of the stacks
+    GPtrArray *columns;     // of the section at hand, to free
+    GByteArray *body;
+    History__Section sections[MAX_SECTIONS];
+    History__Section *listed[MAX_SECTIONS];
+    size_t section_count;
+};
+
+#define NEW_COLUMN(writer, message, name, count)                                                   \
+    g_ptr_array_add((writer)->columns, (message).name = g_malloc_n((message).n_##name = (count),   \
+                                                                   sizeof(*(message).name)))
+
+// Returns the size that it had.
+static uint32_t append_deflated(GByteArray *output, const ProtobufCMessage *message)
+{
+    const size_t size = protobuf_c_message_get_packed_size(message);
+    g_autofree uint8_t *packed = g_malloc(size);
+    const guint start = output->len;
+    uLongf room = compressBound(size);
+
+    protobuf_c_message_pack(message, packed);
+    g_byte_array_set_size(output, start + (guint)room);
+    if (compress2(output->data + start, &room, packed, size, COMPRESSION) != Z_OK)
+        g_error("out of memory for zlib");
+    g_byte_array_set_size(output, start + (guint)room);
+    return (uint32_t)size;
+}
+
+static History__Section *add_section(struct writer *writer, const char *name,
+                                     const ProtobufCMessage *message, uint32_t item_count)
+{
+    History__Section *section = &writer->sections[writer->section_count];
+    const guint start = writer->body->len;
+
+    history__section__init(section);
+    section->name = (char *)name;
+    section->item_count = item_count;
+    section->expanded_size = append_deflated(writer->body, message);
+    section->size = writer->body->len - start;
+    writer->listed[writer->section_count++] = section;
+    g_ptr_array_set_size(writer->columns, 0);
+    return section;
+}
+
+static void add_stacks(struct writer *writer)
+{
+    const struct stack_node *nodes = stack_tree_nodes(writer->contents->stacks);
+    const uint32_t count = stack_tree_size(writer->contents->stacks) - 1;
+    g_auto(numbering_t) frames = numbering_new(NULL, NULL);
+    g_auto(numbering_t) functions = numbering_new(NULL, NULL);
+    g_auto(numbering_t) texts = numbering_new(g_str_hash, g_str_equal);
+    History__Stacks stacks = HISTORY__STACKS__INIT;
+
+    NEW_COLUMN(writer, stacks, node_frame, count);
+    NEW_COLUMN(writer, stacks, node_rise, count);
+    for (uint32_t id = 1; id <= count; id++)
+        stacks.node_frame[writer->places[id] - 1] = id;
+    for (uint32_t i = 0, depth = 0; i < count; i++) {
+        const struct stack_node *node = &nodes[stacks.node_frame[i]];
+
+        stacks.node_frame[i] = number_of(&frames, node->frame);
+        stacks.node_rise[i] = depth + 1 - node->depth;
+        depth = node->depth;
+    }
+
+    NEW_COLUMN(writer, stacks, frame_function, frames.items->len);
+    NEW_COLUMN(writer, stacks, frame_line, frames.items->len);
+    for (guint i = 0; i < frames.items->len; i++) {
+        const struct frame *frame = frames.items->pdata[i];
+
+        stacks.frame_function[i] = number_of(&functions, frame->function);
+        stacks.frame_line[i] = frame->line;
+    }
+
+    NEW_COLUMN(writer, stacks, function_name, functions.items->len);
+    NEW_COLUMN(writer, stacks, function_file, functions.items->len);
+    NEW_COLUMN(writer, stacks, function_line, functions.items->len);
+    for (guint i = 0; i < functions.items->len; i++) {
+        const struct function *function = functions.items->pdata[i];
+
+        stacks.function_name[i] = number_of(&texts, function->name);
+        stacks.function_file[i] = number_of(&texts, function->file);
+        stacks.function_line[i] = function_line(function);
+    }
+    stacks.text = (char **)texts.items->pdata;
+    stacks.n_text = texts.items->len;
+    add_section(writer, SECTION_STACKS, &stacks.base, count);
+}
+
+static void fill_sets(struct writer *writer, const GPtrArray *sets, struct numbering *texts,
+                      History__Rows *message)
+{
+    size_t count = 0;
+
+    NEW_COLUMN(writer, *message, set_size, sets->len);
+    for (guint i = 0; i < sets->len; i++)
+        count += message->set_size[i] = (uint32_t)((const struct labels *)sets->pdata[i])->count;
+    NEW_COLUMN(writer, *message, label_key, count);
+    NEW_COLUMN(writer, *message, label_value, count);
+    count = 0;
+    for (guint i = 0; i < sets->len; i++) {
+        const struct labels *labels = sets->pdata[i];
+
+        for (size_t j = 0; j < labels->count; j++, count++) {
+            message->label_key[count] = number_of(texts, labels->items[j].key);
+            message->label_value[count] = number_of(texts, labels->items[j].value);
+        }
+    }
+    message->text = (char **)texts->items->pdata;
+    message->n_text = texts->items->len;
+}
+
+struct row_key {
+    uint32_t node;
+    uint32_t set;
+    uint32_t row;
+};
+
+static int compare_keys(const void *left, const void *right)
+{
+    const struct row_key *a = left;
+    const struct row_key *b = right;
+
+    return a->node != b->node ? (a->node > b->node) - (a->node < b->node)
+                              : (a->set > b->set) - (a->set < b->set);
+}
+
+static void fill_rows(struct writer *writer, const struct row_table *rows, struct numbering *sets,
+                      History__Rows *message)
+{
+    g_autofree struct row_key *keys = g_new(struct row_key, rows->size + 1);
+
+    for (uint32_t i = 0; i < rows->size; i++) {
+        const struct profile_row *row = &rows->entries[i].row;
+
+        keys[i] = (struct row_key){writer->places[row->stack], number_of(sets, row->labels), i};
+    }
+    qsort(keys, rows->size, sizeof(*keys), compare_keys);
+    NEW_COLUMN(writer, *message, row_node, rows->size);
+    NEW_COLUMN(writer, *message, row_set, rows->size);
+    NEW_COLUMN(writer, *message, row_count, rows->size);
+    NEW_COLUMN(writer, *message, row_weight, rows->size);
+    NEW_COLUMN(writer, *message, row_estimate, rows->size);
+    for (uint32_t i = 0; i < rows->size; i++) {
+        const struct profile_row *row = &rows->entries[keys[i].row].row;
+        const struct row_key before = i ? keys[i - 1] : (struct row_key){0};
+
+        message->row_node[i] = keys[i].node - before.node;
+        message->row_set[i] = keys[i].set - (message->row_node[i] ? 0 : before.set);
+        message->row_count[i] = row->count;
+        message->row_weight[i] =
+            (int64_t)((uint64_t)row->weight - (uint64_t)row->count * (uint64_t)message->unit);
+        message->row_estimate[i] = row->is_estimate ? (uint64_t)row->observations + 1 : 0;
+    }
+}
+
+static void add_rows(struct writer *writer, const char *name, const struct file_rows *table)
+{
+    g_auto(numbering_t) sets = numbering_new(NULL, NULL);
+    g_auto(numbering_t) texts = numbering_new(g_str_hash, g_str_equal);
+    History__Rows message = HISTORY__ROWS__INIT;
+
+    message.unit = profile_header(writer->contents->facts)->period;
+    fill_rows(writer, table->rows, &sets, &message);
+    fill_sets(writer, sets.items, &texts, &message);
+
+    History__Section *section = add_section(writer, name, &message.base, table->rows->size);
+    section->label_level = table->level;
+    section->is_thinned = table->is_thinned;
+}
+
+static GByteArray *make_start(struct writer *writer)
+{
+    const struct profile_header *facts = profile_header(writer->contents->facts);
+    const GPtrArray *comments = profile_comments(writer->contents->facts);
+    g_autoptr(GArray) digest = digest_make(writer->contents->summary.rows);
+    History__Header header = HISTORY__HEADER__INIT;
+    struct file_prefix prefix;
+    GByteArray *start = g_byte_array_set_size(g_byte_array_new(), sizeof(prefix));
+
+    header.type = (char *)facts->type->name;
+    header.time_nanos = facts->time_ns;
+    header.duration_nanos = facts->duration_ns;
+    header.period = facts->period;
+    header.comment = (char **)comments->pdata;
+    header.n_comment = comments->len;
+    header.section = writer->listed;
+    header.n_section = writer->section_count;
+    header.least_weight = writer->contents->least_weight;
+    NEW_COLUMN(writer, header, service_name, digest->len);
+    NEW_COLUMN(writer, header, service_weight, digest->len);
+    for (guint i = 0; i < digest->len; i++) {
+        header.service_name[i] = g_array_index(digest, struct service_total, i).service;
+        header.service_weight[i] = g_array_index(digest, struct service_total, i).weight;
+    }
+
+    const uint32_t expanded_size = append_deflated(start, &header.base);
+    memcpy(prefix.magic, FILE_MAGIC, sizeof(prefix.magic));
+    prefix.header_size = GUINT32_TO_LE(start->len - sizeof(prefix));
+    prefix.header_expanded_size = GUINT32_TO_LE(expanded_size);
+    memcpy(start->data, &prefix, sizeof(prefix));
+    return start;
+}
+
+GBytes *file_writer_encode(const struct file_contents *contents)
+{
+    g_autofree uint32_t *places = stack_tree_places(contents->stacks);
+    g_autoptr(GPtrArray) columns = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GByteArray) body = g_byte_array_new();
+    struct writer writer = {
+        .contents = contents, .places = places, .columns = columns, .body = body};
+
+    add_stacks(&writer);
+    add_rows(&writer, SECTION_SUMMARY, &contents->summary);
+    if (contents->detail.rows)
+        add_rows(&writer, SECTION_DETAIL, &contents->detail);
+    return g_byte_array_free_to_bytes(
+        g_byte_array_append(make_start(&writer), body->data, body->len));
+}

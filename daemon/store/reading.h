@@ -1,0 +1,29 @@
+// Makes one profile of parts, and says in it what was given up.
+#pragma once
+
+#include "store/part.h"
+
+#define READING_BASE_PREFIX "in the base: "
+
+// Which labels the result is wanted with.
+enum label_use {
+    LABEL_USE_SHOWN,      // all, as far as they fit
+    LABEL_USE_REQUIRED,   // all, even if estimates must stand in or stacks be cut short for them
+    LABEL_USE_NO_PROCESS, // none that names a process or a thread
+    LABEL_USE_HIDDEN,     // only what tables of methods go by
+};
+
+struct reading {
+    const struct profile_type *type;
+    const struct label_filter *filter; // may be NULL
+    struct filter_miss *miss;          // if set, is shown the labels that the filter chose from
+    enum label_use label_use;
+    struct cancel cancel;
+};
+
+// The parts that get a `fault` may have added some rows. It fails with ERROR_CANCELLED or
+// ERROR_NO_ROOM.
+struct profile *reading_make(const GPtrArray *parts, const struct reading *reading, GError **error);
+// A whole file of version 2, which decides the type and the labels. Errors say what is wrong with
+// it.
+struct profile *reading_of_file(GBytes *file, const struct reading *reading, GError **error);
