@@ -82,6 +82,11 @@ int64_t memory_budget_limit(void)
     return budget.limit ? budget.limit : MEMORY_BUDGET_DEFAULT;
 }
 
+double memory_budget_scale(void)
+{
+    return MIN((double)memory_budget_limit() / (double)MEMORY_BUDGET_DEFAULT, 1);
+}
+
 int64_t memory_budget_claimed(void)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&budget.lock);

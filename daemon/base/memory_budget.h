@@ -26,6 +26,8 @@ typedef bool memory_reclaim_fn(void *data);
 void memory_budget_set(int64_t bytes);
 // MEMORY_BUDGET_DEFAULT if none was set.
 int64_t memory_budget_limit(void);
+// What limits that were chosen for the default are to be multiplied by: at most 1.
+double memory_budget_scale(void);
 int64_t memory_budget_claimed(void);
 // False if a claim of this size would fail even with no other.
 bool memory_budget_could_grant(int64_t bytes);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/memory_budget.h"
 #include "collect/capture.h"
 
 #define MIN_CLOCK_STEP_MS 1000
@@ -36,11 +37,13 @@ struct cut {
 static struct profile *new_profile(const struct windows *windows, enum profile_kind kind)
 {
     const struct profile_type *type = &profile_types[kind];
-
-    return profile_new(&(struct profile_header){
+    struct profile *profile = profile_new(&(struct profile_header){
         .type = type,
         .period = type->is_periodic ? sampler_period_ns(windows->sampler) : 1,
     });
+
+    profile_scale_limits(profile, memory_budget_scale());
+    return profile;
 }
 
 static void add_sample(const struct sample *sample, void *open)

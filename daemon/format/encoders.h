@@ -17,6 +17,3 @@ encode_fn page_write;
 
 // As one piece. No profile is refused.
 GBytes *pprof_encode(const struct profile *profile, const struct format_options *options);
-// With a note in the gzip header, for gzip_note() to find.
-GBytes *pprof_encode_with_note(const struct profile *profile, const struct format_options *options,
-                               GBytes *note);

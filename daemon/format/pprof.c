@@ -390,11 +390,11 @@ static void write_comments_and_strings(struct encoder *encoder, const GPtrArray 
 }
 
 static void encoder_init(struct encoder *encoder, const struct profile *profile,
-                         const struct format_options *options, GBytes *note, struct sink *sink)
+                         const struct format_options *options, struct sink *sink)
 {
     *encoder = (struct encoder){
         .sink = sink,
-        .gzip = gzip_new(note),
+        .gzip = gzip_new(),
         .packed = g_byte_array_new(),
         .value_count = profile_header(profile)->type->weight.name ? 2 : 1,
         .strings = g_ptr_array_new(),
@@ -431,33 +431,18 @@ static void encoder_finish(struct encoder *encoder)
     g_byte_array_unref(encoder->packed);
 }
 
-static void write_with_note(const struct profile *profile, const struct format_options *options,
-                            GBytes *note, struct sink *sink)
+void pprof_write(const struct profile *profile, const struct format_options *options,
+                 struct sink *sink)
 {
     g_autoptr(GPtrArray) comments = basis_and_comments(profile);
     struct encoder encoder;
 
-    encoder_init(&encoder, profile, options, note, sink);
+    encoder_init(&encoder, profile, options, sink);
     write_header(&encoder, profile);
     write_mapping(&encoder, RUBY_MAPPING_ID, RUBY_MAPPING_NAME, &no_file);
     write_samples(&encoder, profile);
     write_comments_and_strings(&encoder, comments);
     encoder_finish(&encoder);
-}
-
-void pprof_write(const struct profile *profile, const struct format_options *options,
-                 struct sink *sink)
-{
-    write_with_note(profile, options, NULL, sink);
-}
-
-GBytes *pprof_encode_with_note(const struct profile *profile, const struct format_options *options,
-                               GBytes *note)
-{
-    g_auto(sink_t) sink = sink_to_memory();
-
-    write_with_note(profile, options, note, &sink);
-    return sink_take(&sink);
 }
 
 GBytes *pprof_encode(const struct profile *profile, const struct format_options *options)

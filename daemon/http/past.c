@@ -6,7 +6,8 @@
 #include "base/error.h"
 #include "base/parse.h"
 
-#define UNSET (-1)
+#define UNSET       (-1)
+#define FIRST_CLAIM (4 << 20)
 
 struct past_query past_query_new(void)
 {
@@ -116,7 +117,12 @@ struct profile *past_read(const struct request *request, struct history_query qu
                           GError **error)
 {
     struct history_coverage covered;
+    struct memory_claim room = {0};
 
+    // It waits for room to begin in. From then on the reading claims its own.
+    if (!request_claim_memory(request, &room, 0, FIRST_CLAIM, error))
+        return NULL;
+    memory_claim_clear(&room);
     query.cancel = (struct cancel){is_abandoned, request};
 
     struct profile *profile = history_read(request->context->history, &query, &covered, error);

@@ -111,6 +111,7 @@ static struct history_query ask_of_history(const struct profile_query *query,
         .filter = query->filter,
         .range = query->past.range,
         .base = query->past.base,
+        .encoder = query->format->memory,
         .label_use = audience == AUDIENCE_SCRAPER                  ? LABEL_USE_NO_PROCESS
                      : query->by_thread                            ? LABEL_USE_REQUIRED
                      : query->keeps || query->format->shows_labels ? LABEL_USE_SHOWN

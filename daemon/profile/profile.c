@@ -29,6 +29,7 @@ struct profile {
     GHashTable *usages;    // by pid
     GHashTable *functions; // a set of those in `stacks`
     int64_t text;
+    double limit_scale;
     GPtrArray *comments;
     const struct frame *truncated;
     struct {
@@ -49,6 +50,7 @@ struct profile *profile_new(const struct profile_header *header)
 
     *profile = (struct profile){
         .header = *header,
+        .limit_scale = 1,
         .stacks = stack_tree_new(),
         .usages = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .functions = g_hash_table_new(NULL, NULL),
@@ -174,17 +176,17 @@ static struct usage *usage_of(const struct profile *profile, const struct sample
     return usage;
 }
 
-static bool may_take_more(int64_t own, int64_t all, int64_t limit)
+static bool may_take_more(const struct profile *profile, int64_t own, int64_t all, int64_t limit)
 {
-    return own < PROFILE_SHARE_RATIO * (limit - all);
+    return own < PROFILE_SHARE_RATIO * ((int64_t)(profile->limit_scale * (double)limit) - all);
 }
 
 // STACK_EMPTY if it does not fit.
 static uint32_t add_stack(struct profile *profile, const struct sample *sample, struct usage *own)
 {
     const uint32_t before = stack_tree_size(profile->stacks);
-    const bool may_grow = may_take_more(own->nodes, before - 1, PROFILE_MAX_NODES) &&
-                          may_take_more(own->text, profile->text, PROFILE_MAX_TEXT);
+    const bool may_grow = may_take_more(profile, own->nodes, before - 1, PROFILE_MAX_NODES) &&
+                          may_take_more(profile, own->text, profile->text, PROFILE_MAX_TEXT);
     const uint32_t stack = stack_tree_insert(profile->stacks, sample->frames, sample->depth,
                                              may_grow ? PROFILE_MAX_NODES : 0);
     const uint32_t added = stack_tree_size(profile->stacks) - before;
@@ -212,7 +214,7 @@ static struct profile_row *add_row(struct profile *profile, const struct sample 
     const uint32_t rows = profile->rows.size;
     struct usage *known = rows < MAX_LABELLED_ROWS ? usage_of(profile, sample) : NULL;
     struct usage *own = known ? known : &(struct usage){0};
-    const bool has_room = may_take_more(own->rows, rows, PROFILE_MAX_ROWS);
+    const bool has_room = may_take_more(profile, own->rows, rows, PROFILE_MAX_ROWS);
     uint32_t stack = has_room ? add_stack(profile, sample, own) : STACK_EMPTY;
 
     if (stack == STACK_EMPTY) {
@@ -221,7 +223,7 @@ static struct profile_row *add_row(struct profile *profile, const struct sample 
         frames_hash = hash_frames(&profile->truncated, 1);
     }
 
-    g_autoptr(const_labels) fewest = may_take_more(own->rows, rows, MAX_LABELLED_ROWS)
+    g_autoptr(const_labels) fewest = may_take_more(profile, own->rows, rows, MAX_LABELLED_ROWS)
                                          ? NULL
                                          : fewest_labels(sample->labels, known != NULL);
     struct profile_row *row =
@@ -360,6 +362,11 @@ struct profile *profile_of_counts(const struct profile *profile)
         profile_add(counts, &sample);
     }
     return counts;
+}
+
+void profile_scale_limits(struct profile *profile, double scale)
+{
+    profile->limit_scale = scale;
 }
 
 void profile_keep_timeline(struct profile *profile)

@@ -65,6 +65,8 @@ struct profile *profile_of_counts(const struct profile *profile);
 // Adds the rows that `filter`, if any, takes, and but for a base the window. Not the comments.
 void profile_merge(struct profile *profile, const struct profile *other,
                    const struct label_filter *filter, bool as_base);
+// Multiplies the limits above, by at most 1.
+void profile_scale_limits(struct profile *profile, double scale);
 // Keeps each sample's time and thread too. Call it before the first.
 void profile_keep_timeline(struct profile *profile);
 void profile_drop_timeline(struct profile *profile);

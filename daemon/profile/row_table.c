@@ -108,7 +108,7 @@ struct profile_row *row_table_next(const struct row_table *table, uint32_t stack
     return NULL;
 }
 
-// In place: no row moves to a later place than it had.
+// These two work in place: no row moves to a later place than it had.
 void row_table_relabel(struct row_table *table, GHashTable *replacements)
 {
     const uint32_t size = table->size;
@@ -122,6 +122,37 @@ void row_table_relabel(struct row_table *table, GHashTable *replacements)
         entry.row.labels = g_hash_table_lookup(replacements, old);
         row_table_add(table, entry.stack_hash, &entry.row);
     }
+}
+
+void row_table_restack(struct row_table *table, const uint32_t *ids)
+{
+    const uint32_t size = table->size;
+
+    clear_index(table);
+    table->size = 0;
+    for (uint32_t i = 0; i < size; i++) {
+        struct profile_row row = table->entries[i].row;
+
+        row.stack = ids[row.stack];
+        if (row.stack)
+            row_table_add(table, row.stack, &row);
+        labels_unref(row.labels);
+    }
+}
+
+uint32_t *row_table_order(const struct row_table *table, const uint32_t *places,
+                          uint32_t place_count)
+{
+    g_autofree uint32_t *starts = g_new0(uint32_t, (size_t)place_count + 1);
+    uint32_t *order = g_new0(uint32_t, (size_t)table->size + 1);
+
+    for (uint32_t i = 0; i < table->size; i++)
+        starts[places[table->entries[i].row.stack] + 1]++;
+    for (uint32_t place = 1; place < place_count; place++)
+        starts[place] += starts[place - 1];
+    for (uint32_t i = 0; i < table->size; i++)
+        order[starts[places[table->entries[i].row.stack]]++] = i;
+    return order;
 }
 
 void row_table_rehash(struct row_table *table, const uint32_t *hashes)

@@ -40,9 +40,15 @@ struct profile_row *row_table_next(const struct row_table *table, uint32_t stack
                                    const struct labels *labels, uint32_t *probes);
 // Gives each row the labels that `replacements` has for its own, and joins those that become alike.
 void row_table_relabel(struct row_table *table, GHashTable *replacements);
+// Gives each row the stack that `ids` has for its own, also as its hash, and joins those that
+// become alike. One whose stack becomes 0 is removed.
+void row_table_restack(struct row_table *table, const uint32_t *ids);
 // `hashes` has the new ones, by stack.
 void row_table_rehash(struct row_table *table, const uint32_t *hashes);
 
+// A new array of the rows' indexes, sorted by what `places` has for their stacks.
+uint32_t *row_table_order(const struct row_table *table, const uint32_t *places,
+                          uint32_t place_count);
 size_t row_table_memory(const struct row_table *table);
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(row_table_t, row_table_clear)

@@ -1,5 +1,7 @@
 #include "profile/stack_tree.h"
 
+#include <string.h>
+
 #include <glib.h>
 
 #include "profile/hash.h"
@@ -69,9 +71,9 @@ static uint32_t *find_slot(const struct stack_tree *tree, uint32_t parent,
     }
 }
 
-static void grow(struct stack_tree *tree)
+static void resize(struct stack_tree *tree, uint32_t capacity)
 {
-    tree->capacity *= 2;
+    tree->capacity = capacity;
     tree->nodes = g_renew(struct stack_node, tree->nodes, tree->capacity);
     g_free(tree->index);
     tree->index = g_new0(uint32_t, (size_t)2 * tree->capacity);
@@ -87,7 +89,7 @@ uint32_t stack_tree_push(struct stack_tree *tree, uint32_t parent, const struct 
     if (next < tree->size && tree->nodes[next].frame == frame && tree->nodes[next].parent == parent)
         return next;
     if (tree->size == tree->capacity)
-        grow(tree);
+        resize(tree, 2 * tree->capacity);
 
     uint32_t *slot = find_slot(tree, parent, frame);
     if (*slot == STACK_EMPTY) {
@@ -128,6 +130,28 @@ uint32_t stack_tree_insert(struct stack_tree *tree, const struct frame *const *f
     for (; missing > 0; missing--)
         stack = stack_tree_push(tree, stack, frames[missing - 1]);
     return stack;
+}
+
+void stack_tree_keep(struct stack_tree *tree, uint32_t *ids)
+{
+    const uint32_t size = tree->size;
+
+    for (uint32_t id = size - 1; id > 0; id--)
+        ids[tree->nodes[id].parent] |= ids[id];
+    ids[STACK_EMPTY] = STACK_EMPTY;
+    tree->size = 1;
+    for (uint32_t id = 1; id < size; id++) {
+        const struct stack_node node = tree->nodes[id];
+
+        if (!ids[id]) {
+            frame_unref(node.frame);
+            continue;
+        }
+        ids[id] = tree->size++;
+        tree->nodes[ids[id]] = (struct stack_node){node.frame, ids[node.parent], node.depth};
+    }
+    memset(tree->recent, 0, sizeof(tree->recent));
+    resize(tree, tree->capacity);
 }
 
 bool stack_tree_matches(const struct stack_tree *tree, uint32_t stack,

@@ -29,6 +29,9 @@ uint32_t stack_tree_push(struct stack_tree *tree, uint32_t parent, const struct 
 // would take the tree past `max_nodes`.
 uint32_t stack_tree_insert(struct stack_tree *tree, const struct frame *const *frames,
                            uint32_t depth, uint32_t max_nodes);
+// Removes all stacks but those for which `ids` is not 0, and their callers. `ids` becomes the new
+// id of each, and STACK_EMPTY for those that went.
+void stack_tree_keep(struct stack_tree *tree, uint32_t *ids);
 bool stack_tree_matches(const struct stack_tree *tree, uint32_t stack,
                         const struct frame *const *frames, uint32_t depth);
 

@@ -101,7 +101,7 @@ static bool is_header_sound(const struct file_reader *reader)
             header->section[i]->item_count > MAX_ITEMS)
             return false;
     }
-    return header->n_service_name == header->n_service_weight && header->least_weight >= 0 &&
+    return header->n_service_name == header->n_service_weight &&
            file_reader_section(reader, SECTION_STACKS) &&
            file_reader_section(reader, SECTION_SUMMARY);
 }

@@ -231,7 +231,6 @@ static GByteArray *make_start(struct writer *writer)
     header.n_comment = comments->len;
     header.section = writer->listed;
     header.n_section = writer->section_count;
-    header.least_weight = writer->contents->least_weight;
     NEW_COLUMN(writer, header, service_name, digest->len);
     NEW_COLUMN(writer, header, service_weight, digest->len);
     for (guint i = 0; i < digest->len; i++) {

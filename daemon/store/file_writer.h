@@ -14,7 +14,6 @@ struct file_rows {
 struct file_contents {
     const struct profile *facts; // only its header and comments are used
     const struct stack_tree *stacks;
-    float least_weight;
     struct file_rows summary;
     struct file_rows detail; // with no rows if the summary has given up nothing that it would have
 };

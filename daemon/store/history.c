@@ -137,16 +137,29 @@ static void mention_damage(const struct view *view, struct time_range range, con
                             prefix, count);
 }
 
+// A day's hours have many times its detail, and are kept as long.
+static void leave_out_days(GArray *segments)
+{
+    for (guint i = segments->len; i-- > 0;) {
+        if (g_array_index(segments, struct segment, i).grain == GRAIN_1D)
+            g_array_remove_index(segments, i);
+    }
+}
+
 // NULL, without an error, if a new plan may do better.
 static struct profile *try_reading(struct history *history, const struct history_query *query,
                                    bool may_give_up, struct history_coverage *covered,
                                    GError **error)
 {
+    const struct reading reading = {query->type,      query->filter, query->miss,
+                                    query->label_use, query->cancel, query->encoder};
     g_auto(view_t) view = take_view(history, query->type->kind);
+
+    if (reading_needs_detail(&reading))
+        leave_out_days(view.segments);
+
     g_autoptr(GPtrArray) parts = find_parts(&view, query);
     struct store_faults *faults = store_faults(history->store);
-    const struct reading reading = {query->type, query->filter, query->miss, query->label_use,
-                                    query->cancel};
 
     if (faults_note_parts(faults, parts) && may_give_up)
         return NULL;

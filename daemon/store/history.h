@@ -25,6 +25,7 @@ struct history_query {
     struct filter_miss *miss;   // if set, is shown the labels that the filter chose from
     enum label_use label_use;
     struct cancel cancel;
+    struct format_memory encoder; // it leaves room for this
 };
 
 // Whole windows are taken, so each differs from what was asked for. It is all 0 if there were none.

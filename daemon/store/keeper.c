@@ -135,18 +135,15 @@ static void merge(struct keeper *keeper, const GArray *parts)
         keeper->merged_through[whole.kind][grain] = whole.last;
 }
 
-// These return whether there was anything to do. Finer grains go first.
-static bool merge_next(struct keeper *keeper, const GArray *all)
+// These return whether there was anything to do.
+static bool merge_next(struct keeper *keeper, const GArray *all, enum grain grain)
 {
-    for (enum grain grain = 0; grain < GRAIN_1H; grain++) {
-        for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
-            g_autoptr(GArray) parts =
-                plan_merge(all, kind, grain, keeper->merged_through[kind][grain]);
+    for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
+        g_autoptr(GArray) parts = plan_merge(all, kind, grain, keeper->merged_through[kind][grain]);
 
-            if (parts->len) {
-                merge(keeper, parts);
-                return true;
-            }
+        if (parts->len) {
+            merge(keeper, parts);
+            return true;
         }
     }
     return false;
@@ -228,7 +225,8 @@ static bool work(struct keeper *keeper)
     g_autoptr(GArray) all = archive_list(keeper->archive);
 
     return clock_now_ns() >= keeper->merging_resumes_ns &&
-           (merge_next(keeper, all) || convert_next(keeper, all));
+           (merge_next(keeper, all, GRAIN_10S) || merge_next(keeper, all, GRAIN_5M) ||
+            convert_next(keeper, all) || merge_next(keeper, all, GRAIN_1H));
 }
 
 static void *keep(void *data)

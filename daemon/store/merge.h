@@ -1,9 +1,9 @@
 // Makes one history file of parts.
 //
 // On a busy host, a row for every stack of every thread would not fit. So the file has a summary,
-// with every stack and without the labels that multiply them, which answers most queries exactly.
-// Beside it is a detail with all labels, for the queries that name a process. That one is thinned
-// if it must be, which keeps each set of labels' total and adds no bias.
+// without the labels that multiply them, which answers most queries exactly.
+// Beside it is a detail with all labels, for the queries that name a process. Either is thinned if
+// it must be.
 #pragma once
 
 #include "store/part.h"

@@ -1,7 +1,5 @@
 #include "store/part.h"
 
-#include <stdlib.h>
-
 #include "format/pprof_reader.h"
 #include "store/digest.h"
 
@@ -217,37 +215,27 @@ static bool read_v1(struct part *part, GBytes *file, const struct row_sink *sink
     return true;
 }
 
-static int compare_numbers(const void *left, const void *right)
-{
-    const uint64_t a = *(const uint64_t *)left;
-    const uint64_t b = *(const uint64_t *)right;
-
-    return (a > b) - (a < b);
-}
-
 static bool read_profile(const struct profile *profile, const struct row_sink *sink, GError **error)
 {
     const struct stack_node *nodes = stack_tree_nodes(profile_stacks(profile));
     const uint32_t size = stack_tree_size(profile_stacks(profile));
-    const size_t count = profile_row_count(profile);
     g_autofree uint32_t *places = stack_tree_places(profile_stacks(profile));
+    g_autofree uint32_t *order = row_table_order(profile_rows(profile), places, size);
     g_autofree uint32_t *ids = g_new(uint32_t, size);
-    g_autofree uint64_t *order = g_new(uint64_t, count + 1); // a stack's place, and then its row
     g_auto(relay_t) relay = relay_new(sink);
     uint32_t place = 0;
 
     for (uint32_t id = 0; id < size; id++)
         ids[places[id]] = id;
-    for (size_t i = 0; i < count; i++)
-        order[i] = (uint64_t)places[profile_row(profile, i)->stack] << 32 | i;
-    qsort(order, count, sizeof(*order), compare_numbers);
-    for (size_t i = 0; i < count; i++) {
-        while (place < order[i] >> 32) {
+    for (size_t i = 0; i < profile_row_count(profile); i++) {
+        const struct profile_row *row = profile_row(profile, order[i]);
+
+        while (place < places[row->stack]) {
             const struct stack_node *node = &nodes[ids[++place]];
 
             stack_path_enter(relay.path, MIN(node->depth, STACK_PATH_MAX_DEPTH), node->frame);
         }
-        if (!relay_row(&relay, profile_row(profile, (uint32_t)order[i]), error))
+        if (!relay_row(&relay, row, error))
             return false;
     }
     return true;
@@ -269,21 +257,6 @@ bool part_read(struct part *part, const struct part_table *table, const struct r
         return file_reader_read(part->reader, part->detail.section, sink, error);
     g_propagate_error(error, failure);
     return false;
-}
-
-bool part_accept_fault(struct part *part, GError *failure, GError **error)
-{
-    const bool is_own =
-        !failure || (failure->code != ERROR_CANCELLED && failure->code != ERROR_NO_ROOM);
-
-    if (failure)
-        g_propagate_error(is_own ? &part->fault : error, failure);
-    return is_own;
-}
-
-float part_least_weight(const struct part *part)
-{
-    return part->reader ? file_reader_header(part->reader)->least_weight : 0;
 }
 
 void part_add_facts(const struct part *part, struct profile *profile)

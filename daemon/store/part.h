@@ -46,10 +46,6 @@ const struct part_table *part_table_for(const struct part *part, enum label_leve
 int64_t part_memory(const struct part *part, const struct part_table *table);
 bool part_read(struct part *part, const struct part_table *table, const struct row_sink *sink,
                struct cancel cancel, GError **error);
-// Takes what part_read() failed with, if it did. Fails with it unless it is the part's own fault.
-bool part_accept_fault(struct part *part, GError *failure, GError **error);
-// Below which weight its stacks were cut short; 0 if none was.
-float part_least_weight(const struct part *part);
 // Adds its time, period and comments.
 void part_add_facts(const struct part *part, struct profile *profile);
 // As digest.h has it. NULL, with `fault` set, if it cannot be read.

@@ -2,7 +2,7 @@
 
 #define HOUR_MS INT64_C(3600000)
 
-// How long after a merged file's end its parts stay.
+// How long after a merged file's end its parts stay; 0 if they do not go before it.
 static const int64_t parts_kept_ms[GRAIN_COUNT] = {[GRAIN_5M] = HOUR_MS, [GRAIN_1H] = 24 * HOUR_MS};
 
 static GArray *new_list(void)
@@ -158,7 +158,7 @@ GArray *plan_after(const GArray *all, int64_t number)
 static void expire_parts(const GArray *list, int64_t now_ms, GHashTable *doomed)
 {
     for (guint i = 0; i < list->len; i++) {
-        if (at(list, i)->grain == GRAIN_10S ||
+        if (!parts_kept_ms[at(list, i)->grain] ||
             at(list, i)->to_ms >= now_ms - parts_kept_ms[at(list, i)->grain])
             continue;
         for (guint part = i + 1, end = skip_parts(list, i); part < end; part++)

@@ -1,32 +1,12 @@
 #include "store/reading.h"
 
-#include <math.h>
-
-#include "store/sum.h"
+#include "store/tally.h"
 
 // Of the limit on rows: how many are worth having for the sake of labels.
 #define SHOWN_SHARE  0.3
 #define HIDDEN_SHARE 0.1
 
-// A file that was cut short when it was merged would make the other side's rare stacks look new.
-static float least_weight_to_be_alike(const GPtrArray *parts)
-{
-    double duration = 0;
-    double rate = 0;
-    bool has_base = false;
-
-    for (guint i = 0; i < parts->len; i++) {
-        const struct part *part = parts->pdata[i];
-        const double own = MAX((double)(part->segment.to_ms - part->segment.from_ms), 1);
-
-        duration += own;
-        rate = MAX(rate, part_least_weight(part) / own);
-        has_base |= part->is_base;
-    }
-    return has_base ? (float)(rate * duration) : 0;
-}
-
-static struct tally_rules rules_for(const GPtrArray *parts, const struct reading *reading)
+static struct tally_rules rules_for(const struct reading *reading)
 {
     static const struct {
         enum label_level first;
@@ -39,8 +19,10 @@ static struct tally_rules rules_for(const GPtrArray *parts, const struct reading
         // A process that ran two paths shows that they are not two releases of one file.
         [LABEL_USE_HIDDEN] = {LABELS_NO_THREAD, LABELS_NO_INSTANCE, HIDDEN_SHARE},
     };
-    const struct tally_limits limits = sum_limits(1);
+    struct tally_limits limits = tally_default_limits();
 
+    limits.bytes_to_write_node = reading->encoder.node;
+    limits.bytes_to_write_row = reading->encoder.row;
     return (struct tally_rules){
         .limits = limits,
         .level = uses[reading->label_use].first,
@@ -49,8 +31,12 @@ static struct tally_rules rules_for(const GPtrArray *parts, const struct reading
         .filter = reading->filter,
         .miss = reading->miss,
         .cancel = reading->cancel,
-        .least_weight = least_weight_to_be_alike(parts),
     };
+}
+
+bool reading_needs_detail(const struct reading *reading)
+{
+    return rules_for(reading).needed_level < LABELS_NO_INSTANCE;
 }
 
 static void add_facts(const GPtrArray *parts, struct profile *profile)
@@ -68,79 +54,41 @@ static void add_facts(const GPtrArray *parts, struct profile *profile)
         profile_add_comment(profile, READING_BASE_PREFIX "%s", (const char *)comments->pdata[i]);
 }
 
-static void mention_labels(const GPtrArray *parts, const struct reading *reading,
-                           const struct sum *sum, struct profile *profile)
+static void say_what_went(const GPtrArray *parts, const struct reading *reading,
+                          const struct tally *tally, struct profile *profile)
 {
-    const enum label_level level = tally_level(sum->tally);
-    const enum label_level unnoticed = reading->label_use == LABEL_USE_HIDDEN ? LABELS_NO_INSTANCE
-                                       : reading->label_use == LABEL_USE_NO_PROCESS
-                                           ? LABELS_NO_PROCESS
-                                           : LABELS_ALL;
+    const enum label_level level = tally_level(tally);
+    const enum label_level unnoticed =
+        reading->label_use == LABEL_USE_HIDDEN ? LABELS_NO_INSTANCE : rules_for(reading).level;
     enum label_level stored = LABELS_ALL;
-    bool is_thinned = false;
 
-    for (guint i = 0; i < parts->len; i++) {
-        const struct part *part = parts->pdata[i];
-
-        stored = MAX(stored, part->detail.level);
-        is_thinned |= part_table_for(part, sum->rules.needed_level)->is_thinned;
-    }
+    for (guint i = 0; i < parts->len; i++)
+        stored = MAX(stored, ((const struct part *)parts->pdata[i])->detail.level);
     if (level > unnoticed)
-        profile_add_comment(profile, "to fit, all samples are without %s%s",
-                            label_level_describe(level),
-                            level > stored ? "; filters still go by them" : "");
+        profile_add_comment(profile, "to fit, all samples are without %s",
+                            label_level_describe(level));
     if (stored > label_level_for(reading->filter) && reading->filter &&
         label_filter_count(reading->filter))
         profile_add_comment(
             profile, "some of this range was stored without %s, so the filter misses its samples",
             label_level_describe(stored));
-    if (is_thinned)
-        profile_add_comment(profile,
-                            "in some of this range, each process's and thread's total is exact, "
-                            "but its rarer stacks are estimated");
-}
-
-static void mention_cuts(struct profile *profile)
-{
-    const struct stack_node *nodes = stack_tree_nodes(profile_stacks(profile));
-    double all[2] = {0};
-    double cut[2] = {0};
-
-    for (size_t i = 0; i < profile_row_count(profile); i++) {
-        const struct profile_row *row = profile_row(profile, i);
-        const bool is_base = profile_row_is_base(row);
-
-        all[is_base] += fabs((double)row->weight);
-        if (g_str_equal(nodes[row->stack].frame->function->name, FRAME_TRUNCATED))
-            cut[is_base] += fabs((double)row->weight);
-    }
-
-    g_autofree char *of_base = g_strdup_printf(", and by the same rule %.2f%% of the base",
-                                               100 * cut[true] / MAX(all[true], 1));
-    if (cut[false] + cut[true] > 0)
-        profile_add_comment(profile,
-                            "to fit, the rarest stacks end early, in " FRAME_TRUNCATED
-                            ": %.2f%% of the whole%s",
-                            100 * cut[false] / MAX(all[false], 1), all[true] > 0 ? of_base : "");
+    if (tally_is_thinned(tally))
+        profile_add_comment(profile, "to fit, the rarest stacks were thinned without bias, and are "
+                                     "estimates; the totals are exact");
 }
 
 struct profile *reading_make(const GPtrArray *parts, const struct reading *reading, GError **error)
 {
-    const struct tally_rules rules = rules_for(parts, reading);
-    g_auto(sum_t) sum = {0};
+    const struct tally_rules rules = rules_for(reading);
+    g_autoptr(tally_t) tally = tally_make(parts, &rules, error);
 
-    if (!sum_make(&sum, parts, &rules, error))
+    if (!tally)
         return NULL;
 
     struct profile *profile = profile_new(&(struct profile_header){.type = reading->type});
-    bool has_cuts = sum.rules.least_weight > 0;
     add_facts(parts, profile);
-    mention_labels(parts, reading, &sum, profile);
-    tally_move_to(sum.tally, profile);
-    for (guint i = 0; i < parts->len; i++)
-        has_cuts |= part_least_weight(parts->pdata[i]) > 0;
-    if (has_cuts)
-        mention_cuts(profile);
+    say_what_went(parts, reading, tally, profile);
+    tally_move_to(tally, profile);
     return profile;
 }
 

@@ -1,6 +1,7 @@
 // Makes one profile of parts, and says in it what was given up.
 #pragma once
 
+#include "format/format.h"
 #include "store/part.h"
 
 #define READING_BASE_PREFIX "in the base: "
@@ -8,7 +9,7 @@
 // Which labels the result is wanted with.
 enum label_use {
     LABEL_USE_SHOWN,      // all, as far as they fit
-    LABEL_USE_REQUIRED,   // all, even if estimates must stand in or stacks be cut short for them
+    LABEL_USE_REQUIRED,   // all, even if stacks must be thinned for them
     LABEL_USE_NO_PROCESS, // none that names a process or a thread
     LABEL_USE_HIDDEN,     // only what tables of methods go by
 };
@@ -19,8 +20,11 @@ struct reading {
     struct filter_miss *miss;          // if set, is shown the labels that the filter chose from
     enum label_use label_use;
     struct cancel cancel;
+    struct format_memory encoder; // it leaves room for this
 };
 
+// Whether it needs labels that the summary of a large file lacks.
+bool reading_needs_detail(const struct reading *reading);
 // The parts that get a `fault` may have added some rows. It fails with ERROR_CANCELLED or
 // ERROR_NO_ROOM.
 struct profile *reading_make(const GPtrArray *parts, const struct reading *reading, GError **error);

@@ -11,7 +11,7 @@
 static const struct {
     const char *name;
     int64_t ms;
-} grains[GRAIN_COUNT] = {{"10s", 10000}, {"5m", 300000}, {"1h", 3600000}};
+} grains[GRAIN_COUNT] = {{"10s", 10000}, {"5m", 300000}, {"1h", 3600000}, {"1d", 86400000}};
 
 int64_t grain_ms(enum grain grain)
 {
@@ -43,7 +43,7 @@ bool segment_parse(const char *name, struct segment *segment)
     if (!type || g_strv_length(fields) != 6)
         return false;
     *segment = (struct segment){.kind = type->kind, .is_v1 = g_str_has_suffix(name, V1_EXTENSION)};
-    while (segment->grain < GRAIN_1H && !g_str_equal(fields[1], grains[segment->grain].name))
+    while (segment->grain < GRAIN_1D && !g_str_equal(fields[1], grains[segment->grain].name))
         segment->grain++;
 
     int64_t *const numbers[] = {&segment->from_ms, &segment->to_ms, &segment->first,

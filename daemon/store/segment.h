@@ -14,6 +14,7 @@ enum grain {
     GRAIN_10S,
     GRAIN_5M,
     GRAIN_1H,
+    GRAIN_1D, // only for speed: its parts stay
     GRAIN_COUNT,
 };
 

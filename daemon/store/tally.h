@@ -1,53 +1,52 @@
-// Adds up rows within limits. It gives up labels as it must, from the rows that it has as well as
-// from those to come, so the result does not depend on their order.
+// The sum of any number of parts, in bounded memory.
+//
+// Labels that say where the work ran go first, since each multiplies the rows. They go from the
+// rows that it has as well as from those to come. If the stacks alone are too many, it thins them.
 #pragma once
 
-#include "base/memory_budget.h"
 #include "store/part.h"
-#include "store/stack_weights.h"
 
 struct tally_limits {
     uint32_t nodes;
     uint32_t rows;
-    uint32_t label_sets; // past these, any label goes
-    uint32_t text;       // bytes of frames and their names
+    uint32_t thinned_rows; // in place of that, once there is no exact sum left to keep
+    uint32_t label_sets;   // past these, any label goes
+    uint32_t text;         // bytes of frames and their names
+    // For the nodes and rows together, with what each will take when it is written.
+    int64_t bytes;
+    uint32_t bytes_to_write_node;
+    uint32_t bytes_to_write_row;
 };
 
 struct tally_rules {
     struct tally_limits limits;
     enum label_level level; // to begin with
-    // Past so many rows, labels go too, but not beyond this level.
+    // Past so many rows, labels go, but not beyond this level.
     uint32_t comfortable_rows;
     enum label_level needed_level;
     const struct label_filter *filter; // may be NULL
     struct filter_miss *miss;          // may be NULL
     struct cancel cancel;
     bool is_never_refused; // for lack of memory
-
-    // With these, a stack ends in FRAME_TRUNCATED where less than `least_weight` went further.
-    struct stack_weights *weights;
-    float least_weight;
-    // If not 0, lighter rows with the same labels are pooled up to this weight. One of them, drawn
-    // by weight, gets the pool's amounts as an estimate.
-    int64_t pool_weight;
 };
 
 struct tally;
 
-// With `stacks`, it borrows that tree, which has been through the same rules, rather than make one.
-struct tally *tally_new(const struct tally_rules *rules, struct stack_tree *stacks);
-void tally_free(struct tally *tally);
+// Those of a profile, and less under a --max-memory below the default.
+struct tally_limits tally_default_limits(void);
 
 // A part that cannot be read gets its `fault` set, and may have added some rows. That is no
-// failure. Failures are ERROR_CANCELLED and ERROR_NO_ROOM, which may be for a limit.
-bool tally_add(struct tally *tally, const GPtrArray *parts, GError **error);
-bool tally_has_met_limit(const struct tally *tally);
+// failure. Failures are ERROR_CANCELLED and ERROR_NO_ROOM.
+struct tally *tally_make(const GPtrArray *parts, const struct tally_rules *rules, GError **error);
+void tally_free(struct tally *tally);
 
 enum label_level tally_level(const struct tally *tally);
+// Also if a table that it read was.
+bool tally_is_thinned(const struct tally *tally);
 struct stack_tree *tally_stacks(const struct tally *tally);
 const struct row_table *tally_rows(const struct tally *tally);
-// The sum of the weights without their signs.
-double tally_weight(const struct tally *tally);
+// Adds its stacks to that tree, which its rows refer to from then on.
+void tally_move_stacks_to(struct tally *tally, struct stack_tree *stacks);
 // Nothing but tally_free() may follow.
 void tally_move_to(struct tally *tally, struct profile *profile);
 

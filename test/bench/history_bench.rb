@@ -79,7 +79,8 @@ class HistoryBench < Bench
   end
 
   def merged?(files)
-    files.entries("cpu", "5m").any? { _1.to == @end } && files.entries("cpu", "1h").any? { _1.to == @end / HOUR * HOUR }
+    files.entries("cpu", "5m").any? { _1.to == @end } && files.entries("cpu", "1h").any? { _1.to == @end / HOUR * HOUR } &&
+      files.entries("cpu", "1d").any? { _1.to == ((@end / HOUR * HOUR) - 1) / DAY * DAY }
   end
 
   # Both ends of the hour fall inside five minutes, so that it takes many windows of ten seconds.
@@ -110,11 +111,11 @@ class HistoryBench < Bench
     samples = daemon.profile("from=#{from / 1000}&to=#{to / 1000}").samples
     found = by_method(samples)
     names = [0, 1].flat_map { |column| @releases.last.by_method.max_by(100) { |_, counts| counts[column] }.map(&:first) }
-    wrong = names.uniq.reject { |name| found[name] == expected(name, from, to) }
+    worst = names.uniq.flat_map { |name| found[name].zip(expected(name, from, to)) }.map { |got, due| (got - due).abs }.max
     raise "the total is #{samples.total}, not #{samples_between(from, to)}" if samples.total != samples_between(from, to)
-    raise "these methods differ from the input: #{wrong.join(", ")}" if wrong.any?
 
-    puts "  The total, and the top 100 methods by self and by total, equal the input's."
+    puts "  The total equals the input's. Of the top 100 methods by self and by total, the worst is off by"
+    puts format("  %d samples, or %.3f%% of the total (goal: 0).", worst, 100.0 * worst / samples.total)
     print_figure("mean depth", samples.sum { _1.frames.size * _1.values.first }.fdiv(samples.total), "frames")
     print_figure("(truncated) (goal: 0.5)", 100.0 * found["(truncated)"].last / samples.total, "%")
   end

@@ -3,12 +3,14 @@ require_relative "helper"
 require_relative "support/busy_files"
 require_relative "support/hanging_mount"
 require_relative "support/history_files"
+require_relative "support/memory_limit"
 
 # History with more rows than a profile holds, under the shipped limit on memory.
 class BusyHistoryTest < EndToEndTest
+  include MemoryLimit
+
   HOUR = 3_600_000
   DAY = 24 * HOUR
-  MAX_MEMORY = 256 << 20
 
   def setup
     @idle = start("sleep", 600)
@@ -33,7 +35,7 @@ class BusyHistoryTest < EndToEndTest
     change = daemon.profile("from=#{day[2]}&to=#{day[4]}&base_from=#{day[0]}&base_to=#{day[2]}").samples
     assert_equal [0], by_leaf(change).values.uniq
     assert_equal 1200, by_leaf(change).size
-    assert_within_memory daemon
+    assert_peak_within 256 * MIB, daemon
   end
 
   def test_the_hour_of_200_workers_is_merged_whole
@@ -46,7 +48,7 @@ class BusyHistoryTest < EndToEndTest
     assert_whole work, 200 * 12, daemon.profile(hour).samples
     assert_equal 12 * work.thread_total, daemon.profile("#{hour}&pid=7").samples.total
     refute_match(/truncated|Note: to fit/, daemon.get("/profile?#{hour}&format=summary").tap(&:value).body)
-    assert_within_memory daemon
+    assert_peak_within 256 * MIB, daemon
 
     finish!(RBLOUPE, "report", @files.entries("cpu", "1h").first.path, "--file", "hour.pprof")
     assert_whole work, 200 * 12, Pprof.read(scratch("hour.pprof")).samples
@@ -58,7 +60,7 @@ class BusyHistoryTest < EndToEndTest
     daemon = serve_limited
 
     assert_whole work, 10 * 280, daemon.profile("last=2d").samples
-    assert_within_memory daemon
+    assert_peak_within 256 * MIB, daemon
   end
 
   # Its files would take minutes to read, so only a query that ends early can pass.
@@ -106,9 +108,7 @@ class BusyHistoryTest < EndToEndTest
 
   private
 
-  def serve_limited = serve(@idle, flags: @files.flags)
-
-  def assert_within_memory(daemon) = assert_operator(Procfs.family_peak_bytes(daemon.child.pid), :<, MAX_MEMORY)
+  def serve_limited = serve(@idle, flags: @files.flags, prefix: memory_limit(512 * MIB).prefix)
 
   def by_leaf(samples) = samples.group_by { _1.frames.last.name }.transform_values { _1.sum(&:count) }
 

@@ -78,7 +78,7 @@ static void write_page(void *address, void *page, void *gzip)
 void image_save(const struct image *image, const char *path)
 {
     const uint64_t *const fields[] = WIDE_FIELDS(image->ruby);
-    struct gzip *gzip = gzip_new(NULL);
+    struct gzip *gzip = gzip_new();
 
     gzip_write(gzip, (const uint8_t *)&image->ruby.binary.version, sizeof(struct ruby_version));
     for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)

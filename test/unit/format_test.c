@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "format/encoders.h"
+#include "format/gunzip.h"
 #include "format/gzip.h"
 #include "profile.pb-c.h"
 #include "samples.h"
@@ -286,20 +287,18 @@ static void formats_are_found_by_name_and_extension(G_GNUC_UNUSED void **state)
     assert_contains(path_error->message, ".collapsed");
 }
 
-// History files on disk have this header, so neither side may drift from it.
-static void a_gzip_note_keeps_its_layout(G_GNUC_UNUSED void **state)
+// History files of version 1 have this header.
+static void a_gzip_note_is_found_once_its_header_is_whole(G_GNUC_UNUSED void **state)
 {
     static const char header[] = "\x1f\x8b\x08\x04\0\0\0\0\x04\x03\x06\0RL\x02\0{}";
     const size_t header_size = sizeof(header) - 1;
     g_autoptr(GBytes) note = g_bytes_new_static("{}", 2);
-    g_autoptr(GBytes) file = gzip_finish(gzip_new(note));
-    g_autoptr(GBytes) plain = gzip_finish(gzip_new(NULL));
+    g_autoptr(GBytes) plain = gzip_finish(gzip_new());
 
-    assert_memory_equal(g_bytes_get_data(file, NULL), header, header_size);
-    assert_null(gzip_note(plain));
-    for (size_t size = 0; size <= g_bytes_get_size(file); size++) {
-        g_autoptr(GBytes) start = g_bytes_new_from_bytes(file, 0, size);
-        g_autoptr(GBytes) found = gzip_note(start);
+    assert_null(gunzip_note(plain));
+    for (size_t size = 0; size <= header_size; size++) {
+        g_autoptr(GBytes) start = g_bytes_new_static(header, size);
+        g_autoptr(GBytes) found = gunzip_note(start);
         assert_true(size < header_size ? !found : found && g_bytes_equal(found, note));
     }
 }
@@ -341,7 +340,7 @@ int main(void)
         cmocka_unit_test(pprof_holds_stacks_values_and_labels),
         cmocka_unit_test(names_that_pprof_cuts_are_guarded_for_people_only),
         cmocka_unit_test(pprof_encodes_many_stacks_quickly),
-        cmocka_unit_test(a_gzip_note_keeps_its_layout),
+        cmocka_unit_test(a_gzip_note_is_found_once_its_header_is_whole),
         cmocka_unit_test(collapsed_merges_lines_and_labels),
         cmocka_unit_test(collapsed_replaces_its_own_syntax),
         cmocka_unit_test(each_type_has_its_own_values),

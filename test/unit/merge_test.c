@@ -1,4 +1,4 @@
-// Sums of history under a sixteenth of the default memory, so that small inputs meet the limits.
+// Sums of history under the least --max-memory, so that small inputs meet the limits.
 #include <math.h>
 
 #include "base/clock.h"
@@ -6,10 +6,10 @@
 #include "samples.h"
 #include "store/merge.h"
 #include "store/reading.h"
-#include "store/sum.h"
+#include "store/tally.h"
 #include "unit.h"
 
-#define BUDGET (MEMORY_BUDGET_DEFAULT / 16)
+#define BUDGET MEMORY_BUDGET_MINIMUM
 #define DEPTH  12
 
 struct load {
@@ -25,7 +25,7 @@ static int64_t count_of(const struct load *load, unsigned stack)
     return MAX(load->heaviest / (stack + 1), 1);
 }
 
-// Stacks differ from their root's first callee on. That one is "even" or "odd".
+// No two stacks are alike. The root's callee is "even" or "odd".
 static void add_load_stack(struct profile *profile, const struct load *load, unsigned stack,
                            const GPtrArray *sets)
 {
@@ -34,7 +34,7 @@ static void add_load_stack(struct profile *profile, const struct load *load, uns
 
     for (unsigned i = 0; i < DEPTH - 2; i++)
         frames[i] = frame_get(
-            function, (int32_t)((stack + i) % 200 + (i == DEPTH - 4 ? stack / 200 * 200 : 0)));
+            function, (int32_t)((stack + i) % 200 + (i == DEPTH - 3 ? stack / 200 * 200 : 0)));
     frames[DEPTH - 2] = new_frame(stack % 2 ? "odd" : "even", 1);
     frames[DEPTH - 1] = new_frame("root", 1);
     for (guint i = 0; i < sets->len; i++)
@@ -189,7 +189,7 @@ static void a_small_file_keeps_every_detail(G_GNUC_UNUSED void **state)
 
 static void labels_go_before_stacks_and_filters_still_work(G_GNUC_UNUSED void **state)
 {
-    const struct load load = {"web", 10, 3, 1000, 500};
+    const struct load load = {"web", 10, 3, 4000, 500};
     bool is_whole = false;
     g_autoptr(GBytes) file = make_file(&load, &is_whole);
     g_autoptr(GPtrArray) parts = parts_new();
@@ -197,7 +197,7 @@ static void labels_go_before_stacks_and_filters_still_work(G_GNUC_UNUSED void **
     add_file(parts, file, false);
     g_autoptr(profile_t) all = read_parts(parts, NULL, NULL);
     g_autoptr(profile_t) one = read_parts(parts, "thread", "t1");
-    assert_true(is_whole && mentions(all, "without the labels thread, pid and process; filters"));
+    assert_true(is_whole && mentions(all, "without the labels thread, pid and process"));
     assert_int_equal(profile_row_count(all), load.stacks);
     assert_int_equal(count_through(all, "even", "web"), 30 * thread_total(&load, 2));
     assert_int_equal(count_through(one, "even", "web"), 10 * thread_total(&load, 2));
@@ -206,7 +206,7 @@ static void labels_go_before_stacks_and_filters_still_work(G_GNUC_UNUSED void **
 
 static void a_thinned_detail_keeps_totals_and_shares(G_GNUC_UNUSED void **state)
 {
-    const struct load load = {"web", 40, 2, 1000, 30};
+    const struct load load = {"web", 40, 2, 4000, 30};
     const int64_t total = 2 * thread_total(&load, 1);
     bool is_whole = true;
     g_autoptr(GBytes) file = make_file(&load, &is_whole);
@@ -220,79 +220,87 @@ static void a_thinned_detail_keeps_totals_and_shares(G_GNUC_UNUSED void **state)
         g_autoptr(profile_t) one = read_parts(parts, "pid", text);
 
         assert_int_equal(profile_total_count(one), total);
-        assert_true(mentions(one, "rarer stacks are estimated"));
+        assert_true(mentions(one, "thinned"));
         even += count_through(one, "even", NULL);
         draws += (int64_t)profile_row_count(one);
     }
 
     g_autoptr(profile_t) all = read_parts(parts, NULL, NULL);
-    assert_false(is_whole || mentions(all, "estimated"));
+    assert_false(is_whole || mentions(all, "thinned"));
     assert_int_equal(count_through(all, "even", NULL), 80 * thread_total(&load, 2));
     // Six deviations of so many independent draws.
     assert_true(fabs((double)(even - 80 * thread_total(&load, 2))) / (double)(40 * total) <
                 3 / sqrt((double)draws));
 }
 
-static void every_release_loses_the_same_rare_leaves(G_GNUC_UNUSED void **state)
+// Of half of the stacks, by their leaves' lines, which neighbours do not share.
+static int64_t count_half(const struct profile *profile, const char *service, bool of_base,
+                          int64_t *draws)
+{
+    const struct stack_node *nodes = stack_tree_nodes(profile_stacks(profile));
+    int64_t count = 0;
+
+    *draws = 0;
+    for (size_t i = 0; i < profile_row_count(profile); i++) {
+        const struct profile_row *row = profile_row(profile, i);
+
+        if (profile_row_is_base(row) != of_base ||
+            !g_str_equal(labels_find(row->labels, "service"), service))
+            continue;
+        count += nodes[row->stack].frame->line / 2 % 2 ? 0 : llabs(row->count);
+        ++*draws;
+    }
+    return count;
+}
+
+static void no_release_and_no_side_pays_for_the_others(G_GNUC_UNUSED void **state)
 {
     static const char *const releases[] = {"first", "second", "third", "fourth"};
-    struct load load = {NULL, 1, 1, 5000, 100000};
+    struct load load = {NULL, 1, 1, 20000, 1};
     g_autoptr(GPtrArray) parts = parts_new();
 
-    for (size_t i = 0; i < G_N_ELEMENTS(releases); i++) {
-        load.release = releases[i];
-        add_load(parts, &load, false);
-    }
-
-    g_autoptr(profile_t) all = read_parts(parts, NULL, NULL);
-    const int64_t cut = count_through(all, FRAME_TRUNCATED, NULL);
-    assert_true(mentions(all, "the rarest stacks end early"));
-    assert_in_range(cut, 1, profile_total_count(all) / 5);
-    for (size_t i = 0; i < G_N_ELEMENTS(releases); i++) {
-        assert_int_equal(count_through(all, "even", releases[i]), thread_total(&load, 2));
-        assert_in_range(count_through(all, FRAME_TRUNCATED, releases[i]), cut / 5, cut * 3 / 10);
-    }
-}
-
-static void equal_sides_stay_equal_when_they_are_cut(G_GNUC_UNUSED void **state)
-{
-    g_autoptr(GPtrArray) parts = parts_new();
-
-    for (int side = 0; side < 2; side++) {
-        add_load(parts, &(struct load){"first", 1, 1, 5000, 100000}, side);
-        add_load(parts, &(struct load){"second", 1, 1, 5000, 100000}, side);
-        add_load(parts, &(struct load){"third", 1, 1, 5000, 100000}, side);
+    for (size_t i = 0; i < 2 * G_N_ELEMENTS(releases); i++) {
+        load.release = releases[i % G_N_ELEMENTS(releases)];
+        add_load(parts, &load, i >= G_N_ELEMENTS(releases));
     }
 
     g_autoptr(profile_t) change = read_parts(parts, NULL, NULL);
-    g_autofree int64_t *sums = g_new0(int64_t, stack_tree_size(profile_stacks(change)));
-    assert_true(mentions(change, "by the same rule"));
-    for (size_t i = 0; i < profile_row_count(change); i++)
-        sums[profile_row(change, i)->stack] += profile_row(change, i)->weight;
-    for (uint32_t id = 0; id < stack_tree_size(profile_stacks(change)); id++)
-        assert_int_equal(sums[id], 0);
+    assert_true(mentions(change, "thinned"));
+    assert_int_equal(profile_total_count(change), 4 * load.stacks);
+    assert_int_equal(count_through(change, FRAME_TRUNCATED, NULL), 0);
+    for (size_t i = 0; i < 2 * G_N_ELEMENTS(releases); i++) {
+        const char *release = releases[i / 2];
+        int64_t draws = 0;
+        const int64_t half = count_half(change, release, i % 2, &draws);
+
+        assert_int_equal(count_through(change, NULL, release), 0);
+        assert_true(draws > load.stacks / 10);
+        assert_true(fabs((double)half / load.stacks - 0.5) < 3 / sqrt((double)draws));
+    }
 }
 
-static void a_base_that_was_cut_when_merged_cuts_the_other_side_too(G_GNUC_UNUSED void **state)
+static void a_merge_keeps_heavy_stacks_exact(G_GNUC_UNUSED void **state)
 {
-    g_autoptr(GPtrArray) parts = parts_new();
+    const struct load load = {"web", 1, 1, 40000, 100000};
+    bool is_whole = true;
+    g_autoptr(GBytes) file = make_file(&load, &is_whole);
+    g_autoptr(profile_t) read = reading_of_file(file, &(struct reading){0}, NULL);
+    unsigned heavy = 0;
 
-    add_load(parts, &(struct load){"first", 1, 1, 5000, 100000}, false);
-    add_load(parts, &(struct load){"second", 1, 1, 5000, 100000}, false);
+    assert_true(!is_whole && mentions(read, "thinned"));
+    assert_int_equal(profile_total_count(read), thread_total(&load, 1));
+    for (size_t i = 0; i < profile_row_count(read); i++) {
+        const struct profile_row *row = profile_row(read, i);
 
-    g_autoptr(GBytes) merged = merge_parts(parts, (struct cancel){0}, &(bool){0});
-    g_autoptr(profile_t) base = reading_of_file(merged, &(struct reading){0}, NULL);
-    add_file(parts, merged, true);
-
-    g_autoptr(profile_t) change = read_parts(parts, NULL, NULL);
-    const int64_t cut = count_through(base, FRAME_TRUNCATED, NULL);
-    assert_true(cut > 0 && mentions(base, "end early"));
-    assert_true(llabs(count_through(change, FRAME_TRUNCATED, NULL)) < cut / 10);
+        heavy += row->count >= count_of(&load, 99) && !row->is_estimate &&
+                 row->count == count_of(&load, load.heaviest / (unsigned)row->count - 1);
+    }
+    assert_int_equal(heavy, 100);
 }
 
 static void endless_processes_lose_their_labels_and_say_so(G_GNUC_UNUSED void **state)
 {
-    const struct load load = {"jobs", 2 * sum_limits(1).label_sets, 1, 2, 1};
+    const struct load load = {"jobs", 2 * tally_default_limits().label_sets, 1, 2, 1};
     g_autoptr(GPtrArray) parts = parts_new();
 
     add_load(parts, &load, false);
@@ -332,9 +340,8 @@ int main(void)
         cmocka_unit_test(a_small_file_keeps_every_detail),
         cmocka_unit_test(labels_go_before_stacks_and_filters_still_work),
         cmocka_unit_test(a_thinned_detail_keeps_totals_and_shares),
-        cmocka_unit_test(every_release_loses_the_same_rare_leaves),
-        cmocka_unit_test(equal_sides_stay_equal_when_they_are_cut),
-        cmocka_unit_test(a_base_that_was_cut_when_merged_cuts_the_other_side_too),
+        cmocka_unit_test(no_release_and_no_side_pays_for_the_others),
+        cmocka_unit_test(a_merge_keeps_heavy_stacks_exact),
         cmocka_unit_test(endless_processes_lose_their_labels_and_say_so),
         cmocka_unit_test(a_reading_ends_when_cancelled_or_out_of_room),
     };

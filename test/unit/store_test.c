@@ -167,6 +167,24 @@ static void expiry_may_be_cut_short_anywhere(G_GNUC_UNUSED void **state)
     }
 }
 
+static void a_days_hours_stay_and_outlast_it(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GArray) all = windows(0);
+
+    for (int64_t hour = 0; hour < 25; hour++)
+        add(all, cpu(GRAIN_1H, 360 * hour + 1, 360 * (hour + 1)));
+    g_autoptr(GArray) parts = plan_merge(all, PROFILE_CPU, GRAIN_1H, 0);
+    add(all, cpu(GRAIN_1D, 1, at(parts, parts->len - 1)->last));
+
+    g_autoptr(GArray) early = plan_expiry(all, WEEK_MS, WEEK_MS);
+    g_autoptr(GArray) late = plan_expiry(all, WEEK_MS + HOUR_MS, WEEK_MS);
+    assert_int_equal(assert_reads(all, 0, WEEK_MS, 1, 9000), 2);
+    assert_int_equal(early->len, 0);
+    for (guint i = 0; i < late->len; i++)
+        drop(all, at(late, i));
+    assert_int_equal(assert_reads(all, 0, WEEK_MS, 361, 9000), 24);
+}
+
 static void a_short_retention_is_kept_to_the_window(G_GNUC_UNUSED void **state)
 {
     g_autoptr(GArray) all = merged_windows(61);
@@ -209,12 +227,15 @@ static struct store *open_scratch(char **path)
     return open_at(*path, HOUR_MS);
 }
 
-static void remove_scratch(struct store *store, const char *path)
+static void remove_directory(const char *path)
 {
-    g_autoptr(GArray) all = archive_list(store_archive(store));
     g_autofree char *version = g_build_filename(path, "v2", NULL);
+    g_autoptr(GDir) listing = g_dir_open(version, 0, NULL);
 
-    assert_true(archive_delete(store_archive(store), all, NULL));
+    for (const char *name; (name = g_dir_read_name(listing));) {
+        g_autofree char *file = g_build_filename(version, name, NULL);
+        assert_int_equal(g_remove(file), 0);
+    }
     assert_int_equal(g_rmdir(version), 0);
     assert_int_equal(g_rmdir(path), 0);
 }
@@ -234,16 +255,30 @@ static int64_t count_samples(struct store *store)
     return profile_total_count(profile);
 }
 
-// The keeper expires before it merges.
+// The keeper expires before it merges. Days do not count, as they depend on when the test runs.
 static void await_files(struct store *store, guint count)
 {
     for (int tries = 0; tries < 60000; tries++) {
         g_autoptr(GArray) all = archive_list(store_archive(store));
-        if (all->len == count)
+        guint found = 0;
+
+        for (guint i = 0; i < all->len; i++)
+            found += at(all, i)->grain != GRAIN_1D;
+        if (found == count)
             return;
         g_usleep(1000);
     }
     fail_msg("there are never %u files", count);
+}
+
+static void await_written(struct store *store)
+{
+    for (guint count = 1; count > 0; g_usleep(1000)) {
+        g_autoptr(GArray) waiting = window_files_new();
+
+        g_array_unref(store_list(store, waiting));
+        count = waiting->len;
+    }
 }
 
 static void clock_steps_lose_and_repeat_nothing(G_GNUC_UNUSED void **state)
@@ -259,8 +294,8 @@ static void clock_steps_lose_and_repeat_nothing(G_GNUC_UNUSED void **state)
     await_files(store, 3 + 2);
     assert_int_equal(count_samples(store), 3);
     assert_int_equal(store_totals(store).clock_steps, 2);
-    remove_scratch(store, path);
     store_close(store);
+    remove_directory(path);
 }
 
 static void what_a_start_finds_expired_stays_for_its_grace(G_GNUC_UNUSED void **state)
@@ -289,8 +324,8 @@ static void what_a_start_finds_expired_stays_for_its_grace(G_GNUC_UNUSED void **
         g_usleep(10000);
     }
     await_files(store, 0);
-    remove_scratch(store, path);
     store_close(store);
+    remove_directory(path);
 }
 
 static void a_step_before_the_first_window_has_its_grace(G_GNUC_UNUSED void **state)
@@ -308,8 +343,8 @@ static void a_step_before_the_first_window_has_its_grace(G_GNUC_UNUSED void **st
     add_window(store, now_ms + 365 * DAY_MS, 0);
     await_files(store, 3 + 4);
     assert_int_equal(count_samples(store), 3);
-    remove_scratch(store, path);
     store_close(store);
+    remove_directory(path);
 }
 
 static void sparing_never_splits_a_merged_file(G_GNUC_UNUSED void **state)
@@ -331,14 +366,15 @@ static void a_deleted_directory_is_made_again(G_GNUC_UNUSED void **state)
     store_start(store);
     add_window(store, now_ms, 0);
     await_files(store, 1);
-    remove_scratch(store, path);
+    remove_directory(path);
     add_window(store, now_ms + WINDOW_MS, 0);
+    await_written(store);
     await_files(store, 1);
     assert_int_equal(store_totals(store).failed_writes, 0);
     assert_int_equal(count_samples(store), 1);
     assert_null(open_at(path, HOUR_MS));
-    remove_scratch(store, path);
     store_close(store);
+    remove_directory(path);
 }
 
 static void a_window_can_be_read_once_while_it_waits_for_the_disk(G_GNUC_UNUSED void **state)
@@ -358,8 +394,8 @@ static void a_window_can_be_read_once_while_it_waits_for_the_disk(G_GNUC_UNUSED 
         if (round == 0)
             store_start(store);
     }
-    remove_scratch(store, path);
     store_close(store);
+    remove_directory(path);
 }
 
 static void only_what_an_older_release_wrote_later_is_renumbered(G_GNUC_UNUSED void **state)
@@ -392,6 +428,7 @@ int main(void)
         cmocka_unit_test(a_damaged_file_has_stand_ins),
         cmocka_unit_test(only_complete_runs_are_merged_and_only_once),
         cmocka_unit_test(expiry_may_be_cut_short_anywhere),
+        cmocka_unit_test(a_days_hours_stay_and_outlast_it),
         cmocka_unit_test(a_short_retention_is_kept_to_the_window),
         cmocka_unit_test(eviction_takes_the_oldest),
         cmocka_unit_test(clock_steps_lose_and_repeat_nothing),

@@ -3,7 +3,7 @@ require "fileutils"
 # A history directory, read and written by the layout of docs/history.md.
 class HistoryFiles
   WINDOW_MS = 10_000
-  WINDOWS = { "10s" => 1, "5m" => 30, "1h" => 360 }.freeze
+  WINDOWS = { "10s" => 1, "5m" => 30, "1h" => 360, "1d" => 8640 }.freeze
   Entry = Struct.new(:path, :type, :grain, :from, :to, :first, :last)
 
   attr_reader :path
