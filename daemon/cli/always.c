@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/parse.h"
+#include "cli/push_history.h"
 #include "collect/windows.h"
 
 #define DEFAULT_RETENTION "7d"
@@ -28,7 +29,8 @@ void always_flags_clear(struct always_flags *flags)
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(flags->types);
-    g_strfreev(flags->labels);
+    g_strfreev(flags->push.labels);
+    g_strfreev(flags->push.dropped_labels);
 }
 
 static bool add_types(struct always *always, const char *list, GError **error)
@@ -94,10 +96,11 @@ static bool read_push(struct always *always, const struct always_flags *flags, G
     const struct push_settings *push = &flags->push;
 
     if (push->url) {
-        always->pusher = pusher_new(push, flags->labels, error);
+        always->pusher = pusher_new(push, error);
         return always->pusher != NULL;
     }
-    if (!push->token_path && !push->basic_path && !push->tenant && !flags->labels)
+    if (!push->token_path && !push->basic_path && !push->tenant && !push->labels &&
+        !push->dropped_labels)
         return true;
     g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "--label and the --push- flags need --push URL");
     return false;
@@ -147,13 +150,18 @@ void always_start(struct always *always, struct sampler *sampler)
     if (always->history.store)
         store_start(always->history.store);
     if (always->pusher)
-        pusher_start(always->pusher);
+        pusher_start(always->pusher, always->history.store ? always->store_options.path : NULL,
+                     always->kinds);
     always->history.period_ns = sampler_period_ns(sampler);
     always->history.windows = windows_start(sampler, always->kinds, take_window, always);
+    if (always->pusher && always->history.store)
+        pusher_start_catching_up(always->pusher, push_history_of(&always->history));
 }
 
 void always_stop(struct always *always)
 {
+    if (always->pusher)
+        pusher_stop_catching_up(always->pusher);
     g_clear_pointer(&always->history.windows, windows_stop);
 }
 

@@ -15,7 +15,6 @@ typedef struct always_flags {
     char *retention;
     char *max_disk;
     struct push_settings push;
-    char **labels;
 } always_flags_t;
 
 void always_flags_clear(struct always_flags *flags);

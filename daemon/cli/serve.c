@@ -151,7 +151,9 @@ int serve_command(char **arguments, GError **error)
         {"push-basic-auth-file", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.basic_path,
          "Or with its USER:PASSWORD", "FILE"},
         {"push-tenant", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.tenant, "As this tenant", "NAME"},
-        {"label", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &kept.labels,
+        {"push-drop-label", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &kept.push.dropped_labels,
+         "Without these labels, like pod,container_id; may be repeated", "KEY"},
+        {"label", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &kept.push.labels,
          "Add this label to what is pushed; may be repeated", "KEY=VALUE"},
         {0},
     };

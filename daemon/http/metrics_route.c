@@ -75,6 +75,10 @@ static const struct family push_families[] = {
       {"reason=\"too_old\"", PUSHED(dropped_too_old)}}},
     {"rbloupe_push_backlog_bytes", "gauge", "Profiles that wait to be pushed.",
      {{"", PUSHED(backlog_bytes)}}},
+    {"rbloupe_push_behind_seconds", "gauge", "Age of the oldest window that is still to be pushed.",
+     {{"", PUSHED(behind_seconds)}}},
+    {"rbloupe_push_failing_streams", "gauge", "Pairs of service and type whose last attempt failed.",
+     {{"", PUSHED(failing_streams)}}},
 };
 
 static const struct family usage_families[] = {

@@ -10,10 +10,9 @@
 #include "http/profile_query.h"
 #include "http/reply_stream.h"
 #include "profile/basis.h"
+#include "push/scrape.h"
 
 #define CAPTURE_POLL_MS 100
-
-static const char *const labels_hidden_from_scrapers[] = {"pid", "process", "thread", NULL};
 
 enum window_end {
     WINDOW_COMPLETE,
@@ -67,7 +66,7 @@ static struct reply reply_finished(const struct request *request, const struct p
     g_autoptr(GError) error = NULL;
 
     if (audience == AUDIENCE_SCRAPER)
-        profile_drop_labels(profile, labels_hidden_from_scrapers);
+        profile = scrape_fit(profile);
     if (!request_claim_memory(request, claim, (int64_t)profile_memory(profile),
                               format_memory(query->format, profile), &error)) {
         profile_free(profile);

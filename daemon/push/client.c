@@ -179,6 +179,7 @@ static struct push_result judge(const struct push_client *client, const char *re
     return (struct push_result){
         .delivery =
             status == 408 || status == 429 || status >= 500 ? DELIVERY_LATER : DELIVERY_REJECTED,
+        .is_over_limit = status == 429,
         .wait_ns = CLAMP(wait_seconds, 0, MAX_WAIT_SECONDS) * NS_PER_SECOND,
         .reason = g_strdup_printf("status %ld %s", status, reply),
     };
@@ -192,7 +193,7 @@ struct push_result push_client_send(struct push_client *client, GBytes *request,
     g_autofree char *credential = read_credential(client, &error);
 
     if (error)
-        return (struct push_result){DELIVERY_LATER, 0, g_strdup(error->message)};
+        return (struct push_result){DELIVERY_LATER, .reason = g_strdup(error->message)};
 
     struct curl_slist *headers = make_headers(client, credential);
     curl_easy_setopt(client->curl, CURLOPT_HTTPHEADER, headers);
@@ -203,7 +204,7 @@ struct push_result push_client_send(struct push_client *client, GBytes *request,
 
     const CURLcode result = curl_easy_perform(client->curl);
     curl_slist_free_all(headers);
-    return result == CURLE_OK
-               ? judge(client, quote(reply, credential))
-               : (struct push_result){DELIVERY_LATER, 0, g_strdup(curl_easy_strerror(result))};
+    return result == CURLE_OK ? judge(client, quote(reply, credential))
+                              : (struct push_result){
+                                    DELIVERY_LATER, .reason = g_strdup(curl_easy_strerror(result))};
 }

@@ -13,6 +13,8 @@ struct push_settings {
     char *token_path;
     char *basic_path;
     char *tenant;
+    char **labels;
+    char **dropped_labels;
 };
 
 enum delivery {
@@ -23,8 +25,9 @@ enum delivery {
 
 struct push_result {
     enum delivery delivery;
-    int64_t wait_ns; // as the server asked; 0 if it did not
-    char *reason;    // the caller's to free; NULL if it is done
+    bool is_over_limit; // it said 429
+    int64_t wait_ns;    // as the server asked; 0 if it did not
+    char *reason;       // the caller's to free; NULL if it is done
 };
 
 struct push_client;

@@ -1,117 +1,52 @@
 #include "push/pusher.h"
 
-#include <string.h>
-
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/log.h"
-#include "base/parse.h"
-#include "push/requests.h"
+#include "push/failure_log.h"
+#include "push/progress_file.h"
 
 #define MAX_BACKLOG_BYTES (16 << 20)
-#define MAX_AGE_NS        (3500 * NS_PER_SECOND) // it refuses what is older than an hour
-#define MIN_BACKOFF_NS    NS_PER_SECOND
-#define MAX_BACKOFF_NS    (30 * NS_PER_SECOND)
+#define MEMORY_SHARE      16 // the backlog may take one part in this many of --max-memory
 #define STOP_GRACE_NS     (2 * NS_PER_SECOND)
-#define REFUSAL_QUIET_NS  (600 * NS_PER_SECOND)
-#define NAME_CHARACTERS   G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
+#define MAX_STOP_FAILURES 3 // of each sender
 
-struct pending {
-    GBytes *request;
-    int64_t made_ns;
+// One for each lane, so that a request that hangs at every try holds up no stream that works.
+struct sender {
+    struct pusher *pusher;
+    enum push_lane lane;
+    struct push_client *client;
+    GThread *thread;
 };
 
 struct pusher {
-    struct push_client *client;
-    const struct labels *labels;
-    GThread *thread;
-    _Atomic int64_t deadline_ns; // INT64_MAX until it is to stop
+    struct push_labelling *labelling;
+    struct sender senders[LANE_COUNT];
+    struct backlog *backlog;
+    struct catch_up *catch_up;
+    struct progress_file *progress_file; // NULL without history
+    _Atomic int64_t deadline_ns;         // INT64_MAX until it is to stop
 
-    GMutex lock;
-    GCond changed;
-    GQueue backlog; // oldest first; the one that is being sent is not in it
-    struct push_totals totals;
-    enum delivery last_delivery;
-    bool has_told_of_loss; // in this outage
-    int64_t backoff_ns;
-    int64_t quiet_until_ns; // about refusals
+    // Under the backlog's lock.
+    struct server_backoff backoff;
+    struct failure_log log;
 };
 
-static bool add_label(struct pusher *pusher, const char *text, GError **error)
-{
-    const size_t size = strspn(text, NAME_CHARACTERS);
-    g_autofree char *name = g_strndup(text, size);
-
-    if (!size || text[size] != '=' || !text[size + 1] || g_ascii_isdigit(*text) ||
-        g_str_has_prefix(text, "__")) {
-        g_set_error(
-            error, RBLOUPE_ERROR, ERROR_USAGE,
-            "--label: '%s' is not KEY=VALUE with a key of letters, digits and _, like env=prod",
-            text);
-        return false;
-    }
-
-    const struct labels *labels = labels_with(pusher->labels, name, text + size + 1);
-    labels_unref(pusher->labels);
-    pusher->labels = labels;
-    return true;
-}
-
-// Commas let one environment variable hold several.
-static bool add_labels(struct pusher *pusher, char *const *lists, GError **error)
-{
-    for (; lists && *lists; lists++) {
-        g_auto(GStrv) pairs = parse_list(*lists, ",");
-
-        for (char **pair = pairs; *pair; pair++) {
-            if (!add_label(pusher, *pair, error))
-                return false;
-        }
-    }
-    return true;
-}
-
-struct pusher *pusher_new(const struct push_settings *settings, char *const *labels, GError **error)
+struct pusher *pusher_new(const struct push_settings *settings, GError **error)
 {
     struct pusher *pusher = g_new0(struct pusher, 1);
 
-    g_mutex_init(&pusher->lock);
-    g_cond_init(&pusher->changed);
     pusher->deadline_ns = INT64_MAX;
-    pusher->labels = labels_get(NULL, 0);
-    pusher->client = add_labels(pusher, labels, error) ? push_client_new(settings, error) : NULL;
-    if (!pusher->client)
+    pusher->labelling = push_labelling_new(settings->labels, settings->dropped_labels, error);
+
+    bool is_sound = pusher->labelling != NULL;
+    for (enum push_lane lane = 0; lane < LANE_COUNT && is_sound; lane++) {
+        pusher->senders[lane] =
+            (struct sender){pusher, lane, .client = push_client_new(settings, error)};
+        is_sound = pusher->senders[lane].client != NULL;
+    }
+    if (!is_sound)
         g_clear_pointer(&pusher, pusher_free);
     return pusher;
-}
-
-static void discard(struct pusher *pusher, struct pending *pending, int64_t *counter)
-{
-    ++*counter;
-    pusher->totals.backlog_bytes -= (int64_t)g_bytes_get_size(pending->request);
-    g_bytes_unref(pending->request);
-    g_free(pending);
-}
-
-static void lose(struct pusher *pusher, struct pending *pending, int64_t *counter, const char *why)
-{
-    if (!pusher->has_told_of_loss)
-        log_line("warning: the oldest profiles that wait to be pushed are dropped: %s", why);
-    pusher->has_told_of_loss = true;
-    discard(pusher, pending, counter);
-}
-
-static void report(struct pusher *pusher, const struct push_result *outcome)
-{
-    if (outcome->delivery == DELIVERY_LATER && pusher->last_delivery != DELIVERY_LATER)
-        log_line("warning: cannot push: %s; profiles wait, and are sent later", outcome->reason);
-    else if (outcome->delivery == DELIVERY_DONE && pusher->last_delivery == DELIVERY_LATER)
-        log_line("pushing works again");
-    if (outcome->delivery == DELIVERY_REJECTED && clock_now_ns() >= pusher->quiet_until_ns) {
-        pusher->quiet_until_ns = clock_now_ns() + REFUSAL_QUIET_NS;
-        log_line("warning: a pushed profile was refused, and is dropped: %s", outcome->reason);
-    }
-    pusher->last_delivery = outcome->delivery;
 }
 
 static bool is_stopping(const struct pusher *pusher)
@@ -119,114 +54,182 @@ static bool is_stopping(const struct pusher *pusher)
     return pusher->deadline_ns != INT64_MAX;
 }
 
-// At random within its upper half, so that a fleet does not come back all at once.
-static void back_off(struct pusher *pusher, int64_t asked_ns)
+static void save_progress(const struct pusher *pusher)
 {
-    pusher->backoff_ns = CLAMP(2 * pusher->backoff_ns, MIN_BACKOFF_NS, MAX_BACKOFF_NS);
-
-    const int64_t wait_ns = (int64_t)((double)pusher->backoff_ns * g_random_double_range(0.5, 1));
-    const int64_t end_ns = clock_now_ns() + MAX(wait_ns, asked_ns);
-    while (!is_stopping(pusher) && clock_wait_until(&pusher->changed, &pusher->lock, end_ns))
-        continue;
+    if (pusher->progress_file)
+        progress_file_put(pusher->progress_file, backlog_progress(pusher->backlog));
 }
 
-// Returns whether to go on.
-static bool send_oldest(struct pusher *pusher)
+// INT64_MAX if it is not this sender's to send. At a stop there is no time to wait, and each stream
+// gets one last try from either.
+static int64_t ready_ns(const struct sender *sender, const struct push_stream *stream)
 {
-    struct pending *pending = g_queue_pop_head(&pusher->backlog);
-    const bool is_last_try = is_stopping(pusher);
+    const struct pusher *pusher = sender->pusher;
 
-    if (clock_now_ns() - pending->made_ns > MAX_AGE_NS) {
-        lose(pusher, pending, &pusher->totals.dropped_too_old,
-             "the server takes none over an hour old");
-        return true;
-    }
-    g_mutex_unlock(&pusher->lock);
-    const struct push_result outcome =
-        push_client_send(pusher->client, pending->request, &pusher->deadline_ns);
-    g_mutex_lock(&pusher->lock);
-
-    report(pusher, &outcome);
-    g_free(outcome.reason);
-    if (outcome.delivery == DELIVERY_LATER) {
-        pusher->totals.retries++;
-        g_queue_push_head(&pusher->backlog, pending);
-        back_off(pusher, outcome.wait_ns);
-        return !is_last_try;
-    }
-    pusher->backoff_ns = 0;
-    if (!pusher->backlog.length)
-        pusher->has_told_of_loss = false;
-    discard(pusher, pending,
-            outcome.delivery == DELIVERY_DONE ? &pusher->totals.sent
-                                              : &pusher->totals.dropped_rejected);
-    return true;
+    if (!stream->batches.length || stream->is_sending)
+        return INT64_MAX;
+    if (is_stopping(pusher))
+        return stream->backoff.failures &&
+                       stream->backoff.tried_ns > pusher->deadline_ns - STOP_GRACE_NS
+                   ? INT64_MAX
+                   : 0;
+    return backoff_lane(&stream->backoff) == sender->lane
+               ? backoff_ready_ns(&pusher->backoff, &stream->backoff)
+               : INT64_MAX;
 }
 
-static void *run(void *data)
+// If none is ready, `*next_ns` says when one will be.
+static struct push_stream *choose_stream(const struct sender *sender, int64_t *next_ns)
 {
-    struct pusher *pusher = data;
+    const GPtrArray *streams = sender->pusher->backlog->streams;
+    const int64_t now_ns = clock_now_ns();
+    struct push_stream *chosen = NULL;
 
-    g_mutex_lock(&pusher->lock);
-    do {
-        while (!pusher->backlog.length && !is_stopping(pusher))
-            g_cond_wait(&pusher->changed, &pusher->lock);
-    } while (pusher->backlog.length && clock_now_ns() < pusher->deadline_ns && send_oldest(pusher));
-    g_mutex_unlock(&pusher->lock);
+    *next_ns = INT64_MAX;
+    for (guint i = 0; i < streams->len; i++) {
+        struct push_stream *stream = streams->pdata[i];
+        const int64_t from_ns = ready_ns(sender, stream);
+
+        *next_ns = MIN(*next_ns, from_ns);
+        if (from_ns <= now_ns &&
+            (!chosen ||
+             backoff_goes_before(&sender->pusher->backoff, &stream->backoff, &chosen->backoff)))
+            chosen = stream;
+    }
+    return chosen;
+}
+
+// It lets go of the lock meanwhile.
+static enum delivery send_next(const struct sender *sender, struct push_stream *stream)
+{
+    struct pusher *pusher = sender->pusher;
+    const struct push_request *request = backlog_begin_sending(stream);
+    struct push_attempt attempt = {.service = stream->service,
+                                   .expanded_size = request->expanded_size,
+                                   .began_ns = clock_now_ns()};
+
+    g_mutex_unlock(&pusher->backlog->lock);
+    attempt.result = push_client_send(sender->client, request->body, &pusher->deadline_ns);
+    g_mutex_lock(&pusher->backlog->lock);
+
+    attempt.ended_ns = clock_now_ns();
+    failure_log_note(&pusher->log, &pusher->backoff, stream, &attempt);
+    backoff_note(&pusher->backoff, &stream->backoff, &attempt);
+    backlog_end_sending(pusher->backlog, stream, attempt.result.delivery);
+    if (attempt.result.delivery != DELIVERY_LATER)
+        save_progress(pusher);
+    g_free(attempt.result.reason);
+    return attempt.result.delivery;
+}
+
+static void *run_sender(void *data)
+{
+    const struct sender *sender = data;
+    const struct pusher *pusher = sender->pusher;
+    struct backlog *backlog = pusher->backlog;
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+
+    for (int failures = 0; failures < MAX_STOP_FAILURES && clock_now_ns() < pusher->deadline_ns;) {
+        int64_t next_ns;
+        struct push_stream *stream = choose_stream(sender, &next_ns);
+
+        if (stream)
+            failures += send_next(sender, stream) == DELIVERY_LATER && is_stopping(pusher);
+        else if (is_stopping(pusher))
+            break;
+        else if (next_ns == INT64_MAX)
+            g_cond_wait(&backlog->changed, &backlog->lock);
+        else
+            clock_wait_until(&backlog->changed, &backlog->lock, next_ns);
+    }
     return NULL;
 }
 
-void pusher_start(struct pusher *pusher)
+void pusher_start(struct pusher *pusher, const char *directory,
+                  const bool kinds[PROFILE_TYPE_COUNT])
 {
-    pusher->thread = g_thread_new("push", run, pusher);
+    g_autoptr(push_progress_t) earlier = directory ? progress_file_read(directory) : NULL;
+
+    pusher->backlog = backlog_new(MIN(MAX_BACKLOG_BYTES, memory_budget_limit() / MEMORY_SHARE),
+                                  directory != NULL);
+    backlog_resume(pusher->backlog, earlier, kinds, clock_epoch_ms());
+    pusher->progress_file = directory ? progress_file_open(directory) : NULL;
+    save_progress(pusher);
+    for (enum push_lane lane = 0; lane < LANE_COUNT; lane++)
+        pusher->senders[lane].thread = g_thread_new("push", run_sender, &pusher->senders[lane]);
+}
+
+void pusher_start_catching_up(struct pusher *pusher, struct push_history history)
+{
+    pusher->catch_up = catch_up_start(pusher->backlog, pusher->labelling, &history);
+}
+
+void pusher_stop_catching_up(struct pusher *pusher)
+{
+    g_clear_pointer(&pusher->catch_up, catch_up_stop);
+}
+
+static void stop(struct pusher *pusher)
+{
+    struct backlog *backlog = pusher->backlog;
+
+    pusher_stop_catching_up(pusher);
+    g_mutex_lock(&backlog->lock);
+    pusher->deadline_ns = clock_now_ns() + STOP_GRACE_NS;
+    g_cond_broadcast(&backlog->changed);
+    g_mutex_unlock(&backlog->lock);
+    for (enum push_lane lane = 0; lane < LANE_COUNT; lane++)
+        g_thread_join(pusher->senders[lane].thread);
+
+    if (!backlog->has_history && backlog_request_count(backlog))
+        log_line("warning: profiles that were not pushed are dropped: %u",
+                 backlog_request_count(backlog));
+    else if (backlog_totals(backlog, clock_epoch_ms()).behind_seconds)
+        log_line("warning: some profiles were not pushed; a start within the hour sends them from "
+                 "history");
+    save_progress(pusher);
+    g_clear_pointer(&pusher->progress_file, progress_file_close);
+    backlog_free(backlog);
 }
 
 void pusher_free(struct pusher *pusher)
 {
     if (!pusher)
         return;
-    g_mutex_lock(&pusher->lock);
-    pusher->deadline_ns = clock_now_ns() + STOP_GRACE_NS;
-    g_cond_signal(&pusher->changed);
-    g_mutex_unlock(&pusher->lock);
-    if (pusher->thread)
-        g_thread_join(pusher->thread);
-    if (pusher->backlog.length)
-        log_line("warning: profiles that were not pushed are dropped: %u", pusher->backlog.length);
-    while (pusher->backlog.length)
-        discard(pusher, g_queue_pop_head(&pusher->backlog), &pusher->totals.dropped_too_old);
-    g_clear_pointer(&pusher->client, push_client_free);
-    labels_unref(pusher->labels);
-    g_cond_clear(&pusher->changed);
-    g_mutex_clear(&pusher->lock);
+    if (pusher->backlog)
+        stop(pusher);
+    for (enum push_lane lane = 0; lane < LANE_COUNT; lane++)
+        g_clear_pointer(&pusher->senders[lane].client, push_client_free);
+    push_labelling_free(pusher->labelling);
     g_free(pusher);
+}
+
+static void add_profile(struct pusher *pusher, const struct profile *profile)
+{
+    const struct profile_header *header = profile_header(profile);
+    g_autoptr(GPtrArray) batches = push_batches_make(profile, pusher->labelling, NULL);
+    struct backlog *backlog = pusher->backlog;
+    int64_t *through_ms = &backlog->through_ms[header->type->kind];
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+
+    while (batches->len)
+        backlog_add(backlog, g_ptr_array_steal_index_fast(batches, 0));
+    *through_ms = MAX(*through_ms, (header->time_ns + header->duration_ns) / NS_PER_MS);
+    backlog_trim(backlog, clock_epoch_ms());
+    save_progress(pusher);
 }
 
 void pusher_add(struct pusher *pusher, const struct window *window)
 {
-    g_autoptr(GPtrArray) requests = g_ptr_array_new();
-
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
         if (window->profiles[kind])
-            push_requests_make(window->profiles[kind], pusher->labels, requests);
+            add_profile(pusher, window->profiles[kind]);
     }
-
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pusher->lock);
-    for (guint i = 0; i < requests->len; i++) {
-        g_queue_push_tail(&pusher->backlog,
-                          g_memdup2(&(struct pending){requests->pdata[i], clock_now_ns()},
-                                    sizeof(struct pending)));
-        pusher->totals.backlog_bytes += (int64_t)g_bytes_get_size(requests->pdata[i]);
-    }
-    while (pusher->totals.backlog_bytes > MAX_BACKLOG_BYTES && pusher->backlog.length)
-        lose(pusher, g_queue_pop_head(&pusher->backlog), &pusher->totals.dropped_backlog_full,
-             "the backlog is full");
-    g_cond_signal(&pusher->changed);
 }
 
 struct push_totals pusher_totals(struct pusher *pusher)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pusher->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pusher->backlog->lock);
 
-    return pusher->totals;
+    return backlog_totals(pusher->backlog, clock_epoch_ms());
 }

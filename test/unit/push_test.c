@@ -1,42 +1,43 @@
-#include "format/gzip.h"
-#include "format/pprof_reader.h"
-#include "push.pb-c.h"
-#include "push/pusher.h"
-#include "push/requests.h"
+#include "pushed.h"
 #include "samples.h"
-#include "unit.h"
 
-#define MIB (1 << 20)
+// The profile has one service at most. NULL if there is nothing to send.
+static struct push_batch *make_batch(const struct profile *profile, char *const *dropped,
+                                     struct push_position done)
+{
+    g_autoptr(push_labelling_t) labelling = push_labelling_new(NULL, dropped, NULL);
+    g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
+
+    g_hash_table_insert(wanted, "ruby", &done);
+    g_autoptr(GPtrArray) batches = push_batches_make(profile, labelling, wanted);
+    return batches->len ? g_ptr_array_steal_index(batches, 0) : NULL;
+}
 
 // Checks each request against Pyroscope's default limits, and their sum against the profile.
-static GPtrArray *split(const struct profile *profile)
+static GPtrArray *split_without(const struct profile *profile, char *const *dropped)
 {
-    g_autoptr(const_labels) none = labels_get(NULL, 0);
-    g_autoptr(GPtrArray) requests = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    struct push_batch *batch = make_batch(profile, dropped, (struct push_position){0});
     GPtrArray *parts = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
     int64_t count = 0, weight = 0, time_ns = 0;
 
-    push_requests_make(profile, none, requests);
-    for (guint i = 0; i < requests->len; i++) {
-        Push__Request *request = push__request__unpack(NULL, g_bytes_get_size(requests->pdata[i]),
-                                                       g_bytes_get_data(requests->pdata[i], NULL));
-        const ProtobufCBinaryData *sent = &request->series[0]->samples[0]->profile;
-        g_autoptr(GBytes) file = g_bytes_new(sent->data, sent->len);
-        struct profile *part = NULL;
+    for (const GList *link = batch ? batch->requests.head : NULL; link; link = link->next) {
+        struct profile *part = read_request(link->data);
 
-        push__request__free_unpacked(request, NULL);
-        assert_true(pprof_read(file, &(struct pprof_reading){0}, &part, NULL));
-        assert_in_range(gzip_expanded_size(file), 1, 2000000);
-        assert_in_range(profile_row_count(part), 1, 16000);
         assert_true(profile_header(part)->time_ns > time_ns);
         time_ns = profile_header(part)->time_ns;
         count += profile_total_count(part);
         weight += profile_total_weight(part);
         g_ptr_array_add(parts, part);
     }
+    push_batch_free(batch);
     assert_int_equal(count, profile_total_count(profile));
     assert_int_equal(weight, profile_total_weight(profile));
     return parts;
+}
+
+static GPtrArray *split(const struct profile *profile)
+{
+    return split_without(profile, NULL);
 }
 
 static void a_request_holds_at_most_16000_samples(G_GNUC_UNUSED void **state)
@@ -127,22 +128,50 @@ static void a_deep_stack_keeps_its_leaves_and_its_root(G_GNUC_UNUSED void **stat
     assert_stack_is_sent(1024, 1);
 }
 
-// The pusher is not started, so nothing is sent. A long label makes each request just over 1 MiB.
-static void the_backlog_is_bounded(G_GNUC_UNUSED void **state)
+static void a_window_is_resumed_whatever_the_order_of_its_rows(G_GNUC_UNUSED void **state)
 {
-    g_autofree char *padding = g_strnfill(MIB, 'x');
-    g_autofree char *label = g_strconcat("padding=", padding, NULL);
-    g_autoptr(profile_t) profile = new_profile();
-    struct pusher *pusher = pusher_new(&(struct push_settings){.url = "http://127.0.0.1"},
-                                       (char *[]){label, NULL}, NULL);
+    g_autoptr(profile_t) live = new_profile();
+    g_autoptr(profile_t) recalled = new_profile();
 
-    add_stack(profile, "b|a", 1, "1");
-    for (int added = 1; added <= 40; added++) {
-        pusher_add(pusher, &(struct window){.profiles[PROFILE_CPU] = profile});
-        assert_int_equal(pusher_totals(pusher).backlog_bytes / MIB, MIN(added, 15));
-        assert_int_equal(pusher_totals(pusher).dropped_backlog_full, MAX(added - 15, 0));
+    for (int32_t line = 1; line <= 20000; line++) {
+        add_stack(live, "b|a", line, "1");
+        add_stack(recalled, "b|a", 20001 - line, "1");
     }
-    pusher_free(pusher);
+
+    struct push_batch *before = make_batch(live, NULL, (struct push_position){0});
+    const struct push_request *sent = before->requests.head->data;
+    struct push_batch *after = make_batch(recalled, NULL, (struct push_position){sent->rows, 1});
+    g_autoptr(profile_t) all = read_request(sent);
+    g_autoptr(profile_t) rest = read_request(after->requests.head->data);
+
+    assert_int_equal(after->requests.length, 1);
+    assert_true(profile_header(rest)->time_ns > profile_header(all)->time_ns);
+    profile_merge(all, rest, NULL, false);
+    assert_int_equal(profile_total_count(all), 20000);
+    assert_int_equal(profile_row_count(all), 20000);
+    push_batch_free(before);
+    push_batch_free(after);
+}
+
+static void samples_merge_once_a_label_is_dropped(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(profile_t) profile = new_profile();
+    const struct frame *frame = new_frame("a", 1);
+
+    for (int i = 0; i < 4; i++) {
+        const struct label items[] = {{"pod", i % 2 ? "web-1" : "web-2"},
+                                      {"endpoint", i / 2 ? "A#show" : "B#show"}};
+        g_autoptr(const_labels) labels = labels_get(items, G_N_ELEMENTS(items));
+
+        add_frames(profile, &frame, 1, labels);
+    }
+    frame_unref(frame);
+
+    g_autoptr(GPtrArray) parts = split_without(profile, (char *[]){"mode, pod", "pid", NULL});
+    const struct labels *left = profile_row(parts->pdata[0], 0)->labels;
+    assert_int_equal(profile_row_count(parts->pdata[0]), 2);
+    assert_int_equal(left->count, 1);
+    assert_string_equal(left->items[0].key, "endpoint");
 }
 
 int main(void)
@@ -153,7 +182,8 @@ int main(void)
         cmocka_unit_test(an_estimate_is_sent_with_its_number_of_samples),
         cmocka_unit_test(an_idle_window_sends_nothing),
         cmocka_unit_test(a_deep_stack_keeps_its_leaves_and_its_root),
-        cmocka_unit_test(the_backlog_is_bounded),
+        cmocka_unit_test(a_window_is_resumed_whatever_the_order_of_its_rows),
+        cmocka_unit_test(samples_merge_once_a_label_is_dropped),
     };
 
     return cmocka_run_group_tests_name("push", tests, NULL, NULL);

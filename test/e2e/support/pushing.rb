@@ -1,20 +1,50 @@
-# For tests of --push. History takes the same windows, so its files say what should have arrived.
+require_relative "history_files"
+
+# For tests of --push. History takes the same windows, so it says what should have arrived.
 module Pushing
   NO_PROXY = { "no_proxy" => "*" }.freeze
 
   def start_service(name, *fixture) = start_target(*fixture, env: { "RBLOUPE_SERVICE" => name })
+  def new_history = HistoryFiles.new(scratch("pushed-#{SecureRandom.hex(4)}"))
+  def secret(text) = scratch("secret-#{text.hash}").tap { File.write(_1, text) }
+  def history_of(daemon) = histories.fetch(daemon)
 
-  def serve_pushing(url, *targets, flags: [], **options)
-    directory = scratch("pushed-#{children.size}")
-    serve(*targets, flags: ["--push", url, "--data-dir", directory, *flags], env: NO_PROXY, **options)
-      .tap { |daemon| data_directories[daemon] = directory }
+  # For a daemon that is to sample nothing.
+  def no_ruby = start("sleep", "infinity")
+
+  def serve_pushing(url, *targets, history: new_history, flags: [], env: {}, **options)
+    serve(*targets, flags: ["--push", url, *history.flags, *flags], env: NO_PROXY.merge(env), **options)
+      .tap { |daemon| histories[daemon] = history }
   end
 
-  def window_files(daemon, type = "cpu") = Dir["#{data_directories.fetch(daemon)}/v1/#{type}-10s-*.pb.gz"]
-  def windows(...) = window_files(...).map { |path| Pprof.read(path).samples }
-  def kept(...) = windows(...).sum(Samples.new)
+  def stop(daemon)
+    daemon.child.signal("TERM")
+    assert_exit 0, daemon.child
+  end
+
+  # All that a daemon which has ended left in its history.
+  def kept(daemon, type = "cpu")
+    readers[daemon] ||= serve(no_ruby, flags: history_of(daemon).flags)
+    readers[daemon].profile("type=#{type}&last=3h").samples
+  end
+
+  # Writes `count` windows of CPU time that begin `age` seconds ago, and returns when each begins.
+  def plant(history, count, age:, first: 1, &block)
+    from = ((HistoryFiles.now_ms / HistoryFiles::WINDOW_MS) - (age / 10)) * HistoryFiles::WINDOW_MS
+    history.replay(count, from: from, first: first, &block)
+    Array.new(count) { from + (_1 * HistoryFiles::WINDOW_MS) }
+  end
+
+  def progress_path(history) = "#{history.path}/push.json"
+
+  # As a daemon leaves it that could not push these windows.
+  def owe(history, starts)
+    owed = { type: "cpu", gaps: [[starts.first, starts.last + HistoryFiles::WINDOW_MS, 0, 0]] }
+    File.write(progress_path(history), JSON.generate(version: 1, through: {}, owed: [owed]))
+  end
 
   private
 
-  def data_directories = @data_directories ||= {}
+  def histories = @histories ||= {}
+  def readers = @readers ||= {}
 end
