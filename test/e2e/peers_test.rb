@@ -1,53 +1,112 @@
+require "digest"
 require "time"
 require_relative "helper"
+require_relative "support/busy_node"
 require_relative "support/network_namespace"
 require_relative "support/pushing"
+require_relative "support/pyroscope"
 
 # Real servers, from the variables PYROSCOPE and PARCA. Each runs with the daemon in a network
 # namespace that has only loopback, with whatever would call out turned off.
 class PeersTest < EndToEndTest
   include Pushing
 
-  PYROSCOPE_URL = "http://127.0.0.1:4040".freeze
-  PYROSCOPE_FLAGS = [
-    *%w[server.http-listen-address server.grpc-listen-address memberlist.bind-addr memberlist.advertise-addr
-        ingester.lifecycler.addr segment-writer.lifecycler.addr query-frontend.instance-addr
-        compactor.ring.instance-addr distributor.ring.instance-addr overrides-exporter.ring.instance-addr
-        query-scheduler.ring.instance-addr store-gateway.sharding-ring.instance-addr].map { "-#{_1}=127.0.0.1" },
-    *%w[metastore.raft.bind-address metastore.raft.advertise-address].map { "-#{_1}=127.0.0.1:9099" },
-    *%w[metastore.address query-backend.address].map { "-#{_1}=127.0.0.1:9095" },
-    *%w[ingester metastore segment-writer].map { "-#{_1}.min-ready-duration=0s" },
-    *%w[-usage-stats.enabled=false -self-profiling.disable-push=true -symbolizer.enabled=false
-        -symbolizer.debuginfod-url= -log.level=warn],
-    # In its default, v1-v2-dual, 2.0.0 takes the profiles but sends queries to the empty v1 store.
-    "-architecture.storage=v2"
-  ].freeze
-  PYROSCOPE_TYPES = { "cpu" => "process_cpu:cpu:nanoseconds:cpu:nanoseconds",
-                      "wall" => "wall:wall:nanoseconds:wall:nanoseconds" }.freeze
+  PYROSCOPE_CONFIGURATION = "#{ROOT}/deploy/scrape/pyroscope.yaml".freeze
+  BUSY_SAMPLES = 30_000
   PARCA_URL = "http://127.0.0.1:7070".freeze
   PARCA_CONFIGURATION = "#{ROOT}/deploy/scrape/parca-static.yaml".freeze
   PARCA_FLAGS = %w[--http-address=127.0.0.1:7070 --debuginfod-upstream-servers= --profile-share-server=127.0.0.1:7070
                    --debuginfo-cache-dir=.].freeze
 
-  def test_two_services_are_queried_back_from_pyroscope
-    start_peer("PYROSCOPE", PYROSCOPE_FLAGS, "#{PYROSCOPE_URL}/ready")
-    targets = [start_service("shop", "busy.rb"), *Array.new(3) { start_service("maze", "maze.rb") }]
-    daemon = serve_pushing(PYROSCOPE_URL, *targets, rate: 3000, flags: %w[--always wall --label env=test], prefix: host.prefix)
-    await_split(daemon)
-    targets.each(&:kill)
-    await_last_push(daemon)
+  def test_every_type_is_queried_back_from_pyroscope
+    pyroscope = start_pyroscope
+    targets = [start_service("shop", "every_type.rb"), start_service("mail", "busy.rb")]
+    flags = ["--always", Pyroscope::TYPES.keys.join(","), "--allow-call-probes", "--label", "env=test"]
+    daemon = push_to(pyroscope.url, *targets, rate: 99, flags: flags)
+    poll("every type") { pyroscope.label_values("__name__", '{service_name="shop"}').size == Pyroscope::TYPES.size }
+    finish_pushing(daemon)
 
-    assert_equal [0], metrics(daemon).select { |series, _| series.include?("push_dropped") }.values.uniq, daemon.child.to_s
-    PYROSCOPE_TYPES.each do |type, id|
+    Pyroscope::TYPES.each_key do |type|
       by_service = kept(daemon, type).by_label("service")
-      assert_equal %w[maze shop], by_service.keys.sort
-      by_service.each do |service, samples|
-        graph = from_pyroscope(id, %({service_name="#{service}",env="test"}))
-        note "#{service} #{type}: #{samples.seconds} s kept, #{graph["total"].to_i / 1e9} s in Pyroscope"
-        assert_equal samples.seconds, graph["total"].to_i / 1e9
-        assert_equal(service == "shop", graph["names"].include?("Acme::Billing::Invoice#total"), graph["names"].first(9).inspect)
-      end
+      assert_includes by_service.keys, "shop"
+      by_service.each { |service, samples| assert_has pyroscope, samples, type, %({service_name="#{service}",env="test"}) }
     end
+    assert_includes pyroscope.flamegraph("cpu", '{service_name="mail"}')["names"], "Acme::Billing::Invoice#total"
+  end
+
+  def test_pyroscope_behind_tls_with_tenants_and_a_gateway
+    program("PYROSCOPE")
+    make_certificate
+    pyroscope = start_pyroscope("-auth.multitenancy-enabled=true", "-server.http-tls-cert-path=server.crt",
+                                "-server.http-tls-key-path=server.key", scheme: "https")
+    gateway = start_gateway
+    shop = start_service("shop", "busy.rb")
+    trust = { env: { "SSL_CERT_FILE" => scratch("server.crt") } }
+    taken = { "team-a" => [pyroscope.url, "--push-tenant", "team-a"],
+              "ann" => ["#{gateway}/basic", "--push-basic-auth-file", secret("ann:pa:ss word")],
+              "by-token" => ["#{gateway}/bearer", "--push-token-file", secret("right-token")] }
+            .transform_values { |url, *flags| push_to(url, shop, rate: 99, flags: flags, **trust) }
+    refused = [[pyroscope.url], ["#{gateway}/basic", "--push-basic-auth-file", secret("ann:wrong")],
+               ["#{gateway}/bearer", "--push-token-file", secret("wrong-token")]]
+              .map { |url, *flags| push_to(url, shop, rate: 99, flags: flags, **trust) }
+    untrusting = push_to(pyroscope.url, shop, rate: 99, flags: %w[--push-tenant team-b])
+
+    refused.each { |daemon| await_log(daemon, /refused, and is dropped: status 401/) }
+    await_log(untrusting, /cannot push: .*certificate/)
+    taken.each do |tenant, daemon|
+      poll("a push") { count(daemon, "sent_total").positive? }
+      finish_pushing(daemon)
+      assert_has pyroscope, kept(daemon), "cpu", '{service_name="shop"}', tenant: tenant
+    end
+    assert_equal 0, pyroscope.total("cpu", '{service_name="shop"}', tenant: "team-b")
+  end
+
+  def test_pyroscope_takes_what_a_daemon_was_left_with_55_minutes_ago
+    pyroscope = start_pyroscope
+    history = new_history
+    window = BusyNode.new(service: "shop").window(20)
+    owe(history, plant(history, 20, age: 3300) { window })
+    daemon = push_to(pyroscope.url, no_ruby, history: history)
+    finish_pushing(daemon)
+
+    assert_has pyroscope, kept(daemon), "cpu", '{service_name="shop"}'
+  end
+
+  def test_a_busy_node_fits_pyroscopes_defaults
+    assert_busy_node_fits start_pyroscope, pods: 20
+  end
+
+  def test_a_busy_node_gets_past_a_rate_limit
+    daemon = assert_busy_node_fits(start_pyroscope("-distributor.ingestion-rate-limit-mb=0.3"), pods: 20, windows: 1)
+    assert_match(/status 429.*rate limit/, daemon.child.stderr)
+  end
+
+  def test_a_busy_node_fits_version_1s_defaults_without_its_pods
+    assert_busy_node_fits start_pyroscope(storage: "v1"), pods: 0, flags: %w[--push-drop-label pod,container_id]
+  end
+
+  def test_a_busy_node_fits_version_1_with_the_shipped_configuration
+    assert_busy_node_fits start_pyroscope("-config.file=#{PYROSCOPE_CONFIGURATION}", storage: "v1"), pods: 20, windows: 1
+  end
+
+  # The server takes no new series once it is full, so the small service comes first.
+  def test_a_service_at_the_series_limit_holds_up_no_other
+    pyroscope = start_pyroscope(storage: "v1")
+    shop = start_service("shop", "busy.rb")
+    history = new_history
+    starts = plant(history, 1, age: 600) { busy_window }
+    options = { rate: 99, history: history, flags: %w[--push-drop-label mode] }
+    first = push_to(pyroscope.url, shop, **options)
+    poll("a push") { count(first, "sent_total").positive? }
+    finish_pushing(first)
+
+    owe(history, starts)
+    daemon = push_to(pyroscope.url, shop, **options)
+    await_log(daemon, /takes other profiles, but not cpu of 'rails': status 429.*series.*--push-drop-label/)
+    stop(daemon)
+    assert_has pyroscope, kept(daemon).labelled("service", "shop"), "cpu", '{service_name="shop"}'
+    # It keeps a part of each request that it refuses, and must not count that at each try.
+    assert_includes 1...(BUSY_SAMPLES * BusyNode::PERIOD), pyroscope.total("cpu", '{service_name="rails"}')
   end
 
   def test_parca_scrapes_with_the_shipped_configuration
@@ -87,6 +146,30 @@ class PeersTest < EndToEndTest
     assert_empty listeners.grep_v(/\A127\.0\.0\.1:/)
   end
 
+  # In its default storage, v1-v2-dual, 2.0.0 takes the profiles but sends queries to the empty v1 store.
+  def start_pyroscope(*flags, storage: "v2", scheme: "http")
+    url = "#{scheme}://127.0.0.1:4040"
+    flags += ["-architecture.storage=#{storage}", *("-write-path=ingester" if storage == "v1")]
+    start_peer("PYROSCOPE", [*Pyroscope::FLAGS, *flags], "#{url}/ready")
+    Pyroscope.new(url) { |*arguments| fetch(*arguments) }
+  end
+
+  def make_certificate
+    skip "a certificate needs openssl" unless which("openssl")
+    finish!(*%w[openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test
+                -addext subjectAltName=IP:127.0.0.1 -keyout server.key -out server.crt])
+    @trust = ["--cacert", scratch("server.crt")]
+  end
+
+  def start_gateway
+    skip "the gateway needs nginx" unless which("nginx")
+    File.write(scratch("users"), "ann:{SHA}#{Digest::SHA1.base64digest("pa:ss word")}\n")
+    FileUtils.cp(fixture("gateway.conf"), scratch)
+    gateway = start(*host.prefix, "nginx", "-p", scratch, "-e", "stderr", "-c", "gateway.conf")
+    gateway.wait_for("its start") { File.exist?(scratch("nginx.pid")) }
+    "https://127.0.0.1:4443"
+  end
+
   def start_parca(configuration)
     program("PARCA")
     daemon = serve(start_service("web", "busy.rb"), start_service("jobs", "deep.rb", 5), rate: 99, prefix: host.prefix)
@@ -96,30 +179,48 @@ class PeersTest < EndToEndTest
 
   # The body, or nil.
   def fetch(url, *options)
-    client = finish(*host.prefix, "curl", "-sS", "--fail", "--noproxy", "*", *options, url)
+    client = finish(*host.prefix, "curl", "-sS", "--fail", "--noproxy", "*", *@trust, *options, url)
     client.stdout if client.status.success?
   end
 
   def poll(what) = Patience.wait_for(what) { yield || !sleep(0.5) }
-  def metrics(daemon) = fetch(daemon.url("/metrics")).scan(/^(rbloupe_push\S+) (\d+)$/).to_h.transform_values(&:to_i)
+  def push_to(url, *targets, **options) = serve_pushing(url, *targets, prefix: host.prefix, **options)
+  def count(daemon, name) = fetch(daemon.url("/metrics")).scan(/^rbloupe_push_#{name}\S* (\d+)$/).sum { _1.first.to_i }
+  def await_log(daemon, pattern) = daemon.child.wait_for(pattern.inspect) { daemon.child.stderr.match?(pattern) }
+  def busy_window = BusyNode.new(service: "rails").window(BUSY_SAMPLES)
 
-  # The maze's samples differ, and its stacks are deep.
-  def await_split(daemon)
-    sizes = -> { window_files(daemon).map { |path| Zlib.gunzip(File.binread(path)).bytesize } }
-    poll(-> { "a window too large for one request in #{sizes.call} of #{daemon.child}" }) { sizes.call.any? { _1 > 2_000_000 } }
+  def finish_pushing(daemon)
+    poll(-> { "nothing to be owed by #{daemon.child}" }) { count(daemon, "behind_seconds").zero? }
+    stop(daemon)
+    refute_match(/dropped|not pushed/, daemon.child.stderr)
   end
 
-  def await_last_push(daemon)
-    now_ms = Time.now.to_f * 1000
-    poll("the last window") { window_files(daemon, "wall").any? { _1[/10s-\d+-(\d+)/, 1].to_i > now_ms } }
-    2.times { poll("an empty backlog") { sleep(1) && metrics(daemon)["rbloupe_push_backlog_bytes"].zero? } }
+  def assert_has(pyroscope, samples, type, selector, **options)
+    expected = samples.sum { _1.values.last }
+    actual = pyroscope.total(type, selector, **options)
+    note "#{type} #{selector} #{options.values.join}: #{expected} kept, #{actual} in Pyroscope"
+    assert_operator expected, :>, 0
+    assert_equal expected, actual
   end
 
-  def from_pyroscope(type, selector)
-    now_ms = Time.now.to_i * 1000
-    query = { profileTypeID: type, labelSelector: selector, start: now_ms - 600_000, end: now_ms + 60_000, maxNodes: 64 }
-    JSON.parse(fetch("#{PYROSCOPE_URL}/querier.v1.QuerierService/SelectMergeStacktraces",
-                     "-H", "Content-Type: application/json", "--data", JSON.generate(query))).fetch("flamegraph")
+  # All the windows are pushed, and one is scraped. Returns the daemon.
+  def assert_busy_node_fits(pyroscope, pods:, windows: 3, flags: [])
+    history = new_history
+    window = busy_window
+    starts = plant(history, windows, age: 600) { window }
+    owe(history, starts)
+    daemon = push_to(pyroscope.url, no_ruby, history: history, flags: flags)
+    scrape = fetch(daemon.url("/debug/pprof/profile?from=#{starts[0] / 1000}&to=#{(starts[0] / 1000) + 10}")).b
+    poll(-> { "nothing to be owed by #{daemon.child}" }) { count(daemon, "behind_seconds").zero? }
+    note "#{count(daemon, "sent_total")} requests, #{count(daemon, "retries_total")} retries; #{Pprof.new(scrape).comments}"
+    finish_pushing(daemon)
+    # The pushes may just have used up the rate limit's burst.
+    poll("the scrape to be taken") { pyroscope.forward(scrape, file: scratch("scrape.json")) }
+
+    assert_equal([windows, 1].map { _1 * BUSY_SAMPLES * BusyNode::PERIOD },
+                 %w[rails ruby].map { pyroscope.total("cpu", %({service_name="#{_1}"})) })
+    assert_equal([pods, 300], %w[pod endpoint].map { pyroscope.label_values(_1, '{service_name="rails"}').size })
+    daemon
   end
 
   # Nil if there are none.
