@@ -30,12 +30,15 @@ static struct profile *read_window(void *history, enum profile_kind kind, struct
                                    GError **error)
 {
     const struct history_query query = {.type = &profile_types[kind],
-                                        .range = {window.from_ms, window.to_ms}};
-    struct time_range covered;
-    g_autoptr(profile_t) profile = history_read(history, &query, &covered);
+                                        .range = {window.from_ms, window.to_ms},
+                                        .label_use = LABEL_USE_NO_PROCESS};
+    struct history_coverage covered;
+    g_autoptr(profile_t) profile = history_read(history, &query, &covered, error);
 
+    if (!profile)
+        return NULL;
     // With a merged file in its place, or after the clock was set back, other windows come with it.
-    if (covered.from_ms != window.from_ms || covered.to_ms != window.to_ms ||
+    if (covered.range.from_ms != window.from_ms || covered.range.to_ms != window.to_ms ||
         profile_header(profile)->duration_ns > (window.to_ms - window.from_ms) * NS_PER_MS) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it does not have that window by itself");
         return NULL;

@@ -66,7 +66,7 @@ static struct reply reply_finished(const struct request *request, const struct p
     g_autoptr(GError) error = NULL;
 
     if (audience == AUDIENCE_SCRAPER)
-        profile = scrape_fit(profile);
+        scrape_fit(profile);
     if (!request_claim_memory(request, claim, (int64_t)profile_memory(profile),
                               format_memory(query->format, profile), &error)) {
         profile_free(profile);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "profile/basis.h"
 #include "profile/hash.h"
+#include "profile/thinning.h"
 
 #define MAX_COMMENTS      100
 #define MAX_LABELLED_ROWS (PROFILE_MAX_ROWS + PROFILE_SPARE_ROWS)
@@ -128,20 +129,35 @@ static int64_t note_function(struct profile *profile, const struct function *fun
     return text;
 }
 
-void profile_adopt(struct profile *profile, struct stack_tree *stacks, struct row_table *rows)
+// For stacks and rows that did not come as samples.
+static void index_afresh(struct profile *profile)
 {
-    const struct stack_node *nodes = stack_tree_nodes(stacks);
-    g_autofree uint32_t *hashes = g_new0(uint32_t, stack_tree_size(stacks));
+    const struct stack_node *nodes = stack_tree_nodes(profile->stacks);
+    g_autofree uint32_t *hashes = g_new0(uint32_t, stack_tree_size(profile->stacks));
 
-    for (uint32_t id = 1; id < stack_tree_size(stacks); id++) {
+    g_hash_table_remove_all(profile->functions);
+    profile->text = 0;
+    for (uint32_t id = 1; id < stack_tree_size(profile->stacks); id++) {
         hashes[id] = hash_step(hashes[nodes[id].parent], nodes[id].frame);
         note_function(profile, nodes[id].frame->function);
     }
+    row_table_rehash(&profile->rows, hashes);
+}
+
+void profile_thin(struct profile *profile, uint32_t target)
+{
+    profile_drop_timeline(profile);
+    thinning_apply(profile->stacks, &profile->rows, target);
+    index_afresh(profile);
+}
+
+void profile_adopt(struct profile *profile, struct stack_tree *stacks, struct row_table *rows)
+{
     stack_tree_free(profile->stacks);
     profile->stacks = stacks;
     profile->rows = *rows;
     *rows = (struct row_table){0};
-    row_table_rehash(&profile->rows, hashes);
+    index_afresh(profile);
     for (uint32_t i = 0; i < profile->rows.size; i++) {
         const struct profile_row *row = profile_row(profile, i);
 

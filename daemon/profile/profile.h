@@ -82,6 +82,8 @@ void profile_add_comment(struct profile *profile, const char *format, ...) G_GNU
 // Removes the labels in the NULL-terminated `keys`, and merges the rows that become equal. It
 // drops the timeline.
 void profile_drop_labels(struct profile *profile, const char *const *keys);
+// Leaves about `target` rows, as profile/thinning.h says. It drops the timeline.
+void profile_thin(struct profile *profile, uint32_t target);
 
 const struct profile_header *profile_header(const struct profile *profile);
 const struct stack_tree *profile_stacks(const struct profile *profile);

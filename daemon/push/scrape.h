@@ -4,6 +4,5 @@
 
 #include "profile/profile.h"
 
-// Takes the profile, and returns it or a smaller one. Totals stay exact, for each set of labels
-// that is left too, and comments say what was given up.
-struct profile *scrape_fit(struct profile *profile);
+// Totals stay exact, for each set of labels that is left too, and comments say what was given up.
+void scrape_fit(struct profile *profile);

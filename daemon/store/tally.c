@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/memory_budget.h"
+#include "profile/thinning.h"
 #include "store/label_groups.h"
-#include "store/thinning.h"
 
 #define MAX_LABEL_SETS    30000
 #define BYTES_A_LABEL_SET 1024 // on average, at the most

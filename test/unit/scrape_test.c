@@ -53,14 +53,14 @@ static struct profile *make_profile(struct node node)
 
 static struct profile *scrape(const struct profile *profile)
 {
-    struct profile *copy = new_profile();
+    g_autoptr(profile_t) copy = new_profile();
 
     profile_merge(copy, profile, NULL, false);
     profile_add_comment(copy, "an earlier comment");
+    scrape_fit(copy);
 
-    g_autoptr(profile_t) fitted = scrape_fit(copy);
     g_autoptr(GBytes) file =
-        pprof_encode(fitted, &(struct format_options){.audience = AUDIENCE_SCRAPER});
+        pprof_encode(copy, &(struct format_options){.audience = AUDIENCE_SCRAPER});
     return read_within_limits(file);
 }
 

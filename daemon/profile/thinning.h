@@ -12,7 +12,7 @@
 #include "profile/stack_tree.h"
 
 // Leaves about `target` rows or fewer, but one for each set of labels, and only their stacks. The
-// rows' hashes must be their stacks' ids.
+// rows' hashes become their stacks' ids.
 void thinning_apply(struct stack_tree *stacks, struct row_table *rows, uint32_t target);
 // What it needs while it runs.
 int64_t thinning_memory(const struct stack_tree *stacks, const struct row_table *rows);

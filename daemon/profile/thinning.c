@@ -1,4 +1,4 @@
-#include "store/thinning.h"
+#include "profile/thinning.h"
 
 #include <stdlib.h>
 
