@@ -12,7 +12,7 @@ static inline struct profile *read_within_limits(GBytes *file)
 {
     struct profile *profile = NULL;
 
-    assert_true(pprof_read(file, &(struct pprof_reading){.max_comments = 100}, &profile, NULL));
+    assert_true(pprof_read(file, &(struct pprof_reading){0}, &profile, NULL));
     assert_in_range(gzip_expanded_size(file), 1, 2000000);
     assert_in_range(profile_row_count(profile), 1, 16000);
     return profile;
