@@ -157,7 +157,8 @@ static bool check_limit(uint64_t amount, uint64_t limit, unsigned shift, const c
 }
 
 // Copies the fields that are not samples. It succeeds also where it meets what is no field.
-static bool read_tables(struct gunzip *input, GByteArray *tables, struct cancel cancel, GError **error)
+static bool read_tables(struct gunzip *input, GByteArray *tables, struct cancel cancel,
+                        GError **error)
 {
     struct field field = {0};
     uint64_t size = 0;
@@ -192,8 +193,7 @@ static const char *diagnose(const struct pprof_message *message)
     return "it is not a pprof file, or is cut short";
 }
 
-struct pprof_message *pprof_message_open(GBytes *file, struct cancel cancel,
-                                         GError **error)
+struct pprof_message *pprof_message_open(GBytes *file, struct cancel cancel, GError **error)
 {
     g_autoptr(gunzip_t) input = gunzip_new(file);
     g_autoptr(GByteArray) tables = g_byte_array_new();

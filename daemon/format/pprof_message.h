@@ -17,8 +17,7 @@
 struct pprof_message;
 
 // It reads the file through once.
-struct pprof_message *pprof_message_open(GBytes *file, struct cancel cancel,
-                                         GError **error);
+struct pprof_message *pprof_message_open(GBytes *file, struct cancel cancel, GError **error);
 void pprof_message_free(struct pprof_message *message);
 
 // Without the samples.

@@ -245,8 +245,7 @@ static bool check_type(const struct profile_type *ours, const struct profile_typ
 bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profile **profile,
                 GError **error)
 {
-    g_autoptr(pprof_message_t) message =
-        pprof_message_open(file, reading->cancel, error);
+    g_autoptr(pprof_message_t) message = pprof_message_open(file, reading->cancel, error);
     struct pprof_columns columns;
 
     if (!message || !pprof_text_limit_check_names(message, error) ||

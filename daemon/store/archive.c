@@ -219,6 +219,7 @@ static GArray *enlist(struct archive *archive, const struct segment *written)
 {
     LOCK(archive);
     GArray *surplus = g_array_new(FALSE, FALSE, sizeof(struct segment));
+    const bool is_too_late = is_outrun(archive, written);
     guint index;
     struct segment *like = find(archive->segments, written, &index);
 
@@ -226,7 +227,7 @@ static GArray *enlist(struct archive *archive, const struct segment *written)
         g_array_append_vals(surplus, like, 1);
     if (like) {
         *like = *written;
-    } else if (is_outrun(archive, written)) {
+    } else if (is_too_late) {
         g_array_append_vals(surplus, written, 1);
     } else {
         g_array_append_vals(archive->segments, written, 1);

@@ -187,7 +187,7 @@ static bool relay_sample(const struct sample *sample, void *data, GError **error
 // A file of version 1 may be converted after it was listed. Takes `*failure` if it has been.
 static bool follow_conversion(struct part *part, GError **failure)
 {
-    if ((*failure)->code != ERROR_NOT_READY)
+    if (!g_error_matches(*failure, RBLOUPE_ERROR, ERROR_NOT_READY))
         return false;
     part->segment.is_v1 = false;
     part->segment.bytes = G_MAXINT32;
