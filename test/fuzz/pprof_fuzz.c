@@ -1,10 +1,10 @@
 // The input is a pprof file. What is read from it goes through every encoder, alone or compared
 // with itself, and our own pprof must read back with the same totals.
 #include "base/error.h"
+#include "format/encoders.h"
 #include "format/format.h"
 #include "format/pprof_reader.h"
 #include "fuzz.h"
-#include "store/digest.h"
 
 #define MAX_OUTPUT (1U << 20)
 
@@ -35,10 +35,9 @@ static void encode_all(const struct profile *profile, const struct format_option
 
 static void read_back(const struct profile *profile)
 {
-    g_autoptr(GBytes) file = digest_encode_with(profile);
+    g_autoptr(GBytes) file = pprof_encode(profile, &(struct format_options){0});
     g_autoptr(profile_t) copy = NULL;
 
-    g_array_unref(digest_read(file));
     if (pprof_read(file, &(struct pprof_reading){0}, &copy, NULL))
         g_assert_cmpint(profile_total_weight(copy), ==, profile_total_weight(profile));
 }
