@@ -1,6 +1,7 @@
 // The usual way to walk a Ruby stack in the kernel, as a baseline for `make bench`: up to six reads
 // a frame, for what a daemon would need to name it. It takes the place of bpf/timer.bpf.c. Its
 // frames are sent as gaps, so a profile shows only their number.
+#include "bpf/throttle.h" // for its map, which the daemon sizes
 #include "bpf/unwind.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
