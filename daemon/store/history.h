@@ -36,7 +36,7 @@ struct history_coverage {
 
 // Whether it has any of that kind, or will have.
 bool history_keeps(const struct history *history, enum profile_kind kind);
-// Any number may run at once. It fails with ERROR_CANCELLED or ERROR_NO_ROOM.
+// Any number may run at once. It fails as tally_make() does.
 struct profile *history_read(struct history *history, const struct history_query *query,
                              struct history_coverage *covered, GError **error);
 

@@ -8,6 +8,6 @@
 
 #include "store/part.h"
 
-// NULL if it was cancelled, or if a part has a `fault`. `*is_whole` says whether nothing was given
-// up that the parts had.
+// NULL if it was cancelled, if the sum would overflow, or if a part has a `fault`. `*is_whole` says
+// whether nothing was given up that the parts had.
 GBytes *merge_parts(const GPtrArray *parts, struct cancel cancel, bool *is_whole);

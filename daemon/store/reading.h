@@ -25,8 +25,7 @@ struct reading {
 
 // Whether it needs labels that the summary of a large file lacks.
 bool reading_needs_detail(const struct reading *reading);
-// The parts that get a `fault` may have added some rows. It fails with ERROR_CANCELLED or
-// ERROR_NO_ROOM.
+// The parts that get a `fault` may have added some rows. It fails as tally_make() does.
 struct profile *reading_make(const GPtrArray *parts, const struct reading *reading, GError **error);
 // A whole file of version 2, which decides the type and the labels. Errors say what is wrong with
 // it.

@@ -30,12 +30,14 @@ struct tally {
     GHashTable *named; // a set of the frames and functions in `stacks`
     size_t text;
     double magnitude;
+    bool has_overflowed; // by no one part's fault
     bool is_thinned;
     struct memory_claim claim;
 
     // Of the part at hand.
     bool is_base;
     int64_t part_memory;
+    double part_magnitude;
     uint32_t row_count;
     uint32_t known_depth; // of `nodes`, which is the stack of the row before
     uint32_t nodes[STACK_PATH_MAX_DEPTH + 1];
@@ -169,20 +171,37 @@ static bool check(struct tally *tally, GError **error)
            memory_claim_resize(&tally->claim, bytes, error);
 }
 
-static bool take(void *data, const struct stack_path *path, uint32_t group,
-                 const struct profile_row *given, GError **error)
+// A part is at fault only if it is too large by itself. The wall time of a few thousand threads
+// passes the limit within a week, in files that are all sound.
+static bool add_magnitude(struct tally *tally, const struct profile_row *row, GError **error)
 {
-    struct tally *tally = data;
-    const double magnitude =
-        tally->magnitude + fabs((double)given->weight) + fabs((double)given->count);
-    const uint32_t nodes = stack_tree_size(tally->stacks);
+    const double size = fabs((double)row->weight) + fabs((double)row->count);
 
-    if (magnitude > MAX_MAGNITUDE) {
+    if (tally->part_magnitude + size > MAX_MAGNITUDE) {
         g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED,
                             "its values are too large to add up");
         return false;
     }
-    tally->magnitude = magnitude;
+    if (tally->magnitude + size > MAX_MAGNITUDE) {
+        tally->has_overflowed = true;
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_UNSUPPORTED,
+                            "the values are too large to add up; ask for a shorter time or fewer "
+                            "processes");
+        return false;
+    }
+    tally->part_magnitude += size;
+    tally->magnitude += size;
+    return true;
+}
+
+static bool take(void *data, const struct stack_path *path, uint32_t group,
+                 const struct profile_row *given, GError **error)
+{
+    struct tally *tally = data;
+    const uint32_t nodes = stack_tree_size(tally->stacks);
+
+    if (!add_magnitude(tally, given, error))
+        return false;
 
     const struct profile_row row = {
         .stack = find_stack(tally, path),
@@ -211,6 +230,7 @@ static bool add_part(struct tally *tally, struct part *part, GError **error)
     GError *failure = NULL;
 
     tally->is_base = part->is_base;
+    tally->part_magnitude = 0;
     tally->is_thinned |= table->is_thinned;
     tally->part_memory = part_memory(part, table);
     if (!check(tally, error))
@@ -218,8 +238,8 @@ static bool add_part(struct tally *tally, struct part *part, GError **error)
     part_read(part, table, &sink, rules->cancel, &failure);
     tally->part_memory = 0;
 
-    const bool may_go_on =
-        !failure || (failure->code != ERROR_CANCELLED && failure->code != ERROR_NO_ROOM);
+    const bool may_go_on = !failure || (failure->code != ERROR_CANCELLED &&
+                                        failure->code != ERROR_NO_ROOM && !tally->has_overflowed);
     if (failure)
         g_propagate_error(may_go_on ? &part->fault : error, failure);
     return may_go_on;

@@ -36,7 +36,8 @@ struct tally;
 struct tally_limits tally_default_limits(void);
 
 // A part that cannot be read gets its `fault` set, and may have added some rows. That is no
-// failure. Failures are ERROR_CANCELLED and ERROR_NO_ROOM.
+// failure. Failures are ERROR_CANCELLED, ERROR_NO_ROOM, and ERROR_UNSUPPORTED for a sum that
+// would overflow.
 struct tally *tally_make(const GPtrArray *parts, const struct tally_rules *rules, GError **error);
 void tally_free(struct tally *tally);
 

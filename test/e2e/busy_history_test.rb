@@ -54,6 +54,19 @@ class BusyHistoryTest < EndToEndTest
     assert_whole work, 200 * 12, Pprof.read(scratch("hour.pprof")).samples
   end
 
+  # A week of wall time of 4,000 threads is as much.
+  def test_a_range_of_over_73_years_is_refused_and_harms_no_file
+    decades = BusyFiles.new(stacks: 7, depth: 3, period: 3 * (10**16))
+    @files.replay(4, from: @now - (5 * DAY), grain: "1h", step: DAY) { decades.file([1], [1]) }
+    daemon = serve(@idle, flags: @files.flags)
+
+    reply = daemon.get("/profile?last=7d")
+    assert_whole decades, 2, daemon.profile("from=#{(@now - (3 * DAY)) / 1000}").samples
+    assert_equal "422", reply.code
+    assert_match(/too large to add up; ask for a shorter time/, reply.body)
+    refute_match(/left out/, daemon.child.stderr)
+  end
+
   def test_a_file_too_large_for_its_own_release_is_read
     work = BusyFiles.new(stacks: 50, depth: 1000)
     @files.replay(1, from: @now - DAY) { work.file(1..10, [1], times: 280) }

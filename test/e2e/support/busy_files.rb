@@ -10,10 +10,11 @@ class BusyFiles
 
   def self.count_of(stack) = (stack % 7) + 1
 
-  def initialize(stacks:, depth:, release: 1)
+  def initialize(stacks:, depth:, release: 1, period: PERIOD)
     @stacks = stacks
     @depth = depth
     @release = release
+    @period = period
     @strings = Hash.new { |strings, text| strings[text] = strings.size }.tap { _1[""] }
   end
 
@@ -49,7 +50,7 @@ class BusyFiles
   def sample_start(stack)
     @callers ||= (1...@depth).map { varint(SHARED + stacks + _1) }.join
     count = self.class.count_of(stack)
-    field(1, varint(SHARED + stack) + @callers) + field(2, varint(count) + varint(count * PERIOD))
+    field(1, varint(SHARED + stack) + @callers) + field(2, varint(count) + varint(count * @period))
   end
 
   def tables
@@ -61,6 +62,6 @@ class BusyFiles
     end
     types = [[1, "samples", "count"], [1, "cpu", "nanoseconds"], [11, "cpu", "nanoseconds"]]
             .map { |number, *type| field(number, value_type(*type)) }
-    [*frames, *types, numbers(12 => PERIOD), *@strings.keys.map { field(6, _1) }].join
+    [*frames, *types, numbers(12 => @period), *@strings.keys.map { field(6, _1) }].join
   end
 end
