@@ -31,7 +31,7 @@ static struct profile *read_window(void *history, enum profile_kind kind, struct
 {
     const struct history_query query = {.type = &profile_types[kind],
                                         .range = {window.from_ms, window.to_ms},
-                                        .label_use = LABEL_USE_NO_PROCESS};
+                                        .label_use = LABEL_USE_PUSHED};
     struct history_coverage covered;
     g_autoptr(profile_t) profile = history_read(history, &query, &covered, error);
 

@@ -16,6 +16,8 @@ static struct tally_rules rules_for(const struct reading *reading)
         [LABEL_USE_SHOWN] = {LABELS_ALL, LABELS_NO_INSTANCE, SHOWN_SHARE},
         [LABEL_USE_REQUIRED] = {LABELS_ALL, LABELS_ALL, 1},
         [LABEL_USE_NO_PROCESS] = {LABELS_NO_PROCESS, LABELS_NO_INSTANCE, SHOWN_SHARE},
+        // A window that was partly pushed goes on from a row's number, so it needs the same rows.
+        [LABEL_USE_PUSHED] = {LABELS_NO_PROCESS, LABELS_NO_PROCESS, 1},
         // A process that ran two paths shows that they are not two releases of one file.
         [LABEL_USE_HIDDEN] = {LABELS_NO_THREAD, LABELS_NO_INSTANCE, HIDDEN_SHARE},
     };

@@ -11,6 +11,7 @@ enum label_use {
     LABEL_USE_SHOWN,      // all, as far as they fit
     LABEL_USE_REQUIRED,   // all, even if stacks must be thinned for them
     LABEL_USE_NO_PROCESS, // none that names a process or a thread
+    LABEL_USE_PUSHED,     // the same, and all the others, even if stacks must be thinned for them
     LABEL_USE_HIDDEN,     // only what tables of methods go by
 };
 

@@ -1,4 +1,5 @@
 require_relative "helper"
+require_relative "support/busy_files"
 require_relative "support/busy_node"
 require_relative "support/push_receiver"
 require_relative "support/pushing"
@@ -39,6 +40,19 @@ class PushTest < EndToEndTest
 
     await_caught_up(push_to(server.url, no_ruby, history: history))
     assert_equal starts, server.accepted.map(&:time_ms)
+  end
+
+  # It has more rows than a reply keeps `pod` for under this limit.
+  def test_a_busy_window_is_caught_up_with_the_labels_that_it_would_have_had
+    history = new_history
+    work = BusyFiles.new(stacks: 1500, depth: 2, worker_label: "pod")
+    owe(history, plant(history, 1, age: 600) { work.file(1..40, [1]) })
+    server = receiver
+
+    await_caught_up(push_to(server.url, no_ruby, history: history, flags: %w[--max-memory 96MiB]))
+    totals = server.accepted.flat_map(&:profiles).flat_map { _1.samples.to_a }
+                   .group_by { _1.labels["pod"] }.transform_values { _1.sum(&:count) }
+    assert_equal (1..40).to_h { [_1.to_s, work.thread_total] }, totals
   end
 
   def test_a_start_that_knows_of_no_earlier_push_sends_nothing_old

@@ -10,11 +10,12 @@ class BusyFiles
 
   def self.count_of(stack) = (stack % 7) + 1
 
-  def initialize(stacks:, depth:, release: 1, period: PERIOD)
+  def initialize(stacks:, depth:, release: 1, period: PERIOD, worker_label: "pid")
     @stacks = stacks
     @depth = depth
     @release = release
     @period = period
+    @worker_label = worker_label
     @strings = Hash.new { |strings, text| strings[text] = strings.size }.tap { _1[""] }
   end
 
@@ -43,7 +44,7 @@ class BusyFiles
   def value_type(type, unit) = numbers(1 => text(type), 2 => text(unit))
 
   def labels(pid, thread)
-    { "pid" => pid.to_s, "release" => @release.to_s, "service" => "web", "thread" => "thread #{thread}" }
+    { @worker_label => pid.to_s, "release" => @release.to_s, "service" => "web", "thread" => "thread #{thread}" }
       .map { |key, value| field(3, numbers(1 => text(key), 2 => text(value))) }.join
   end
 
