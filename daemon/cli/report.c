@@ -102,33 +102,88 @@ static bool read_labels(char *const *labels, struct label_filter *filter, GError
     return true;
 }
 
-// A file of history goes through pprof, so that all flags mean the same for it.
-static bool read_file(GBytes *content, const struct pprof_reading *reading,
-                      struct profile **profile, GError **error)
-{
-    if (!file_reader_recognises(content))
-        return pprof_read(content, reading, profile, error);
+// Files of history are set aside, and summed at once as the daemon would. One after another, the
+// first busy hours would fill the profile, and the rest would count under (truncated).
+typedef struct stored {
+    GPtrArray *parts;
+    GPtrArray *names; // of each, borrowed
+} stored_t;
 
-    g_autoptr(profile_t) stored = reading_of_file(
-        content, &(struct reading){.filter = reading->filter, .miss = reading->miss}, error);
+static void stored_clear(struct stored *stored)
+{
+    g_ptr_array_unref(stored->parts);
+    g_ptr_array_unref(stored->names);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(stored_t, stored_clear)
+
+static bool set_aside(struct stored *stored, const char *name, GBytes *content, bool is_base,
+                      GError **error)
+{
+    struct part *part = part_of_content(content);
+
+    part->is_base = is_base;
+    g_ptr_array_add(stored->parts, part);
+    g_ptr_array_add(stored->names, (void *)name);
+
+    const struct profile_type *type = ((const struct part *)stored->parts->pdata[0])->header.type;
+    if (part->fault)
+        g_propagate_error(error, g_error_copy(part->fault));
+    else if (part->header.type != type)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
+                    "it measures %s, and the files before it %s", part->header.type->name,
+                    type->name);
+    else
+        return true;
+    return false;
+}
+
+static bool name_file(const char *name, GError **error)
+{
+    g_prefix_error(error, "cannot read %s: ", name);
+    return false;
+}
+
+// Their sum goes through pprof, so that all flags mean the same for it.
+static bool add_stored(const struct stored *stored, const struct pprof_reading *reading,
+                       bool by_thread, struct profile **profile, GError **error)
+{
+    const struct reading wanted = {.filter = reading->filter,
+                                   .miss = reading->miss,
+                                   .label_use = by_thread ? LABEL_USE_REQUIRED : LABEL_USE_SHOWN};
+    g_autoptr(profile_t) sum = reading_of_files(stored->parts, &wanted, error);
+
+    if (!sum)
+        return false;
+    for (guint i = 0; i < stored->parts->len; i++) {
+        const struct part *part = stored->parts->pdata[i];
+
+        if (part->fault) {
+            g_propagate_error(error, g_error_copy(part->fault));
+            return name_file(stored->names->pdata[i], error);
+        }
+    }
+
     g_autoptr(GBytes) pprof =
-        stored ? pprof_encode(stored, &(struct format_options){.audience = AUDIENCE_SCRAPER})
-               : NULL;
-    return pprof && pprof_read(pprof, reading, profile, error);
+        pprof_encode(sum, &(struct format_options){.audience = AUDIENCE_SCRAPER});
+    g_clear_pointer(&sum, profile_free);
+    return pprof_read(pprof, &(struct pprof_reading){.wanted = reading->wanted}, profile, error) ||
+           name_file(stored->names->pdata[0], error);
 }
 
 static bool read_files(char *const *paths, const struct pprof_reading *reading,
-                       struct profile **profile, GError **error)
+                       struct stored *stored, struct profile **profile, GError **error)
 {
     for (; paths && *paths; paths++) {
         const bool is_standard = g_str_equal(*paths, "-");
+        const char *name = is_standard ? "standard input" : *paths;
         g_autoptr(GBytes) content = is_standard ? file_read_fd(STDIN_FILENO, PPROF_MAX_SIZE, error)
                                                 : file_read(*paths, PPROF_MAX_SIZE, error);
 
-        if (!content || !read_file(content, reading, profile, error)) {
-            g_prefix_error(error, "cannot read %s: ", is_standard ? "standard input" : *paths);
-            return false;
-        }
+        if (!content || !(file_reader_recognises(content)
+                              ? set_aside(stored, name, content, reading->is_base, error)
+                              : pprof_read(content, reading, profile, error)))
+            return name_file(name, error);
     }
     return true;
 }
@@ -140,11 +195,15 @@ static struct profile *read_all(const struct report_flags *flags, const struct l
     const struct pprof_reading input = {
         .filter = filter, .miss = miss, .wanted = {flags->type, flags->column}};
     const struct pprof_reading base = {.filter = filter, .wanted = input.wanted, .is_base = true};
+    g_auto(stored_t) stored = {parts_new(), g_ptr_array_new()};
     g_autoptr(profile_t) profile = NULL;
 
-    if (!read_files(flags->inputs, &input, &profile, error) ||
-        !read_files(flags->operands, &input, &profile, error) ||
-        !read_files(flags->bases, &base, &profile, error))
+    if (!read_files(flags->inputs, &input, &stored, &profile, error) ||
+        !read_files(flags->operands, &input, &stored, &profile, error) ||
+        !read_files(flags->bases, &base, &stored, &profile, error))
+        return NULL;
+    if (stored.parts->len &&
+        !add_stored(&stored, &input, flags->destination.by_thread, &profile, error))
         return NULL;
 
     if (flags->bases)

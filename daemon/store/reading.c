@@ -94,18 +94,46 @@ struct profile *reading_make(const GPtrArray *parts, const struct reading *readi
     return profile;
 }
 
+// All labels, unless that would make estimates of what is known exactly.
+static enum label_use use_for_files(const GPtrArray *parts)
+{
+    uint64_t rows = 0;
+
+    for (guint i = 0; i < parts->len; i++) {
+        const struct part *part = parts->pdata[i];
+
+        if (part->detail.is_thinned)
+            return LABEL_USE_SHOWN;
+        rows += part->detail.row_count;
+    }
+    return rows > tally_default_limits().rows ? LABEL_USE_SHOWN : LABEL_USE_REQUIRED;
+}
+
+struct profile *reading_of_files(const GPtrArray *parts, const struct reading *reading,
+                                 GError **error)
+{
+    const struct part *first = parts->pdata[0];
+    struct reading typed = *reading;
+
+    typed.type = first->header.type;
+    if (typed.label_use != LABEL_USE_REQUIRED)
+        typed.label_use = use_for_files(parts);
+
+    struct profile *profile = reading_make(parts, &typed, error);
+    // It has none if all are of the base.
+    if (profile)
+        profile_adopt_period(profile, MAX(first->header.period, 1));
+    return profile;
+}
+
 struct profile *reading_of_file(GBytes *file, const struct reading *reading, GError **error)
 {
     g_autoptr(GPtrArray) parts = parts_new();
     struct part *part = part_of_content(file);
-    struct reading typed = *reading;
 
     g_ptr_array_add(parts, part);
-    typed.type = part->header.type;
-    // All labels, unless that would make estimates of what is known exactly.
-    typed.label_use = part->detail.is_thinned ? LABEL_USE_SHOWN : LABEL_USE_REQUIRED;
 
-    g_autoptr(profile_t) profile = part->fault ? NULL : reading_make(parts, &typed, error);
+    g_autoptr(profile_t) profile = part->fault ? NULL : reading_of_files(parts, reading, error);
     if (!part->fault)
         return g_steal_pointer(&profile);
     g_propagate_error(error, g_steal_pointer(&part->fault));

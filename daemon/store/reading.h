@@ -28,6 +28,9 @@ struct reading {
 bool reading_needs_detail(const struct reading *reading);
 // The parts that get a `fault` may have added some rows. It fails as tally_make() does.
 struct profile *reading_make(const GPtrArray *parts, const struct reading *reading, GError **error);
-// A whole file of version 2, which decides the type and the labels. Errors say what is wrong with
-// it.
+// The same for one or more files of version 2 and of one type, whose headers were read. They decide
+// the type, and the labels unless those are LABEL_USE_REQUIRED.
+struct profile *reading_of_files(const GPtrArray *parts, const struct reading *reading,
+                                 GError **error);
+// Likewise for one. Errors say what is wrong with it.
 struct profile *reading_of_file(GBytes *file, const struct reading *reading, GError **error);

@@ -54,6 +54,19 @@ class BusyHistoryTest < EndToEndTest
     assert_whole work, 200 * 12, Pprof.read(scratch("hour.pprof")).samples
   end
 
+  def test_report_sums_busy_hours_without_cutting_off_the_last
+    releases = (1..4).map { BusyFiles.new(stacks: 1200, depth: 3, release: _1) }
+    @files.replay(4, from: @now - (5 * DAY), grain: "1h", step: DAY) { releases[_1].file(1..32, 1..5) }
+    serve(@idle, flags: @files.flags)
+    Patience.wait_for("the conversion") { sleep(0.1) && @files.entries(version: "v1").empty? }
+    hours = @files.entries("cpu", "1h").map(&:path)
+
+    assert_whole releases.first, 4 * 32 * 5, report(*hours).samples
+    assert_whole releases.first, 4 * 5, report(*hours, "--label", "pid=7").samples
+    change = by_leaf(report(*hours[2..], "--base", hours[0], "--base", hours[1]).samples)
+    assert_equal [1200, [0]], [change.size, change.values.uniq]
+  end
+
   # A week of wall time of 4,000 threads is as much.
   def test_a_range_of_over_73_years_is_refused_and_harms_no_file
     decades = BusyFiles.new(stacks: 7, depth: 3, period: 3 * (10**16))
@@ -122,6 +135,11 @@ class BusyHistoryTest < EndToEndTest
   private
 
   def serve_limited = serve(@idle, flags: @files.flags, prefix: memory_limit(512 * MIB).prefix)
+
+  def report(*arguments)
+    finish!(RBLOUPE, "report", *arguments, "--file", "sum.pprof")
+    Pprof.read(scratch("sum.pprof"))
+  end
 
   def by_leaf(samples) = samples.group_by { _1.frames.last.name }.transform_values { _1.sum(&:count) }
 
