@@ -142,7 +142,7 @@ int serve_command(char **arguments, GError **error)
         {"retention", 0, 0, G_OPTION_ARG_FILENAME, &kept.retention,
          "For how long, with a unit: 36h, 2w (default 7d)", "TIME"},
         {"max-disk", 0, 0, G_OPTION_ARG_FILENAME, &kept.max_disk,
-         "In how much space; the oldest goes first (default 1GiB)", "SIZE"},
+         "In how much space (default 1GiB)", "SIZE"},
         {"no-history", 0, 0, G_OPTION_ARG_NONE, &kept.has_no_history, "Keep none", NULL},
         {"push", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.url,
          "Send each service's profiles to this Pyroscope", "URL"},

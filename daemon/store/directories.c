@@ -161,18 +161,16 @@ static void finish_conversions(const struct directories *directories, GArray *se
 // Returns whether any was renamed.
 static bool renumber(const struct directories *directories, const GArray *segments)
 {
-    g_autoptr(GArray) clashing = plan_renumbering(segments);
-    int64_t highest = 0;
+    int64_t offset;
+    g_autoptr(GArray) clashing = plan_renumbering(segments, &offset);
     bool has_renamed = false;
 
-    for (guint i = 0; i < segments->len; i++)
-        highest = MAX(highest, g_array_index(segments, struct segment, i).last);
     for (guint i = 0; i < clashing->len; i++) {
         struct segment segment = g_array_index(clashing, struct segment, i);
         g_autofree char *before = segment_name(&segment);
 
-        segment.first += highest + 1;
-        segment.last += highest + 1;
+        segment.first += offset;
+        segment.last += offset;
 
         g_autofree char *after = segment_name(&segment);
         has_renamed |= renameat(directories->v1, before, directories->v1, after) == 0;

@@ -1,6 +1,7 @@
 #include "store/history.h"
 
 #include "base/clock.h"
+#include "base/memory_budget.h"
 #include "collect/windows.h"
 #include "store/digest.h"
 #include "store/plan.h"
@@ -16,6 +17,7 @@ typedef struct view {
     GArray *segments;
     GArray *waiting;      // of struct window_file
     struct profile *open; // NULL if that kind is not on
+    struct memory_claim claim;
 } view_t;
 
 static void view_clear(struct view *view)
@@ -23,6 +25,7 @@ static void view_clear(struct view *view)
     g_array_unref(view->segments);
     g_array_unref(view->waiting);
     profile_free(view->open);
+    memory_claim_clear(&view->claim);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(view_t, view_clear)
@@ -155,6 +158,9 @@ static struct profile *try_reading(struct history *history, const struct history
                                     query->label_use, query->cancel, query->encoder};
     g_auto(view_t) view = take_view(history, query->type->kind);
 
+    if (view.open &&
+        !memory_claim_extend(&view.claim, (int64_t)profile_memory(view.open), 0, error))
+        return NULL;
     if (reading_needs_detail(&reading))
         leave_out_days(view.segments);
 
@@ -198,7 +204,7 @@ struct profile *history_read(struct history *history, const struct history_query
 
 static void point_clear(void *item)
 {
-    g_array_unref(((struct history_point *)item)->totals);
+    g_clear_pointer(&((struct history_point *)item)->totals, g_array_unref);
 }
 
 static GArray *try_timeline(struct history *history, struct time_range range, bool may_give_up)
@@ -209,13 +215,16 @@ static GArray *try_timeline(struct history *history, struct time_range range, bo
 
     g_array_set_clear_func(points, point_clear);
     add_parts(&view, range, true, parts);
-    for (guint i = 0; i < parts->len; i++) {
+    g_array_set_size(points, parts->len);
+    // The open window is the last, and its copy is too large to keep while the disk is read.
+    for (guint i = parts->len; i-- > 0;) {
         struct part *part = parts->pdata[i];
-        const struct history_point point = {{part->segment.from_ms, part->segment.to_ms},
-                                            part_digest(part)};
 
-        if (point.totals)
-            g_array_append_val(points, point);
+        g_array_index(points, struct history_point, i) =
+            (struct history_point){{part->segment.from_ms, part->segment.to_ms}, part_digest(part)};
+        g_clear_pointer(&view.open, profile_free);
+        if (!g_array_index(points, struct history_point, i).totals)
+            g_array_remove_index(points, i);
     }
     return faults_note_parts(store_faults(history->store), parts) && may_give_up
                ? NULL

@@ -1,6 +1,8 @@
 #include "store/plan.h"
 
-#define HOUR_MS INT64_C(3600000)
+#define HOUR_MS          INT64_C(3600000)
+#define FINE_SHARES      5 // of a full disk, one is for each of the two fine grains
+#define RENUMBERING_STEP INT64_C(1000000000) // centuries of windows
 
 // How long after a merged file's end its parts stay; 0 if they do not go before it.
 static const int64_t parts_kept_ms[GRAIN_COUNT] = {[GRAIN_5M] = HOUR_MS, [GRAIN_1H] = 24 * HOUR_MS};
@@ -122,19 +124,29 @@ static bool has_peer(const GArray *all, const struct segment *old, bool of_same_
     return false;
 }
 
-GArray *plan_renumbering(const GArray *all)
+GArray *plan_renumbering(const GArray *all, int64_t *offset)
 {
     GArray *plan = new_list();
     int64_t from_ms = INT64_MAX;
 
+    *offset = RENUMBERING_STEP;
     for (guint i = 0; i < all->len; i++) {
-        if (at(all, i)->is_v1 && has_peer(all, at(all, i), false) &&
-            !has_peer(all, at(all, i), true))
-            from_ms = MIN(from_ms, at(all, i)->from_ms);
+        if (!at(all, i)->is_v1)
+            *offset = MAX(*offset, (at(all, i)->last / RENUMBERING_STEP + 1) * RENUMBERING_STEP);
     }
     for (guint i = 0; i < all->len; i++) {
-        if (at(all, i)->is_v1 && at(all, i)->from_ms >= from_ms && !has_peer(all, at(all, i), true))
-            g_array_append_vals(plan, at(all, i), 1);
+        const struct segment *old = at(all, i);
+
+        if (old->is_v1 &&
+            (old->first >= *offset || (has_peer(all, old, false) && !has_peer(all, old, true))))
+            from_ms = MIN(from_ms, old->from_ms);
+    }
+    for (guint i = 0; i < all->len; i++) {
+        const struct segment *old = at(all, i);
+
+        if (old->is_v1 && old->first < *offset && old->from_ms >= from_ms &&
+            !has_peer(all, old, true))
+            g_array_append_vals(plan, old, 1);
     }
     return plan;
 }
@@ -199,17 +211,58 @@ GArray *plan_expiry(const GArray *all, int64_t now_ms, int64_t retention_ms)
     return plan;
 }
 
-// A merged file goes before its parts, which then go one by one.
-GArray *plan_eviction(const GArray *all, int64_t max_bytes)
+// Moves the parts of the merged file at `whole` from `left` to `plan`. Returns their bytes.
+static int64_t evict_parts(GArray *left, guint whole, GArray *plan)
 {
-    GArray *plan = new_list();
     int64_t bytes = 0;
 
-    for (guint i = 0; i < all->len; i++)
-        bytes += at(all, i)->bytes;
-    for (guint i = 0; i < all->len && bytes > max_bytes; i++) {
-        bytes -= at(all, i)->bytes;
-        g_array_append_vals(plan, at(all, i), 1);
+    for (guint i = whole + 1; i < left->len && at(left, i)->first <= at(left, whole)->last;) {
+        if (!segment_contains(at(left, whole), at(left, i))) {
+            i++;
+            continue;
+        }
+        bytes += at(left, i)->bytes;
+        g_array_append_vals(plan, at(left, i), 1);
+        g_array_remove_index(left, i);
+    }
+    return bytes;
+}
+
+// Of all grains, for GRAIN_COUNT.
+static int64_t bytes_of(const GArray *list, enum grain grain)
+{
+    int64_t bytes = 0;
+
+    for (guint i = 0; i < list->len; i++)
+        bytes += grain == GRAIN_COUNT || at(list, i)->grain == grain ? at(list, i)->bytes : 0;
+    return bytes;
+}
+
+GArray *plan_eviction(const GArray *all, int64_t max_bytes)
+{
+    g_autoptr(GArray) left = g_array_append_vals(new_list(), all->data, all->len);
+    GArray *plan = new_list();
+    int64_t bytes = bytes_of(all, GRAIN_COUNT);
+
+    // On a busy host the fine copies of a day can be larger than all the hours of a week.
+    for (enum grain grain = GRAIN_10S; grain < GRAIN_1H; grain++) {
+        int64_t fine_bytes = bytes_of(left, grain);
+
+        for (guint i = 0;
+             i < left->len && bytes > max_bytes && fine_bytes > max_bytes / FINE_SHARES; i++) {
+            if (at(left, i)->grain != grain + 1 || at(left, i)->is_damaged)
+                continue;
+
+            const int64_t freed = evict_parts(left, i, plan);
+            bytes -= freed;
+            if (freed)
+                fine_bytes = bytes_of(left, grain);
+        }
+    }
+    // A merged file goes before its parts, which then go one by one.
+    for (guint i = 0; i < left->len && bytes > max_bytes; i++) {
+        bytes -= at(left, i)->bytes;
+        g_array_append_vals(plan, at(left, i), 1);
     }
     return plan;
 }

@@ -21,7 +21,7 @@ static void make_plans(const GArray *all)
     g_array_unref(plan_expiry(all, NOW_MS, 3 * HOUR_MS));
     g_array_unref(plan_eviction(all, 100));
     g_array_unref(plan_conversion(all, NULL));
-    g_array_unref(plan_renumbering(all));
+    g_array_unref(plan_renumbering(all, &(int64_t){0}));
 }
 
 static uint32_t append_deflated(GByteArray *file, const uint8_t *data, size_t size)

@@ -195,15 +195,39 @@ static void a_short_retention_is_kept_to_the_window(G_GNUC_UNUSED void **state)
     assert_reads(all, 0, DAY_MS, 13, 61);
 }
 
-static void eviction_takes_the_oldest(G_GNUC_UNUSED void **state)
+static void evict(GArray *all, int64_t max_bytes)
 {
-    g_autoptr(GArray) all = merged_windows(61);
-    g_autoptr(GArray) plan = plan_eviction(all, 40);
+    g_autoptr(GArray) plan = plan_eviction(all, max_bytes);
 
     for (guint i = 0; i < plan->len; i++)
         drop(all, at(plan, i));
-    assert_int_equal(all->len, 40);
-    assert_reads(all, 0, DAY_MS, 23, 61);
+    assert_in_range(all->len, 1, max_bytes);
+}
+
+static void eviction_takes_fine_copies_before_the_past(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GArray) all = merged_windows(1111);
+
+    evict(all, 300);
+    assert_reads(all, 0, DAY_MS, 1, 1111);
+    assert_reads(all, 1000 * WINDOW_MS, 1001 * WINDOW_MS, 1001, 1001);
+    assert_reads(all, 0, WINDOW_MS, 1, 30);
+    evict(all, 20);
+    assert_reads(all, 0, DAY_MS, 1, 1111);
+    assert_reads(all, 0, WINDOW_MS, 1, 360);
+    evict(all, 4);
+    assert_reads(all, 0, DAY_MS, 361, 1111);
+}
+
+static void eviction_leaves_fine_copies_their_share(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GArray) all = merged_windows(31);
+
+    for (int64_t hour = 1; hour <= 200; hour++)
+        add(all, cpu(GRAIN_1H, 1 - (hour * 360), 360 - (hour * 360)));
+    evict(all, 200);
+    assert_reads(all, 0, WINDOW_MS, 1, 1);
+    assert_reads(all, -WEEK_MS * 2, DAY_MS, 1 - (168 * 360), 31);
 }
 
 static void add_window(struct store *store, int64_t from_ms, int64_t clock_step_ms)
@@ -405,7 +429,7 @@ static void only_what_an_older_release_wrote_later_is_renumbered(G_GNUC_UNUSED v
     for (guint i = 0; i < all->len; i++)
         at(all, i)->is_v1 = at(all, i)->grain == GRAIN_10S && at(all, i)->last <= 40;
 
-    g_autoptr(GArray) none = plan_renumbering(all);
+    g_autoptr(GArray) none = plan_renumbering(all, &(int64_t){0});
     for (int64_t number = 41; number <= 70; number++) {
         struct segment later = cpu(GRAIN_10S, number + 100, number + 100);
 
@@ -414,10 +438,45 @@ static void only_what_an_older_release_wrote_later_is_renumbered(G_GNUC_UNUSED v
         add(all, later);
     }
 
-    g_autoptr(GArray) plan = plan_renumbering(all);
+    g_autoptr(GArray) plan = plan_renumbering(all, &(int64_t){0});
     assert_int_equal(none->len, 0);
     assert_int_equal(plan->len, 30);
     assert_int_equal(at(plan, 0)->first, 41);
+}
+
+static void renumbering_may_be_cut_short_anywhere(G_GNUC_UNUSED void **state)
+{
+    for (guint renamed = 0; renamed <= 63; renamed++) {
+        g_autoptr(GArray) all = windows(5);
+        g_autoptr(GArray) later = merged_windows(61);
+
+        for (guint i = 0; i < later->len; i++) {
+            at(later, i)->is_v1 = true;
+            at(later, i)->from_ms += HOUR_MS;
+            at(later, i)->to_ms += HOUR_MS;
+            add(all, *at(later, i));
+        }
+        for (guint start = 0; start < 2; start++) {
+            int64_t offset;
+            g_autoptr(GArray) plan = plan_renumbering(all, &offset);
+
+            for (guint i = 0; i < plan->len && (start || i < renamed); i++) {
+                guint index = 0;
+
+                while (!at(all, index)->is_v1 || segment_compare(at(all, index), at(plan, i)) != 0)
+                    index++;
+                at(all, index)->first += offset;
+                at(all, index)->last += offset;
+            }
+            g_array_sort(all, segment_compare);
+        }
+
+        g_autoptr(GArray) plan = plan_reading(all, PROFILE_CPU, 0, DAY_MS, false);
+        int64_t length_ms = 0;
+        for (guint i = 0; i < plan->len; i++)
+            length_ms += at(plan, i)->to_ms - at(plan, i)->from_ms;
+        assert_int_equal(length_ms, (5 + 61) * WINDOW_MS);
+    }
 }
 
 int main(void)
@@ -430,7 +489,8 @@ int main(void)
         cmocka_unit_test(expiry_may_be_cut_short_anywhere),
         cmocka_unit_test(a_days_hours_stay_and_outlast_it),
         cmocka_unit_test(a_short_retention_is_kept_to_the_window),
-        cmocka_unit_test(eviction_takes_the_oldest),
+        cmocka_unit_test(eviction_takes_fine_copies_before_the_past),
+        cmocka_unit_test(eviction_leaves_fine_copies_their_share),
         cmocka_unit_test(clock_steps_lose_and_repeat_nothing),
         cmocka_unit_test(what_a_start_finds_expired_stays_for_its_grace),
         cmocka_unit_test(a_step_before_the_first_window_has_its_grace),
@@ -438,6 +498,7 @@ int main(void)
         cmocka_unit_test(a_deleted_directory_is_made_again),
         cmocka_unit_test(a_window_can_be_read_once_while_it_waits_for_the_disk),
         cmocka_unit_test(only_what_an_older_release_wrote_later_is_renumbered),
+        cmocka_unit_test(renumbering_may_be_cut_short_anywhere),
     };
 
     return cmocka_run_group_tests_name("store", tests, NULL, NULL);
