@@ -35,14 +35,6 @@ const uint8_t *code_search_bytes(const struct code_search *code, uint64_t addres
     return code->buffer + CODE_SEARCH_MARGIN + (address - code->range.start);
 }
 
-static uint32_t word_at(const uint8_t *bytes)
-{
-    uint32_t word;
-
-    memcpy(&word, bytes, sizeof(word));
-    return word;
-}
-
 static void add_reference(const struct code_search *code, uint64_t address, bool is_call,
                           GArray *references)
 {
@@ -75,7 +67,7 @@ static void search_x86(const struct code_search *code, uint64_t target, GArray *
         const uint8_t *found = memchr(bytes + at + 3, (uint8_t)(distance >> 16), run);
 
         at = found ? (uint64_t)(found - 3 - bytes) : at + run;
-        if (found && word_at(bytes + at + 1) == first_distance - (uint32_t)at &&
+        if (found && code_search_word(bytes + at + 1) == first_distance - (uint32_t)at &&
             takes_distance(bytes + at))
             add_reference(code, code->range.start + at, bytes[at] == X86_CALL, references);
         at += found != NULL;
@@ -97,12 +89,12 @@ static void search_x86_fixed(const struct code_search *code, uint32_t target, GA
 // Whether the last `adrp` into the instruction's base register was of the target's page.
 static bool has_page(const struct code_search *code, uint64_t address, uint64_t target)
 {
-    const uint32_t base = word_at(code_search_bytes(code, address)) >> 5 & 31;
+    const uint32_t base = code_search_word(code_search_bytes(code, address)) >> 5 & 31;
 
     for (uint64_t at = address; at > code->range.start && address - at < MAX_PAGE_AGE;) {
         at -= ARM64_WIDTH;
 
-        const uint32_t word = word_at(code_search_bytes(code, at));
+        const uint32_t word = code_search_word(code_search_bytes(code, at));
         if ((word & 0x9f00001f) == (0x90000000 | base))
             return ((word >> 3 & 0x1ffffc) | (word >> 29 & 3)) ==
                    (((target >> 12) - (at >> 12)) & 0x1fffff);
@@ -121,7 +113,7 @@ static void search_arm64(const struct code_search *code, uint64_t target, GArray
 
     for (uint64_t at = 0; at < code->range.size && tries < MAX_TRIES; at += ARM64_WIDTH) {
         const uint64_t address = code->range.start + at;
-        const uint32_t word = word_at(bytes + at);
+        const uint32_t word = code_search_word(bytes + at);
         const uint32_t operation = word & 0xfffffc00;
 
         if ((word & 0x7fffffff) == (0x14000000 | ((target - address) >> 2 & 0x3ffffff)) &&
@@ -209,7 +201,8 @@ static uint64_t start_of_stub(const struct code_search *code, uint64_t address)
     const uint8_t *start =
         use - (ARCH_IS_X86 ? 1 + (*(use - 2) == X86_BOUNDS_PREFIX) : ARM64_WIDTH);
 
-    if (word_at(start - sizeof(uint32_t)) == (ARCH_IS_X86 ? X86_LANDING_PAD : ARM64_LANDING_PAD))
+    if (code_search_word(start - sizeof(uint32_t)) ==
+        (ARCH_IS_X86 ? X86_LANDING_PAD : ARM64_LANDING_PAD))
         start -= sizeof(uint32_t);
     return address - (uint64_t)(use - start);
 }

@@ -1,6 +1,8 @@
 // The code of an ELF file, and which addresses it calls, jumps to and uses. It needs no symbols.
 #pragma once
 
+#include <string.h>
+
 #include "process/elf_file.h"
 
 struct code_search;
@@ -21,6 +23,15 @@ struct elf_range code_search_range(const struct code_search *code);
 // read.
 const uint8_t *code_search_bytes(const struct code_search *code, uint64_t address);
 #define CODE_SEARCH_MARGIN 64
+
+// Code has no alignment on x86-64.
+static inline uint32_t code_search_word(const uint8_t *bytes)
+{
+    uint32_t word;
+
+    memcpy(&word, bytes, sizeof(word));
+    return word;
+}
 
 // An array of struct code_reference: the first few to that address.
 GArray *code_search_references(const struct code_search *code, uint64_t target);

@@ -22,14 +22,6 @@
 
 static const uint8_t argument_words[] = ARCH_ARGUMENT_WORDS;
 
-static uint32_t word_at(const uint8_t *bytes)
-{
-    uint32_t word;
-
-    memcpy(&word, bytes, sizeof(word));
-    return word;
-}
-
 static const struct move *move_at(const GArray *moves, guint i)
 {
     return &g_array_index(moves, struct move, i);
@@ -38,8 +30,9 @@ static const struct move *move_at(const GArray *moves, guint i)
 static bool chooses_process_clock(const uint8_t *bytes)
 {
     return ARCH_IS_X86
-               ? bytes[0] == X86_MOV_TO_EDI && word_at(bytes + 1) == CLOCK_PROCESS_CPUTIME_ID
-               : word_at(bytes) == (ARM64_MOV_TO_W0 | CLOCK_PROCESS_CPUTIME_ID << 5);
+               ? bytes[0] == X86_MOV_TO_EDI &&
+                     code_search_word(bytes + 1) == CLOCK_PROCESS_CPUTIME_ID
+               : code_search_word(bytes) == (ARM64_MOV_TO_W0 | CLOCK_PROCESS_CPUTIME_ID << 5);
 }
 
 // The call that the reference is in or leads to, if it is for that clock; else 0.
@@ -96,7 +89,7 @@ GArray *gc_sites_of_clock(struct code_search *code)
 // The mode is the lowest two bits of the flags.
 static bool clears_mode(const uint8_t *bytes)
 {
-    const uint32_t word = word_at(bytes);
+    const uint32_t word = code_search_word(bytes);
 
     if (ARCH_IS_X86) // and
         return (word & 0xfff8ff) == (X86_ALL_BUT_MODE << 16 | 0xe083);
@@ -106,7 +99,7 @@ static bool clears_mode(const uint8_t *bytes)
 
 static bool gives_sweeping(const uint8_t *bytes)
 {
-    const uint32_t word = word_at(bytes);
+    const uint32_t word = code_search_word(bytes);
 
     if (ARCH_IS_X86) // or, add
         return (word & 0xfff0ff) == 0x02c083;
