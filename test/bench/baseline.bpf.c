@@ -47,6 +47,9 @@ int on_timer(const void *registers __attribute__((unused)))
         for (__u32 i = 0; i < RAW_MAX_FRAMES && baseline_step(cpu); i++)
             continue;
     }
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+    if (unwinder)
+        unwinder->walk.sample.periods = 1;
     unwind_send(cpu);
     return 0;
 }
