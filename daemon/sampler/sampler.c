@@ -403,7 +403,8 @@ static void cover_if_profiled(struct target *target, void *data)
 {
     const struct request *request = data;
 
-    if (target->status == PROCESS_PROFILING)
+    // One is enough, and to read the labels of each would be most of an idle daemon's work.
+    if (target->status == PROCESS_PROFILING && !request->subscription->had_process)
         subscriptions_cover(request->sampler->subscriptions, request->subscription->interest.type,
                             labeller_of_late(target->labeller, &target->ruby), NULL);
 }
