@@ -24,8 +24,9 @@ static double misplaced_between(int64_t a_ns, int64_t b_ns)
     const double step = (double)MAX(a_ns, b_ns) / (double)MIN(a_ns, b_ns);
     double closest = 1;
 
+    // With fmin(), this loop crashes GCC 12 for arm64.
     for (int turns = 1; turns <= MAX_TURNS; turns++)
-        closest = fmin(closest, turns * fabs(turns * step - round(turns * step)));
+        closest = MIN(closest, turns * fabs(turns * step - round(turns * step)));
     return 1 / closest;
 }
 
