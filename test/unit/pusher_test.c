@@ -66,7 +66,6 @@ static void assert_backlog_holds(int64_t max_memory, int most)
     g_autofree char *label = g_strconcat("padding=", padding, NULL);
     struct pusher *pusher =
         pusher_new(&(struct push_settings){.url = url, .labels = (char *[]){label, NULL}}, NULL);
-    g_auto(memory_claim_t) rest = {0};
 
     memory_budget_set(max_memory);
     pusher_start(pusher, NULL, cpu_only);
@@ -75,9 +74,9 @@ static void assert_backlog_holds(int64_t max_memory, int most)
         assert_int_equal(pusher_totals(pusher).backlog_bytes / MIB, MIN(added, most));
         assert_int_equal(pusher_totals(pusher).dropped_backlog_full, MAX(added - most, 0));
     }
-    assert_false(memory_claim_resize(&rest, max_memory - (int64_t)most * MIB, NULL));
+    assert_int_equal(memory_budget_claimed() / MIB, most);
     pusher_free(pusher);
-    assert_true(memory_claim_resize(&rest, max_memory, NULL));
+    assert_int_equal(memory_budget_claimed(), 0);
 }
 
 static void the_backlog_is_bounded_and_claimed(G_GNUC_UNUSED void **state)
