@@ -17,8 +17,6 @@ struct timer {
 
 struct timers {
     const struct kernel *kernel;
-    // The same on every CPU, so that a thread which moves keeps its pace of samples.
-    struct timer_periods periods;
     int count;
     struct timer all[]; // each CPU's in turn
 };
@@ -27,10 +25,8 @@ struct timers *timers_new(const struct kernel *kernel)
 {
     const int count = MAX(libbpf_num_possible_cpus(), 1) * TIMERS_PER_CPU;
     struct timers *timers = g_malloc0(sizeof(*timers) + (size_t)count * sizeof(struct timer));
-    g_autoptr(GRand) random = g_rand_new();
 
     timers->kernel = kernel;
-    timers->periods = timer_periods_draw(kernel_period_ns(kernel), random);
     timers->count = count;
     return timers;
 }
@@ -80,17 +76,35 @@ static bool is_running(const struct timer *timer)
     return enabled_ns(timer) > before_ns;
 }
 
+// Each CPU has periods of its own. With the same ones, a sample on one CPU could wake the daemon on
+// another just in time for every sample there, and hide the thread that it displaced.
+static int cover_cpu(struct timers *timers, int cpu, GRand *random)
+{
+    struct timer *own = &timers->all[(size_t)cpu * TIMERS_PER_CPU];
+    bool are_running = true;
+    int cause = 0;
+
+    for (size_t i = 0; i < TIMERS_PER_CPU; i++)
+        are_running &= is_running(&own[i]);
+    if (are_running)
+        return 0;
+
+    const struct timer_periods periods =
+        timer_periods_draw(kernel_period_ns(timers->kernel), random);
+    for (size_t i = 0; i < TIMERS_PER_CPU; i++)
+        g_clear_pointer(&own[i].link, bpf_link__destroy);
+    for (size_t i = 0; i < TIMERS_PER_CPU && !cause; i++)
+        cause = start(&own[i], timers->kernel, cpu, periods.ns[i]);
+    return cause;
+}
+
 bool timers_cover(struct timers *timers, GError **error)
 {
-    for (int i = 0; i < timers->count; i++) {
-        struct timer *timer = &timers->all[i];
+    g_autoptr(GRand) random = g_rand_new();
 
-        if (is_running(timer))
-            continue;
-        g_clear_pointer(&timer->link, bpf_link__destroy);
+    for (int cpu = 0; cpu < timers->count / TIMERS_PER_CPU; cpu++) {
+        const int cause = cover_cpu(timers, cpu, random);
 
-        const int cause = start(timer, timers->kernel, i / TIMERS_PER_CPU,
-                                timers->periods.ns[i % TIMERS_PER_CPU]);
         if (cause) {
             requirements_explain(error, cause, "start the CPU timers");
             return false;
