@@ -113,13 +113,21 @@ void ruby_reader_identify(struct ruby_reader *reader, const struct ruby *ruby)
         continue;
 }
 
-struct raw_sample *ruby_reader_give_up(struct ruby_reader *reader, const struct ruby *ruby,
-                                       uint64_t thread)
+struct raw_sample *ruby_reader_copy_name(struct ruby_reader *reader, const struct ruby *ruby,
+                                         uint64_t thread)
 {
     struct raw_sample *sample = ruby_reader_copy(reader, ruby, 0, false);
 
     walk_thread_name(&ruby->memory, &ruby->vm->walk, &(struct walk_thread){.address = thread},
                      &sample->thread_name);
+    return sample;
+}
+
+struct raw_sample *ruby_reader_give_up(struct ruby_reader *reader, const struct ruby *ruby,
+                                       uint64_t thread)
+{
+    struct raw_sample *sample = ruby_reader_copy_name(reader, ruby, thread);
+
     walk_push(&reader->walk, RAW_FRAME_UNREADABLE);
     return sample;
 }

@@ -25,6 +25,9 @@ void ruby_reader_identify(struct ruby_reader *reader, const struct ruby *ruby);
 // A sample with only the thread's name and one unknown frame.
 struct raw_sample *ruby_reader_give_up(struct ruby_reader *reader, const struct ruby *ruby,
                                        uint64_t thread);
+// A sample with the thread's name, and no frames.
+struct raw_sample *ruby_reader_copy_name(struct ruby_reader *reader, const struct ruby *ruby,
+                                         uint64_t thread);
 
 // Stands for the control frames of a stack, to tell with one read that they have not changed.
 struct stack_print {

@@ -128,6 +128,29 @@ static const struct raw_sample *read_off_cpu(struct watched *watched, const stru
     return !raw->entry_point_count || stayed_off(watched, look) ? raw : NULL;
 }
 
+static bool found_stack(const struct raw_sample *glimpse)
+{
+    return glimpse->depth > 1 ||
+           (glimpse->depth && glimpse->frames[0].kind != RAW_FRAME_UNREADABLE);
+}
+
+// Between two M:N threads, or as a thread starts or ends, the kernel finds no Ruby thread to take
+// the name from. NULL if it is worth another attempt.
+static const struct raw_sample *complete_glimpse(const struct watched *watched,
+                                                 const struct look *look,
+                                                 const struct raw_sample *glimpse)
+{
+    if (found_stack(glimpse))
+        return glimpse;
+    if (glimpse->depth || watched->is_migrant)
+        return NULL;
+
+    struct raw_sample *raw =
+        ruby_reader_copy_name(look->tools->reader, &look->target->ruby, watched->address);
+    sign(raw, watched, look);
+    return raw;
+}
+
 // Sets `*raw` if this attempt succeeds.
 static bool attempt(struct watched *watched, const struct look *look, const struct raw_sample **raw)
 {
@@ -160,7 +183,7 @@ static bool attempt(struct watched *watched, const struct look *look, const stru
 
         watched->native_state = NATIVE_ON_CPU;
         if (result == GLIMPSE_TAKEN)
-            *raw = glimpse;
+            *raw = complete_glimpse(watched, look, glimpse);
         // Else /proc's "running", which seeded the status, meant "runnable".
         if (result != GLIMPSE_OFF_CPU || !stayed_off(watched, look))
             return true;
@@ -181,7 +204,7 @@ static const struct raw_sample *glimpse_at_once(struct watched *watched, const s
     if (status.state != NATIVE_ON_CPU ||
         schedule_glimpse(look->tools->schedule, status.cpu, watched->tid, watched->address, &raw) !=
             GLIMPSE_TAKEN ||
-        !raw->depth)
+        !found_stack(raw))
         return NULL;
     watched->switches = status.switches;
     watched->native_state = NATIVE_ON_CPU;

@@ -32,6 +32,12 @@ class WallTest < EndToEndTest
     check_blocked(env: MN_THREADS)
   end
 
+  def test_an_mn_thread_keeps_its_name_while_it_is_switched
+    need_ruby "3.3", "M:N threads"
+    target = start_scene("napping", env: MN_THREADS)
+    assert_whole_window record_wall(target, 1), %w[nap-1 nap-2]
+  end
+
   def test_threads_wait_for_the_gvl_and_its_holder_is_named = check_contention
 
   def test_so_do_mn_threads
