@@ -56,8 +56,9 @@ class TimeNamespaceTest < EndToEndTest
     end
     histories.each do |files|
       window = Patience.wait_for("a window") { files.entries("cpu", "10s").first }
+      finish!(RBLOUPE, "report", window.path, "--file", scratch("window.pprof"))
 
-      assert_busy_in BUSY, Pprof.read(window.path).samples
+      assert_busy_in BUSY, Pprof.read(scratch("window.pprof")).samples
       assert_operator window.to % HistoryFiles::WINDOW_MS, :<, 3000
       assert_operator window.to - window.from, :>=, 500
     end
