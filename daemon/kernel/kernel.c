@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <malloc.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <bpf/bpf.h>
 
@@ -29,6 +31,7 @@
 struct kernel {
     struct rbloupe_bpf *bpf;
     struct ring_buffer *ring;
+    uint8_t *positions; // the ring's first two pages: its consumer's and its producer's
     raw_sample_fn receive;
     void *data;
     raw_event_fn receive_event;
@@ -133,6 +136,12 @@ static bool start(struct kernel *kernel, bool scoped, int64_t period_ns, uint32_
     configure(kernel->bpf, scoped, period_ns, pid_namespace);
     if (rbloupe_bpf__load(kernel->bpf) != 0 || rbloupe_bpf__attach(kernel->bpf) != 0)
         return false;
+
+    void *positions = mmap(NULL, 2 * (size_t)getpagesize(), PROT_READ, MAP_SHARED,
+                           bpf_map__fd(kernel->bpf->maps.samples), 0);
+    if (positions == MAP_FAILED)
+        return false;
+    kernel->positions = positions;
     kernel->ring =
         ring_buffer__new(bpf_map__fd(kernel->bpf->maps.samples), on_record, kernel, NULL);
     return kernel->ring != NULL;
@@ -164,6 +173,8 @@ void kernel_unload(struct kernel *kernel)
     if (!kernel)
         return;
     ring_buffer__free(kernel->ring);
+    if (kernel->positions)
+        munmap(kernel->positions, 2 * (size_t)getpagesize());
     rbloupe_bpf__destroy(kernel->bpf);
     g_free(kernel);
 }
@@ -200,6 +211,14 @@ void kernel_drain(struct kernel *kernel)
     // CPUs finish their samples slightly out of order.
     kernel->drain_until_ns = clock_now_ns() + 2 * NS_PER_MS;
     ring_buffer__consume(kernel->ring);
+}
+
+double kernel_ring_fullness(const struct kernel *kernel)
+{
+    const uint64_t consumed = *(const volatile uint64_t *)kernel->positions;
+    const uint64_t produced = *(const volatile uint64_t *)(kernel->positions + getpagesize());
+
+    return (double)(produced - consumed) / bpf_map__max_entries(kernel->bpf->maps.samples);
 }
 
 struct counters kernel_counters(const struct kernel *kernel)

@@ -32,6 +32,8 @@ bool kernel_add_events(struct kernel *kernel, int ring_fd, raw_event_fn receive,
 int kernel_fd(const struct kernel *kernel);
 // Hands over every sample taken before the call.
 void kernel_drain(struct kernel *kernel);
+// From 0 to 1, at which samples are lost.
+double kernel_ring_fullness(const struct kernel *kernel);
 struct counters kernel_counters(const struct kernel *kernel);
 
 bool kernel_register(struct kernel *kernel, pid_t pid, const struct registration *registration);

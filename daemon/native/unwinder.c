@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory_budget.h"
 #include "bpf/walk/identity.h"
+#include "native/fetch.h"
 #include "native/library.h"
 #include "process/procfs.h"
 
@@ -13,6 +14,7 @@
 #define FIRST_REST_NS (2 * NS_PER_SECOND)
 #define MAX_REST_NS   (64 * NS_PER_SECOND)
 #define MAX_FAILURES  4096
+#define MAX_FETCHES   16
 
 struct failure {
     int64_t retry_ns;
@@ -22,6 +24,8 @@ struct failure {
 struct native_unwinder {
     GHashTable *libraries; // by file
     GHashTable *failures;  // by file and family, since the fault may be that family's alone
+    GHashTable *fetches;   // likewise: those that the sampler stopped waiting for
+    struct cancel hurry;
     size_t bytes;
     size_t max_bytes;
     int64_t flush_due_ns;
@@ -36,13 +40,22 @@ struct function_id {
     uint64_t start;
 };
 
-struct native_unwinder *native_unwinder_new(struct symbols *kernel)
+static void discard_fetch(void *fetch)
+{
+    g_auto(library_files_t) files = {-1, -1, -1};
+
+    fetch_finish(fetch, &files);
+}
+
+struct native_unwinder *native_unwinder_new(struct symbols *kernel, struct cancel hurry)
 {
     struct native_unwinder *unwinder = g_new(struct native_unwinder, 1);
 
     *unwinder = (struct native_unwinder){
         .libraries = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)library_close),
         .failures = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .fetches = g_hash_table_new_full(NULL, NULL, NULL, discard_fetch),
+        .hurry = hurry,
         .max_bytes = (size_t)memory_budget_limit() / 16 * 3,
         .kernel = kernel,
         .kernel_frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref),
@@ -57,6 +70,7 @@ void native_unwinder_free(struct native_unwinder *unwinder)
         return;
     g_hash_table_unref(unwinder->libraries);
     g_hash_table_unref(unwinder->failures);
+    g_hash_table_unref(unwinder->fetches);
     g_hash_table_unref(unwinder->kernel_frames);
     symbols_free(unwinder->kernel);
     frame_unref(unwinder->truncated);
@@ -109,26 +123,52 @@ static void note_failure(GHashTable *failures, void *key)
     g_hash_table_insert(failures, key, g_memdup2(&failure, sizeof(failure)));
 }
 
-static struct library *fetch_library(GHashTable *failures, const struct native_process *process,
+static gboolean has_ended(void *key G_GNUC_UNUSED, void *fetch, void *data G_GNUC_UNUSED)
+{
+    return fetch_has_ended(fetch);
+}
+
+static bool has_room_for_fetch(GHashTable *fetches)
+{
+    // Nobody comes back for those of a process that has gone.
+    if (g_hash_table_size(fetches) >= MAX_FETCHES)
+        g_hash_table_foreach_remove(fetches, has_ended, NULL);
+    return g_hash_table_size(fetches) < MAX_FETCHES;
+}
+
+// NULL while it is under way, too.
+static struct library *fetch_library(struct native_unwinder *unwinder,
+                                     const struct native_process *process,
                                      const struct mapping *mapping)
 {
     void *key =
         GSIZE_TO_POINTER(identity_mix(file_key(mapping), (uintptr_t)process->memory->account));
-    const struct failure *failure = g_hash_table_lookup(failures, key);
+    const struct failure *failure = g_hash_table_lookup(unwinder->failures, key);
+    struct fetch *fetch = g_hash_table_lookup(unwinder->fetches, key);
     struct read_work work;
 
     if ((failure && clock_now_ns() < failure->retry_ns) ||
+        !(fetch ? fetch_has_ended(fetch) : has_room_for_fetch(unwinder->fetches)) ||
         !read_work_begin(&work, process->memory->account))
         return NULL;
+    if (!fetch) {
+        fetch = fetch_start(process->memory->pid, mapping);
+        g_hash_table_insert(unwinder->fetches, key, fetch);
+        fetch_wait(fetch, unwinder->hurry);
+    }
 
-    g_auto(library_files_t) files = {-1, -1, -1};
-    struct library *library = library_files_fetch(&files, process->memory->pid, mapping)
-                                  ? library_open(mapping, &files)
-                                  : NULL;
-    if (library)
-        g_hash_table_remove(failures, key);
-    else if (procfs_is_alive(process->memory->pid)) // one fork's exit says nothing of the others
-        note_failure(failures, key);
+    struct library *library = NULL;
+    if (fetch_has_ended(fetch)) {
+        g_auto(library_files_t) files = {-1, -1, -1};
+
+        g_hash_table_steal(unwinder->fetches, key);
+        library = fetch_finish(fetch, &files) ? library_open(mapping, &files) : NULL;
+        if (library)
+            g_hash_table_remove(unwinder->failures, key);
+        else if (procfs_is_alive(
+                     process->memory->pid)) // one fork's exit says nothing of the others
+            note_failure(unwinder->failures, key);
+    }
     read_work_end(&work);
     return library;
 }
@@ -150,7 +190,7 @@ static const struct site *find_site(struct native_unwinder *unwinder,
     const size_t before = library ? library_bytes(library) : 0;
     if (!library) {
         library = unwinder->bytes < 2 * unwinder->max_bytes
-                      ? fetch_library(unwinder->failures, process, mapping)
+                      ? fetch_library(unwinder, process, mapping)
                       : NULL;
         if (!library)
             return NULL;

@@ -2,6 +2,7 @@
 // that it has met, for all processes.
 #pragma once
 
+#include "base/cancel.h"
 #include "bpf/records.h"
 #include "native/symbols.h"
 #include "process/code_map.h"
@@ -28,8 +29,9 @@ struct native_process {
 
 struct native_unwinder;
 
-// Takes the kernel's symbols.
-struct native_unwinder *native_unwinder_new(struct symbols *kernel);
+// Takes the kernel's symbols. It waits for a library's tables only until `hurry` is asked, and cuts
+// stacks short at that library until they come.
+struct native_unwinder *native_unwinder_new(struct symbols *kernel, struct cancel hurry);
 void native_unwinder_free(struct native_unwinder *unwinder);
 
 // Leaf first. Returns how many; they are borrowed until the next call.

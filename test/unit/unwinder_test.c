@@ -36,7 +36,7 @@ void library_files_clear(struct library_files *files G_GNUC_UNUSED)
 
 static int set_up(void **state G_GNUC_UNUSED)
 {
-    scene.unwinder = native_unwinder_new(symbols_new());
+    scene.unwinder = native_unwinder_new(symbols_new(), (struct cancel){0});
     scene.code_map = (struct code_map){
         .mappings = maps_parse("1000-2000 r-xp 00000000 00:2a 7 /mount/extension.so\n"),
         .is_current = true};

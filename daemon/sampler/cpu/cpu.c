@@ -57,6 +57,11 @@ static void survey(struct target *target, void *data)
                                       labeller_of_late(target->labeller, &target->ruby)));
 }
 
+static bool is_ring_filling(const void *kernel)
+{
+    return kernel_ring_fullness(kernel) > 0.75;
+}
+
 static int64_t update(void *state, struct turn *turn)
 {
     struct cpu *cpu = state;
@@ -66,7 +71,8 @@ static int64_t update(void *state, struct turn *turn)
     if (cpu->unwinder)
         symbols_free(symbols);
     else if (symbols)
-        cpu->unwinder = native_unwinder_new(symbols);
+        cpu->unwinder =
+            native_unwinder_new(symbols, (struct cancel){is_ring_filling, cpu->context->kernel});
     if (cpu->unwinder &&
         (turn->is_edge || version != cpu->targets_version || turn->now_ns >= cpu->survey_due_ns)) {
         cpu->targets_version = version;
