@@ -19,7 +19,7 @@ SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-san
 UNIT_SOURCES := $(wildcard test/unit/*_test.c)
 UNIT_TESTS   := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 C_FILES       = $(shell find bpf daemon extension test -name '*.[ch]')
-TIDY_HOST    := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c test/fuzz/*.c) test/fixtures/embed.c \
+TIDY_HOST    := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c test/fuzz/*.c) test/fixtures/embed.c test/fixtures/slow_boot.c \
                     test/bench/replay_history.c)
 TIDY_BPF     := $(addprefix tidy/,$(wildcard bpf/*.bpf.c test/bench/*.bpf.c))
 TIDY_IN_RUBY := $(addprefix tidy/,$(wildcard extension/*.c))

@@ -99,6 +99,20 @@ static uint64_t find_vm(const struct ruby *ruby, uint64_t symbol, const uint64_t
     return 0;
 }
 
+// They are the only two strings side by side in the VM, and are set once it has read its options.
+static uint64_t find_program_names(const struct ruby *ruby)
+{
+    uint64_t words[VM_WORDS];
+    const size_t count = memory_read_words(&ruby->memory, ruby->vm->walk.vm, words, VM_WORDS);
+
+    for (size_t i = 1; i < count; i++) {
+        if (walk_is_pointer(words[i]) && ruby_is(ruby, words[i - 1], RUBY_T_STRING) &&
+            ruby_is(ruby, words[i], RUBY_T_STRING))
+            return ruby->vm->walk.vm + (i - 1) * WORD;
+    }
+    return 0;
+}
+
 // What could not be found or proven, or NULL.
 static const char *calibrate(const struct ruby *ruby, const struct ruby_image *image)
 {
@@ -122,7 +136,11 @@ static const char *calibrate(const struct ruby *ruby, const struct ruby_image *i
         return "current thread";
     calibrate_thread_name(ruby, thread);
     calibrate_collector(ruby, thread);
+    // The GVL is made after the VM's object, so it may be lacking only until the boot has ended.
+    const bool has_booted = find_program_names(ruby) != 0;
     ruby->vm->threads = ruby_threads_locate(ruby, thread);
+    if (!ruby->vm->threads.list && !has_booted)
+        return "threads";
     ruby->vm->counters = ruby_vitals_locate(ruby);
     return ruby_find_misfit(ruby, thread, object.words[OBJECT_CLASS]);
 }
@@ -223,25 +241,12 @@ bool ruby_vm_is_running(const struct ruby *ruby)
            shortage_since(mark);
 }
 
-// They are the only two strings side by side in the VM, and are set once it has read its options.
-static void search_program_names(const struct ruby *ruby)
-{
-    uint64_t words[VM_WORDS];
-    const size_t count = memory_read_words(&ruby->memory, ruby->vm->walk.vm, words, VM_WORDS);
-
-    for (size_t i = 1; i < count && !ruby->vm->program_names; i++) {
-        if (walk_is_pointer(words[i]) && ruby_is(ruby, words[i - 1], RUBY_T_STRING) &&
-            ruby_is(ruby, words[i], RUBY_T_STRING))
-            ruby->vm->program_names = ruby->vm->walk.vm + (i - 1) * WORD;
-    }
-}
-
 void ruby_vm_program_names(const struct ruby *ruby, char **script, char **program)
 {
     uint64_t names[2] = {0};
 
     if (!ruby->vm->program_names)
-        search_program_names(ruby);
+        ruby->vm->program_names = find_program_names(ruby);
     memory_read_words(&ruby->memory, ruby->vm->program_names, names, G_N_ELEMENTS(names));
     *script = ruby_string(ruby, names[0]);
     *program = ruby_string(ruby, names[1]);

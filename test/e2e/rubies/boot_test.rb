@@ -16,4 +16,11 @@ class BootTest < EndToEndTest
     files = runs.flat_map { |profile, _| profile.functions.map(&:file) }
     assert files.any?(%r{/rubygems\.rb\z}), "RubyGems loads before the script, and should show"
   end
+
+  def test_a_ruby_that_is_met_halfway_through_its_boot_has_wall_time
+    finish!("gcc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", "slow_boot.so", fixture("slow_boot.c"))
+    profile, = record("--type", "wall", "--", "env", "LD_PRELOAD=#{scratch("slow_boot.so")}", *RUBY, "--disable-gems", "-e", "sleep 0.5")
+
+    assert_operator profile.samples.through("Kernel#sleep").seconds, :>, 0
+  end
 end
