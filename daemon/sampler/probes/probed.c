@@ -24,6 +24,7 @@
 #include "base/log.h"
 #include "bpf/walk/counters.h"
 #include "process/procfs.h"
+#include "sampler/probes/progress.h"
 #include "sampler/probes/support.h"
 #include "sampler/subscriptions.h"
 
@@ -172,6 +173,13 @@ bool probed_is_due(const struct probed *probed, const struct target *target, int
            (target && target->image && target->image != probed->image);
 }
 
+// A VM frees its heap just before the process exits, and its counters then read 0. Taken for true,
+// that would cancel all that was counted since the last reading.
+static bool is_heap_freed(const struct probed *probed, const struct target *target)
+{
+    return target->ruby.vm->counters.allocations && !counted_objects(&probed->counters);
+}
+
 void probed_read(struct probed *probed, const struct target *target, int64_t now_ns)
 {
     const int64_t cpu_before_ns = probed->cpu_ns;
@@ -181,7 +189,8 @@ void probed_read(struct probed *probed, const struct target *target, int64_t now
     if (clock_getcpuclockid(probed->pid, &clock) == 0)
         probed->cpu_ns = MAX(clock_read_ns(clock), cpu_before_ns);
     if (!target || !target->ruby.vm ||
-        !walk_counters(&target->ruby.memory, &target->ruby.vm->counters, &probed->counters))
+        !walk_counters(&target->ruby.memory, &target->ruby.vm->counters, &probed->counters) ||
+        is_heap_freed(probed, target))
         probed->read_instance = 0;
     else
         probed->read_instance = target->instance;
