@@ -6,11 +6,11 @@
 // A timeline costs a read for each of its windows, and only the first is wanted.
 #define FIRST_LOOK_MS (2 * WINDOW_MS)
 
-static bool find_window(void *history, struct push_span span, struct push_span *window,
-                        G_GNUC_UNUSED GError **error)
+static struct push_span find_window(void *history, struct push_span span)
 {
-    *window = (struct push_span){0};
-    for (int64_t length_ms = FIRST_LOOK_MS; span.from_ms < span.to_ms && !window->to_ms;
+    struct push_span window = {0};
+
+    for (int64_t length_ms = FIRST_LOOK_MS; span.from_ms < span.to_ms && !window.to_ms;
          length_ms *= 2) {
         const struct time_range range = {span.from_ms, MIN(span.from_ms + length_ms, span.to_ms)};
         g_autoptr(GArray) points = history_timeline(history, range);
@@ -18,12 +18,12 @@ static bool find_window(void *history, struct push_span span, struct push_span *
         for (guint i = 0; i < points->len; i++) {
             const struct time_range found = g_array_index(points, struct history_point, i).range;
 
-            if (!window->to_ms || found.from_ms < window->from_ms)
-                *window = (struct push_span){found.from_ms, found.to_ms};
+            if (!window.to_ms || found.from_ms < window.from_ms)
+                window = (struct push_span){found.from_ms, found.to_ms};
         }
         span.from_ms = range.to_ms;
     }
-    return true;
+    return window;
 }
 
 static struct profile *read_window(void *history, enum profile_kind kind, struct push_span window,

@@ -15,11 +15,6 @@
 // After some two minutes of them, a request that fails may be the cause, and lets others go first.
 #define MAX_FAILURES_AT_HEAD 8
 
-static struct push_stream *stream_at(const struct backlog *backlog, guint index)
-{
-    return backlog->streams->pdata[index];
-}
-
 static void stream_free(void *item)
 {
     struct push_stream *stream = item;
@@ -115,7 +110,7 @@ struct push_progress *backlog_progress(const struct backlog *backlog)
             push_progress_add(progress, kind, NULL, backlog->unread[kind]);
     }
     for (guint i = 0; i < backlog->streams->len; i++) {
-        const struct push_stream *stream = stream_at(backlog, i);
+        const struct push_stream *stream = backlog_stream_at(backlog, i);
         if (!stream->gaps->len && !stream->batches.length)
             continue;
 
@@ -139,7 +134,7 @@ struct push_totals backlog_totals(const struct backlog *backlog, int64_t now_ms)
         totals.behind_seconds = MAX(totals.behind_seconds, MAX(age_ms / 1000, 1));
     }
     for (guint i = 0; i < backlog->streams->len; i++)
-        totals.failing_streams += stream_at(backlog, i)->backoff.failures > 0;
+        totals.failing_streams += backlog_stream_at(backlog, i)->backoff.failures > 0;
     return totals;
 }
 
@@ -148,7 +143,8 @@ guint backlog_request_count(const struct backlog *backlog)
     guint count = 0;
 
     for (guint i = 0; i < backlog->streams->len; i++) {
-        for (const GList *link = stream_at(backlog, i)->batches.head; link; link = link->next)
+        for (const GList *link = backlog_stream_at(backlog, i)->batches.head; link;
+             link = link->next)
             count += ((const struct push_batch *)link->data)->requests.length;
     }
     return count;
@@ -224,7 +220,7 @@ static void expire(struct backlog *backlog, int64_t now_ms)
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++)
         push_gaps_remove(backlog->unread[kind], old);
     for (guint i = backlog->streams->len; i-- > 0;) {
-        struct push_stream *stream = stream_at(backlog, i);
+        struct push_stream *stream = backlog_stream_at(backlog, i);
         int64_t count = push_gaps_remove(stream->gaps, old);
 
         for (GList *link = first_not_being_sent(stream), *next; link; link = next) {
@@ -277,7 +273,7 @@ static int64_t sum(const struct backlog *backlog, int64_t (*measure)(const struc
     int64_t bytes = 0;
 
     for (guint i = 0; i < backlog->streams->len; i++)
-        bytes += measure(stream_at(backlog, i));
+        bytes += measure(backlog_stream_at(backlog, i));
     return bytes;
 }
 
@@ -289,9 +285,9 @@ static struct push_stream *largest(const struct backlog *backlog,
     int64_t most = 0;
 
     for (guint i = 0; i < backlog->streams->len; i++) {
-        const int64_t bytes = measure(stream_at(backlog, i));
+        const int64_t bytes = measure(backlog_stream_at(backlog, i));
 
-        found = bytes > most ? stream_at(backlog, i) : found;
+        found = bytes > most ? backlog_stream_at(backlog, i) : found;
         most = MAX(most, bytes);
     }
     return found;

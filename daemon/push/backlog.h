@@ -47,6 +47,11 @@ struct backlog {
     bool has_told_of_loss; // since it was last empty
 };
 
+static inline struct push_stream *backlog_stream_at(const struct backlog *backlog, guint index)
+{
+    return backlog->streams->pdata[index];
+}
+
 struct backlog *backlog_new(int64_t max_bytes, bool has_history);
 void backlog_free(struct backlog *backlog);
 

@@ -19,11 +19,6 @@ struct task {
     struct push_span span;
 };
 
-static struct push_stream *stream_at(const struct backlog *backlog, guint index)
-{
-    return backlog->streams->pdata[index];
-}
-
 static void prefer_earlier(struct task *task, enum profile_kind kind, const GArray *gaps)
 {
     const struct push_gap *first = gaps->len ? &g_array_index(gaps, struct push_gap, 0) : NULL;
@@ -40,7 +35,7 @@ static struct task choose_task(const struct backlog *backlog)
     bool is_any_flowing = false;
 
     for (guint i = 0; i < backlog->streams->len; i++) {
-        const struct push_stream *stream = stream_at(backlog, i);
+        const struct push_stream *stream = backlog_stream_at(backlog, i);
 
         if (!stream->batches.length)
             prefer_earlier(&task, stream->kind, stream->gaps);
@@ -56,8 +51,8 @@ static void give_up(struct backlog *backlog, enum profile_kind kind, struct push
 {
     push_gaps_remove(backlog->unread[kind], span);
     for (guint i = 0; i < backlog->streams->len; i++) {
-        if (stream_at(backlog, i)->kind == kind)
-            backlog_give_up(backlog, stream_at(backlog, i), span);
+        if (backlog_stream_at(backlog, i)->kind == kind)
+            backlog_give_up(backlog, backlog_stream_at(backlog, i), span);
     }
 }
 
@@ -70,7 +65,7 @@ static GHashTable *list_wanted(struct backlog *backlog, enum profile_kind kind,
 
     push_gaps_remove(backlog->unread[kind], window);
     for (guint i = 0; i < backlog->streams->len; i++) {
-        struct push_stream *stream = stream_at(backlog, i);
+        struct push_stream *stream = backlog_stream_at(backlog, i);
         if (stream->kind != kind)
             continue;
 
@@ -162,16 +157,11 @@ static bool recall(struct catch_up *catch_up, enum profile_kind kind, struct pus
 static bool run_task(struct catch_up *catch_up, struct task task)
 {
     struct backlog *backlog = catch_up->backlog;
-    g_autoptr(GError) error = NULL;
-    struct push_span window;
 
     g_mutex_unlock(&backlog->lock);
-    const bool has_answered =
-        catch_up->history.find(catch_up->history.data, task.span, &window, &error);
+    const struct push_span window = catch_up->history.find(catch_up->history.data, task.span);
     g_mutex_lock(&backlog->lock);
 
-    if (!has_answered)
-        return note_failure(backlog, task.kind, task.span, error);
     give_up(backlog, task.kind,
             (struct push_span){task.span.from_ms, window.to_ms ? window.from_ms : task.span.to_ms});
     return window.to_ms && recall(catch_up, task.kind, window);

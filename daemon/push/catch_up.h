@@ -7,7 +7,7 @@
 // A read that fails with ERROR_NO_ROOM is tried again later. Any other failure gives the span up.
 struct push_history {
     // The first window that touches `span`; all 0 if there is none.
-    bool (*find)(void *data, struct push_span span, struct push_span *window, GError **error);
+    struct push_span (*find)(void *data, struct push_span span);
     // That window's samples of one type, and no others.
     struct profile *(*read)(void *data, enum profile_kind kind, struct push_span window,
                             GError **error);

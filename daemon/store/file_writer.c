@@ -4,42 +4,13 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "format/numbering.h"
 #include "store/digest.h"
 #include "store/file_layout.h"
 
 #define MAX_SECTIONS 3
 // Higher levels take three times as long over columns of small numbers, for a tenth less.
 #define COMPRESSION 3
-
-// Numbers what it is shown, from 0.
-typedef struct numbering {
-    GHashTable *numbers;
-    GPtrArray *items;
-} numbering_t;
-
-static struct numbering numbering_new(GHashFunc hash, GEqualFunc equal)
-{
-    return (struct numbering){g_hash_table_new(hash, equal), g_ptr_array_new()};
-}
-
-static void numbering_clear(struct numbering *numbering)
-{
-    g_hash_table_unref(numbering->numbers);
-    g_ptr_array_unref(numbering->items);
-}
-
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(numbering_t, numbering_clear)
-
-static uint32_t number_of(struct numbering *numbering, const void *item)
-{
-    const uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(numbering->numbers, item));
-
-    if (known)
-        return known - 1;
-    g_ptr_array_add(numbering->items, (void *)item);
-    g_hash_table_insert(numbering->numbers, (void *)item, GUINT_TO_POINTER(numbering->items->len));
-    return numbering->items->len - 1;
-}
 
 struct writer {
     const struct file_contents *contents;
@@ -91,9 +62,9 @@ static void add_stacks(struct writer *writer)
 {
     const struct stack_node *nodes = stack_tree_nodes(writer->contents->stacks);
     const uint32_t count = stack_tree_size(writer->contents->stacks) - 1;
-    g_auto(numbering_t) frames = numbering_new(NULL, NULL);
-    g_auto(numbering_t) functions = numbering_new(NULL, NULL);
-    g_auto(numbering_t) texts = numbering_new(g_str_hash, g_str_equal);
+    g_auto(numbering_t) frames = numbering_of_pointers();
+    g_auto(numbering_t) functions = numbering_of_pointers();
+    g_auto(numbering_t) texts = numbering_of_strings();
     History__Stacks stacks = HISTORY__STACKS__INIT;
 
     NEW_COLUMN(writer, stacks, node_frame, count);
@@ -103,7 +74,7 @@ static void add_stacks(struct writer *writer)
     for (uint32_t i = 0, depth = 0; i < count; i++) {
         const struct stack_node *node = &nodes[stacks.node_frame[i]];
 
-        stacks.node_frame[i] = number_of(&frames, node->frame);
+        stacks.node_frame[i] = numbering_place(&frames, node->frame);
         stacks.node_rise[i] = depth + 1 - node->depth;
         depth = node->depth;
     }
@@ -113,7 +84,7 @@ static void add_stacks(struct writer *writer)
     for (guint i = 0; i < frames.items->len; i++) {
         const struct frame *frame = frames.items->pdata[i];
 
-        stacks.frame_function[i] = number_of(&functions, frame->function);
+        stacks.frame_function[i] = numbering_place(&functions, frame->function);
         stacks.frame_line[i] = frame->line;
     }
 
@@ -123,8 +94,8 @@ static void add_stacks(struct writer *writer)
     for (guint i = 0; i < functions.items->len; i++) {
         const struct function *function = functions.items->pdata[i];
 
-        stacks.function_name[i] = number_of(&texts, function->name);
-        stacks.function_file[i] = number_of(&texts, function->file);
+        stacks.function_name[i] = numbering_place(&texts, function->name);
+        stacks.function_file[i] = numbering_place(&texts, function->file);
         stacks.function_line[i] = function_line(function);
     }
     stacks.text = (char **)texts.items->pdata;
@@ -147,8 +118,8 @@ static void fill_sets(struct writer *writer, const GPtrArray *sets, struct numbe
         const struct labels *labels = sets->pdata[i];
 
         for (size_t j = 0; j < labels->count; j++, count++) {
-            message->label_key[count] = number_of(texts, labels->items[j].key);
-            message->label_value[count] = number_of(texts, labels->items[j].value);
+            message->label_key[count] = numbering_place(texts, labels->items[j].key);
+            message->label_value[count] = numbering_place(texts, labels->items[j].value);
         }
     }
     message->text = (char **)texts->items->pdata;
@@ -178,7 +149,8 @@ static void fill_rows(struct writer *writer, const struct row_table *rows, struc
     for (uint32_t i = 0; i < rows->size; i++) {
         const struct profile_row *row = &rows->entries[i].row;
 
-        keys[i] = (struct row_key){writer->places[row->stack], number_of(sets, row->labels), i};
+        keys[i] =
+            (struct row_key){writer->places[row->stack], numbering_place(sets, row->labels), i};
     }
     qsort(keys, rows->size, sizeof(*keys), compare_keys);
     NEW_COLUMN(writer, *message, row_node, rows->size);
@@ -201,8 +173,8 @@ static void fill_rows(struct writer *writer, const struct row_table *rows, struc
 
 static void add_rows(struct writer *writer, const char *name, const struct file_rows *table)
 {
-    g_auto(numbering_t) sets = numbering_new(NULL, NULL);
-    g_auto(numbering_t) texts = numbering_new(g_str_hash, g_str_equal);
+    g_auto(numbering_t) sets = numbering_of_pointers();
+    g_auto(numbering_t) texts = numbering_of_strings();
     History__Rows message = HISTORY__ROWS__INIT;
 
     message.unit = profile_header(writer->contents->facts)->period;

@@ -1,6 +1,7 @@
 #include "store/part.h"
 
 #include "format/pprof_reader.h"
+#include "profile/stack_walk.h"
 #include "store/digest.h"
 
 // Each window may have its own, and they must not crowd out what is said of the whole range.
@@ -218,24 +219,16 @@ static bool read_v1(struct part *part, GBytes *file, const struct row_sink *sink
 static bool read_profile(const struct profile *profile, const struct row_sink *sink, GError **error)
 {
     const struct stack_node *nodes = stack_tree_nodes(profile_stacks(profile));
-    const uint32_t size = stack_tree_size(profile_stacks(profile));
-    g_autofree uint32_t *places = stack_tree_places(profile_stacks(profile));
-    g_autofree uint32_t *order = row_table_order(profile_rows(profile), places, size);
-    g_autofree uint32_t *ids = g_new(uint32_t, size);
+    g_autoptr(stack_walk_t) walk = stack_walk_new(profile);
     g_auto(relay_t) relay = relay_new(sink);
-    uint32_t place = 0;
 
-    for (uint32_t id = 0; id < size; id++)
-        ids[places[id]] = id;
-    for (size_t i = 0; i < profile_row_count(profile); i++) {
-        const struct profile_row *row = profile_row(profile, order[i]);
+    stack_walk_start(walk, NULL);
+    for (struct stack_step step; stack_walk_next(walk, &step);) {
+        const struct stack_node *node = &nodes[step.stack];
 
-        while (place < places[row->stack]) {
-            const struct stack_node *node = &nodes[ids[++place]];
-
+        if (step.kind == STEP_ENTER)
             stack_path_enter(relay.path, MIN(node->depth, STACK_PATH_MAX_DEPTH), node->frame);
-        }
-        if (!relay_row(&relay, row, error))
+        else if (step.kind == STEP_ROW && !relay_row(&relay, step.row, error))
             return false;
     }
     return true;

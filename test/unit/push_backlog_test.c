@@ -47,16 +47,14 @@ static struct profile *make_window(const struct scene *scene, struct push_span s
     return profile;
 }
 
-static bool find(void *data, struct push_span span, struct push_span *window,
-                 G_GNUC_UNUSED GError **error)
+static struct push_span find(void *data, struct push_span span)
 {
     const struct scene *scene = data;
     int64_t index = MAX(span.from_ms - scene->start_ms, 0) / WINDOW_MS;
 
     index += index == scene->missing;
-    *window = index < WINDOWS && span_of(scene, index).from_ms < span.to_ms ? span_of(scene, index)
-                                                                            : (struct push_span){0};
-    return true;
+    return index < WINDOWS && span_of(scene, index).from_ms < span.to_ms ? span_of(scene, index)
+                                                                         : (struct push_span){0};
 }
 
 static struct profile *read_window(void *data, G_GNUC_UNUSED enum profile_kind kind,
