@@ -8,6 +8,8 @@
 #define ARCH_SP_WORD        19
 #define ARCH_REGISTER_WORDS 21
 #define ARCH_RESULT_WORD    10
+#define ARCH_SYSCALL_WORD   15
+#define ARCH_SYS_MREMAP     25
 #define ARCH_ARGUMENT_WORDS                                                                        \
     {                                                                                              \
         14, 13, 12, 11                                                                             \
@@ -38,6 +40,8 @@
 #define ARCH_SP_WORD        31
 #define ARCH_REGISTER_WORDS 34
 #define ARCH_RESULT_WORD    0
+#define ARCH_SYSCALL_WORD   8
+#define ARCH_SYS_MREMAP     216
 #define ARCH_ARGUMENT_WORDS                                                                        \
     {                                                                                              \
         0, 1, 2, 3                                                                                 \

@@ -3,6 +3,7 @@
 
 #include <linux/types.h>
 
+#include "bpf/fault.h"
 #include "bpf/page_layout.h"
 #include "bpf/sites.h"
 #include "bpf/vm_counters.h"
@@ -66,6 +67,11 @@ struct refills {
     __u64 watched_word;
     __u64 watched_head; // as the last hit found it
     __u64 watched_object;
+
+    // For following objects (sampler/probes/survivors.h):
+    __u32 wakes_after_marking;
+    __u32 is_marking_untold;
+    __u64 marked_collections; // their count at the last such wake-up
 };
 
 // One probed process. The daemon has these mapped, and steers the probes through them.
@@ -97,6 +103,7 @@ enum event_flag {
     EVENT_OVER_BUDGET = 1 << 0,
     EVENT_IS_INTERNAL = 1 << 1, // the object has no class
     EVENT_IS_AWAITED = 1 << 2,  // see `wake_in`
+    EVENT_HAS_MARKED = 1 << 3,  // see `wakes_after_marking`
 };
 
 // Comes before a raw_sample.
@@ -114,5 +121,8 @@ struct raw_event {
     __u64 value; // the object's class, a result or a count of features, by site
     __u64 key;   // of the class, as in a raw_entry_point, or of the tally
     struct raw_counters counters;
-    char name[256]; // of a class or feature
+    union {
+        char name[256];         // of a class or feature
+        struct raw_fault fault; // all that an event of faults.bpf.c has
+    };
 };

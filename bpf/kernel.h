@@ -63,6 +63,44 @@ struct bpf_perf_event_data_kern {
     struct perf_event *event;
 };
 
+typedef struct {
+    long counter;
+} atomic_long_t;
+
+struct percpu_counter {
+    __s64 count;
+    __s32 *counters;
+};
+
+struct mm_struct {
+    struct percpu_counter rss_stat[4];
+};
+
+// Before Linux 6.2:
+struct mm_rss_stat {
+    atomic_long_t count[4];
+};
+
+struct mm_struct___before_6_2 {
+    struct mm_rss_stat rss_stat;
+};
+
+struct task_rss_stat {
+    int count[4];
+};
+
+struct task_struct___before_6_2 {
+    struct task_rss_stat rss_stat;
+};
+
+struct bpf_array {
+    void *pptrs[1];
+};
+
+struct vm_unmapped_area_info {
+    unsigned long length;
+};
+
 struct task_struct___before_5_14 {
     long state;
 };
@@ -80,6 +118,7 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct signal_struct *signal;
+    unsigned long numa_faults_locality[3];
     struct thread_struct thread;
 };
 

@@ -114,7 +114,10 @@ static __always_inline enum verdict judge(const struct probe_slot *slot, __u32 s
     case SITE_GC_STEP:
         return weight ? VERDICT_WALK : VERDICT_BARE;
     case SITE_REFILL:
-        return weight ? VERDICT_WALK : slot->refills.fresh_slot ? VERDICT_BARE : VERDICT_SKIP;
+        if (weight)
+            return VERDICT_WALK;
+        return slot->refills.fresh_slot || slot->refills.is_marking_untold ? VERDICT_BARE
+                                                                           : VERDICT_SKIP;
     case SITE_METHOD_ENTRY:
     case SITE_C_ENTRY:
     case SITE_METHOD_RETURN:
@@ -153,6 +156,11 @@ static __always_inline __u64 note_refill(struct refills *refills, struct unwinde
             event->flags |= EVENT_IS_AWAITED;
             unwinder->news |= NEWS_URGENT;
         }
+    }
+    if (refills->is_marking_untold) {
+        refills->is_marking_untold = false;
+        event->flags |= EVENT_HAS_MARKED;
+        unwinder->news |= NEWS_URGENT;
     }
     refills->fresh_slot = event->fresh;
     return earlier;

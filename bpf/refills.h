@@ -51,6 +51,24 @@ static __always_inline __u64 refill_infer(struct refills *refills, const struct 
     return collections == last->collections || used > last->free_slots ? last->free_slots : used;
 }
 
+// Notes whether the daemon is to hear that a collection has marked. Every collection takes the
+// allocator's pages away, so a hit follows it before any slot is used again.
+__noinline int refill_note_marking(__u32 index)
+{
+    struct probe_slot *slot = bpf_map_lookup_elem(&slots, &index);
+    __u64 collections[2];
+    __u32 flags;
+
+    if (!slot || !memory_read(NULL, slot->counters.gc_counts, collections, sizeof(collections)) ||
+        collections[0] + collections[1] == slot->refills.marked_collections ||
+        !memory_read(NULL, slot->counters.gc_flags, &flags, sizeof(flags)) ||
+        (flags & RUBY_GC_MODE_MASK) == RUBY_GC_MARKING)
+        return 0;
+    slot->refills.marked_collections = collections[0] + collections[1];
+    slot->refills.is_marking_untold = true;
+    return 0;
+}
+
 // Returns the hit's size, or -1 if it is no refill.
 __noinline int refill_measure(__u32 index, __u64 page)
 {
@@ -76,6 +94,8 @@ __noinline int refill_measure(__u32 index, __u64 page)
         size = refill_infer(refills, last, objects, collections[0] + collections[1]);
         refill_note_progress(index);
     }
+    if (refills->wakes_after_marking)
+        refill_note_marking(index);
     // Its last page was taken unseen, so this one goes by the one before.
     if (last->opened_ns != slot->gates[PROBE_ALLOC].opened_ns || size > MAX_REFILL_SIZE)
         size = last->opened_ns ? last->size : fresh.free_slots / 2;

@@ -11,15 +11,17 @@
 
 #define PROGRESS_INTERVAL_MS 250
 
-static void show_progress(const struct capture *capture, int64_t duration_ns)
+static void show_progress(const struct capture *capture, const struct recording_options *options)
 {
+    const int64_t duration_ns = options->duration_ns;
     const int64_t seconds = capture_elapsed_ns(capture) / NS_PER_SECOND;
     g_autofree char *quantity = capture_quantity(capture);
     g_autofree char *limit = duration_ns == CAPTURE_UNLIMITED
                                  ? g_strdup("")
                                  : g_strdup_printf(" of %g", (double)duration_ns / NS_PER_SECOND);
 
-    log_progress("%" PRId64 "%s s, %s; Ctrl-C stops and saves", seconds, limit, quantity);
+    log_progress("%" PRId64 "%s s, %s; Ctrl-C stops and saves", seconds, limit,
+                 options->type->counts_what_lasts ? "counted at the end" : quantity);
 }
 
 // Only a warning so far: the command may yet start a Ruby that gives the type.
@@ -44,7 +46,7 @@ static void wait_until_done(struct scope_monitor *monitor, const struct capture 
         if (!has_samples && !has_warned)
             has_warned = warn_of_refusal(capture);
         if (shows_progress) {
-            show_progress(capture, options->duration_ns);
+            show_progress(capture, options);
             timeout_ms = MIN(timeout_ms, PROGRESS_INTERVAL_MS);
         }
         if (!scope_monitor_wait(monitor, has_samples, timeout_ms))

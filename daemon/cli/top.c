@@ -115,6 +115,12 @@ static bool read_settings(const char *type, const char *duration, struct top *to
                     "top does not take %s; `record` and `trace` do", top->type->name);
         return false;
     }
+    if (top->type && top->type->counts_what_lasts) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "top does not take %s, which needs a longer window; `record` does",
+                    top->type->name);
+        return false;
+    }
     return top->type && (!top->wants_native || capture_check_native(top->type, error));
 }
 

@@ -82,6 +82,7 @@ struct capture *capture_start(struct sampler *sampler, const struct capture_opti
         .deliver = add_sample,
         .data = capture,
         .wants_native = options->wants_native,
+        .is_one_window = true,
     };
 
     capture->options = *options;

@@ -362,12 +362,17 @@ static void write_header(struct encoder *encoder, const struct profile *profile)
         value_type(encoder, profile_lacks_counts(profile) ? &records : &type->count);
     Pprof__ValueType weight = type->weight.name ? value_type(encoder, &type->weight) : count;
 
+    Pprof__ValueType period = type->is_periodic ? weight : count;
+
+    if (type->is_named_by_period)
+        period.type = string_index(encoder, type->name);
+
     Pprof__Profile part = PPROF__PROFILE__INIT;
     part.n_sample_type = encoder->value_count;
     part.sample_type = (Pprof__ValueType *[]){&count, &weight};
     part.time_nanos = header->time_ns;
     part.duration_nanos = MAX(header->duration_ns, 1); // Parca takes 0 for "not a delta"
-    part.period_type = type->is_periodic ? &weight : &count;
+    part.period_type = &period;
     part.period = header->period;
     write_part(encoder, &part);
 }

@@ -47,7 +47,9 @@ static struct pprof_columns columns_at(const struct pprof_message *message, size
         if (!columns.lacks_counts)
             count = value_type_at(message, index - 1);
     }
-    columns.type = profile_type_of_values(&count, &weight);
+    const Pprof__ValueType *period = pprof_message_profile(message)->period_type;
+    columns.type = profile_type_of_values(
+        &count, &weight, period ? pprof_message_text(message, period->type) : NULL);
     return columns;
 }
 

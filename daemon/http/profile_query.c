@@ -121,6 +121,7 @@ static const struct reader {
     {.name = "kind", .read = read_label, .may_repeat = true},
     {.name = "reason", .read = read_label, .may_repeat = true},
     {.name = "class", .read = read_label, .may_repeat = true},
+    {.name = "cause", .read = read_label, .may_repeat = true},
     {.name = "feature", .read = read_label, .may_repeat = true},
 };
 

@@ -34,9 +34,14 @@ struct kernel {
     uint8_t *positions; // the ring's first two pages: its consumer's and its producer's
     raw_sample_fn receive;
     void *data;
-    raw_event_fn receive_event;
-    void *event_data;
+    GSList *event_rings;
     int64_t drain_until_ns;
+};
+
+struct event_ring {
+    const struct kernel *kernel;
+    raw_event_fn receive;
+    void *data;
 };
 
 __attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
@@ -118,14 +123,14 @@ static int on_record(void *data, void *record, size_t size)
 
 static int on_event(void *data, void *record, size_t size)
 {
-    const struct kernel *kernel = data;
+    const struct event_ring *ring = data;
     const struct raw_event *event = record;
     const struct raw_sample *sample = (const struct raw_sample *)(event + 1);
 
     if (size < sizeof(*event) || !is_whole(sample, size - sizeof(*event)))
         return 0;
-    kernel->receive_event(event, sample, kernel->event_data);
-    return go_on_after(kernel, sample);
+    ring->receive(event, sample, ring->data);
+    return go_on_after(ring->kernel, sample);
 }
 
 static bool start(struct kernel *kernel, bool scoped, int64_t period_ns, uint32_t pid_namespace)
@@ -173,6 +178,7 @@ void kernel_unload(struct kernel *kernel)
     if (!kernel)
         return;
     ring_buffer__free(kernel->ring);
+    g_slist_free_full(kernel->event_rings, g_free);
     if (kernel->positions)
         munmap(kernel->positions, 2 * (size_t)getpagesize());
     rbloupe_bpf__destroy(kernel->bpf);
@@ -196,9 +202,11 @@ const struct rbloupe_bpf *kernel_skeleton(const struct kernel *kernel)
 
 bool kernel_add_events(struct kernel *kernel, int ring_fd, raw_event_fn receive, void *data)
 {
-    kernel->receive_event = receive;
-    kernel->event_data = data;
-    return ring_buffer__add(kernel->ring, ring_fd, on_event, kernel) == 0;
+    struct event_ring *ring = g_new(struct event_ring, 1);
+
+    *ring = (struct event_ring){kernel, receive, data};
+    kernel->event_rings = g_slist_prepend(kernel->event_rings, ring);
+    return ring_buffer__add(kernel->ring, ring_fd, on_event, ring) == 0;
 }
 
 int kernel_fd(const struct kernel *kernel)

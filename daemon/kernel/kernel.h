@@ -26,7 +26,7 @@ void kernel_unload(struct kernel *kernel);
 const struct bpf_program *kernel_timer_program(const struct kernel *kernel);
 int64_t kernel_period_ns(const struct kernel *kernel);
 const struct rbloupe_bpf *kernel_skeleton(const struct kernel *kernel);
-// From now on the probes' ring is watched and drained along with the timers'.
+// From now on a source's own ring is watched and drained along with the timers'.
 bool kernel_add_events(struct kernel *kernel, int ring_fd, raw_event_fn receive, void *data);
 // Readable when samples should not wait, or CPUs have come or gone.
 int kernel_fd(const struct kernel *kernel);

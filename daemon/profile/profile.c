@@ -357,7 +357,7 @@ struct profile *profile_of_counts(const struct profile *profile)
     struct profile *counts = profile_new(&profile->header);
 
     counts->header.type =
-        profile_type_of_values(&profile->header.type->count, &(struct value_type){0});
+        profile_type_of_values(&profile->header.type->count, &(struct value_type){0}, NULL);
     counts->header.period = 1;
     counts->is_comparison = profile->is_comparison;
     for (guint i = 0; i < profile->comments->len; i++)

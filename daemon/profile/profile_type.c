@@ -55,6 +55,18 @@ const struct profile_type profile_types[PROFILE_TYPE_COUNT] = {
             "probes for Ruby methods only while one is enabled; a command that `record` or "
             "`trace` starts shows all",
     },
+    [PROFILE_RSS] = {
+        PROFILE_RSS, "rss", "Resident growth", .source = "faults",
+        .count = {"faults", "count"}, .weight = {"resident", "bytes"}, .event = "fault",
+        .if_empty = "no memory became resident and stayed so, or too little to be sampled",
+        .labels = {"cause"}, .counts_what_lasts = true,
+    },
+    [PROFILE_RETAINED] = {
+        PROFILE_RETAINED, "retained", "Retained objects", .source = "probes",
+        .count = {"inuse_objects", "count"}, .weight = {"inuse_space", "bytes"}, .event = "object",
+        .if_empty = "no sampled object outlived a collection; a longer window sees slower leaks",
+        .labels = {"class"}, .counts_what_lasts = true, .is_named_by_period = true,
+    },
 };
 
 const struct profile_type call_steps_type = {
@@ -91,14 +103,16 @@ static struct value_type lasting(const struct value_type *type)
 }
 
 const struct profile_type *profile_type_of_values(const struct value_type *count,
-                                                  const struct value_type *weight)
+                                                  const struct value_type *weight,
+                                                  const char *period)
 {
     static GMutex lock;
     static GSList *foreign;
 
     for (size_t i = 0; i < PROFILE_TYPE_COUNT; i++) {
         if (same_values(count, &profile_types[i].count) &&
-            same_values(weight, &profile_types[i].weight))
+            same_values(weight, &profile_types[i].weight) &&
+            (!profile_types[i].is_named_by_period || g_strcmp0(period, profile_types[i].name) == 0))
             return &profile_types[i];
     }
 
@@ -202,5 +216,10 @@ char *profile_type_quantity(const struct profile_type *type, int64_t count, int6
     g_string_printf(text, "%" PRId64 " %s%s", count, type->event, count == 1 ? "" : "s");
     if (profile_type_is_timed(type))
         g_string_append_printf(text, " (%.1f ms)", (double)weight / NS_PER_MS);
+    if (type->counts_what_lasts) {
+        g_autofree char *amount = profile_type_amount(type, weight);
+
+        g_string_append_printf(text, " (%s)", amount);
+    }
     return g_string_free(text, FALSE);
 }

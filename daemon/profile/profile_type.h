@@ -15,6 +15,8 @@ enum profile_kind {
     PROFILE_EXCEPTIONS,
     PROFILE_REQUIRE,
     PROFILE_CALLS,
+    PROFILE_RSS,
+    PROFILE_RETAINED,
     PROFILE_TYPE_COUNT,
     PROFILE_FOREIGN, // read from another profiler's file
 };
@@ -43,7 +45,10 @@ struct profile_type {
     // It is time on a CPU: every Ruby gives it, none at all is an answer too, and it can go on into
     // machine code.
     bool is_cpu_time;
-    bool slows_target; // beyond any budget, so it is never on unless it was allowed
+    bool slows_target;      // beyond any budget, so it is never on unless it was allowed
+    bool counts_what_lasts; // its samples come at a window's end, or late (sampler/growth.h)
+    // Other types have the same values, so a pprof file has this one's name as its period's type.
+    bool is_named_by_period;
     // If a command that we launch gives it through the extension: the type that the source then
     // knows it as, and what other processes lack.
     const struct profile_type *with_extension;
@@ -59,9 +64,11 @@ extern const struct profile_type own_call_steps_type;
 
 // In any letter case. Fails with ERROR_USAGE.
 const struct profile_type *profile_type_find(const char *name, GError **error);
-// One of the above if it has these values; else a foreign type, which lasts for ever.
+// One of the above if it has these values; else a foreign type, which lasts for ever. `period` is
+// the name of a pprof file's period type, or NULL.
 const struct profile_type *profile_type_of_values(const struct value_type *count,
-                                                  const struct value_type *weight);
+                                                  const struct value_type *weight,
+                                                  const char *period);
 // What a sample's weight is, also where that is its count.
 const struct value_type *profile_type_measure(const struct profile_type *type);
 // Whether the column of that name, in any letter case, is the count rather than the measure. Fails

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "profile/hash.h"
+
 struct held *held_new(const struct sample *sample, const struct frame *leaf)
 {
     struct held *held = g_malloc(sizeof(*held) + (sample->depth + 1) * sizeof(*held->frames));
@@ -36,6 +38,15 @@ bool held_has_frames_of(const struct held *held, const struct held *other)
 {
     return held->depth == other->depth &&
            memcmp(held->frames, other->frames, held->depth * sizeof(*held->frames)) == 0;
+}
+
+uint64_t held_hash_frames(const struct held *held, uint32_t depth)
+{
+    uint64_t hash = 0;
+
+    for (uint32_t i = 0; i < MIN(depth, held->depth); i++)
+        hash = hash_add(hash, held->frames[i]);
+    return hash;
 }
 
 void held_free(struct held *held)

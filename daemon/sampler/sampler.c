@@ -66,6 +66,7 @@ struct request {
     struct ruby_vm *vm;
     bool is_stalled;
     bool is_settled;
+    bool is_finished;
 };
 
 static void on_raw_sample(const struct raw_sample *raw, void *data)
@@ -437,7 +438,11 @@ static void unsubscribe(void *data)
 {
     struct request *request = data;
     const int64_t now_ns = reach_edge(request->sampler);
+    const size_t index = source_index_of(request->subscription->interest.type);
 
+    if (sources[index]->finish && !request->is_finished)
+        sources[index]->finish(request->sampler->states[index], request->subscription);
+    request->is_finished = true;
     take_outcome(request);
     request->outcome.ended_ns = now_ns;
     g_ptr_array_remove_fast(request->sampler->subscriptions, request->subscription);

@@ -54,8 +54,9 @@ struct interest {
     // Whether a source that can hold up its events had better do so. May be NULL.
     bool (*is_behind)(void *data);
     void *data;
-    bool wants_native; // frames of machine code, in PROFILE_CPU
-    bool is_patient;   // nobody looks at its samples as they come
+    bool wants_native;  // frames of machine code, in PROFILE_CPU
+    bool is_patient;    // nobody looks at its samples as they come
+    bool is_one_window; // and not cut into many, which matters to sampler/growth.h
 };
 
 // In the notes: what comes before the reason for a process's absence, and a line that follows if
@@ -120,7 +121,7 @@ enum process_status {
 
 // Static text. Exactly one is set if the process is profiled, else neither.
 struct type_support {
-    const char *source;   // "timer", "scheduler", "usdt", "uprobe" or "sampling"
+    const char *source;   // "timer", "scheduler", "faults", "usdt", "uprobe" or "sampling"
     const char *obstacle; // why it has none
 };
 

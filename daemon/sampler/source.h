@@ -50,6 +50,8 @@ struct source {
     uint64_t (*lost)(const void *state);
     // Before the workers start, which inherit what it sets.
     void (*prepare)(const struct sampler_options *options);
+    // A subscription to one of its types ends, right after an edge: hands it what has lasted.
+    void (*finish)(void *state, struct subscription *subscription);
 };
 
 #define MAX_SOURCES 8

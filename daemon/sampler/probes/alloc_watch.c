@@ -57,6 +57,7 @@ static void end_run(struct alloc_watch *watch)
                       cycles_add_run(&watch->cycles, watch->run, watch->pool, watch->began_ns));
     g_clear_pointer(&watch->run, g_ptr_array_unref);
     g_clear_pointer(&watch->waiting, held_free);
+    g_clear_pointer(&watch->survivor, survivor_unref);
 }
 
 void alloc_watch_note_sample(struct alloc_watch *watch, const struct feed *feed,
@@ -74,7 +75,8 @@ void alloc_watch_note_sample(struct alloc_watch *watch, const struct feed *feed,
 }
 
 void alloc_watch_take(struct alloc_watch *watch, const struct feed *feed,
-                      const struct raw_event *event, const struct raw_sample *raw)
+                      struct retention *retention, const struct raw_event *event,
+                      const struct raw_sample *raw)
 {
     if (!watch->run)
         return;
@@ -83,11 +85,17 @@ void alloc_watch_take(struct alloc_watch *watch, const struct feed *feed,
         g_autofree char *name = feed_class_name(feed, event);
 
         held_set_label(watch->waiting, "class", name);
+        if (retention && watch->survivor)
+            retention_add_witness(retention, watch->waiting, watch->pool, watch->survivor,
+                                  (int64_t)raw->time_ns);
         g_ptr_array_add(watch->run, g_steal_pointer(&watch->waiting));
     }
     g_clear_pointer(&watch->waiting, held_free);
     watch->waiting = event->fresh ? feed_hold(feed, raw) : NULL;
     watch->fresh = event->fresh;
+    g_clear_pointer(&watch->survivor, survivor_unref);
+    if (retention && watch->waiting)
+        watch->survivor = retention_follow(retention, watch->waiting, event);
     if (--watch->hits_left > 0)
         return;
     end_run(watch);

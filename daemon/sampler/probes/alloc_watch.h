@@ -6,7 +6,7 @@
 #pragma once
 
 #include "sampler/probes/cycles.h"
-#include "sampler/probes/tracker.h"
+#include "sampler/probes/retention.h"
 
 #define ALLOC_WATCH_LATEST 32
 
@@ -26,13 +26,16 @@ struct alloc_watch {
     uint64_t fresh; // its last object, which has no class yet
     struct held *waiting;
     int64_t began_ns;
+    struct survivor *survivor; // that last object, if objects are followed
 };
 
 // `held` has no class yet.
 void alloc_watch_note_sample(struct alloc_watch *watch, const struct feed *feed,
                              const struct raw_event *event, const struct held *held);
+// `retention` may be NULL.
 void alloc_watch_take(struct alloc_watch *watch, const struct feed *feed,
-                      const struct raw_event *event, const struct raw_sample *raw);
+                      struct retention *retention, const struct raw_event *event,
+                      const struct raw_sample *raw);
 void alloc_watch_poll(struct alloc_watch *watch, const struct feed *feed,
                       const struct reading *reading);
 void alloc_watch_clear(struct alloc_watch *watch);

@@ -5,6 +5,7 @@
 // USDT probes trap at each object and miss many, so they are not used.
 #include "ruby/object.h"
 #include "ruby/object_cache.h"
+#include "sampler/growth.h"
 #include "sampler/probes/alloc_watch.h"
 #include "sampler/probes/estimator.h"
 #include "sampler/probes/progress.h"
@@ -15,6 +16,7 @@ struct allocations {
     uint64_t counted;
     uint64_t volume; // the gate's, at the last reading
     uint64_t freelist_words[COUNTER_POOLS];
+    struct retention *retention; // NULL unless the type `retained` is wanted
 
     // The last sample, until it has a class:
     struct held *waiting; // the estimator's
@@ -67,9 +69,11 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
     struct allocations *allocations = state;
 
     if (event->site == SITE_WATCHED) {
-        alloc_watch_take(&allocations->watch, feed, event, raw);
+        alloc_watch_take(&allocations->watch, feed, allocations->retention, event, raw);
         return;
     }
+    if (allocations->retention && event->flags & EVENT_HAS_MARKED)
+        retention_hurry(allocations->retention);
     end_wait(allocations, feed, event);
     if (!event->fresh)
         return;
@@ -79,12 +83,18 @@ static void take(void *state, const struct feed *feed, const struct raw_event *e
     allocations->fresh = event->fresh;
     allocations->collections = counted_collections(&event->counters);
     alloc_watch_note_sample(&allocations->watch, feed, event, allocations->waiting);
+
+    struct survivor *survivor =
+        allocations->retention
+            ? retention_follow(allocations->retention, allocations->waiting, event)
+            : NULL;
     estimator_add(&allocations->estimator, feed,
                   (struct observation){.held = allocations->waiting,
                                        .time_ns = (int64_t)raw->time_ns,
                                        .count = event->weight,
                                        .weight = event->weight,
-                                       .tag = event->pool});
+                                       .tag = event->pool,
+                                       .survivor = survivor});
 }
 
 // An object that was swept before the next hit has left no class. The nearest sample with the same
@@ -107,8 +117,31 @@ static const char *class_of_nearest(const GArray *observations, guint index)
     return CLASS_UNKNOWN;
 }
 
-static void revise(struct allocations *allocations, const GArray *observations)
+// If no object of the other stack was followed, the sample stays what it was for `retained`.
+static void share_out_and_retain(struct allocations *allocations, struct observation *sample,
+                                 double objects)
 {
+    const struct sample as_taken = held_sample(sample->held, sample->time_ns);
+    struct held *own = held_new(&as_taken, NULL);
+    struct survivor *witness = NULL;
+
+    sample->held = cycles_share_out(&allocations->watch.cycles, sample->held, sample->tag,
+                                    sample->time_ns, sample->weight);
+    if (cycles_key(sample->held, sample->tag) != cycles_key(own, sample->tag))
+        witness = retention_find_witness(allocations->retention, sample->held, sample->tag,
+                                         sample->time_ns);
+    retention_add(allocations->retention, witness ? sample->held : own,
+                  witness ? witness : sample->survivor, sample->time_ns, objects);
+    g_clear_pointer(&sample->survivor, survivor_unref);
+    held_free(own);
+}
+
+static void revise(struct allocations *allocations, const struct batch *batch,
+                   const struct reading *reading)
+{
+    const GArray *observations = batch->observations;
+    const double factor = batch_factor(batch, reading);
+
     for (guint i = 0; i < observations->len; i++) {
         struct held *held = g_array_index(observations, struct observation, i).held;
 
@@ -118,8 +151,11 @@ static void revise(struct allocations *allocations, const GArray *observations)
     for (guint i = 0; i < observations->len; i++) {
         struct observation *sample = &g_array_index(observations, struct observation, i);
 
-        sample->held = cycles_share_out(&allocations->watch.cycles, sample->held, sample->tag,
-                                        sample->time_ns, sample->weight);
+        if (allocations->retention && sample->survivor)
+            share_out_and_retain(allocations, sample, sample->weight * factor);
+        else
+            sample->held = cycles_share_out(&allocations->watch.cycles, sample->held, sample->tag,
+                                            sample->time_ns, sample->weight);
     }
 }
 
@@ -147,12 +183,40 @@ static int64_t count_objects(struct allocations *allocations, const struct feed 
             object_cache_count_pending(&feed->target->ruby, allocations->freelist_words));
 }
 
+static void retain_if_wanted(struct allocations *allocations, const struct feed *feed)
+{
+    const bool is_wanted =
+        subscriptions_want(feed->subscriptions, &profile_types[PROFILE_RETAINED], feed->process);
+
+    if (!is_wanted)
+        g_clear_pointer(&allocations->retention, retention_free);
+    else if (!allocations->retention)
+        allocations->retention = retention_new();
+    feed->slot->refills.wakes_after_marking = is_wanted;
+}
+
+// A process that has ended is counted as it last was.
+static void pass_on_retained(struct retention *retention, const struct feed *feed,
+                             const struct reading *reading)
+{
+    if (reading->counters) {
+        retention_report(retention, feed, reading->now_ns);
+        // A collection that no allocation follows is not announced.
+        retention_hurry(retention);
+        return;
+    }
+    g_autoptr(GPtrArray) windows =
+        growth_subscribers(feed->subscriptions, &profile_types[PROFILE_RETAINED], true);
+    retention_deliver(retention, feed, windows);
+}
+
 static void poll(void *state, const struct feed *feed, const struct reading *reading)
 {
     struct allocations *allocations = state;
 
     if (reading->is_first)
         begin(allocations, feed);
+    retain_if_wanted(allocations, feed);
 
     const int64_t volume = progress_take(&allocations->volume, feed->gate->volume);
     const int64_t objects = count_objects(allocations, feed, reading, volume);
@@ -168,9 +232,11 @@ static void poll(void *state, const struct feed *feed, const struct reading *rea
     for (struct batch *batch; (batch = estimator_due(&allocations->estimator, reading));) {
         end_wait_by_reading(allocations, feed, reading);
         if (batch->observations)
-            revise(allocations, batch->observations);
+            revise(allocations, batch, reading);
         batch_flush(batch, feed, reading);
     }
+    if (allocations->retention)
+        pass_on_retained(allocations->retention, feed, reading);
 }
 
 static void clear(void *state)
@@ -179,7 +245,16 @@ static void clear(void *state)
 
     estimator_clear(&allocations->estimator);
     alloc_watch_clear(&allocations->watch);
+    retention_free(allocations->retention);
 }
 
-const struct tracker_class allocation_tracker = {
-    .size = sizeof(struct allocations), .take = take, .poll = poll, .clear = clear};
+static struct retention *retention_of(void *state)
+{
+    return ((struct allocations *)state)->retention;
+}
+
+const struct tracker_class allocation_tracker = {.size = sizeof(struct allocations),
+                                                 .take = take,
+                                                 .poll = poll,
+                                                 .clear = clear,
+                                                 .retention = retention_of};

@@ -30,6 +30,7 @@ static bool begins_draw(const struct batch *batch, guint index)
 static void forget(void *observation)
 {
     held_free(((struct observation *)observation)->held);
+    survivor_unref(((struct observation *)observation)->survivor);
 }
 
 void estimator_add(struct estimator *estimator, const struct feed *feed,
@@ -148,15 +149,24 @@ static int64_t emit(const struct batch *batch, const struct feed *feed, guint co
     return given;
 }
 
+static bool has_total(const struct batch *batch)
+{
+    return batch->since_ns && batch->total != TOTAL_UNKNOWN;
+}
+
+double batch_factor(const struct batch *batch, const struct reading *reading)
+{
+    const double weight = batch_weight(batch, reading);
+    const double most = weight + MAX_STRETCH * standard_error(batch, count_earlier(batch, reading));
+
+    return has_total(batch) && weight > 0 ? MIN((double)batch->total, most) / weight : 1;
+}
+
 void batch_flush(struct batch *batch, const struct feed *feed, const struct reading *reading)
 {
     const guint count = count_earlier(batch, reading);
-    const double weight = batch_weight(batch, reading);
-    const double most = weight + MAX_STRETCH * standard_error(batch, count);
-    const bool has_total = batch->since_ns && batch->total != TOTAL_UNKNOWN;
-    const double factor = has_total && weight > 0 ? MIN((double)batch->total, most) / weight : 1;
-    const int64_t given = emit(batch, feed, count, factor);
-    const int64_t rest = has_total ? batch->total - given : 0;
+    const int64_t given = emit(batch, feed, count, batch_factor(batch, reading));
+    const int64_t rest = has_total(batch) ? batch->total - given : 0;
 
     feed_emit_unobserved(feed, batch->since_ns, profile_type_is_time(feed->type) ? 0 : rest, rest);
     if (count > 0)

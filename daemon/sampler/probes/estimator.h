@@ -9,6 +9,7 @@
 // so that the few samples of the one never decide the other's amounts.
 #pragma once
 
+#include "sampler/probes/survivors.h"
 #include "sampler/probes/tracker.h"
 
 struct observation {
@@ -16,8 +17,9 @@ struct observation {
     int64_t time_ns;
     double count;
     double weight;
-    uint32_t look; // 0 if it was drawn by itself
-    uint32_t tag;  // the tracker's own
+    uint32_t look;             // 0 if it was drawn by itself
+    uint32_t tag;              // the tracker's own
+    struct survivor *survivor; // a reference to an allocation's object, if that is followed
 };
 
 struct batch {
@@ -51,3 +53,5 @@ void estimator_clear(struct estimator *estimator);
 
 // The sum of the weights from before the reading.
 double batch_weight(const struct batch *batch, const struct reading *reading);
+// What a flush would multiply them by.
+double batch_factor(const struct batch *batch, const struct reading *reading);

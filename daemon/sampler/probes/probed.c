@@ -25,6 +25,7 @@
 #include "bpf/walk/counters.h"
 #include "process/procfs.h"
 #include "sampler/probes/progress.h"
+#include "sampler/probes/retention.h"
 #include "sampler/probes/support.h"
 #include "sampler/subscriptions.h"
 
@@ -48,14 +49,20 @@ static const struct {
     // Seconds of CPU whose share can be saved up; 0 if it has no budget. A process that has hardly
     // run gets the second figure, since a boot or a short command cannot be sampled again.
     double savings_seconds[2];
-    bool is_sampled; // it is never exact
+    bool is_sampled;                           // it is never exact
+    const struct profile_type *second_profile; // that the same hits give
 } kinds[PROBE_KINDS] = {
-    [PROBE_GC] = {&gc_pause_tracker, &profile_types[PROFILE_GC], {3, 5}, false},
-    [PROBE_ALLOC] = {&allocation_tracker, &profile_types[PROFILE_ALLOC], {0.75, 7.5}, true},
-    [PROBE_EXCEPTIONS] = {&exception_tracker, &profile_types[PROFILE_EXCEPTIONS], {3, 5}, false},
-    [PROBE_REQUIRE] = {&load_tracker, &profile_types[PROFILE_REQUIRE], {15, 15}, false},
-    [PROBE_CALLS] = {&call_tracker, &profile_types[PROFILE_CALLS], {0, 0}, false},
-    [PROBE_RETURNS] = {&flow_tracker, &call_steps_type, {0, 0}, false},
+    [PROBE_GC] = {&gc_pause_tracker, &profile_types[PROFILE_GC], {3, 5}, false, NULL},
+    [PROBE_ALLOC] = {&allocation_tracker,
+                     &profile_types[PROFILE_ALLOC],
+                     {0.75, 7.5},
+                     true,
+                     &profile_types[PROFILE_RETAINED]},
+    [PROBE_EXCEPTIONS] =
+        {&exception_tracker, &profile_types[PROFILE_EXCEPTIONS], {3, 5}, false, NULL},
+    [PROBE_REQUIRE] = {&load_tracker, &profile_types[PROFILE_REQUIRE], {15, 15}, false, NULL},
+    [PROBE_CALLS] = {&call_tracker, &profile_types[PROFILE_CALLS], {0, 0}, false, NULL},
+    [PROBE_RETURNS] = {&flow_tracker, &call_steps_type, {0, 0}, false, NULL},
 };
 
 struct probed {
@@ -80,10 +87,18 @@ struct probed {
     struct raw_counters counters;
 };
 
+// With a NULL `process`: of any.
+static bool is_kind_wanted(const struct probe_tools *tools, enum probe_kind kind,
+                           const struct labels *process)
+{
+    return subscriptions_want(tools->subscriptions, kinds[kind].profile, process) ||
+           subscriptions_want(tools->subscriptions, kinds[kind].second_profile, process);
+}
+
 bool probed_is_any_wanted(const struct probe_tools *tools)
 {
     for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++) {
-        if (subscriptions_want(tools->subscriptions, kinds[kind].profile, NULL))
+        if (is_kind_wanted(tools, kind, NULL))
             return true;
     }
     return false;
@@ -92,9 +107,8 @@ bool probed_is_any_wanted(const struct probe_tools *tools)
 bool probed_is_wanted(const struct probe_tools *tools, struct target *target)
 {
     for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++) {
-        if (subscriptions_want(tools->subscriptions, kinds[kind].profile, NULL) &&
-            subscriptions_want(tools->subscriptions, kinds[kind].profile,
-                               labeller_of_late(target->labeller, &target->ruby)))
+        if (is_kind_wanted(tools, kind, NULL) &&
+            is_kind_wanted(tools, kind, labeller_of_late(target->labeller, &target->ruby)))
             return true;
     }
     return false;
@@ -135,6 +149,7 @@ static struct feed feed_of(const struct probed *probed, struct target *target, e
     return (struct feed){
         .subscriptions = tools->subscriptions,
         .type = kinds[kind].profile,
+        .second_type = kinds[kind].second_profile,
         .pid = probed->pid,
         .process = probed->labels,
         .target = target,
@@ -205,9 +220,12 @@ static bool has_exited(const struct probed *probed, const struct target *target)
 static void report_death(const struct probed *probed)
 {
     for (enum probe_kind kind = 0; probed->slot && probed->slot->fatal_signal && kind < PROBE_KINDS;
-         kind++)
+         kind++) {
         subscriptions_report_death(probed->tools->subscriptions, kinds[kind].profile,
                                    probed->labels, probed->slot->fatal_signal);
+        subscriptions_report_death(probed->tools->subscriptions, kinds[kind].second_profile,
+                                   probed->labels, probed->slot->fatal_signal);
+    }
 }
 
 // After an exit or an exec.
@@ -260,7 +278,15 @@ static void follow_target(struct probed *probed, struct target *target)
 
 static bool is_asked_for(const struct probed *probed, enum probe_kind kind)
 {
-    return subscriptions_want(probed->tools->subscriptions, kinds[kind].profile, probed->labels);
+    return is_kind_wanted(probed->tools, kind, probed->labels);
+}
+
+static void cover(const struct probed *probed, enum probe_kind kind, const char *obstacle)
+{
+    const GPtrArray *subscriptions = probed->tools->subscriptions;
+
+    subscriptions_cover(subscriptions, kinds[kind].profile, probed->labels, obstacle);
+    subscriptions_cover(subscriptions, kinds[kind].second_profile, probed->labels, obstacle);
 }
 
 static bool is_needed(const struct probed *probed, const struct target *target,
@@ -435,8 +461,7 @@ static bool update_set(struct probed *probed, struct target *target, enum probe_
     else
         probed->is_ready &= run_set(probed, target, kind, now, sharers);
     if (obstacle || set->tracker)
-        subscriptions_cover(probed->tools->subscriptions, kinds[kind].profile, probed->labels,
-                            obstacle);
+        cover(probed, kind, obstacle);
     // What happens between the last reading and an exit is lost.
     if (set->looks.phase != LOOK_THROUGHOUT)
         probed->due_ns = MIN(probed->due_ns, probed->now_ns + PAUSED_INTERVAL_NS);
@@ -471,8 +496,7 @@ static void end_refuted_sets(struct probed *probed)
             continue;
         end_set(probed, kind);
         if (kind != PROBE_GC)
-            subscriptions_cover(probed->tools->subscriptions, kinds[kind].profile, probed->labels,
-                                SUPPORT_REFUTED);
+            cover(probed, kind, SUPPORT_REFUTED);
     }
 }
 
@@ -497,6 +521,44 @@ int64_t probed_update(struct probed *probed, struct target *target, bool is_edge
             is_gone &= probe_set_detach(&probed->sets[kind]);
     }
     return is_gone ? 0 : probed->due_ns;
+}
+
+static struct retention *retention_of(const struct probed *probed)
+{
+    const struct probe_set *set = &probed->sets[PROBE_ALLOC];
+
+    return set->tracker ? set->class->retention(set->tracker) : NULL;
+}
+
+static bool can_follow(const struct probed *probed, const struct target *target)
+{
+    return retention_of(probed) && target && target->ruby.vm &&
+           target->instance == probed->instance;
+}
+
+int64_t probed_follow_objects(struct probed *probed, struct target *target, int64_t now_ns)
+{
+    if (!can_follow(probed, target))
+        return INT64_MAX;
+
+    const struct feed feed = feed_of(probed, target, PROBE_ALLOC);
+    return retention_attend(retention_of(probed), &feed, now_ns);
+}
+
+void probed_measure_objects(struct probed *probed, struct target *target)
+{
+    const struct feed feed = feed_of(probed, target, PROBE_ALLOC);
+
+    if (can_follow(probed, target))
+        retention_measure(retention_of(probed), &feed);
+}
+
+void probed_deliver_objects(struct probed *probed, const GPtrArray *windows)
+{
+    const struct feed feed = feed_of(probed, NULL, PROBE_ALLOC);
+
+    if (retention_of(probed))
+        retention_deliver(retention_of(probed), &feed, windows);
 }
 
 bool probed_is_ready(const struct probed *probed)

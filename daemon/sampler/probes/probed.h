@@ -35,6 +35,11 @@ bool probed_is_ready(const struct probed *probed);
 int64_t probed_due_ns(const struct probed *probed);
 void probed_hurry(struct probed *probed);
 
+// For the type `retained` (probes/retention.h). The first returns when it is next due.
+int64_t probed_follow_objects(struct probed *probed, struct target *target, int64_t now_ns);
+void probed_measure_objects(struct probed *probed, struct target *target);
+void probed_deliver_objects(struct probed *probed, const GPtrArray *windows);
+
 // With no `event`, the sample is the timer's.
 void probed_take(struct probed *probed, struct target *target, const struct raw_event *event,
                  const struct raw_sample *raw);

@@ -161,9 +161,8 @@ static bool is_active(const struct probing *probing)
     return g_hash_table_size(probing->by_pid) > 0 || probed_is_any_wanted(&probing->tools);
 }
 
-static int64_t update(void *state, struct turn *turn)
+static int64_t update_probes(struct probing *probing, struct turn *turn)
 {
-    struct probing *probing = state;
     const bool is_edge = turn->is_edge;
     const uint64_t version = targets_version(probing->targets);
     const bool has_news = probing->tools.attacher && attacher_take_news(probing->tools.attacher);
@@ -198,6 +197,49 @@ static int64_t update(void *state, struct turn *turn)
             g_hash_table_remove(probing->by_pid, GINT_TO_POINTER(pid));
     }
     return probing->due_ns;
+}
+
+static int64_t update(void *state, struct turn *turn)
+{
+    struct probing *probing = state;
+    int64_t due_ns = update_probes(probing, turn);
+    GHashTableIter each;
+    void *pid;
+    void *probed;
+
+    if (!subscriptions_want(probing->tools.subscriptions, &profile_types[PROFILE_RETAINED], NULL))
+        return due_ns;
+    g_hash_table_iter_init(&each, probing->by_pid);
+    while (g_hash_table_iter_next(&each, &pid, &probed)) {
+        const int64_t look_ns = probed_follow_objects(
+            probed, targets_by_pid(probing->targets, GPOINTER_TO_INT(pid)), turn->now_ns);
+
+        due_ns = MIN(due_ns, look_ns);
+    }
+    return due_ns;
+}
+
+static void measure_objects(void *pid, void *probed, void *targets)
+{
+    probed_measure_objects(probed, targets_by_pid(targets, GPOINTER_TO_INT(pid)));
+}
+
+static void deliver_objects(void *pid G_GNUC_UNUSED, void *probed, void *windows)
+{
+    probed_deliver_objects(probed, windows);
+}
+
+// All reads come first, since a call that one of them cuts short is made again.
+static void finish(void *state, struct subscription *subscription)
+{
+    const struct probing *probing = state;
+    g_autoptr(GPtrArray) windows = g_ptr_array_new();
+
+    if (!subscription->interest.type->counts_what_lasts || !subscription->interest.is_one_window)
+        return;
+    g_hash_table_foreach(probing->by_pid, measure_objects, probing->targets);
+    g_ptr_array_add(windows, subscription);
+    g_hash_table_foreach(probing->by_pid, deliver_objects, windows);
 }
 
 static int news_fd(const void *state)
@@ -246,4 +288,5 @@ const struct source probes_source = {
     take_tick,
     lost,
     support_narrow_search,
+    finish,
 };

@@ -14,6 +14,7 @@ static const enum probe_kind probe_kinds[PROFILE_TYPE_COUNT] = {
     [PROFILE_EXCEPTIONS] = PROBE_EXCEPTIONS,
     [PROFILE_REQUIRE] = PROBE_REQUIRE,
     [PROFILE_CALLS] = PROBE_CALLS,
+    [PROFILE_RETAINED] = PROBE_ALLOC,
 };
 
 void support_narrow_search(const struct sampler_options *options)

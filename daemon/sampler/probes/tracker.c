@@ -70,4 +70,6 @@ void feed_emit_unobserved(const struct feed *feed, int64_t time_ns, int64_t coun
 void feed_note(const struct feed *feed, const char *text)
 {
     subscriptions_note(feed->subscriptions, feed->type, feed->process, text);
+    if (feed->second_type)
+        subscriptions_note(feed->subscriptions, feed->second_type, feed->process, text);
 }

@@ -12,6 +12,7 @@
 struct feed {
     const GPtrArray *subscriptions;
     const struct profile_type *type;
+    const struct profile_type *second_type; // that the same hits give; may be NULL
     pid_t pid;
     const struct labels *process;
     struct target *target; // NULL in the last poll, if the process has gone
@@ -51,6 +52,8 @@ struct tracker_class {
     void (*clear)(void *state);
     // Whether an event that began in this look has yet to end. May be NULL.
     bool (*is_mid_event)(const void *state);
+    // The objects that it follows for the type `retained`, or NULL. May be NULL.
+    struct retention *(*retention)(void *state);
 };
 
 extern const struct tracker_class gc_pause_tracker;
