@@ -9,7 +9,9 @@
 #define ARCH_REGISTER_WORDS 21
 #define ARCH_RESULT_WORD    10
 #define ARCH_SYSCALL_WORD   15
-#define ARCH_SYS_MREMAP     25
+#define ARCH_SYS_FOURTH_WORD                                                                       \
+    7 // a system call has only its first three arguments where a function does
+#define ARCH_SYS_MREMAP 25
 #define ARCH_ARGUMENT_WORDS                                                                        \
     {                                                                                              \
         14, 13, 12, 11                                                                             \
@@ -34,14 +36,15 @@
 // The thread pointer addresses the pthread itself; thread-local storage lies below.
 #define ARCH_TLS_ABOVE_POINTER 0
 #elif defined(__aarch64__)
-#define ARCH_IS_X86         0
-#define ARCH_THREAD_POINTER thread.uw.tp_value
-#define ARCH_IP_WORD        32
-#define ARCH_SP_WORD        31
-#define ARCH_REGISTER_WORDS 34
-#define ARCH_RESULT_WORD    0
-#define ARCH_SYSCALL_WORD   8
-#define ARCH_SYS_MREMAP     216
+#define ARCH_IS_X86          0
+#define ARCH_THREAD_POINTER  thread.uw.tp_value
+#define ARCH_IP_WORD         32
+#define ARCH_SP_WORD         31
+#define ARCH_REGISTER_WORDS  34
+#define ARCH_RESULT_WORD     0
+#define ARCH_SYSCALL_WORD    8
+#define ARCH_SYS_FOURTH_WORD 3
+#define ARCH_SYS_MREMAP      216
 #define ARCH_ARGUMENT_WORDS                                                                        \
     {                                                                                              \
         0, 1, 2, 3                                                                                 \

@@ -193,7 +193,7 @@ int on_area_chosen(const struct bpf_raw_tracepoint_args *event)
     __u64 registers[ARCH_REGISTER_WORDS];
 
     if ((__s64)chosen < 0 || !user_registers_of_syscall(ARCH_SYS_MREMAP, registers) ||
-        registers[words[3]] != MREMAP_MAYMOVE || registers[words[2]] > length)
+        registers[ARCH_SYS_FOURTH_WORD] != MREMAP_MAYMOVE || registers[words[2]] > length)
         return 0;
     // The kernel asks for a huge page more than it needs if it means to align the block to one.
     const bool is_aligned = length - registers[words[2]] >= huge_size;

@@ -1,9 +1,11 @@
 require_relative "../e2e/helper"
+require_relative "../e2e/support/growing"
 require_relative "../e2e/support/native"
 require_relative "../e2e/support/probing"
 
 # For a guest. Emulation is slow and uneven, so these check names and never rates.
 class KernelTest < EndToEndTest
+  include Growing
   include Native
   include Probing
 
@@ -42,6 +44,13 @@ class KernelTest < EndToEndTest
 
     assert_includes profile.samples.through("Object#first_phase").label_values("class"), "Array"
     assert_includes profile.samples.through("Object#second_phase").label_values("class"), "String"
+  end
+
+  def test_page_faults_have_their_sizes_and_follow_a_block_that_moves
+    target = start_probed("rss")
+    profile, grown = record_rss(target) { ask(target, "without_extension") }
+
+    grown.each { |name, size| assert_resident size, profile.samples.labelled("cause", "new"), name }
   end
 
   def test_wall_time_has_a_thread_on_its_cpu_and_one_off_it

@@ -236,14 +236,16 @@ void touched_pages_move(struct touched_pages *pages, const struct raw_fault *mov
         g_array_remove_index(pages->moved, 0);
 }
 
-// The interpreter's first page of data is written only as it is loaded, so forks share it for good.
+// The page before the interpreter's variables is written only as it is loaded, so forks share it
+// for good.
 static void check_if_alone(struct touched_pages *pages, const struct residence *residence,
                            const struct target *target)
 {
-    struct resident_pages first;
+    struct resident_pages found;
 
-    if (residence_count(residence, target->ruby.vm->data.start, 1, &first))
-        pages->is_alone = first.private > 0;
+    if (residence_count(residence, target->ruby.vm->data.start - (uint64_t)getpagesize(), 1,
+                        &found))
+        pages->is_alone = found.private > 0;
 }
 
 static void check_page(struct touched *touched, const struct residence *residence, int64_t now_ns)

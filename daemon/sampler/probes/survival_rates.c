@@ -65,6 +65,19 @@ void survival_note_advance(struct survival_rates *rates, uint64_t stack, enum li
         note_trial(record, stage, true, markings);
 }
 
+// Whether there have been collections enough for its first objects to reach some stage, and none
+// has. What the last collections left of them was then only in use at the time.
+static bool has_only_passing_use(const struct record *record)
+{
+    const uint64_t markings = record->last_markings - record->first_markings;
+
+    for (enum life_stage stage = STAGE_MARKED_ONCE; stage < STAGE_OLD; stage++) {
+        if (markings >= stage && record->survived[stage] == 0)
+            return true;
+    }
+    return false;
+}
+
 struct survival_outlook survival_outlook(const struct survival_rates *rates, uint64_t stack,
                                          enum life_stage stage)
 {
@@ -76,9 +89,7 @@ struct survival_outlook survival_outlook(const struct survival_rates *rates, uin
 
     if (stage == STAGE_NEW && record->tried[STAGE_NEW] == 0)
         return (struct survival_outlook){.is_untried = true};
-    // Earlier collections left none of its objects, so what the last one left was in passing use.
-    if (stage <= STAGE_MARKED_ONCE && record->tried[STAGE_MARKED_ONCE] == 0 &&
-        record->first_markings != record->last_markings)
+    if (stage < STAGE_OLD && has_only_passing_use(record))
         outlook.share = 0;
     for (enum life_stage next = stage; next < STAGE_CONFIRMED; next++) {
         if (record->tried[next] > 0)

@@ -8,6 +8,8 @@
 #define BATCH_SIZE  32
 #define MIN_WAIT_NS (NS_PER_MS / 2)
 #define MAX_WAIT_NS (20 * NS_PER_MS)
+// Far more than can be in use. Only a process that never collects gets there.
+#define MAX_UNTIDIED 32768
 // A process that exits frees its pages too, so it must go on for this long after one has gone.
 #define EXIT_NS (50 * NS_PER_MS)
 
@@ -20,6 +22,21 @@ struct verdict {
     uint64_t size;
     uint64_t contents;
 };
+
+static bool is_followed(const struct survivor *survivor)
+{
+    return survivor->fate == FATE_ALIVE || survivor->fate == FATE_MISSED;
+}
+
+static void forget_unwanted(struct survivors *survivors)
+{
+    for (guint i = survivors->alive->len; i-- > 0;) {
+        const struct survivor *survivor = survivors->alive->pdata[i];
+
+        if (!is_followed(survivor) || survivor->users == 1)
+            g_ptr_array_remove_index_fast(survivors->alive, i);
+    }
+}
 
 struct survivor *survivors_add(struct survivors *survivors, uint64_t address, uint64_t stack,
                                const struct raw_counters *counters)
@@ -38,6 +55,8 @@ struct survivor *survivors_add(struct survivors *survivors, uint64_t address, ui
     };
     if (!survivors->alive)
         survivors->alive = g_ptr_array_new_with_free_func((GDestroyNotify)survivor_unref);
+    if (survivors->alive->len >= MAX_UNTIDIED)
+        forget_unwanted(survivors);
     g_ptr_array_add(survivors->alive, survivor);
     survivors->is_behind |= survivor->markings < survivors->collector.markings;
     return survivor;
@@ -67,9 +86,9 @@ static uint64_t hash_contents(const struct ruby_object *object)
 
 static bool is_due(const struct survivor *survivor, const struct collector_state *now)
 {
-    if (survivor->fate != FATE_ALIVE)
+    if (!is_followed(survivor))
         return false;
-    if (survivor->stage >= STAGE_OLD)
+    if (survivor->slot_stage >= STAGE_OLD)
         return now->majors > survivor->majors || now->compactions != survivor->compactions;
     return now->markings > survivor->markings;
 }
@@ -84,7 +103,7 @@ static bool shows_death(const struct survivor *survivor, const struct slot_state
                         const struct collector_state *now)
 {
     const uint64_t least_age =
-        MIN(survivor->stage + now->markings - survivor->markings, RUBY_OLD_AGE);
+        MIN(survivor->slot_stage + now->markings - survivor->markings, RUBY_OLD_AGE);
 
     if (!slot->object.words[0] || walk_type(&slot->object) == RUBY_T_MOVED)
         return true;
@@ -98,11 +117,11 @@ static enum life_stage next_stage(const struct survivor *survivor, const struct 
 {
     const bool is_old = slot->age == RUBY_OLD_AGE || (slot->is_marked && slot->is_swept);
 
-    if (survivor->stage >= STAGE_OLD)
+    if (survivor->slot_stage >= STAGE_OLD)
         return STAGE_CONFIRMED;
     if (is_old)
         return STAGE_OLD;
-    return (enum life_stage)MIN(survivor->stage + now->markings - survivor->markings,
+    return (enum life_stage)MIN(survivor->slot_stage + now->markings - survivor->markings,
                                 STAGE_MARKED_TWICE);
 }
 
@@ -113,25 +132,24 @@ static void judge(struct verdict *verdict, const struct slot_state *slot,
     const uint64_t markings = now->markings - survivor->markings;
     const bool is_ageless = never_ages(slot, now);
     const bool is_unchanged =
-        survivor->stage > STAGE_NEW && verdict->contents == survivor->contents;
+        survivor->slot_stage > STAGE_NEW && verdict->contents == survivor->contents;
     const bool is_in_time = markings <= (now->promotes_early || is_ageless ? 1 : RUBY_OLD_AGE);
     const bool is_dead = shows_death(survivor, slot, now);
 
-    verdict->stage = survivor->stage;
+    verdict->stage = survivor->slot_stage;
     if (now->compactions != survivor->compactions) {
         verdict->fate = !is_dead && is_unchanged ? FATE_ALIVE : FATE_MOVED;
         return;
     }
-    verdict->is_certain = is_in_time || survivor->stage > STAGE_NEW;
-    if (is_dead) {
+    verdict->is_certain = is_in_time || survivor->slot_stage > STAGE_NEW;
+    verdict->stage = next_stage(survivor, slot, now);
+    if (is_dead)
         verdict->fate = FATE_DEAD;
-    } else if (is_unchanged || (is_in_time && (!is_ageless || slot->is_marked)) ||
-               (!is_ageless && slot->age < RUBY_OLD_AGE)) {
+    else if (is_unchanged || (is_in_time && (!is_ageless || slot->is_marked)) ||
+             (!is_ageless && slot->age < RUBY_OLD_AGE))
         verdict->fate = FATE_ALIVE;
-        verdict->stage = next_stage(survivor, slot, now);
-    } else {
+    else
         verdict->fate = FATE_MISSED;
-    }
 }
 
 // False if the process cannot be read now.
@@ -153,26 +171,37 @@ static bool make_verdict(struct verdict *verdict, struct survivor *survivor,
     return true;
 }
 
+static void note_outcome(struct survivors *survivors, const struct verdict *verdict)
+{
+    const uint64_t markings = survivors->collector.markings;
+    struct survivor *survivor = verdict->survivor;
+
+    if (verdict->fate == FATE_DEAD && verdict->is_certain)
+        survival_note_death(&survivors->rates, survivor->stack, survivor->stage, markings);
+    if (verdict->fate != FATE_ALIVE)
+        return;
+    if (verdict->is_certain)
+        survival_note_advance(&survivors->rates, survivor->stack, survivor->stage, verdict->stage,
+                              markings, verdict->size);
+    survivor->stage = verdict->stage;
+    survivor->size = verdict->size;
+}
+
 static void apply(struct survivors *survivors, const struct verdict *verdict, int64_t now_ns)
 {
     const struct collector_state *now = &survivors->collector;
     struct survivor *survivor = verdict->survivor;
 
-    if (verdict->has_vanished && survivor->stage > STAGE_NEW) {
+    if (verdict->has_vanished && survivor->slot_stage > STAGE_NEW) {
         survivor->vanished_ns = survivor->vanished_ns ? survivor->vanished_ns : now_ns;
         if (now_ns - survivor->vanished_ns < EXIT_NS && !survivors->is_final)
             return;
     }
-    survivor->fate = verdict->fate;
-    if (verdict->fate == FATE_DEAD && verdict->is_certain)
-        survival_note_death(&survivors->rates, survivor->stack, survivor->stage, now->markings);
+    if (survivor->fate == FATE_ALIVE)
+        note_outcome(survivors, verdict);
     if (verdict->fate != FATE_ALIVE)
-        return;
-    if (verdict->is_certain)
-        survival_note_advance(&survivors->rates, survivor->stack, survivor->stage, verdict->stage,
-                              now->markings, verdict->size);
-    survivor->stage = verdict->stage;
-    survivor->size = verdict->size;
+        survivor->fate = verdict->fate;
+    survivor->slot_stage = verdict->stage;
     survivor->contents = verdict->contents;
     survivor->markings = now->markings;
     survivor->majors = now->majors;
@@ -200,7 +229,7 @@ static bool judge_those_due(struct survivors *survivors, const struct ruby *ruby
         for (; next < survivors->alive->len && count < BATCH_SIZE; next++) {
             struct survivor *survivor = survivors->alive->pdata[next];
 
-            if ((survivor->stage >= STAGE_OLD) == are_old && is_due(survivor, now) &&
+            if ((survivor->slot_stage >= STAGE_OLD) == are_old && is_due(survivor, now) &&
                 !make_verdict(&verdicts[count++], survivor, ruby, now))
                 return false;
         }
@@ -217,18 +246,16 @@ static void tidy(struct survivors *survivors)
 {
     const struct collector_state *now = &survivors->collector;
 
-    for (guint i = survivors->alive->len; i-- > 0;) {
+    forget_unwanted(survivors);
+    for (guint i = 0; i < survivors->alive->len; i++) {
         struct survivor *survivor = survivors->alive->pdata[i];
 
-        if (survivor->fate != FATE_ALIVE || survivor->users == 1) {
-            g_ptr_array_remove_index_fast(survivors->alive, i);
-        } else if (is_due(survivor, now)) {
+        if (is_due(survivor, now))
             survivors->is_behind = true;
-        } else if (survivor->stage < STAGE_OLD) {
+        else if (survivor->slot_stage < STAGE_OLD) // made since, perhaps before the count was read
             survivor->compactions = now->compactions;
-        } else {
+        else
             survivor->markings = now->markings;
-        }
     }
 }
 

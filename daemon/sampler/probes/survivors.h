@@ -14,20 +14,21 @@
 enum fate {
     FATE_ALIVE,
     FATE_DEAD,
-    FATE_MISSED, // lost, as too many collections went by
+    FATE_MISSED, // lost, as too many collections went by; dead once its slot's object is
     FATE_MOVED,  // lost in a compaction
 };
 
 struct survivor {
     enum fate fate;
-    enum life_stage stage;
+    enum life_stage stage; // of one that is lost, the last that it is known to have reached
     uint64_t stack;
     uint64_t size; // 0 until it has been read
 
     // The rest is private.
     uint32_t users;
     uint64_t address;
-    uint64_t markings; // the collector's counts when it was last judged
+    enum life_stage slot_stage; // of the object that is in its slot, whichever that is
+    uint64_t markings;          // the collector's counts when it was last judged
     uint64_t majors;
     uint64_t compactions;
     uint64_t contents; // a hash of them, then
