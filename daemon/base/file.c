@@ -99,6 +99,17 @@ static int reopen_regular(int handle)
     return fd;
 }
 
+int file_write_new(int directory, const char *name, GBytes *content)
+{
+    const int fd = openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return errno;
+
+    const int cause = file_write_all(fd, content) ? 0 : errno;
+    return close(fd) != 0 && !cause ? errno : cause;
+}
+
 int file_open_regular(const char *path)
 {
     return reopen_regular(open(path, O_PATH | O_CLOEXEC));

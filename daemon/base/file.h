@@ -13,5 +13,7 @@ GBytes *file_read(const char *path, size_t limit, GError **error);
 GBytes *file_read_fd(int fd, size_t limit, GError **error);
 // To any descriptor, even one that does not block. On failure, sets errno.
 bool file_write_all(int fd, GBytes *content);
+// Makes a file of mode 0600 that must not exist yet. Returns 0 or an errno value.
+int file_write_new(int directory, const char *name, GBytes *content);
 // For reading, at a path that another controls: never a device or a pipe. -1 on failure.
 int file_open_regular(const char *path);

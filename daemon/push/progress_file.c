@@ -60,13 +60,9 @@ static int replace(const struct progress_file *file, GBytes *text)
 {
     unlink(file->partial_path);
 
-    const int fd = open(file->partial_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return errno;
-
-    const int cause = file_write_all(fd, text) ? 0 : errno;
-    if (close(fd) != 0 || cause)
-        return cause ? cause : errno;
+    const int cause = file_write_new(AT_FDCWD, file->partial_path, text);
+    if (cause)
+        return cause;
     return rename(file->partial_path, file->path) == 0 ? 0 : errno;
 }
 

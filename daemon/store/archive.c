@@ -188,14 +188,11 @@ static int write_whole(int directory, const char *name, GBytes *content,
                        const struct cancel *cancel)
 {
     g_autofree char *partial = g_strconcat(name, DIRECTORIES_PARTIAL, NULL);
-    const int fd = openat(directory, partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int cause = file_write_new(directory, partial, content);
 
-    if (fd < 0)
-        return errno;
-
-    int cause = file_write_all(fd, content) ? 0 : errno;
-    if (close(fd) != 0 && !cause)
-        cause = errno;
+    // That file is not this call's to delete.
+    if (cause == EEXIST)
+        return cause;
     if (!cause && cancel)
         cause = sync_name(directory, partial, *cancel);
     if (!cause && renameat(directory, partial, directory, name) != 0)
