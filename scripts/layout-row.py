@@ -289,6 +289,16 @@ def heap_owner_fields() -> Row:
     }
 
 
+# Where each Ractor has a heap, the main one's live slots are not the process's.
+def live_slot_fields() -> dict[str, int]:
+    if has(RACTOR, "objspace"):
+        return {}
+    return {
+        "pool_freed": offset(POOL, "total_freed_objects"),
+        "pool_final": offset(POOL, "final_slots_count"),
+    }
+
+
 def collector_fields() -> Row:
     counts = "profile.minor_gc_count"
     pools = find_member(OBJSPACE, "heaps")
@@ -304,6 +314,7 @@ def collector_fields() -> Row:
             "pool_size": size(POOL),
             "slots": offset(POOL, "total_slots"),
             "pool_allocations": offset(POOL, "total_allocated_objects"),
+            **live_slot_fields(),
             "has_wall_time": has_wall_time,
             "count": distance(OBJSPACE, counts, "profile.count"),
             "time": distance(OBJSPACE, counts, "profile.marking_time_ns"),

@@ -35,12 +35,16 @@ struct heap_layout {
     uint8_t slots;            // total_slots, of eden_heap if there is one
     uint8_t tomb_slots;       // total_slots of tomb_heap
     uint8_t pool_allocations; // total_allocated_objects
+    uint8_t pool_freed;       // total_freed_objects
+    uint8_t pool_final;       // final_slots_count
     bool has_wall_time;       // profile.invoke_wall_time, between invoke_time and minor_gc_count
     // From profile.minor_gc_count:
     uint8_t count;      // count
     uint8_t time;       // total_time_ns or marking_time_ns
     uint8_t sweep_time; // sweeping_time_ns
-    uint8_t cause;      // latest_gc_info, which lies this far before it
+    uint8_t freed;      // total_freed_objects
+    uint8_t final;      // heap_pages.final_slots, which lies this far before it
+    uint8_t cause;      // latest_gc_info, likewise
     // during_minor_gc among the flags, where GC.config can turn a major collection into a minor
     // one.
     uint16_t minor_flag;

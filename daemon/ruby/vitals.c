@@ -28,16 +28,37 @@ static int64_t count_threads(const struct ruby *ruby)
     return is_whole ? (int64_t)threads->len : -1;
 }
 
+// Objects that were freed, or only wait for a finalizer. `counts` is the minor count among `words`.
+static uint64_t count_dead(const struct heap_layout *heap, const uint64_t *words, size_t counts)
+{
+    uint64_t dead = (heap->freed ? words[counts + heap->freed / WORD] : 0) +
+                    (heap->final ? words[counts - heap->final / WORD] : 0);
+
+    for (size_t i = 0; i < heap->pool_count; i++) {
+        const uint64_t *pool = &words[(heap->pools + i * heap->pool_size) / WORD];
+
+        dead += (heap->pool_freed ? pool[heap->pool_freed / WORD] : 0) +
+                (heap->pool_final ? pool[heap->pool_final / WORD] : 0);
+    }
+    return dead;
+}
+
+// Live slots are the difference of counters that move fast, so all come from one read.
 static void read_pools(const struct ruby *ruby, struct ruby_vitals *vitals)
 {
     const struct ruby_layout *layout = ruby->vm->layout;
     const struct heap_layout *heap = &layout->heap;
+    const uint64_t object_space = ruby->vm->walk.gc_flags - layout->gc_flags;
+    const uint64_t counts = ruby->vm->walk.gc_counts - object_space;
+    const size_t pools_end = heap->pools + heap->pool_count * heap->pool_size;
     uint64_t words[OBJSPACE_WORDS];
+    const bool has_dead = (heap->freed || heap->pool_freed) && counts >= pools_end &&
+                          counts + heap->freed + WORD <= sizeof(words);
     uint64_t slots = 0;
     uint16_t smaller = RUBY_SHORT_OBJECT - 1;
 
-    if (!memory_read(&ruby->memory, ruby->vm->walk.gc_flags - layout->gc_flags, words,
-                     heap->pools + heap->pool_count * heap->pool_size))
+    if (!memory_read(&ruby->memory, object_space, words,
+                     has_dead ? counts + heap->freed + WORD : pools_end))
         return;
     uint64_t allocations = heap->allocations ? words[heap->allocations / WORD] : 0;
     for (size_t i = 0; i < heap->pool_count; i++) {
@@ -53,6 +74,12 @@ static void read_pools(const struct ruby *ruby, struct ruby_vitals *vitals)
     }
     vitals->heap_slots = (int64_t)slots;
     vitals->allocations = (int64_t)allocations;
+    if (!has_dead)
+        return;
+
+    const uint64_t live = allocations - count_dead(heap, words, counts / WORD);
+    if (live <= slots)
+        vitals->live_slots = (int64_t)live;
 }
 
 static void read_collections(const struct ruby *ruby, struct ruby_vitals *vitals)
@@ -71,10 +98,10 @@ static void read_collections(const struct ruby *ruby, struct ruby_vitals *vitals
                                        (heap->sweep_time ? words[heap->sweep_time / WORD] : 0));
 }
 
-static struct ruby_vitals read_heap(const struct ruby *ruby)
+struct ruby_vitals ruby_vitals_read_heap(const struct ruby *ruby)
 {
     const struct ruby_vm *vm = ruby->vm;
-    struct ruby_vitals vitals = {-1, -1, -1, -1, -1, -1};
+    struct ruby_vitals vitals = {-1, -1, -1, -1, -1, -1, -1};
 
     if (vm && vm->walk.gc_counts && ruby_layout_is_exact(vm->layout, &vm->version)) {
         read_pools(ruby, &vitals);
@@ -85,7 +112,7 @@ static struct ruby_vitals read_heap(const struct ruby *ruby)
 
 struct ruby_vitals ruby_vitals_read(const struct ruby *ruby)
 {
-    struct ruby_vitals vitals = read_heap(ruby);
+    struct ruby_vitals vitals = ruby_vitals_read_heap(ruby);
 
     if (ruby->vm)
         vitals.threads = count_threads(ruby);
@@ -100,7 +127,7 @@ struct counter_layout ruby_vitals_locate(const struct ruby *ruby)
     struct counter_layout counters = {.gc_counts = walk->gc_counts,
                                       .gc_flags = walk->gc_flags,
                                       .gc_running_bit = walk->gc_running_bit};
-    const struct ruby_vitals vitals = read_heap(ruby);
+    const struct ruby_vitals vitals = ruby_vitals_read_heap(ruby);
 
     if (vitals.allocations >= 0) {
         counters.allocations =
