@@ -18,6 +18,7 @@ struct always {
     bool path_was_given;
     struct history history;
     struct pusher *pusher;
+    struct memory_meter *meter;
 };
 
 void always_flags_clear(struct always_flags *flags)
@@ -153,7 +154,9 @@ void always_start(struct always *always, struct sampler *sampler)
         pusher_start(always->pusher, always->history.store ? always->store_options.path : NULL,
                      always->kinds);
     always->history.period_ns = sampler_period_ns(sampler);
-    always->history.windows = windows_start(sampler, always->kinds, take_window, always);
+    always->meter = memory_meter_start(sampler);
+    always->history.windows = windows_start(sampler, always->history.store ? always->meter : NULL,
+                                            always->kinds, take_window, always);
     if (always->pusher && always->history.store)
         pusher_start_catching_up(always->pusher, push_history_of(&always->history));
 }
@@ -163,6 +166,7 @@ void always_stop(struct always *always)
     if (always->pusher)
         pusher_stop_catching_up(always->pusher);
     g_clear_pointer(&always->history.windows, windows_stop);
+    g_clear_pointer(&always->meter, memory_meter_stop);
 }
 
 void always_free(struct always *always)
@@ -180,4 +184,9 @@ struct history *always_history(struct always *always)
 struct pusher *always_pusher(const struct always *always)
 {
     return always->pusher;
+}
+
+struct memory_meter *always_meter(const struct always *always)
+{
+    return always->meter;
 }

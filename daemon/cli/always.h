@@ -1,6 +1,7 @@
 // What `serve` does unasked: the types that stay on, their history, and pushing them.
 #pragma once
 
+#include "collect/memory_meter.h"
 #include "push/pusher.h"
 #include "sampler/sampler.h"
 #include "store/history.h"
@@ -34,6 +35,8 @@ void always_free(struct always *always);
 // Each is NULL if it is off.
 struct history *always_history(struct always *always);
 struct pusher *always_pusher(const struct always *always);
+// From the start to the stop.
+struct memory_meter *always_meter(const struct always *always);
 
 typedef struct always always_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(always_t, always_free)

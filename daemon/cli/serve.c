@@ -96,7 +96,7 @@ static int serve(struct session *session, int listener, const struct access *acc
     always_start(always, session_sampler(session));
 
     const struct http_sources sources = {session_sampler(session), always_history(always),
-                                         always_pusher(always), allows_calls};
+                                         always_pusher(always), always_meter(always), allows_calls};
     const int status = serve_requests(session, listener, access, &sources, notifier, error);
     always_stop(always);
     return status;

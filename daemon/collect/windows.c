@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/memory_budget.h"
 #include "collect/capture.h"
+#include "collect/figure_reader.h"
 
 #define MIN_CLOCK_STEP_MS 1000
 #define MIN_WINDOW_MS     50
@@ -15,6 +16,7 @@ struct windows {
     window_fn take;
     void *data;
     struct subscription *subscriptions[PROFILE_TYPE_COUNT];
+    struct figure_reader *figures; // may be NULL
     GThread *thread;
 
     GMutex turn; // held from a cut until its window has been taken
@@ -85,6 +87,14 @@ static void comment_on(const struct windows *windows, struct profile *profile, b
     capture_comment_on(profile, &outcome);
 }
 
+static void *read_record(struct windows *windows, enum record_kind kind, int64_t length_ms,
+                         bool is_closed)
+{
+    if (kind == RECORD_FIGURES && windows->figures)
+        return figure_reader_read(windows->figures, length_ms, is_closed);
+    return NULL;
+}
+
 static void close_window(struct windows *windows)
 {
     struct cut cut = {.windows = windows};
@@ -100,11 +110,14 @@ static void close_window(struct windows *windows)
         profile_set_window(profile, windows->from_ms * NS_PER_MS, length_ms * NS_PER_MS);
         comment_on(windows, profile, true);
     }
+    for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++)
+        cut.window.records[kind] = read_record(windows, kind, length_ms, true);
     windows->from_ns = cut.time_ns;
     windows->from_ms = cut.time_ms;
     windows->take(&cut.window, windows->data);
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++)
         profile_free(cut.window.profiles[kind]);
+    figures_free(cut.window.records[RECORD_FIGURES]);
 }
 
 static void *run(void *data)
@@ -144,14 +157,15 @@ static void subscribe(struct windows *windows, enum profile_kind kind)
         log_line("warning: --always %s: %s", profile_types[kind].name, outcome.refusal);
 }
 
-struct windows *windows_start(struct sampler *sampler, const bool kinds[PROFILE_TYPE_COUNT],
-                              window_fn take, void *data)
+struct windows *windows_start(struct sampler *sampler, struct memory_meter *meter,
+                              const bool kinds[PROFILE_TYPE_COUNT], window_fn take, void *data)
 {
     struct windows *windows = g_new(struct windows, 1);
 
     *windows = (struct windows){.sampler = sampler,
                                 .take = take,
                                 .data = data,
+                                .figures = meter ? figure_reader_new(sampler, meter) : NULL,
                                 .from_ns = clock_now_ns(),
                                 .from_ms = clock_epoch_ms()};
     g_mutex_init(&windows->turn);
@@ -182,6 +196,7 @@ void windows_stop(struct windows *windows)
         outcome_clear(&outcome);
         profile_free(windows->open[kind]);
     }
+    g_clear_pointer(&windows->figures, figure_reader_free);
     g_cond_clear(&windows->stop_asked);
     g_mutex_clear(&windows->turn);
     g_free(windows);
@@ -219,4 +234,16 @@ struct profile *windows_peek(struct windows *windows, enum profile_kind kind,
     profile_set_window(copy, (cut.time_ms - length_ms) * NS_PER_MS, length_ms * NS_PER_MS);
     comment_on(windows, copy, false);
     return copy;
+}
+
+struct open_record windows_peek_record(struct windows *windows, enum record_kind kind,
+                                       void (*meanwhile)(void *data), void *data)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&windows->turn);
+    struct cut cut = {.time_ns = clock_now_ns(), .time_ms = clock_epoch_ms()};
+    const int64_t length_ms = measure(windows, &cut);
+
+    meanwhile(data);
+    return (struct open_record){read_record(windows, kind, length_ms, false),
+                                cut.time_ms - length_ms, cut.time_ms};
 }

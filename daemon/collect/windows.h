@@ -4,6 +4,7 @@
 
 #include "profile/window.h"
 
+struct memory_meter;
 struct sampler;
 
 // Called on the windows' own thread. Queries wait for it, so it must wait for no disk or server.
@@ -11,9 +12,10 @@ typedef void (*window_fn)(const struct window *window, void *data);
 
 struct windows;
 
-// Warns of a type that none of the present Rubies gives. The sampler must outlive the result.
-struct windows *windows_start(struct sampler *sampler, const bool kinds[PROFILE_TYPE_COUNT],
-                              window_fn take, void *data);
+// Warns of a type that none of the present Rubies gives. Without a meter, windows have no
+// records. It and the sampler must outlive the result.
+struct windows *windows_start(struct sampler *sampler, struct memory_meter *meter,
+                              const bool kinds[PROFILE_TYPE_COUNT], window_fn take, void *data);
 // Hands over the open window too.
 void windows_stop(struct windows *windows);
 
@@ -22,3 +24,13 @@ bool windows_have(const struct windows *windows, enum profile_kind kind);
 // all earlier windows have been taken, and before this one is.
 struct profile *windows_peek(struct windows *windows, enum profile_kind kind,
                              void (*meanwhile)(void *data), void *data);
+
+struct open_record {
+    void *record; // the caller's to free; NULL if that kind is not on
+    int64_t from_ms;
+    int64_t to_ms;
+};
+
+// Likewise for one of its records.
+struct open_record windows_peek_record(struct windows *windows, enum record_kind kind,
+                                       void (*meanwhile)(void *data), void *data);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collect/memory_meter.h"
 #include "process/procfs.h"
 #include "push/pusher.h"
 #include "store/history.h"
@@ -27,6 +28,11 @@ struct usage {
     int64_t resident_bytes;
 };
 
+struct ruby_figures {
+    struct process_memory memory;
+    struct ruby_vitals vitals;
+};
+
 struct memory_figures {
     int64_t limit;
     int64_t claimed;
@@ -39,7 +45,8 @@ struct memory_figures {
 #define TOTAL(field)  offsetof(struct sampler_totals, field)
 #define STORED(field) offsetof(struct store_totals, field)
 #define PUSHED(field) offsetof(struct push_totals, field)
-#define VITAL(field)  offsetof(struct ruby_vitals, field)
+#define VITAL(field)  offsetof(struct ruby_figures, vitals.field)
+#define USED(field)   offsetof(struct ruby_figures, memory.field)
 
 // clang-format off
 static const struct family sample_families[] = {
@@ -100,9 +107,15 @@ static const struct family memory_families[] = {
 };
 
 static const struct family ruby_families[] = {
+    {"rbloupe_ruby_resident_memory_bytes", "gauge", "Resident memory.",
+     {{"", USED(resident_bytes)}}},
+    {"rbloupe_ruby_private_memory_bytes", "gauge", "Resident memory that no other process maps.",
+     {{"", USED(private_bytes)}}},
     {"rbloupe_ruby_threads", "gauge", "Ruby threads, of all Ractors.", {{"", VITAL(threads)}}},
     {"rbloupe_ruby_heap_slots", "gauge", "Object slots in the heap, used or free.",
      {{"", VITAL(heap_slots)}}},
+    {"rbloupe_ruby_heap_live_slots", "gauge", "Object slots in use, by garbage too until it is swept.",
+     {{"", VITAL(live_slots)}}},
     {"rbloupe_ruby_allocations_total", "counter", "Objects allocated.", {{"", VITAL(allocations)}}},
     {"rbloupe_ruby_gc_runs_total", "counter", "Garbage collections.",
      {{"kind=\"minor\"", VITAL(minor_collections)}, {"kind=\"major\"", VITAL(major_collections)}}},
@@ -182,8 +195,9 @@ static void append_statuses(GString *body, const GPtrArray *reports)
     }
 }
 
-static void append_rubies(GString *body, const GPtrArray *reports)
+static void append_rubies(GString *body, const GPtrArray *reports, struct memory_meter *meter)
 {
+    g_autofree struct process_memory *memory = memory_meter_read(meter, reports);
     g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
 
     for (guint i = 0; i < reports->len; i++)
@@ -191,9 +205,12 @@ static void append_rubies(GString *body, const GPtrArray *reports)
             labels, describe_labels(((const struct process_report *)reports->pdata[i])->labels));
     for (size_t f = 0; f < G_N_ELEMENTS(ruby_families); f++) {
         append_header(body, &ruby_families[f]);
-        for (guint i = 0; i < reports->len; i++)
+        for (guint i = 0; i < reports->len; i++) {
+            const struct process_report *report = reports->pdata[i];
+
             append_series(body, &ruby_families[f], labels->pdata[i],
-                          &((const struct process_report *)reports->pdata[i])->vitals);
+                          &(struct ruby_figures){memory[i], report->vitals});
+        }
     }
 }
 
@@ -237,7 +254,7 @@ struct reply metrics_route(const struct request *request)
     append_memory(body, &request->context->memory_losses);
     append_keeping(body, request->context);
     append_statuses(body, reports);
-    append_rubies(body, reports);
+    append_rubies(body, reports, request->context->meter);
     return (struct reply){
         .status = HTTP_OK,
         .content_type = "text/plain; version=0.0.4; charset=utf-8",

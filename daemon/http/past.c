@@ -113,6 +113,11 @@ static bool is_abandoned(const void *data)
     return poll(events, G_N_ELEMENTS(events), 0) > 0;
 }
 
+struct cancel past_cancel(const struct request *request)
+{
+    return (struct cancel){is_abandoned, request};
+}
+
 struct profile *past_read(const struct request *request, struct history_query query, char **range,
                           GError **error)
 {
@@ -123,7 +128,7 @@ struct profile *past_read(const struct request *request, struct history_query qu
     if (!request_claim_memory(request, &room, 0, FIRST_CLAIM, error))
         return NULL;
     memory_claim_clear(&room);
-    query.cancel = (struct cancel){is_abandoned, request};
+    query.cancel = past_cancel(request);
 
     struct profile *profile = history_read(request->context->history, &query, &covered, error);
     if (!profile)

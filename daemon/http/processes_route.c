@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "collect/memory_meter.h"
 #include "http/availability.h"
-#include "process/procfs.h"
 #include "profile/profile_type.h"
 
 // A reason may quote a target's paths, and jansson refuses what is not UTF-8.
@@ -27,16 +27,18 @@ static void set_seconds(json_t *figures, const char *key, int64_t time_ns)
         json_object_set_new(figures, key, json_real((double)time_ns / NS_PER_SECOND));
 }
 
-static json_t *describe_figures(const struct process_report *report)
+static json_t *describe_figures(const struct process_report *report, struct process_memory memory)
 {
     json_t *figures = json_object();
     clockid_t clock;
 
     if (clock_getcpuclockid(report->pid, &clock) == 0)
         set_seconds(figures, "cpu_seconds", clock_read_ns(clock));
-    set_count(figures, "resident_bytes", procfs_status_number(report->pid, "VmRSS") * 1024);
+    set_count(figures, "resident_bytes", memory.resident_bytes);
+    set_count(figures, "private_bytes", memory.private_bytes);
     set_count(figures, "threads", report->vitals.threads);
     set_count(figures, "heap_slots", report->vitals.heap_slots);
+    set_count(figures, "live_slots", report->vitals.live_slots);
     set_count(figures, "allocations", report->vitals.allocations);
     set_count(figures, "minor_gc_runs", report->vitals.minor_collections);
     set_count(figures, "major_gc_runs", report->vitals.major_collections);
@@ -45,7 +47,7 @@ static json_t *describe_figures(const struct process_report *report)
 }
 
 static json_t *describe_process(const struct http_context *context,
-                                const struct process_report *report)
+                                const struct process_report *report, struct process_memory memory)
 {
     const char *status = process_status_name(report->status);
     json_t *process = json_object();
@@ -76,17 +78,19 @@ static json_t *describe_process(const struct http_context *context,
     json_object_set_new(process, "types", types);
     json_object_set_new(process, "sources", sources);
     json_object_set_new(process, "unavailable", unavailable);
-    json_object_set_new(process, "figures", describe_figures(report));
+    json_object_set_new(process, "figures", describe_figures(report, memory));
     return process;
 }
 
 struct reply processes_route(const struct request *request)
 {
     g_autoptr(GPtrArray) reports = sampler_list_processes(request->context->sampler);
+    g_autofree struct process_memory *memory = memory_meter_read(request->context->meter, reports);
     json_t *processes = json_array();
 
     for (guint i = 0; i < reports->len; i++)
-        json_array_append_new(processes, describe_process(request->context, reports->pdata[i]));
+        json_array_append_new(processes,
+                              describe_process(request->context, reports->pdata[i], memory[i]));
     return (struct reply){
         .status = HTTP_OK,
         .content_type = "application/json",

@@ -10,6 +10,7 @@
 #include "sampler/sampler.h"
 
 struct history;
+struct memory_meter;
 struct pusher;
 struct reply_stream;
 
@@ -25,6 +26,7 @@ struct http_context {
     struct sampler *sampler;
     struct history *history; // NULL if none is kept
     struct pusher *pusher;   // likewise
+    struct memory_meter *meter;
     struct kept_profiles *kept_profiles;
     int shutdown_fd; // becomes readable when the server stops
     bool allows_call_probes;

@@ -10,10 +10,13 @@
 
 struct http_server;
 
+struct memory_meter;
+
 struct http_sources {
     struct sampler *sampler;
     struct history *history; // these two may be NULL
     struct pusher *pusher;
+    struct memory_meter *meter;
     bool allows_call_probes;
 };
 

@@ -25,6 +25,7 @@
 #define MIN_PLACE_AGE_NS      (100 * NS_PER_MS)
 #define MAX_PLACE_AGE_NS      (5 * NS_PER_SECOND)
 #define MAX_JIT_SEARCH_AGE_NS (60 * NS_PER_SECOND)
+#define MAX_IDLE_AGE_NS       (120 * NS_PER_SECOND)
 #define MAX_BOOT_NS           (5 * NS_PER_SECOND)
 
 struct labeller {
@@ -238,6 +239,13 @@ const struct labels *labeller_of_process(struct labeller *labeller, const struct
 const struct labels *labeller_of_late(struct labeller *labeller, const struct ruby *ruby)
 {
     refresh(labeller, ruby);
+    return labeller->labels;
+}
+
+const struct labels *labeller_of_idle(struct labeller *labeller, const struct ruby *ruby)
+{
+    if (clock_now_ns() >= next_due(labeller, labeller->place_due_ns, 0, MAX_IDLE_AGE_NS))
+        refresh(labeller, ruby);
     return labeller->labels;
 }
 

@@ -18,6 +18,9 @@ void labeller_inherit(struct labeller *labeller, const struct labeller *parent);
 // These are borrowed, until the next call. The first reads the process afresh.
 const struct labels *labeller_of_process(struct labeller *labeller, const struct ruby *ruby);
 const struct labels *labeller_of_late(struct labeller *labeller, const struct ruby *ruby);
+// Samples keep the labels of a process that runs up to date. This reads one that has had none at
+// most every two minutes, once it is no longer young.
+const struct labels *labeller_of_idle(struct labeller *labeller, const struct ruby *ruby);
 const struct labels *labeller_of_sample(struct labeller *labeller, const struct ruby *ruby,
                                         const struct raw_sample *sample, const char *mode);
 // A new string: "" for a class without a name. NULL if it cannot be read.

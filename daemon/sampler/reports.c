@@ -17,32 +17,60 @@ static int compare_reports(const void *left, const void *right)
            (*(struct process_report *const *)right)->pid;
 }
 
-static void add_report(struct target *target, void *reports)
+static struct process_report *append(GPtrArray *reports, const struct target *target,
+                                     const struct labels *labels, struct ruby_vitals vitals)
 {
-    const struct ruby_vitals vitals = ruby_vitals_read(&target->ruby);
-    const struct labels *labels = labeller_of_process(target->labeller, &target->ruby);
     struct process_report *report = g_new(struct process_report, 1);
 
     *report = (struct process_report){
         .pid = target->ruby.memory.pid,
+        .instance = target->instance,
         .status = target->status,
-        .reason = g_strdup(target->reason),
         .labels = labels_ref(labels),
         .vitals = vitals,
     };
     g_ptr_array_add(reports, report);
+    return report;
+}
+
+static void add_report(struct target *target, void *reports)
+{
+    const struct ruby_vitals vitals = ruby_vitals_read(&target->ruby);
+    const struct labels *labels = labeller_of_process(target->labeller, &target->ruby);
+    struct process_report *report = append(reports, target, labels, vitals);
+
+    report->reason = g_strdup(target->reason);
     for (size_t i = 0; i < PROFILE_TYPE_COUNT && target->status == PROCESS_PROFILING; i++)
         report->support[i] =
             sources[source_index_of(&profile_types[i])]->support(target, &profile_types[i]);
 }
 
-GPtrArray *reports_make(const struct targets *targets)
+static void add_brief_report(struct target *target, void *reports)
+{
+    if (target->status != PROCESS_PROFILING)
+        return;
+
+    const struct ruby_vitals vitals = ruby_vitals_read_heap(&target->ruby);
+    append(reports, target, labeller_of_idle(target->labeller, &target->ruby), vitals);
+}
+
+static GPtrArray *make(const struct targets *targets, void (*add)(struct target *, void *))
 {
     g_autoptr(GPtrArray) reports = g_ptr_array_new_with_free_func(report_free);
 
-    targets_each(targets, add_report, reports);
+    targets_each(targets, add, reports);
     g_ptr_array_sort(reports, compare_reports);
     return g_steal_pointer(&reports);
+}
+
+GPtrArray *reports_make(const struct targets *targets)
+{
+    return make(targets, add_report);
+}
+
+GPtrArray *reports_make_brief(const struct targets *targets)
+{
+    return make(targets, add_brief_report);
 }
 
 const char *process_status_name(enum process_status status)

@@ -5,3 +5,5 @@
 
 // See sampler_list_processes().
 GPtrArray *reports_make(const struct targets *targets);
+// See sampler_list_heaps().
+GPtrArray *reports_make_brief(const struct targets *targets);

@@ -515,6 +515,22 @@ GPtrArray *sampler_list_processes(struct sampler *sampler)
     return request.reports;
 }
 
+static void list_heaps(void *data)
+{
+    struct request *request = data;
+
+    catch_up(request->sampler);
+    request->reports = reports_make_brief(request->sampler->context.targets);
+}
+
+GPtrArray *sampler_list_heaps(struct sampler *sampler)
+{
+    struct request request = {.sampler = sampler};
+
+    call_queue_run(sampler->queue, list_heaps, &request);
+    return request.reports;
+}
+
 static void copy_vm(void *data)
 {
     struct request *request = data;

@@ -127,6 +127,7 @@ struct type_support {
 
 struct process_report {
     pid_t pid;
+    uint64_t instance; // differs between profiled processes that have had the same pid; else 0
     enum process_status status;
     char *reason; // why it is not profiled, or a caveat if it is; NULL if there is nothing to say
     const struct labels *labels;
@@ -137,6 +138,9 @@ struct process_report {
 const char *process_status_name(enum process_status status);
 // The Ruby processes in scope right now, by pid: an array that owns its `struct process_report`s.
 GPtrArray *sampler_list_processes(struct sampler *sampler);
+// The same at less cost, and without waiting for any that is being opened: only those that are
+// profiled, with no `reason`, `support` or count of threads.
+GPtrArray *sampler_list_heaps(struct sampler *sampler);
 // What is known of a profiled process, for a worker to read it by: its pid and its VM, but no
 // image. Nothing of the process is touched. It fails if the whole family counts as stalled.
 bool sampler_open_process(struct sampler *sampler, pid_t pid, struct ruby_process *process,

@@ -17,3 +17,8 @@ struct file_prefix {
     uint32_t header_size; // both little-endian
     uint32_t header_expanded_size;
 };
+
+// Gives a message's list room for `count` items. `memory` is a GPtrArray that will free it.
+#define NEW_COLUMN(memory, message, name, count)                                                   \
+    g_ptr_array_add((memory), (message).name = g_malloc_n((message).n_##name = (count),            \
+                                                          sizeof(*(message).name)))

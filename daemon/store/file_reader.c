@@ -5,13 +5,12 @@
 
 #include "base/error.h"
 #include "store/label_level.h"
+#include "store/label_sets.h"
 
 // Each is several times what the largest file that we write needs.
 #define MAX_SECTION_SIZE (128U << 20)
 #define MAX_UNPACKED     ((size_t)256 << 20)
 #define MAX_ITEMS        (4U << 20)
-#define MAX_SETS         (1U << 17)
-#define MAX_LABELS       64
 
 #define ALLOCATION_OVERHEAD 32
 #define NODE_SIZE           8
@@ -213,32 +212,27 @@ static bool do_names_fit(const History__Stacks *stacks)
     return size <= MAX_UNPACKED;
 }
 
-static bool are_sets_sound(const History__Rows *rows)
+static History__LabelSets sets_of(const History__Rows *rows)
 {
-    size_t labels = 0;
-    size_t size = 0;
-
-    for (size_t i = 0; i < rows->n_set_size; i++)
-        labels += rows->set_size[i];
-    if (rows->n_set_size > MAX_SETS ||
-        !are_below(rows->set_size, rows->n_set_size, MAX_LABELS + 1) ||
-        rows->n_label_key != labels || rows->n_label_value != labels ||
-        !are_below(rows->label_key, labels, rows->n_text) ||
-        !are_below(rows->label_value, labels, rows->n_text))
-        return false;
-    for (size_t i = 0; i < labels && size <= MAX_UNPACKED; i++)
-        size += strlen(rows->text[rows->label_key[i]]) + strlen(rows->text[rows->label_value[i]]);
-    return size <= MAX_UNPACKED;
+    return (History__LabelSets){.text = rows->text,
+                                .n_text = rows->n_text,
+                                .set_size = rows->set_size,
+                                .n_set_size = rows->n_set_size,
+                                .label_key = rows->label_key,
+                                .n_label_key = rows->n_label_key,
+                                .label_value = rows->label_value,
+                                .n_label_value = rows->n_label_value};
 }
 
 static bool are_rows_sound(const History__Rows *rows, size_t node_count)
 {
+    const History__LabelSets sets = sets_of(rows);
     const size_t count = rows->n_row_node;
     uint64_t node = 0;
     uint64_t set = 0;
 
     if (rows->n_row_set != count || rows->n_row_count != count || rows->n_row_weight != count ||
-        rows->n_row_estimate != count)
+        rows->n_row_estimate != count || !label_sets_are_sound(&sets))
         return false;
     for (size_t i = 0; i < count; i++) {
         node += rows->row_node[i];
@@ -274,13 +268,13 @@ static GPtrArray *make_frames(const History__Stacks *stacks)
 static uint32_t *make_groups(const History__Rows *rows, const struct row_sink *sink)
 {
     uint32_t *groups = g_new(uint32_t, rows->n_set_size + 1);
-    struct label items[MAX_LABELS];
+    const History__LabelSets sets = sets_of(rows);
+    struct label_sets_cursor cursor = {.sets = &sets};
 
-    for (size_t i = 0, label = 0; i < rows->n_set_size; i++) {
-        for (uint32_t j = 0; j < rows->set_size[i]; j++, label++)
-            items[j] = (struct label){rows->text[rows->label_key[label]],
-                                      rows->text[rows->label_value[label]]};
-        groups[i] = row_sink_group(sink, &(struct labels){rows->set_size[i], items});
+    for (size_t i = 0; i < sets.n_set_size; i++) {
+        const struct labels labels = label_sets_next(&cursor);
+
+        groups[i] = row_sink_group(sink, &labels);
     }
     return groups;
 }
@@ -327,7 +321,20 @@ bool file_reader_read(const struct file_reader *reader, const History__Section *
     return rows &&
            check(are_stacks_sound(stacks) && do_names_fit(stacks), "its stacks are malformed",
                  error) &&
-           check(are_sets_sound(rows) && are_rows_sound(rows, stacks->n_node_frame),
-                 "its rows are malformed", error) &&
+           check(are_rows_sound(rows, stacks->n_node_frame), "its rows are malformed", error) &&
            hand_on(stacks, rows, sink, error);
+}
+
+void *file_reader_record(const struct file_reader *reader, const struct record_type *type,
+                         GError **error)
+{
+    const History__Section *section = file_reader_section(reader, type->section);
+    g_autoptr(message_t) message =
+        section ? unpack_section(reader, section, type->message, error) : NULL;
+    void *record = message ? type->decode(message) : NULL;
+
+    if (message && !record)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is damaged: its %s are malformed",
+                    type->section);
+    return record;
 }

@@ -2,7 +2,7 @@
 // Errors say what is wrong with it, as in "it is cut short".
 #pragma once
 
-#include "store/file_layout.h"
+#include "store/record_type.h"
 #include "store/row_sink.h"
 
 struct file_source {
@@ -26,6 +26,9 @@ int64_t file_reader_memory(const struct file_reader *reader, const History__Sect
 // No row is handed on unless all are sound.
 bool file_reader_read(const struct file_reader *reader, const History__Section *rows,
                       const struct row_sink *sink, GError **error);
+// A new one. NULL, with no error, if the file has none of that type.
+void *file_reader_record(const struct file_reader *reader, const struct record_type *type,
+                         GError **error);
 
 typedef struct file_reader file_reader_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(file_reader_t, file_reader_free)

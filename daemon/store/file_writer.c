@@ -6,9 +6,10 @@
 
 #include "format/numbering.h"
 #include "store/digest.h"
-#include "store/file_layout.h"
+#include "store/label_sets.h"
+#include "store/record_type.h"
 
-#define MAX_SECTIONS 3
+#define MAX_SECTIONS (3 + RECORD_KIND_COUNT)
 // Higher levels take three times as long over columns of small numbers, for a tenth less.
 #define COMPRESSION 3
 
@@ -21,10 +22,6 @@ struct writer {
     History__Section *listed[MAX_SECTIONS];
     size_t section_count;
 };
-
-#define NEW_COLUMN(writer, message, name, count)                                                   \
-    g_ptr_array_add((writer)->columns, (message).name = g_malloc_n((message).n_##name = (count),   \
-                                                                   sizeof(*(message).name)))
 
 // Returns the size that it had.
 static uint32_t append_deflated(GByteArray *output, const ProtobufCMessage *message)
@@ -67,8 +64,8 @@ static void add_stacks(struct writer *writer)
     g_auto(numbering_t) texts = numbering_of_strings();
     History__Stacks stacks = HISTORY__STACKS__INIT;
 
-    NEW_COLUMN(writer, stacks, node_frame, count);
-    NEW_COLUMN(writer, stacks, node_rise, count);
+    NEW_COLUMN(writer->columns, stacks, node_frame, count);
+    NEW_COLUMN(writer->columns, stacks, node_rise, count);
     for (uint32_t id = 1; id <= count; id++)
         stacks.node_frame[writer->places[id] - 1] = id;
     for (uint32_t i = 0, depth = 0; i < count; i++) {
@@ -79,8 +76,8 @@ static void add_stacks(struct writer *writer)
         depth = node->depth;
     }
 
-    NEW_COLUMN(writer, stacks, frame_function, frames.items->len);
-    NEW_COLUMN(writer, stacks, frame_line, frames.items->len);
+    NEW_COLUMN(writer->columns, stacks, frame_function, frames.items->len);
+    NEW_COLUMN(writer->columns, stacks, frame_line, frames.items->len);
     for (guint i = 0; i < frames.items->len; i++) {
         const struct frame *frame = frames.items->pdata[i];
 
@@ -88,9 +85,9 @@ static void add_stacks(struct writer *writer)
         stacks.frame_line[i] = frame->line;
     }
 
-    NEW_COLUMN(writer, stacks, function_name, functions.items->len);
-    NEW_COLUMN(writer, stacks, function_file, functions.items->len);
-    NEW_COLUMN(writer, stacks, function_line, functions.items->len);
+    NEW_COLUMN(writer->columns, stacks, function_name, functions.items->len);
+    NEW_COLUMN(writer->columns, stacks, function_file, functions.items->len);
+    NEW_COLUMN(writer->columns, stacks, function_line, functions.items->len);
     for (guint i = 0; i < functions.items->len; i++) {
         const struct function *function = functions.items->pdata[i];
 
@@ -103,27 +100,18 @@ static void add_stacks(struct writer *writer)
     add_section(writer, SECTION_STACKS, &stacks.base, count);
 }
 
-static void fill_sets(struct writer *writer, const GPtrArray *sets, struct numbering *texts,
-                      History__Rows *message)
+static void fill_sets(struct writer *writer, const GPtrArray *sets, History__Rows *message)
 {
-    size_t count = 0;
+    const History__LabelSets encoded = label_sets_encode(sets, writer->columns);
 
-    NEW_COLUMN(writer, *message, set_size, sets->len);
-    for (guint i = 0; i < sets->len; i++)
-        count += message->set_size[i] = (uint32_t)((const struct labels *)sets->pdata[i])->count;
-    NEW_COLUMN(writer, *message, label_key, count);
-    NEW_COLUMN(writer, *message, label_value, count);
-    count = 0;
-    for (guint i = 0; i < sets->len; i++) {
-        const struct labels *labels = sets->pdata[i];
-
-        for (size_t j = 0; j < labels->count; j++, count++) {
-            message->label_key[count] = numbering_place(texts, labels->items[j].key);
-            message->label_value[count] = numbering_place(texts, labels->items[j].value);
-        }
-    }
-    message->text = (char **)texts->items->pdata;
-    message->n_text = texts->items->len;
+    message->text = encoded.text;
+    message->n_text = encoded.n_text;
+    message->set_size = encoded.set_size;
+    message->n_set_size = encoded.n_set_size;
+    message->label_key = encoded.label_key;
+    message->n_label_key = encoded.n_label_key;
+    message->label_value = encoded.label_value;
+    message->n_label_value = encoded.n_label_value;
 }
 
 struct row_key {
@@ -153,11 +141,11 @@ static void fill_rows(struct writer *writer, const struct row_table *rows, struc
             (struct row_key){writer->places[row->stack], numbering_place(sets, row->labels), i};
     }
     qsort(keys, rows->size, sizeof(*keys), compare_keys);
-    NEW_COLUMN(writer, *message, row_node, rows->size);
-    NEW_COLUMN(writer, *message, row_set, rows->size);
-    NEW_COLUMN(writer, *message, row_count, rows->size);
-    NEW_COLUMN(writer, *message, row_weight, rows->size);
-    NEW_COLUMN(writer, *message, row_estimate, rows->size);
+    NEW_COLUMN(writer->columns, *message, row_node, rows->size);
+    NEW_COLUMN(writer->columns, *message, row_set, rows->size);
+    NEW_COLUMN(writer->columns, *message, row_count, rows->size);
+    NEW_COLUMN(writer->columns, *message, row_weight, rows->size);
+    NEW_COLUMN(writer->columns, *message, row_estimate, rows->size);
     for (uint32_t i = 0; i < rows->size; i++) {
         const struct profile_row *row = &rows->entries[keys[i].row].row;
         const struct row_key before = i ? keys[i - 1] : (struct row_key){0};
@@ -174,12 +162,11 @@ static void fill_rows(struct writer *writer, const struct row_table *rows, struc
 static void add_rows(struct writer *writer, const char *name, const struct file_rows *table)
 {
     g_auto(numbering_t) sets = numbering_of_pointers();
-    g_auto(numbering_t) texts = numbering_of_strings();
     History__Rows message = HISTORY__ROWS__INIT;
 
     message.unit = profile_header(writer->contents->facts)->period;
     fill_rows(writer, table->rows, &sets, &message);
-    fill_sets(writer, sets.items, &texts, &message);
+    fill_sets(writer, sets.items, &message);
 
     History__Section *section = add_section(writer, name, &message.base, table->rows->size);
     section->label_level = table->level;
@@ -203,8 +190,8 @@ static GByteArray *make_start(struct writer *writer)
     header.n_comment = comments->len;
     header.section = writer->listed;
     header.n_section = writer->section_count;
-    NEW_COLUMN(writer, header, service_name, digest->len);
-    NEW_COLUMN(writer, header, service_weight, digest->len);
+    NEW_COLUMN(writer->columns, header, service_name, digest->len);
+    NEW_COLUMN(writer->columns, header, service_weight, digest->len);
     for (guint i = 0; i < digest->len; i++) {
         header.service_name[i] = g_array_index(digest, struct service_total, i).service;
         header.service_weight[i] = g_array_index(digest, struct service_total, i).weight;
@@ -230,6 +217,12 @@ GBytes *file_writer_encode(const struct file_contents *contents)
     add_rows(&writer, SECTION_SUMMARY, &contents->summary);
     if (contents->detail.rows)
         add_rows(&writer, SECTION_DETAIL, &contents->detail);
+    for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++) {
+        const struct record_type *type = record_types[kind];
+
+        if (contents->records[kind])
+            add_section(&writer, type->section, type->encode(contents->records[kind], columns), 0);
+    }
     return g_byte_array_free_to_bytes(
         g_byte_array_append(make_start(&writer), body->data, body->len));
 }

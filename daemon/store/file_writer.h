@@ -1,7 +1,7 @@
 // Makes a history file of version 2.
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/window.h"
 #include "store/label_level.h"
 
 struct file_rows {
@@ -16,6 +16,7 @@ struct file_contents {
     const struct stack_tree *stacks;
     struct file_rows summary;
     struct file_rows detail; // with no rows if the summary has given up nothing that it would have
+    void *records[RECORD_KIND_COUNT]; // NULL for those that it lacks
 };
 
 GBytes *file_writer_encode(const struct file_contents *contents);

@@ -240,6 +240,54 @@ GArray *history_timeline(struct history *history, struct time_range range)
     return points;
 }
 
+// It frees the record, which may be NULL.
+static bool hand_on(enum record_kind kind, const struct segment *window, void *record,
+                    const struct record_visitor *visitor, GError **error)
+{
+    const struct time_range range = {window->from_ms, window->to_ms};
+    const bool is_taken = !record || visitor->take(visitor->data, range, record, error);
+
+    g_clear_pointer(&record, record_types[kind]->destroy);
+    return is_taken && cancel_check(visitor->cancel, error);
+}
+
+// `*has_faults` says whether a new plan may do better.
+static bool try_visiting(struct history *history, enum record_kind kind, struct time_range range,
+                         const struct record_visitor *visitor, bool *has_faults, GError **error)
+{
+    g_auto(view_t)
+        view = {.store = history->store, .kind = RECORD_FILE_KIND, .waiting = window_files_new()};
+    struct open_record open = windows_peek_record(history->windows, kind, list_segments, &view);
+    const struct segment present = {view.kind, .from_ms = open.from_ms, .to_ms = open.to_ms};
+    g_autoptr(GPtrArray) parts = parts_new();
+    bool is_taken = true;
+
+    add_parts(&view, range, visitor->wants_finest, parts);
+    visitor->start(visitor->data);
+    for (guint i = 0; is_taken && i < parts->len; i++) {
+        struct part *part = parts->pdata[i];
+
+        is_taken = hand_on(kind, &part->segment, part_record(part, kind), visitor, error);
+    }
+    *has_faults = faults_note_parts(store_faults(history->store), parts);
+    if (is_taken && touches(&present, view.kind, range))
+        return hand_on(kind, &present, open.record, visitor, error);
+    g_clear_pointer(&open.record, record_types[kind]->destroy);
+    return is_taken;
+}
+
+bool history_visit_records(struct history *history, enum record_kind kind, struct time_range range,
+                           const struct record_visitor *visitor, GError **error)
+{
+    bool has_faults = true;
+
+    for (int plans = 0; has_faults && plans < MAX_PLANS; plans++) {
+        if (!try_visiting(history, kind, range, visitor, &has_faults, error))
+            return false;
+    }
+    return true;
+}
+
 static void append_time(GString *text, int64_t ms)
 {
     g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(ms / 1000);

@@ -48,5 +48,21 @@ struct history_point {
 // CPU by service, at the finest grain that there still is. The array owns its points.
 GArray *history_timeline(struct history *history, struct time_range range);
 
+struct record_visitor {
+    // Comes first, and again if what was taken must be forgotten, since a file has gone or is
+    // damaged.
+    void (*start)(void *data);
+    // The record is borrowed.
+    bool (*take)(void *data, struct time_range range, const void *record, GError **error);
+    void *data;
+    bool wants_finest; // else the fewest files are read
+    struct cancel cancel;
+};
+
+// Hands on the record of each window that touches the range, oldest first. It fails with
+// ERROR_CANCELLED, or as `take` does.
+bool history_visit_records(struct history *history, enum record_kind kind, struct time_range range,
+                           const struct record_visitor *visitor, GError **error);
+
 // A new string: "2026-12-25T03:12:00.002Z/2026-12-25T03:22:00.005Z".
 char *time_range_format(struct time_range range);

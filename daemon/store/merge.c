@@ -27,6 +27,24 @@ static struct file_rows rows_of(const struct tally *tally)
     return (struct file_rows){tally_rows(tally), tally_level(tally), tally_is_thinned(tally)};
 }
 
+// NULL if no part has one.
+static void *merge_records(const GPtrArray *parts, enum record_kind kind)
+{
+    void *sum = NULL;
+
+    for (guint i = 0; i < parts->len; i++) {
+        void *record = part_record(parts->pdata[i], kind);
+
+        if (sum && record) {
+            record_types[kind]->merge(sum, record);
+            record_types[kind]->destroy(record);
+        } else if (record) {
+            sum = record;
+        }
+    }
+    return sum;
+}
+
 static GBytes *encode(const GPtrArray *parts, struct file_contents contents)
 {
     const struct part *first = parts->pdata[0];
@@ -39,7 +57,13 @@ static GBytes *encode(const GPtrArray *parts, struct file_contents contents)
     contents.facts = facts;
     memory_claim_force(&claim, WRITING_BYTES_A_NODE * (int64_t)stack_tree_size(contents.stacks) +
                                    WRITING_BYTES_A_ROW * (int64_t)largest->rows->size);
-    return file_writer_encode(&contents);
+    for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++)
+        contents.records[kind] = merge_records(parts, kind);
+
+    GBytes *file = has_fault(parts) ? NULL : file_writer_encode(&contents);
+    for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++)
+        g_clear_pointer(&contents.records[kind], record_types[kind]->destroy);
+    return file;
 }
 
 GBytes *merge_parts(const GPtrArray *parts, struct cancel cancel, bool *is_whole)

@@ -288,3 +288,17 @@ GArray *part_digest(struct part *part)
         digest_append(digest, header->service_name[i], header->service_weight[i]);
     return digest;
 }
+
+void *part_record(struct part *part, enum record_kind kind)
+{
+    const struct record_type *type = record_types[kind];
+
+    if (part->reader && !part->fault)
+        return file_reader_record(part->reader, type, &part->fault);
+    if (!part->records || !part->records[kind])
+        return NULL;
+
+    void *copy = type->create();
+    type->merge(copy, part->records[kind]);
+    return copy;
+}

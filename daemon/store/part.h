@@ -20,8 +20,9 @@ struct part {
     struct archive *archive;
     GBytes *content;
     const struct profile *profile;
-    bool is_base;  // of a comparison
-    GError *fault; // why it cannot be read
+    void *const *records; // by kind, of the window that the profile is of; may be NULL
+    bool is_base;         // of a comparison
+    GError *fault;        // why it cannot be read
 
     struct file_reader *reader; // in version 2
     struct part_table summary;
@@ -50,6 +51,8 @@ bool part_read(struct part *part, const struct part_table *table, const struct r
 void part_add_facts(const struct part *part, struct profile *profile);
 // As digest.h has it. NULL, with `fault` set, if it cannot be read.
 GArray *part_digest(struct part *part);
+// A new one. NULL if it has none of that kind or, with `fault` set, if that cannot be read.
+void *part_record(struct part *part, enum record_kind kind);
 
 typedef struct part part_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(part_t, part_free)

@@ -47,11 +47,12 @@ void store_close(struct store *store)
     g_free(store);
 }
 
-static void append_file(GArray *files, const struct profile *profile)
+static void append_file(GArray *files, const struct window *window, enum profile_kind kind)
 {
     g_autoptr(GPtrArray) parts = parts_new();
-    struct part *part = part_of_profile(profile);
+    struct part *part = part_of_profile(window->profiles[kind]);
 
+    part->records = kind == RECORD_FILE_KIND ? window->records : NULL;
     g_ptr_array_add(parts, part);
 
     const struct window_file file = {part->segment,
@@ -73,7 +74,7 @@ void store_add(struct store *store, const struct window *window)
     }
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
         if (window->profiles[kind])
-            append_file(files, window->profiles[kind]);
+            append_file(files, window, kind);
     }
     if (files->len)
         keeper_note_window(store->keeper, &g_array_index(files, struct window_file, 0).segment);

@@ -317,7 +317,7 @@ class HistoryTest < EndToEndTest
       "from=2026" => /part of a date/, "from=now-3M" => /minutes or months/,
       "last=1m&native=1" => /native/ }.each { |query, cause| assert_refused daemon, "/profile?#{query}", 400, cause }
     assert_refused daemon, "/profile?last=1m&type=wall", 422, /--always wall/
-    assert_refused daemon, "/timeline?service=web", 400, /unknown parameter/
+    assert_refused daemon, "/timeline?seconds=5", 400, /unknown parameter/
   end
 
   def assert_refused(daemon, path, status, cause)

@@ -1,4 +1,4 @@
-// The input is a history file, the two messages inside one, and a directory's names, one a line.
+// The input is a history file, the messages inside one, and a directory's names, one a line.
 #include <string.h>
 #include <zlib.h>
 
@@ -79,6 +79,28 @@ static void read_and_merge(GBytes *file)
     g_assert_cmpint(profile_total_weight(again), ==, profile_total_weight(profile));
 }
 
+// What can be decoded can be merged, and read again.
+static void decode_and_merge(const struct record_type *type, const uint8_t *data, size_t size)
+{
+    ProtobufCMessage *message = protobuf_c_message_unpack(type->message, NULL, size, data);
+    void *record = message ? type->decode(message) : NULL;
+
+    protobuf_c_message_free_unpacked(message, NULL);
+    if (!record)
+        return;
+
+    g_autoptr(GPtrArray) memory = g_ptr_array_new_with_free_func(g_free);
+    void *sum = type->create();
+    type->merge(sum, record);
+    type->merge(sum, record);
+
+    void *again = type->decode(type->encode(sum, memory));
+    g_assert_nonnull(again);
+    type->destroy(again);
+    type->destroy(sum);
+    type->destroy(record);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     g_autoptr(GBytes) file = g_bytes_new_static(data, size);
@@ -90,6 +112,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     read_and_merge(file);
     read_and_merge(wrapped);
+    for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++)
+        decode_and_merge(record_types[kind], data, size);
     g_array_unref(digest_read_v1(file));
     for (char **name = names; *name; name++) {
         struct segment segment;

@@ -236,7 +236,7 @@ static void add_window(struct store *store, int64_t from_ms, int64_t clock_step_
 
     add_stack(profile, "leaf|root", 1, "7");
     profile_set_window(profile, from_ms * NS_PER_MS, WINDOW_MS * NS_PER_MS);
-    store_add(store, &(struct window){{[PROFILE_CPU] = profile}, clock_step_ms});
+    store_add(store, &(struct window){{[PROFILE_CPU] = profile}, .clock_step_ms = clock_step_ms});
 }
 
 static struct store *open_at(const char *path, int64_t grace_ms)

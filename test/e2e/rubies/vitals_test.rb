@@ -19,8 +19,19 @@ class VitalsTest < EndToEndTest
     assert_includes before["heap_available_slots"]..after["heap_available_slots"], read["heap_slots"]
     assert_includes before["total_allocated_objects"] - UNCOUNTED..after["total_allocated_objects"],
                     read["allocations_total"]
+    assert_live_slots before, after, read["heap_live_slots"]
     return assert_nil(read["gc_seconds_total"]) unless before["gc_ns"]
 
     assert_equal before["gc_ns"] / 1r, read["gc_seconds_total"] * 10**9
+  end
+
+  private
+
+  # A snapshot of 4.1 has a heap for each Ractor.
+  def assert_live_slots(before, after, slots)
+    return assert_nil(slots) if Gem::Version.new(ruby_version) >= Gem::Version.new("4.1")
+
+    assert_operator before["heap_final_slots"], :>, UNCOUNTED
+    assert_includes before["heap_live_slots"] - UNCOUNTED..after["heap_live_slots"], slots
   end
 end

@@ -1,0 +1,7 @@
+#include "store/record_type.h"
+
+#include "store/figure_record.h"
+
+const struct record_type *const record_types[RECORD_KIND_COUNT] = {
+    [RECORD_FIGURES] = &figure_record_type,
+};
