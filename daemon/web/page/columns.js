@@ -2,42 +2,34 @@
 
 /**
  * @typedef {{from: number, to: number}} Range
- * @typedef {Range & {cpu_seconds: Record<string, number>}} Window
- * @typedef {Range & {seconds: number, cpu: Map<string, number>}} Column `seconds` of it have history
+ * @typedef {Range & {parts: {window: number, seconds: number}[]}} Column With the windows that overlap it
  */
 
-const MAX_SERVICES = 7; // colours.css has as many
 const EDGE = 0.25; // windows close a little after their marks
 
 /** @param {Range} a @param {Range} b */
 const overlap = (a, b) => Math.max(0, Math.min(a.to, b.to) - Math.max(a.from, b.from));
-const add = (sums, key, value) => sums.set(key, (sums.get(key) ?? 0) + value);
+
+/** The mean while it was known; NaN if it never was. @param {Column[]} columns @param {(number | null)[]} values By window */
+export function meanOver(columns, values) {
+  const known = columns.flatMap(({ parts }) => parts).filter(({ window }) => values[window] !== null);
+  const time = known.reduce((sum, { seconds }) => sum + seconds, 0);
+  return time > EDGE ? known.reduce((sum, { window, seconds }) => sum + values[window] * seconds, 0) / time : NaN;
+}
 
 export class Columns {
-  /** @param {Range & {windows: Window[]}} timeline @param {number} step */
+  /** @param {Range & {windows: Range[]}} timeline @param {number} step */
   constructor({ from, to, windows }, step) {
-    const totals = new Map();
-    for (const window of windows) for (const [service, cpu] of Object.entries(window.cpu_seconds)) add(totals, service, cpu);
-    /** The busiest, by name; then "" for the rest. */
-    this.services = [...totals.keys()].filter(Boolean).sort((a, b) => totals.get(b) - totals.get(a)).slice(0, MAX_SERVICES).sort();
-    if (totals.size > this.services.length) this.services.push("");
     this.windows = windows;
     this.step = step;
     this.from = Math.floor(from / step) * step;
     /** @type {Column[]} */
     this.list = Array.from({ length: Math.max(1, Math.ceil((to - this.from) / step)) }, (_, i) =>
-      ({ from: this.from + i * step, to: this.from + (i + 1) * step, seconds: 0, cpu: new Map() }));
+      ({ from: this.from + i * step, to: this.from + (i + 1) * step, parts: [] }));
     this.to = this.list.at(-1).to;
-    windows.forEach((window) => this.#spread(window));
-  }
-
-  #spread(window) {
-    for (const column of this.list.slice(this.indexAt(window.from), this.indexAt(window.to) + 1)) {
-      const seconds = overlap(column, window);
-      if (!seconds) continue;
-      column.seconds += seconds;
-      for (const [service, cpu] of Object.entries(window.cpu_seconds)) add(column.cpu, service, (cpu * seconds) / (window.to - window.from));
-    }
+    windows.forEach((range, window) => {
+      for (const column of this.list.slice(this.indexAt(range.from), this.indexAt(range.to) + 1)) column.parts.push({ window, seconds: overlap(column, range) });
+    });
   }
 
   /** @param {number} time */
@@ -48,14 +40,6 @@ export class Columns {
   /** From 0 to 1. @param {number} time */
   placeOf(time) {
     return (time - this.from) / (this.to - this.from);
-  }
-
-  /** The mean while there was history; NaN if there was none. @param {Column[]} columns @param {string} service */
-  coresOf(columns, service) {
-    const counts = (name) => name === service || (!service && !this.services.includes(name));
-    const cpu = columns.flatMap((column) => [...column.cpu]).reduce((sum, [name, value]) => sum + (counts(name) ? value : 0), 0);
-    const seconds = columns.reduce((sum, column) => sum + column.seconds, 0);
-    return seconds > EDGE ? cpu / seconds : NaN;
   }
 
   /** @param {Range} range */

@@ -1,19 +1,19 @@
 // The lines to look at: the app's hottest, or those in and above the chosen method.
 import { byId, element, faint } from "./dom.js";
 import { rankRows } from "./rank_rows.js";
-import { largestFirst, rankAppLines, rankCallersOf, rankLines, rankLinesOf } from "./ranking.js";
+import { largestFirst, rankAppLines, rankCallersOf, rankLines, rankLinesOf, rankMethods } from "./ranking.js";
 import { amend } from "./state.js";
 import { place } from "./words.js";
 
 const OVERVIEW_LINES = 8;
 const METHOD_LINES = 6;
 
-function section(stacks, ranks, { title, hint, column = "total", limit = METHOD_LINES }) {
+function section(stacks, ranks, { title, hint, column = "total", limit = METHOD_LINES, byLine = true }) {
   const shown = ranks.filter((rank) => rank[column].now || rank[column].base).sort(largestFirst(column)).slice(0, limit);
   if (!shown.length) return [];
   return [
     element("h2", {}, title, " ", hint && faint(hint)),
-    element("table", {}, element("tbody", { className: "ranks" }, ...rankRows(stacks, shown, { columns: [column], byLine: true }))),
+    element("table", {}, element("tbody", { className: "ranks" }, ...rankRows(stacks, shown, { columns: [column], byLine }))),
   ];
 }
 
@@ -21,12 +21,15 @@ function overview(stacks) {
   const title = stacks.profile.isComparison ? "Most changed lines" : "Hottest lines";
   const options = { title, column: "self", limit: OVERVIEW_LINES };
   const app = section(stacks, rankAppLines(stacks), { ...options, title: `${title} of your app`, hint: "with the library code that they call" });
-  return app.length ? app : section(stacks, rankLines(stacks), options);
+  const lines = app.length ? app : section(stacks, rankLines(stacks), options);
+  // The holders of a heap have no lines.
+  return lines.length ? lines : section(stacks, rankMethods(stacks), { ...options, title: stacks.profile.isComparison ? "Most changed" : "Largest", column: "total", byLine: false });
 }
 
 function ofMethod(stacks, index) {
   const { name, file, line, origin, hasLines } = stacks.methods[index];
-  const callers = rankCallersOf(stacks, index, stacks.nearestLine);
+  const hasAnyLines = stacks.methods.some((method) => method.hasLines);
+  const callers = rankCallersOf(stacks, index, hasAnyLines ? stacks.nearestLine : stacks.nearest(() => true));
   const isFarFromApp = origin !== "app" && callers.some(({ method }) => stacks.methods[method].origin !== "app");
   return [
     element("div", { className: "bar" },
@@ -35,7 +38,7 @@ function ofMethod(stacks, index) {
     element("p", { className: "code faint" }, hasLines ? place(file, line) : ""),
     ...(hasLines ? section(stacks, rankLinesOf(stacks, index), { title: "Its hottest lines", hint: "with what they call" }) : []),
     ...(isFarFromApp ? section(stacks, rankCallersOf(stacks, index, stacks.nearestAppLine), { title: "Reached from your app at" }) : []),
-    ...section(stacks, callers, { title: "Called from" }),
+    ...section(stacks, callers, hasAnyLines ? { title: "Called from" } : { title: "Found under", byLine: false }),
   ];
 }
 

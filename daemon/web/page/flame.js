@@ -67,7 +67,7 @@ function describe(node) {
   const { name = "all", file = "", line = null } = stacks.methods[node.method] ?? {};
   const difference = isComparison ? `, ${change(node.now - node.base, unit, node.variance + node.baseVariance)} from ${amount(node.base, unit, node.baseVariance)}` : "";
   byId("pointed").replaceChildren(
-    element("div", { className: "code" }, element("b", {}, name), ` ${amount(node.now, unit, node.variance)} (${share(node, root.now)})${difference}`),
+    element("div", { className: "code" }, element("b", {}, name), ` ${amount(node.now, unit, node.variance)} (${share(node, stacks.whole)})${difference}`),
     element("div", { className: "code faint" }, place(file, line)));
 }
 

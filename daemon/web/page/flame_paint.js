@@ -11,6 +11,7 @@ const FADED = 0.22;
 
 /** A colour's name in colours.css, and its opacity. */
 function colourOf({ profile, methods }, { method, now, base }) {
+  if (!profile.isComparison && now < 0) return ["shrank", 1];
   if (!profile.isComparison) return method < 0 ? ["other", 1] : [methods[method].origin, 1 - 0.07 * (method % 4)];
   if (now === base) return ["same", 1];
   return [now > base ? "grew" : "shrank", 0.15 + 0.85 * Math.min(1, Math.abs(now - base) / Math.max(now, base))];

@@ -2,6 +2,7 @@
 import { getProcesses, getProfile, getSnapshot } from "./api.js";
 import { byId, printable } from "./dom.js";
 import "./keys.js";
+import { updateLeads } from "./leads.js";
 import { showProcesses } from "./processes_view.js";
 import { showProfile } from "./profile_view.js";
 import { fillRecorder, offerTargets, showProgress, subjectOf } from "./recorder.js";
@@ -44,7 +45,7 @@ async function show(state) {
   loading.abort();
   const request = (loading = new AbortController());
   document.title = state.view ? `${printable(subjectOf(state))} · rbloupe` : "rbloupe";
-  if (state.from) fillRecorder(state);
+  if (state.from || !state.view) fillRecorder(state);
   showTimeline(state);
   try {
     if (state.view === "threads") {
@@ -74,6 +75,7 @@ async function pollProcesses(delayMs) {
       const processes = await getProcesses();
       showProcesses(processes);
       offerTargets(processes);
+      updateLeads();
     }
   } catch (error) {
     problem = error.message;

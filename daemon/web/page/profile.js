@@ -51,6 +51,8 @@ export class Stacks {
     this.self = this.#weigh(where, hidesGems ? this.#foldGems() : null);
     /** @type {Weights} */
     this.total = Object.fromEntries(Object.entries(this.self).map(([name, column]) => [name, this.#sum(column)]));
+    /** What shares are of. What grew and what shrank do not cancel out in it. */
+    this.whole = (profile.isComparison ? this.total.now : this.total.width)[0];
     this.firstChild = new Int32Array(this.length);
     this.nextSibling = new Int32Array(this.length);
     for (let stack = this.length - 1; stack > 0; stack--) {
@@ -96,8 +98,8 @@ export class Stacks {
       base[chargedTo?.[stack] ?? stack] += rows.base[row];
       (rows.base[row] ? baseVariance : variance)[chargedTo?.[stack] ?? stack] += rows.error[row] ** 2;
     });
-    // The larger of the two, so that what only the base has shows too.
-    return { now, base, variance, baseVariance, width: now.map((value, stack) => Math.max(0, value, base[stack])) };
+    // The larger of the two, so that what only the base has shows too. So does what shrank.
+    return { now, base, variance, baseVariance, width: now.map((value, stack) => Math.max(Math.abs(value), base[stack])) };
   }
 
   #sum(self) {

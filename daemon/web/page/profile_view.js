@@ -24,7 +24,7 @@ function onChange(work) {
 }
 
 function showLabels(profile) {
-  const whole = profile.rows.now.reduce((sum, value) => sum + value, 0);
+  const whole = profile.rows.now.reduce((sum, value) => sum + Math.abs(value), 0);
   const groups = labelChoices(profile).map(([key, values]) =>
     element("optgroup", { label: key },
       ...values.slice(0, MAX_LABEL_VALUES).map(([value, part]) => option(`${key}=${value}`, `${value} (${share(part, whole)})`))));
@@ -35,6 +35,7 @@ function showLabels(profile) {
 const showHeading = onChange((/** @type {import("./profile.js").Profile} */ profile, /** @type {string} */ subject) => {
   const origins = new Set(profile.methods.map(({ origin }) => origin));
   const keys = profile.isComparison ? Object.entries(CHANGES) : Object.entries(profile.origins).filter(([key]) => origins.has(key));
+  if (!profile.isComparison && profile.rows.now.some((value) => value < 0)) keys.push(["shrank", CHANGES.shrank]);
   byId("summary").textContent = `${printable(subject)} · ${profile.title}`;
   byId("started").textContent = profile.startMs ? new Date(profile.startMs).toLocaleString() : "";
   byId("comments").replaceChildren(...profile.comments.map((comment) => element("li", { className: COVERAGE.test(comment) ? "faint" : "" }, comment)));
@@ -51,7 +52,7 @@ const updateTable = onChange((stacks, by, sort, search) => showTable(stacks, ran
 const updateDetails = onChange(showDetails);
 const updateSearch = onChange((stacks, search) => {
   const matches = search?.trim() && matcher(search);
-  byId("matched").textContent = matches ? `${share(amountThrough(stacks, matches), stacks.total.now[0])} matches` : "";
+  byId("matched").textContent = matches ? `${share(amountThrough(stacks, matches), stacks.whole)} matches` : "";
   return matches ? stacks.methods.map(matches) : null;
 });
 

@@ -3,15 +3,17 @@ import { element, faint, swatch } from "./dom.js";
 import { amend } from "./state.js";
 import { amount, change, growth, percent, place, share } from "./words.js";
 
-function amountCell({ profile, total }, amounts) {
+function amountCell({ profile, total, whole }, amounts) {
   const difference = amounts.now - amounts.base;
   const cell = element("td", { className: "number" },
     (profile.isComparison ? change : amount)(difference, profile.unit, amounts.variance + amounts.baseVariance),
-    element("span", { className: "share" }, profile.isComparison ? growth(amounts) : share(amounts, total.now[0])));
+    element("span", { className: "share" }, profile.isComparison ? growth(amounts) : share(amounts, whole)));
   cell.style.setProperty("--share", percent(Math.abs(difference), total.width[0]));
   if (profile.isComparison) {
     cell.title = `From ${amount(amounts.base, profile.unit, amounts.baseVariance)} to ${amount(amounts.now, profile.unit, amounts.variance)}`;
     cell.style.setProperty("--meter", `var(--${difference > 0 ? "grew" : "shrank"})`);
+  } else if (difference < 0) {
+    cell.style.setProperty("--meter", "var(--shrank)");
   }
   return cell;
 }

@@ -9,6 +9,7 @@ const DURATIONS = { 1: "1 s", 5: "5 s", 10: "10 s", 30: "30 s", 60: "1 min", 300
 const TICK_MS = 100;
 
 const [target, type, seconds] = ["target", "type", "seconds"].map(byId);
+const now = option("", "Now");
 /** @type {Process[]} */
 let processes = [];
 
@@ -17,6 +18,22 @@ export const subjectOf = ({ pid, service }) => (pid ? `Process ${pid}` : (servic
 
 const valueOf = ({ pid, service }) => new URLSearchParams(pid ? { pid } : service ? { service } : {}).toString();
 export const chosenTarget = () => Object.fromEntries(new URLSearchParams(target.value));
+
+export const chosenSeconds = () => seconds.value || DEFAULT_SECONDS;
+
+const optionOf = (name) => [...type.options].find(({ value }) => value === name);
+/** Whether it needs no duration. @param {string} [name] Of a type */
+const isReading = (name) => optionOf(name)?.hasAttribute("data-reading") ?? false;
+/** Whether history keeps it. @param {string} name Of a type */
+export const isAlwaysOn = (name) => optionOf(name)?.hasAttribute("data-always") ?? false;
+/** @param {string} pid @param {string} name Of a type */
+export const canRecord = (pid, name) => processes.some((process) => String(process.pid) === pid && process.types.includes(name));
+
+/** Only a reading can be of now, which is no duration. @param {boolean} prefersNow */
+function offerNow(prefersNow) {
+  now.hidden = now.disabled = !isReading(type.value);
+  seconds.value = now.hidden ? chosenSeconds() : prefersNow ? now.value : seconds.value;
+}
 
 /** Adds the choice if it is missing: a link may name a process that has gone, or any duration. */
 function choose(select, value, text) {
@@ -53,11 +70,9 @@ export function fillRecorder(state) {
   choose(target, valueOf(state), subjectOf(state));
   if (state.view === "profile") choose(type, state.type ?? "cpu", state.type);
   if (state.seconds) choose(seconds, state.seconds, Number(state.seconds) ? `${state.seconds} s` : state.seconds);
+  offerNow(state.view === "profile" && !state.seconds);
   markUnavailableTypes();
 }
-
-/** @param {string} service Empty for all */
-export const chooseService = (service) => fillRecorder(service ? { service } : {});
 
 /** With the form's type and duration. @param {{pid?: string, service?: string}} what */
 export function record(what) {
@@ -68,7 +83,8 @@ export function record(what) {
 /** Until the signal. @param {import("./state.js").State} state @param {AbortSignal} signal */
 export function showProgress(state, signal) {
   const isLive = !state.id && !state.from;
-  const length = isLive ? Number(state.seconds ?? 30) : 0;
+  const isOfNow = isReading(state.type) && !state.seconds;
+  const length = isLive && !isOfNow ? Number(state.seconds ?? 30) : 0;
   const start = performance.now();
   const tick = () => {
     const elapsed = (performance.now() - start) / 1000;
@@ -79,13 +95,15 @@ export function showProgress(state, signal) {
   const timer = setInterval(tick, TICK_MS);
 
   signal.addEventListener("abort", () => clearInterval(timer));
-  byId("waiting-for").replaceChildren(element("span", {}, isLive ? `Recording ${subjectOf(state)}: ${type.selectedOptions[0].text}` : "Loading"));
+  byId("waiting-for").replaceChildren(element("span", {}, isLive ? `${isOfNow ? "Reading" : "Recording"} ${subjectOf(state)}: ${type.selectedOptions[0].text}` : "Loading"));
   tick();
 }
 
 target.append(option("", subjectOf({})));
-seconds.append(...Object.entries(DURATIONS).map(([value, text]) => option(value, text)));
+seconds.append(now, ...Object.entries(DURATIONS).map(([value, text]) => option(value, text)));
 seconds.value = DEFAULT_SECONDS;
+offerNow(false);
+type.onchange = () => offerNow(true);
 target.onchange = markUnavailableTypes;
 byId("recorder").onsubmit = (event) => {
   event.preventDefault();

@@ -12,6 +12,8 @@
  * @property {string} [to]
  * @property {string} [base_from]
  * @property {string} [base_to]
+ * @property {string} [figure] What the timeline shows, if not CPU
+ * @property {string} [per] `service`, for a line for each of those and not for each process
  * @property {string} [span] Of the timeline
  * @property {string} [until] Its end. Without it, the timeline follows the present
  * @property {string} [where] A label, as `key=value`

@@ -1,10 +1,14 @@
-// CPU by service over time, and the choice of one range of the past or of two to compare.
+// CPU or a figure over time, and the choice of one range of the past or of two to compare.
 import { getTimeline } from "./api.js";
 import { Columns } from "./columns.js";
-import { byId, element, faint, option, printable, swatch } from "./dom.js";
-import { chooseService, chosenTarget } from "./recorder.js";
+import { CpuPlot } from "./cpu_plot.js";
+import { byId, element, faint, option, printable } from "./dom.js";
+import { FigurePlot } from "./figure_plot.js";
+import { updateLeads } from "./leads.js";
+import { chosenTarget, fillRecorder } from "./recorder.js";
 import { amend, currentState, goTo } from "./state.js";
-import { colourOf, cover, paintTimeline } from "./timeline_paint.js";
+import { cover } from "./timeline_paint.js";
+import { secondsOf } from "./times.js";
 import { duration, period } from "./words.js";
 
 /** @typedef {import("./columns.js").Range} Range */
@@ -23,8 +27,11 @@ const SAME_LENGTH = 0.98;
 const NO_HISTORY = 422;
 
 const chart = byId("chart");
+const legends = ["services", "lines"].map(byId);
 /** @type {Columns | null} */
 let columns = null;
+/** @type {CpuPlot | FigurePlot | null} */
+let plot = null;
 let shownQuery = "";
 let loading = new AbortController();
 let hasHistory = true;
@@ -35,7 +42,8 @@ let anchor = null;
 
 const spanOf = ({ span }) => (SPANS.has(span) ? span : DEFAULT_SPAN);
 const middleOf = ({ from, to }) => (from + to) / 2;
-const secondsOf = (text) => Number(text) || Date.parse(text) / 1000;
+const figureOf = ({ figure }) => ([...byId("figure").options].some(({ value }) => value === figure) ? figure : "");
+const queryOf = (state) => ({ last: spanOf(state), ...(state.until && { to: state.until }), ...(figureOf(state) && { figure: state.figure, ...chosenTarget() }) });
 const pointedColumns = () => columns.list.slice(columns.indexAt(Math.min(anchor ?? cursor, cursor)), columns.indexAt(Math.max(anchor ?? cursor, cursor)) + 1);
 const pointedRange = () => ({ from: pointedColumns()[0].from, to: pointedColumns().at(-1).to });
 
@@ -49,11 +57,11 @@ function chosenRanges() {
 /** The end is fixed too, so that the link shows the same timeline tomorrow. @param {Range[]} ranges */
 function showRanges(ranges) {
   const [now, base] = [...ranges].sort((a, b) => b.from - a.from);
-  const { span, until, invert, hide_gems, by, sort, search } = currentState();
+  const { figure, per, span, until, invert, hide_gems, by, sort, search } = currentState();
   wantsSecond = false;
   goTo({
     view: "profile", ...chosenTarget(), type: byId("type").value, from: now.from, to: now.to, base_from: base?.from, base_to: base?.to,
-    span, until: until ?? columns.to, invert, hide_gems, by, sort, search,
+    figure, per, span, until: until ?? columns.to, invert, hide_gems, by, sort, search,
   });
 }
 
@@ -74,14 +82,12 @@ function equalRanges() {
 }
 
 function showPointer() {
-  const pointed = cursor === null ? columns.list : pointedColumns();
-  const cores = columns.services.map((service) => columns.coresOf(pointed, service));
   const range = cursor === null ? null : pointedRange();
   cover(byId("brush"), columns, range);
-  byId("services").querySelectorAll(".number").forEach((cell, i) => (cell.textContent = cores[i] >= 0 ? cores[i].toFixed(2) : "–"));
+  plot.showValues(range && pointedColumns());
   byId("moment").textContent = !columns.windows.length ? "No history in this span"
-    : !range ? "Mean cores" : `${period(range)} · ${columns.snap(range) ? duration(range.to - range.from) : "no history"}`;
-  byId("spoken").textContent = range && chart.matches(":focus-visible") ? `${byId("moment").textContent}. ${byId("services").innerText}` : "";
+    : !range ? plot.summary : `${period(range)} · ${columns.snap(range) ? duration(range.to - range.from) : "no history"}`;
+  byId("spoken").textContent = range && chart.matches(":focus-visible") ? `${byId("moment").textContent}. ${plot.legend.innerText}` : "";
 }
 
 function showChoice() {
@@ -105,23 +111,13 @@ function showChoice() {
     : areUnequal ? "" : ranges.length ? "Shift-drag over another range to compare." : "Drag over a range for its flame graph. Keys: h, arrows move, Shift and arrows select, Enter shows.";
 }
 
-function showServices(chosen) {
-  const names = JSON.stringify(columns.services);
-  // Buttons stay while the services do, and with them the keyboard's focus.
-  if (byId("services").dataset.names !== names) {
-    byId("services").dataset.names = names;
-    byId("services").replaceChildren(...columns.services.map((service) =>
-      element(service ? "button" : "span", { value: service, title: service && "Only this service" },
-        swatch(colourOf(columns, service)), service || "Others", " ", element("span", { className: "number faint" }))));
-  }
-  for (const button of byId("services").querySelectorAll("button")) button.ariaPressed = String(button.value === chosen);
-}
-
 function draw() {
   if (!columns || byId("timeline").hidden) return;
-  const { service } = chosenTarget();
-  paintTimeline(columns, service ? [service] : columns.services);
-  showServices(service);
+  const chosen = chosenTarget();
+  plot.draw(chosen);
+  for (const legend of legends) legend.hidden = legend !== plot.legend;
+  for (const button of plot.legend.querySelectorAll("button")) button.ariaPressed = String(chosen[button.name] === button.value);
+  updateLeads(chosenRanges().at(-1) ?? columns.snap(columns));
   showChoice();
   showPointer();
 }
@@ -132,8 +128,9 @@ async function load() {
   const { signal } = (loading = new AbortController());
   let problem = "";
   try {
-    const timeline = await getTimeline({ last: spanOf(state), ...(state.until && { to: state.until }) }, signal);
+    const timeline = await getTimeline(queryOf(state), signal);
     columns = new Columns(timeline, SPANS.get(spanOf(state)).step);
+    plot = timeline.figure ? new FigurePlot(timeline, columns, state.per === "service") : new CpuPlot(timeline, columns);
   } catch (error) {
     if (signal.aborted) return;
     hasHistory = error.status !== NO_HISTORY;
@@ -146,9 +143,12 @@ async function load() {
 
 /** Above the processes, and above a profile of the past. @param {import("./state.js").State} state */
 export function showTimeline(state) {
-  const query = `${spanOf(state)} ${state.until}`;
+  const query = JSON.stringify([queryOf(state), state.per]);
   byId("timeline").hidden = Boolean(state.view && !state.from);
   byId("timeline").className = state.view ? "low" : "";
+  byId("figure").value = figureOf(state);
+  byId("per").value = state.per === "service" ? state.per : "";
+  byId("per").hidden = !figureOf(state);
   byId("span").value = spanOf(state);
   byId("later").disabled = byId("present").disabled = !state.until;
   wantsSecond &&= Boolean(state.from);
@@ -171,7 +171,8 @@ function pan(direction) {
 
 function followSubject() {
   const state = currentState();
-  if (!state.from) return draw();
+  if (!state.view) return amend({ pid: "", service: "", ...chosenTarget() });
+  if (!state.from) return;
   goTo({ ...state, id: "", zoom: "", method: "", where: "", pid: "", service: "", ...chosenTarget(), type: byId("type").value });
 }
 
@@ -233,12 +234,15 @@ byId("compare").onclick = () => {
   showChoice();
   if (wantsSecond) chart.focus();
 };
-byId("services").onclick = ({ target }) => {
-  const button = target.closest("button");
-  if (!button) return;
-  chooseService(button.ariaPressed === "true" ? "" : button.value);
-  followSubject();
-};
+for (const id of ["figure", "per"]) byId(id).onchange = ({ target }) => amend({ [id]: target.value });
+for (const legend of legends) {
+  legend.onclick = ({ target }) => {
+    const button = target.closest("button");
+    if (!button) return;
+    fillRecorder(button.ariaPressed === "true" ? {} : { [button.name]: button.value });
+    followSubject();
+  };
+}
 for (const id of ["target", "type"]) byId(id).addEventListener("change", followSubject);
 addEventListener("resize", draw);
 setInterval(() => {

@@ -1,6 +1,7 @@
 // Numbers and places, as people read them.
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const BYTES = ["B", "KiB", "MiB", "GiB", "TiB"].map((name, i) => ({ name, scale: 1024 ** i, decimals: [0, 1, 1][i] ?? 2 }));
 
 /** @param {number} value */
 export const count = (value) => compact.format(value);
@@ -24,7 +25,10 @@ export function amount(value, unit, variance = 0) {
   const size = Math.abs(value);
   const inUnits = (scale, decimals) => fixed(value / scale, Math.sqrt(variance) / scale, decimals);
   if (value === 0) return "0";
-  if (unit === "bytes") return size >= 2 ** 20 ? `${inUnits(2 ** 20, 1)} MiB` : `${inUnits(1024, 1)} KiB`;
+  if (unit === "bytes") {
+    const { name, scale, decimals } = BYTES.findLast((candidate) => size >= candidate.scale) ?? BYTES[0];
+    return `${inUnits(scale, decimals)} ${name}`;
+  }
   if (unit !== "nanoseconds") return size < 1e5 ? Number(inUnits(1, 0)).toLocaleString("en") : count(Number(inUnits(1, 0)));
   return size >= 1e9 ? `${inUnits(1e9, 2)} s` : `${inUnits(1e6, size >= 1e8 ? 0 : size >= 1e6 ? 1 : 3)} ms`;
 }
