@@ -182,15 +182,17 @@ SEC("raw_tp/vm_unmapped_area")
 int on_area_chosen(const struct bpf_raw_tracepoint_args *event)
 {
     const __u32 pid = current_pid();
+    const __u32 cpu = bpf_get_smp_processor_id() * FAULT_UNWINDERS_PER_CPU + 1;
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
-    if (!bpf_map_lookup_elem(&registrations, &pid))
+    if (!unwinder || !bpf_map_lookup_elem(&registrations, &pid))
         return 0;
     const struct vm_unmapped_area_info *area = (const void *)event->args[1];
     const __u64 length = BPF_CORE_READ(area, length);
     const __u64 chosen = event->args[0];
     const __u64 huge_size = huge_pages() << fault_page_shift;
     const __u8 words[] = ARCH_ARGUMENT_WORDS;
-    __u64 registers[ARCH_REGISTER_WORDS];
+    __u64 *registers = unwinder->registers; // the stack has no room for them beside the walk
 
     if ((__s64)chosen < 0 || !user_registers_of_syscall(ARCH_SYS_MREMAP, registers) ||
         registers[ARCH_SYS_FOURTH_WORD] != MREMAP_MAYMOVE || registers[words[2]] > length)
@@ -203,6 +205,6 @@ int on_area_chosen(const struct bpf_raw_tracepoint_args *event)
         .moved_to = is_aligned ? (chosen + huge_size) & -huge_size : chosen,
         .pages = registers[words[1]] >> fault_page_shift,
     };
-    send(bpf_get_smp_processor_id() * FAULT_UNWINDERS_PER_CPU + 1, &move, 0, 0);
+    send(cpu, &move, 0, 0);
     return 0;
 }

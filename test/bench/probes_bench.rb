@@ -10,6 +10,8 @@ class ProbesBench < Bench
   WINDOW = 3
   WARM_UP = 3
   ALLOCATION_PROBES = %w[object array hash string].freeze
+  # A worker that does not grow has none of these.
+  GROWTH_TYPES = %w[rss retained].freeze
 
   def run
     puts "CPU per job of a probed worker over its twin's: mean and standard error of #{ROUNDS} rounds " \
@@ -20,6 +22,7 @@ class ProbesBench < Bench
         { "--max-overhead #{limit}" => profile(daemon, type) }
       end
     end
+    compare("Nothing but page faults", "fault") { |daemon| { "rss" => profile(daemon, "rss") } }
   end
 
   private
@@ -30,6 +33,8 @@ class ProbesBench < Bench
     compare("A request to the Rails app", "rails", ruby: [RbConfig.ruby]) do |daemon|
       { "no profile" => ->(_, &measure) { measure.call { sleep WINDOW } },
         "alloc (goals: 2 and 2)" => profile(daemon, "alloc"),
+        "rss (goal: 0.5)" => profile(daemon, "rss"),
+        "retained (goal: 3)" => profile(daemon, "retained"),
         "gc and exceptions" => profile(daemon, "gc", "exceptions"),
         "bpftrace, four probes" => (method(:bpftrace) if which("bpftrace")) }.compact
     end
@@ -84,7 +89,7 @@ class ProbesBench < Bench
         requests = types.map { |type| Thread.new { daemon.profile("type=#{type}&pid=#{pid}&seconds=#{WINDOW}") } }
         profiles = requests.map(&:value)
       end
-      raise "the #{types.first} profile is empty" if profiles.first.samples.none?
+      raise "the #{types.first} profile is empty" if profiles.first.samples.none? && !GROWTH_TYPES.include?(types.first)
     end
   end
 

@@ -7,7 +7,7 @@ class DoctorProcessTest < EndToEndTest
 
   TOPICS = ["Ruby", "layout", "VM", "method names", "class names", "threads", "thread names",
             "collector", "samples", "profile types"].freeze
-  PROBED_TYPES = %w[gc alloc exceptions require calls].freeze
+  PROBED_TYPES = %w[gc alloc exceptions require calls retained].freeze
 
   def test_idle = assert_match(/idle/, examine(start_target("idle.rb").pid)["samples"].text)
   def test_busy = assert_match(/\A[1-9]/, examine(start_target("busy.rb").pid)["samples"].text)
@@ -31,6 +31,7 @@ class DoctorProcessTest < EndToEndTest
     assert_match(/\A#{version[/\d+\.\d+/]}( as of [\d-]+)?, proven/, process["layout"].text)
     assert_match(/found by (symbol|search)/, process["VM"].text)
     assert_match(/\bcpu\b/, process["profile types"].text)
+    assert_match(/source: faults/, process["rss"].text)
     offered = process["profile types"].text.split(", ")
     PROBED_TYPES.each do |type|
       expected = offered.include?(type) ? ["ok", /source: (usdt|uprobe|sampling)/] : ["warn", /not available: \w/]

@@ -27,7 +27,7 @@ class ProbeRequestsTest < EndToEndTest
     daemon = serve(target, env: { "RBLOUPE_ALWAYS" => "cpu,exceptions", "RBLOUPE_MAX_OVERHEAD" => "50%" })
     entry = daemon.await(target.pid)
     assert_equal entry["types"], entry["sources"].keys
-    assert_equal %w[alloc calls cpu exceptions gc require wall], (entry["types"] + entry["unavailable"].keys).sort
+    assert_equal %w[alloc calls cpu exceptions gc require retained rss wall], (entry["types"] + entry["unavailable"].keys).sort
     need "exceptions", entry
     profile = daemon.profile("type=exceptions&seconds=0.5&class=KeyError")
     assert_equal ["exceptions/count"], profile.sample_types

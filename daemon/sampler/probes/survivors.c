@@ -187,15 +187,20 @@ static void note_outcome(struct survivors *survivors, const struct verdict *verd
     survivor->size = verdict->size;
 }
 
-static void apply(struct survivors *survivors, const struct verdict *verdict, int64_t now_ns)
+static void apply(struct survivors *survivors, struct verdict *verdict, int64_t now_ns)
 {
     const struct collector_state *now = &survivors->collector;
     struct survivor *survivor = verdict->survivor;
 
-    if (verdict->has_vanished && survivor->slot_stage > STAGE_NEW) {
-        survivor->vanished_ns = survivor->vanished_ns ? survivor->vanished_ns : now_ns;
+    if (verdict->has_vanished && survivor->stage > STAGE_NEW && !survivor->vanished_ns) {
+        survivor->vanished_ns = now_ns;
+        survivor->vanished_fate = verdict->fate;
+    }
+    if (survivor->vanished_ns) {
         if (now_ns - survivor->vanished_ns < EXIT_NS && !survivors->is_final)
             return;
+        verdict->fate = survivor->vanished_fate;
+        verdict->is_certain = true;
     }
     if (survivor->fate == FATE_ALIVE)
         note_outcome(survivors, verdict);

@@ -31,8 +31,9 @@ struct survivor {
     uint64_t markings;          // the collector's counts when it was last judged
     uint64_t majors;
     uint64_t compactions;
-    uint64_t contents; // a hash of them, then
-    int64_t vanished_ns;
+    uint64_t contents;       // a hash of them, then
+    int64_t vanished_ns;     // when its page was first found gone
+    enum fate vanished_fate; // what that meant then
 };
 
 // One process's. It starts zeroed.
