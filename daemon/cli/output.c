@@ -117,7 +117,8 @@ struct output *output_open(const char *path, bool is_binary, GError **error)
 
 struct writing {
     const struct output *output;
-    const struct output_content *content;
+    void (*write)(const void *content, struct sink *sink);
+    const void *content;
     int fd;
     int cause;       // of a failure to write
     GError *refusal; // the format's
@@ -136,11 +137,10 @@ static bool write_chunk(GBytes *chunk, void *data, GError **error)
 
 static bool encode_to(int fd, struct writing *writing)
 {
-    const struct output_content *content = writing->content;
     struct sink sink = sink_to(write_chunk, writing);
 
     writing->fd = fd;
-    format_write(content->format, content->profile, content->by_count, &content->options, &sink);
+    writing->write(writing->content, &sink);
 
     const bool is_written = sink_flush(&sink);
     if (!writing->cause)
@@ -179,9 +179,22 @@ static bool write_content(void *data)
     return output->file ? replace_file(output->file, writing) : encode_to(output->stream, writing);
 }
 
+static void write_profile(const void *data, struct sink *sink)
+{
+    const struct output_content *content = data;
+
+    format_write(content->format, content->profile, content->by_count, &content->options, sink);
+}
+
 bool output_write(struct output *output, const struct output_content *content, GError **error)
 {
-    struct writing writing = {.output = output, .content = content};
+    return output_write_with(output, write_profile, content, error);
+}
+
+bool output_write_with(struct output *output, void (*write)(const void *content, struct sink *sink),
+                       const void *content, GError **error)
+{
+    struct writing writing = {.output = output, .write = write, .content = content};
     const bool is_written = caller_run(write_content, &writing);
     const int cause = errno;
 

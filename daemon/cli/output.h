@@ -23,6 +23,9 @@ struct output_content {
 struct output *output_open(const char *path, bool is_binary, GError **error);
 // Writes all that it will ever hold. A failure also sets errno, to 0 if the format refused.
 bool output_write(struct output *output, const struct output_content *content, GError **error);
+// The same for what is no profile. `write` refuses by failing the sink.
+bool output_write_with(struct output *output, void (*write)(const void *content, struct sink *sink),
+                       const void *content, GError **error);
 void output_free(struct output *output);
 
 // For messages.

@@ -24,11 +24,12 @@ static uint64_t take_number(const char **text, unsigned int base)
 }
 
 // START-END rwxp OFFSET MAJOR:MINOR INODE   PATH
-static bool parse_line(const char *line, struct mapping *mapping)
+static bool parse_line(const char *line, bool wants_code, struct mapping *mapping)
 {
     mapping->start = take_number(&line, 16);
     mapping->end = take_number(&line, 16);
-    if (strnlen(line, 5) < 5 || line[2] != 'x' || mapping->end <= mapping->start)
+    if (strnlen(line, 5) < 5 || mapping->end <= mapping->start ||
+        (wants_code ? line[2] != 'x' : !g_str_has_prefix(line, "rw-p")))
         return false;
     line += 5;
     mapping->offset = take_number(&line, 16);
@@ -36,13 +37,13 @@ static bool parse_line(const char *line, struct mapping *mapping)
     mapping->device = makedev(major_number, (unsigned int)take_number(&line, 16));
     mapping->inode = take_number(&line, 10);
     line += strspn(line, " ");
-    if (!mapping->inode && strcmp(line, "[vdso]") != 0)
+    if (wants_code ? !mapping->inode && strcmp(line, "[vdso]") != 0 : mapping->inode != 0)
         return false;
     mapping->path = g_strdup(line);
     return true;
 }
 
-GArray *maps_parse(const char *text)
+static GArray *parse(const char *text, bool wants_code)
 {
     GArray *mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
     g_autoptr(GString) line = g_string_new(NULL);
@@ -53,14 +54,19 @@ GArray *maps_parse(const char *text)
         struct mapping mapping;
 
         g_string_append_len(g_string_truncate(line, 0), text, end - text);
-        if (parse_line(line->str, &mapping))
+        if (parse_line(line->str, wants_code, &mapping))
             g_array_append_val(mappings, mapping);
         text = *end ? end + 1 : end;
     }
     return mappings;
 }
 
-GArray *maps_read(pid_t pid, GError **error)
+GArray *maps_parse(const char *text)
+{
+    return parse(text, true);
+}
+
+static GArray *read_maps(pid_t pid, bool wants_code, GError **error)
 {
     g_autoptr(GString) text = procfs_read(pid, "maps", MAPS_LIMIT);
 
@@ -68,5 +74,15 @@ GArray *maps_read(pid_t pid, GError **error)
         procfs_set_error(error, errno, pid, "memory map");
         return NULL;
     }
-    return maps_parse(text->str);
+    return parse(text->str, wants_code);
+}
+
+GArray *maps_read(pid_t pid, GError **error)
+{
+    return read_maps(pid, true, error);
+}
+
+GArray *maps_read_anonymous(pid_t pid, GError **error)
+{
+    return read_maps(pid, false, error);
 }

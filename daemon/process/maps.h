@@ -1,4 +1,4 @@
-// The machine code that a process has mapped from files.
+// What a process has mapped: machine code from files, or anonymous memory.
 #pragma once
 
 #include <stdbool.h>
@@ -19,3 +19,5 @@ struct mapping {
 // An array of `struct mapping`, by address, from the text of /proc/PID/maps.
 GArray *maps_parse(const char *text);
 GArray *maps_read(pid_t pid, GError **error);
+// The same of its private, writable memory that is of no file.
+GArray *maps_read_anonymous(pid_t pid, GError **error);

@@ -315,8 +315,7 @@ struct sample profile_row_as_sample(const struct profile_row *row)
                            .observations = (uint32_t)MIN(row->observations, UINT32_MAX)};
 }
 
-// It borrows `frames`, which it fills.
-static struct sample sample_of_row(const struct profile *profile, const struct profile_row *row,
+struct sample profile_sample_of_row(const struct profile *profile, const struct profile_row *row,
                                    GPtrArray *frames)
 {
     const struct stack_node *nodes = stack_tree_nodes(profile->stacks);
@@ -341,7 +340,7 @@ void profile_merge(struct profile *profile, const struct profile *other,
         if (filter && !label_filter_matches(filter, row->labels))
             continue;
 
-        const struct sample sample = sample_of_row(other, row, frames);
+        const struct sample sample = profile_sample_of_row(other, row, frames);
         (as_base ? profile_add_base : profile_add)(profile, &sample);
     }
     profile->lacks_counts |= other->lacks_counts;
@@ -368,7 +367,7 @@ struct profile *profile_of_counts(const struct profile *profile)
         const struct profile_event event =
             timeline ? g_array_index(timeline, struct profile_event, i)
                      : (struct profile_event){.row = i, .count = profile_row(profile, i)->count};
-        struct sample sample = sample_of_row(profile, profile_row(profile, event.row), frames);
+        struct sample sample = profile_sample_of_row(profile, profile_row(profile, event.row), frames);
 
         sample.time_ns = event.time_ns;
         sample.tid = event.tid;

@@ -92,6 +92,9 @@ size_t profile_row_count(const struct profile *profile);
 const struct profile_row *profile_row(const struct profile *profile, size_t index);
 // With the row's amounts and labels, and no frames yet.
 struct sample profile_row_as_sample(const struct profile_row *row);
+// With its frames too, which it puts in `frames` and borrows from there.
+struct sample profile_sample_of_row(const struct profile *profile, const struct profile_row *row,
+ GPtrArray *frames);
 bool profile_row_is_base(const struct profile_row *row);
 bool profile_is_comparison(const struct profile *profile);
 // Whether a row is negative other than by being the base's, as in a heap's change over a time.

@@ -1,5 +1,7 @@
 #include "ruby/class.h"
 
+#include <string.h>
+
 #include "ruby/ids.h"
 #include "ruby/object.h"
 
@@ -183,6 +185,30 @@ enum class_naming ruby_class_prefix(const struct ruby *ruby, uint64_t klass, cha
         return CLASS_ANONYMOUS;
     *prefix = g_strconcat(name, singleton ? "." : "#", NULL);
     return CLASS_NAMED;
+}
+
+char *ruby_class_name(const struct ruby *ruby, uint64_t klass)
+{
+    g_autofree char *prefix = NULL;
+
+    return ruby_class_prefix(ruby, klass, &prefix) == CLASS_NAMED && g_str_has_suffix(prefix, "#")
+               ? g_strndup(prefix, strlen(prefix) - 1)
+               : NULL;
+}
+
+// Showing one gives it a singleton class of its own.
+bool ruby_class_is_unseen(const struct ruby *ruby, uint64_t klass)
+{
+    struct ruby_object object;
+    struct ruby_object meta;
+    uint64_t attached;
+
+    if (!ruby_read(ruby, klass, &object) || !walk_is_singleton(&ruby->vm->walk, &object) ||
+        !read_attached(ruby, &object, &attached) || !ruby_is(ruby, attached, RUBY_T_CLASS))
+        return false;
+    return !ruby_read(ruby, object.words[OBJECT_CLASS], &meta) ||
+           !walk_is_singleton(&ruby->vm->walk, &meta) || !read_attached(ruby, &meta, &attached) ||
+           attached != klass;
 }
 
 static bool has_prefix(const struct ruby *ruby, uint64_t klass, const char *name, const char *mark)

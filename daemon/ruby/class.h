@@ -19,6 +19,10 @@ void ruby_class_set_name_path(const struct ruby_layout *layout, struct walk_layo
 bool ruby_class_calibrate(const struct ruby *ruby, uint64_t klass, const char *name);
 // If it is named, sets what goes before its methods' names: "Order#" or "Mailer.".
 enum class_naming ruby_class_prefix(const struct ruby *ruby, uint64_t klass, char **prefix);
+// A new string; NULL for a singleton class, and for one without a name.
+char *ruby_class_name(const struct ruby *ruby, uint64_t klass);
+// Whether it is a singleton class that Ruby has made for a class and never shown to the program.
+bool ruby_class_is_unseen(const struct ruby *ruby, uint64_t klass);
 // The next in the chain of ancestors, or 0.
 uint64_t ruby_class_super(const struct ruby *ruby, uint64_t klass);
 // The method entry in the class's own table, or 0.

@@ -1,0 +1,102 @@
+#include "inspect/heap/census.h"
+
+#include <inttypes.h>
+
+#include "inspect/heap/paths.h"
+#include "inspect/heap/reach.h"
+#include "ruby/heap/size.h"
+
+struct kind_amounts {
+    struct heap_amount survivors;
+    struct heap_amount young;
+};
+
+struct census {
+    struct heap_reader *reader;
+    struct data_types *types;
+    struct object_kinds *kinds;
+    GArray *amounts; // of struct kind_amounts, by kind
+    struct heap_accounts *accounts;
+};
+
+static void count_slot(struct census *census, const struct heap_slot *slot, enum slot_state state)
+{
+    if (state == SLOT_FREE) {
+        census->accounts->free_slots += slot->size;
+        return;
+    }
+
+    const int64_t bytes = (int64_t)ruby_slot_bytes(census->reader, census->types, slot);
+    if (state == SLOT_DEAD) {
+        census->accounts->garbage += bytes;
+        return;
+    }
+
+    const uint32_t kind = object_kinds_number(census->kinds, slot);
+    if (kind >= census->amounts->len)
+        g_array_set_size(census->amounts, kind + 1);
+
+    struct kind_amounts *amounts = &g_array_index(census->amounts, struct kind_amounts, kind);
+    struct heap_amount *amount = state == SLOT_YOUNG ? &amounts->young : &amounts->survivors;
+    amount->count++;
+    amount->bytes += bytes;
+}
+
+// Without references, nothing tells which of the young are garbage. Most are.
+static void report(const struct census *census, struct profile *profile)
+{
+    const struct kind_amounts *amounts = (const struct kind_amounts *)census->amounts->data;
+    struct holder_paths *paths = holder_paths_new();
+    int64_t survivors = 0;
+    int64_t young = 0;
+
+    for (guint i = 0; i < census->amounts->len; i++) {
+        survivors += amounts[i].survivors.count;
+        young += amounts[i].young.count;
+    }
+
+    const bool counts_young = heap_doubt_is_small(young, survivors);
+    for (guint i = 0; i < census->amounts->len; i++) {
+        const struct object_kind *kind = object_kinds_get(census->kinds, i);
+        struct heap_amount live = amounts[i].survivors;
+
+        live.count += counts_young ? amounts[i].young.count : 0;
+        *(counts_young ? &live.bytes : &census->accounts->garbage) += amounts[i].young.bytes;
+        *(kind->is_code ? &census->accounts->code : &census->accounts->data) += live.bytes;
+        holder_paths_count(paths, STACK_EMPTY, kind->name, live);
+    }
+    holder_paths_add_to(paths, UINT32_MAX, profile);
+    holder_paths_free(paths);
+    if (!counts_young)
+        profile_add_comment(profile,
+                            "%" PRId64 " objects that were made since the last collection are left "
+                            "out, and old garbage is not: only holders tell either from live ones",
+                            young);
+}
+
+void census_take(struct heap_reader *reader, const GArray *pages, struct heap_reading *reading)
+{
+    g_autofree struct heap_page_copy *copy = g_new(struct heap_page_copy, 1);
+    struct census census = {
+        .reader = reader,
+        .types = data_types_new(reader),
+        .amounts = g_array_new(FALSE, TRUE, sizeof(struct kind_amounts)),
+        .accounts = &reading->accounts,
+    };
+
+    census.kinds = object_kinds_new(reader, census.types);
+    for (guint i = 0; i < pages->len; i++) {
+        const bool is_read = heap_page_read(reader, g_array_index(pages, uint64_t, i), copy);
+
+        for (uint32_t j = 0; is_read && j < copy->page.total_slots; j++) {
+            struct heap_slot slot;
+            const enum slot_state state = heap_page_slot(reader, copy, j, &slot);
+
+            count_slot(&census, &slot, state);
+        }
+    }
+    report(&census, reading->profile);
+    g_array_unref(census.amounts);
+    object_kinds_free(census.kinds);
+    data_types_free(census.types);
+}

@@ -1,0 +1,8 @@
+// Objects by class alone, in one read of the pages and with next to no memory.
+#pragma once
+
+#include "inspect/heap/heap.h"
+#include "ruby/heap/reader.h"
+
+// Adds to the reading's profile and accounts.
+void census_take(struct heap_reader *reader, const GArray *pages, struct heap_reading *reading);
