@@ -42,6 +42,12 @@ static bool add_types(struct always *always, const char *list, GError **error)
         const struct profile_type *type = profile_type_find(*name, error);
         if (!type)
             return false;
+        if (type->is_reading) {
+            g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                        "%s is read when it is asked for; rss and retained can be always on",
+                        type->name);
+            return false;
+        }
         always->kinds[type->kind] = true;
     }
     // An empty list fails as an unknown type does, with the choices.

@@ -25,6 +25,7 @@ static const struct command {
     {"report", "Convert, merge, filter or compare pprof files", report_command},
     {"top", "Show a live table of the hottest methods", top_command},
     {"snapshot", "Print every thread's name, state and stack, now", snapshot_command},
+    {"heap", "Show what fills a process's heap, and who holds it", heap_command},
     {"trace", "Print the collector's pauses, or method calls, as they happen", trace_command},
     {"doctor", "Say what works on this host or for a process", doctor_command},
 };

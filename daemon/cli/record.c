@@ -9,7 +9,7 @@
 #include "cli/command.h"
 #include "cli/destination.h"
 #include "cli/options.h"
-#include "cli/recording.h"
+#include "cli/record_heap.h"
 #include "collect/capture.h"
 #include "profile/basis.h"
 
@@ -197,9 +197,13 @@ static bool save(const struct profile *profile, const struct record_settings *se
             return false;
         g_string_append_printf(names, "%s%s", i > 0 ? " and " : "", output_name(file->output));
     }
-    if (!settings->recording.is_silent || !settings->file_was_named)
+    if (settings->recording.is_silent && settings->file_was_named)
+        return true;
+    if (profile_header(profile)->duration_ns)
         log_line("wrote %s over %.1f s to %s", quantity,
                  (double)profile_header(profile)->duration_ns / NS_PER_SECOND, names->str);
+    else
+        log_line("wrote %s to %s", quantity, names->str);
     return true;
 }
 
@@ -209,7 +213,7 @@ static int record(struct session *session, const struct record_settings *setting
         return EXIT_FAILURE;
 
     g_autoptr(GError) failure = NULL;
-    g_autoptr(profile_t) profile = recording_run(session, &settings->recording, &failure);
+    g_autoptr(profile_t) profile = (settings->recording.type->is_reading ? record_heap : recording_run)(session, &settings->recording, &failure);
 
     // Told at once rather than on our way out, because the command may run for long yet.
     if (!profile || !save(profile, settings, &failure))

@@ -371,7 +371,8 @@ static void write_header(struct encoder *encoder, const struct profile *profile)
     part.n_sample_type = encoder->value_count;
     part.sample_type = (Pprof__ValueType *[]){&count, &weight};
     part.time_nanos = header->time_ns;
-    part.duration_nanos = MAX(header->duration_ns, 1); // Parca takes 0 for "not a delta"
+    // Parca takes 0 for "not a delta".
+    part.duration_nanos = MAX(header->duration_ns, type->is_reading ? 0 : 1);
     part.period_type = &period;
     part.period = header->period;
     write_part(encoder, &part);

@@ -101,7 +101,7 @@ json_t *figure_timeline_make(const struct request *request, enum figure figure,
 {
     struct gathering gathering = {request, figure, filter, claim, .windows = json_array()};
     const struct record_visitor visitor = {start, take, &gathering, .wants_finest = true,
-                                           .cancel = past_cancel(request)};
+                                           .cancel = request_cancel(request)};
     json_t *timeline =
         history_visit_records(request->context->history, RECORD_FIGURES, range, &visitor, error)
             ? describe(&gathering)

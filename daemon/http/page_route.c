@@ -32,8 +32,8 @@ static void insert_types(GString *page, const struct history *history)
     for (size_t i = 0; i < PROFILE_TYPE_COUNT; i++) {
         const struct profile_type *type = &profile_types[i];
         g_autofree char *option = g_markup_printf_escaped(
-            "<option value=\"%s\"%s%s>%s</option>", type->name,
-            type->kind == PROFILE_CPU ? " selected" : "",
+            "<option value=\"%s\"%s%s%s>%s</option>", type->name,
+ type->is_reading ? " data-reading" : "",           type->kind == PROFILE_CPU ? " selected" : "",
             history && windows_have(history->windows, type->kind) ? " data-always" : "",
             type->title);
 

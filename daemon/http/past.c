@@ -1,6 +1,5 @@
 #include "http/past.h"
 
-#include <poll.h>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -102,22 +101,6 @@ static void say_what_is_covered(struct profile *profile, const char *subject,
                             subject);
 }
 
-static bool is_abandoned(const void *data)
-{
-    const struct request *request = data;
-    struct pollfd events[] = {
-        {.fd = request->client_fd, .events = POLLRDHUP},
-        {.fd = request->context->shutdown_fd, .events = POLLIN},
-    };
-
-    return poll(events, G_N_ELEMENTS(events), 0) > 0;
-}
-
-struct cancel past_cancel(const struct request *request)
-{
-    return (struct cancel){is_abandoned, request};
-}
-
 struct profile *past_read(const struct request *request, struct history_query query, char **range,
                           GError **error)
 {
@@ -128,7 +111,7 @@ struct profile *past_read(const struct request *request, struct history_query qu
     if (!request_claim_memory(request, &room, 0, FIRST_CLAIM, error))
         return NULL;
     memory_claim_clear(&room);
-    query.cancel = past_cancel(request);
+    query.cancel = request_cancel(request);
 
     struct profile *profile = history_read(request->context->history, &query, &covered, error);
     if (!profile)

@@ -25,8 +25,6 @@ static inline double past_seconds(int64_t ms)
     return (double)ms / 1000;
 }
 
-// Asked for once the client leaves, or the server stops.
-struct cancel past_cancel(const struct request *request);
 // Fails if the daemon keeps no history of that type.
 bool past_check(const struct http_context *context, const struct profile_type *type,
                 GError **error);

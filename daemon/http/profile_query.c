@@ -159,6 +159,9 @@ static bool check_fit(const struct profile_query *query, GError **error)
     if (query->duration_ns && is_past)
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "seconds is for the future, and last and from for the past; give one of them");
+    else if (query->type->is_reading && (is_past || past_has_base(&query->past)))
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "history has no heaps; give seconds for what grows, or ask it for rss or retained");
     else if (query->wants_native && (is_past || past_has_base(&query->past)))
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "history has no native frames; native goes with seconds alone");
@@ -203,7 +206,7 @@ struct profile_query *profile_query_parse(const struct parameter *parameters, si
         return NULL;
     if (!past_query_finish(&query->past, error) || !check_fit(query, error))
         return NULL;
-    if (!query->duration_ns)
+    if (!query->duration_ns && !query->type->is_reading)
         query->duration_ns = DEFAULT_SECONDS * NS_PER_SECOND;
     return g_steal_pointer(&query);
 }

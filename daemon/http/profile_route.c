@@ -1,10 +1,11 @@
 #include "http/profile_route.h"
 
 #include <malloc.h>
-#include <poll.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "collect/capture.h"
+#include "collect/heaps.h"
 #include "http/availability.h"
 #include "http/emptiness.h"
 #include "http/profile_query.h"
@@ -14,25 +15,14 @@
 
 #define CAPTURE_POLL_MS 100
 
-enum window_end {
-    WINDOW_COMPLETE,
-    WINDOW_CLIENT_LEFT,
-    WINDOW_SHUTDOWN,
-};
-
-static enum window_end wait_for_window(const struct request *request, const struct capture *capture)
+static enum request_news wait_for_window(const struct request *request, const struct capture *capture)
 {
-    struct pollfd events[] = {
-        {.fd = request->client_fd, .events = POLLRDHUP},
-        {.fd = request->context->shutdown_fd, .events = POLLIN},
-    };
+    enum request_news news = REQUEST_GOES_ON;
 
-    for (int timeout_ms;
-         !capture_lacks_memory(capture) && (timeout_ms = capture_remaining_ms(capture)) > 0;) {
-        if (poll(events, G_N_ELEMENTS(events), MIN(timeout_ms, CAPTURE_POLL_MS)) > 0)
-            return events[0].revents ? WINDOW_CLIENT_LEFT : WINDOW_SHUTDOWN;
-    }
-    return WINDOW_COMPLETE;
+    for (int timeout_ms; news == REQUEST_GOES_ON && !capture_lacks_memory(capture) &&
+                         (timeout_ms = capture_remaining_ms(capture)) > 0;)
+        news = request_wait(request, MIN(timeout_ms, CAPTURE_POLL_MS));
+    return news;
 }
 
 // Takes `claim`, which covers the encoder.
@@ -181,7 +171,7 @@ static struct reply take_profile(const struct request *request, const struct pro
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
     }
 
-    const enum window_end end = wait_for_window(request, capture);
+    const enum request_news end = wait_for_window(request, capture);
     g_auto(outcome_t) outcome = {0};
     g_autoptr(profile_t) profile = capture_finish(capture, &outcome, &error);
 
@@ -190,18 +180,43 @@ static struct reply take_profile(const struct request *request, const struct pro
     if (!profile)
         return reply_error(error);
     // A client that closed only its sending side looks the same, and can still read this.
-    if (end == WINDOW_CLIENT_LEFT)
+    if (end == REQUEST_CLIENT_LEFT)
         return reply_text(HTTP_BAD_REQUEST, "the connection was closed before the profile ended");
     // A scraper asks every host alike, and would call one without such a Ruby down.
     if (!emptiness_explain_live(request->context, miss, outcome.had_process, profile, &error) &&
         audience != AUDIENCE_SCRAPER)
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
-    if (end == WINDOW_SHUTDOWN)
+    if (end == REQUEST_SHUTDOWN)
         profile_add_comment(profile, "cut short because rbloupe was stopped");
     if (query->type->caveat_if_attached)
         profile_add_comment(profile, "%s", query->type->caveat_if_attached);
     if (past_has_base(&query->past))
         return compare_live(request, query, audience, profile);
+    return reply_finished(request, query, audience, g_steal_pointer(&profile), &claim);
+}
+
+static struct reply read_heaps(const struct request *request, const struct profile_query *query,
+                               enum audience audience)
+{
+    const int64_t until_ns = clock_now_ns() + query->duration_ns;
+    g_autoptr(filter_miss_t) miss = filter_miss_new(query->filter);
+    g_autoptr(heaps_t) heaps = heaps_new(
+        request->context->sampler, &(struct heaps_options){query->filter, miss, request_cancel(request)});
+    g_auto(memory_claim_t) claim = {0};
+    g_autoptr(GError) error = NULL;
+
+    if (query->duration_ns && !heaps_mark(heaps, &error))
+        return reply_error(error);
+    for (int64_t left_ns; (left_ns = until_ns - clock_now_ns()) > 0 &&
+                          request_wait(request, (int)(left_ns / NS_PER_MS) + 1) == REQUEST_GOES_ON;)
+        continue;
+
+    g_autoptr(profile_t) profile = heaps_read(heaps, &error);
+    if (!profile)
+        return reply_error(error);
+    if (!emptiness_explain_live(request->context, miss, heaps_had_process(heaps), profile, &error) &&
+        audience != AUDIENCE_SCRAPER)
+        return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
     return reply_finished(request, query, audience, g_steal_pointer(&profile), &claim);
 }
 
@@ -228,7 +243,7 @@ static struct reply answer(const struct request *request, enum audience audience
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
 
     if (atomic_fetch_add(&context->running_profiles, 1) < HTTP_MAX_RUNNING_PROFILES)
-        reply = (is_live ? take_profile : recall_profile)(request, query, audience);
+        reply = (query->type->is_reading ? read_heaps : is_live ? take_profile : recall_profile)(request, query, audience);
     else
         reply =
             reply_text(HTTP_TOO_MANY_REQUESTS,
@@ -246,4 +261,16 @@ struct reply profile_route(const struct request *request)
 struct reply profile_route_for_scrapers(const struct request *request)
 {
     return answer(request, AUDIENCE_SCRAPER);
+}
+
+struct reply heap_route_for_scrapers(const struct request *request)
+{
+    g_autoptr(GArray) parameters = g_array_new(FALSE, FALSE, sizeof(struct parameter));
+    struct request with_type = *request;
+
+    g_array_append_vals(parameters, &(struct parameter){"type", "heap"}, 1);
+    g_array_append_vals(parameters, request->parameters, (guint)request->parameter_count);
+    with_type.parameters = (const struct parameter *)parameters->data;
+    with_type.parameter_count = parameters->len;
+    return answer(&with_type, AUDIENCE_SCRAPER);
 }

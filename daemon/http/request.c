@@ -50,15 +50,33 @@ struct reply reply_error(const GError *error)
     return reply;
 }
 
+enum request_news request_wait(const struct request *request, int timeout_ms)
+{
+    struct pollfd events[] = {
+        {.fd = request->client_fd, .events = POLLRDHUP},
+        {.fd = request->context->shutdown_fd, .events = POLLIN},
+    };
+
+    if (poll(events, G_N_ELEMENTS(events), timeout_ms) <= 0)
+        return REQUEST_GOES_ON;
+    return events[0].revents ? REQUEST_CLIENT_LEFT : REQUEST_SHUTDOWN;
+}
+
+static bool is_abandoned(const void *request)
+{
+    return request_wait(request, 0) != REQUEST_GOES_ON;
+}
+
+struct cancel request_cancel(const struct request *request)
+{
+    return (struct cancel){is_abandoned, request};
+}
+
 // It polls, since room also comes from memory that nobody had claimed.
 bool request_claim_memory(const struct request *request, struct memory_claim *claim, int64_t used,
                           int64_t ahead, GError **error)
 {
     const int64_t deadline_ns = clock_now_ns() + MEMORY_WAIT_NS;
-    struct pollfd events[] = {
-        {.fd = request->client_fd, .events = POLLRDHUP},
-        {.fd = request->context->shutdown_fd, .events = POLLIN},
-    };
 
     for (;;) {
         g_autoptr(GError) refusal = NULL;
@@ -66,7 +84,7 @@ bool request_claim_memory(const struct request *request, struct memory_claim *cl
         if (memory_claim_extend(claim, used, ahead, &refusal))
             return true;
         if (!memory_budget_could_grant(used + ahead) || clock_now_ns() >= deadline_ns ||
-            poll(events, G_N_ELEMENTS(events), MEMORY_POLL_MS) > 0) {
+            request_wait(request, MEMORY_POLL_MS) != REQUEST_GOES_ON) {
             g_propagate_error(error, g_steal_pointer(&refusal));
             return false;
         }

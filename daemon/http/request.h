@@ -6,6 +6,7 @@
 
 #include <glib.h>
 
+#include "base/cancel.h"
 #include "http/kept_profiles.h"
 #include "sampler/sampler.h"
 
@@ -79,6 +80,16 @@ void reply_clear(struct reply *reply);
 // 503 for ERROR_NO_ROOM and ERROR_CANCELLED, and 422 for any other.
 struct reply reply_error(const GError *error);
 
+enum request_news {
+    REQUEST_GOES_ON,
+    REQUEST_CLIENT_LEFT,
+    REQUEST_SHUTDOWN,
+};
+
+// Sleeps until the client leaves or the server stops, for at most that long.
+enum request_news request_wait(const struct request *request, int timeout_ms);
+// Asked for once either has happened.
+struct cancel request_cancel(const struct request *request);
 // memory_claim_extend(), which waits a few seconds for room, unless the client leaves or the server
 // stops first.
 bool request_claim_memory(const struct request *request, struct memory_claim *claim, int64_t used,

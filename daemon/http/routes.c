@@ -24,6 +24,7 @@ static const struct route {
 } routes[] = {
     {"/profile", profile_route, true},
     {"/debug/pprof/profile", profile_route_for_scrapers, true},
+    {"/debug/pprof/heap", heap_route_for_scrapers, true},
     {"/processes", processes_route, false},
     {"/timeline", timeline_route, true},
     {"/snapshot", snapshot_route, true},

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -31,6 +32,8 @@
 #define LOOK_MS      100
 // A worker that has slept in one call for so many looks, without running, is stalled.
 #define STALLED_LOOKS 3
+// Any lower, and a busy host could keep it off the CPU while it holds a target's memory map.
+#define BACKGROUND_NICENESS 10
 #define CHANNEL       3
 
 struct worker {
@@ -38,6 +41,7 @@ struct worker {
     pid_t pid;
     struct stall_slot *slot;
     guint service; // of its latest job
+    bool is_background;
 };
 
 struct order {
@@ -81,10 +85,15 @@ G_GNUC_NORETURN static void serve(int channel)
     worker_channel_send(channel, &pid, sizeof(pid), files);
     while (worker_channel_receive(channel, &order, sizeof(order), files)) {
         set_timer(timer, MAX(order.deadline_ns - clock_now_ns(), 1));
+        if (order.job->is_background)
+            setpriority(PRIO_PROCESS, 0, MAX(getpriority(PRIO_PROCESS, 0), BACKGROUND_NICENESS));
         order.job->work(order.request, memset(reply, 0, order.job->reply_size), files);
         set_timer(timer, 0);
         worker_channel_send(channel, reply, order.job->reply_size, files);
         worker_files_close(files);
+        // It may have no right to its old priority.
+        if (order.job->is_background)
+            break;
     }
     _exit(0);
 }
@@ -260,7 +269,7 @@ static struct worker *hire(int64_t deadline_ns)
 // One is enough to keep.
 static void put_back(struct worker *worker)
 {
-    if (pool.idle)
+    if (pool.idle || worker->is_background)
         dismiss(worker);
     else
         pool.idle = worker;
@@ -339,11 +348,27 @@ static struct worker *take(guint service, int64_t deadline_ns)
     return worker || !may_hire ? worker : hire(deadline_ns);
 }
 
-static void give_back(struct worker *worker, guint service, int cause)
+// Likewise, but the call does not count as busy.
+static struct worker *take_for_background(guint service, int64_t deadline_ns)
+{
+    g_mutex_lock(&pool.lock);
+    recall_late();
+
+    const bool may_hire = has_room_for(service) && !pool.is_interrupted;
+    g_mutex_unlock(&pool.lock);
+    errno = ETIMEDOUT;
+
+    struct worker *worker = may_hire ? hire(deadline_ns) : NULL;
+    if (worker)
+        worker->is_background = true;
+    return worker;
+}
+
+static void give_back(struct worker *worker, const struct worker_job *job, guint service, int cause)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool.lock);
 
-    pool.busy--;
+    pool.busy -= !job->is_background;
     g_cond_broadcast(&pool.freed);
     if (!worker)
         return;
@@ -373,7 +398,7 @@ bool workers_call(const struct worker_job *job, pid_t target, const void *reques
     order.deadline_ns = deadline_ns;
     memcpy(order.request, request, job->request_size);
 
-    struct worker *worker = take(service, deadline_ns);
+    struct worker *worker = (job->is_background ? take_for_background : take)(service, deadline_ns);
     const bool is_done =
         worker &&
         worker_channel_send(worker->channel, &order,
@@ -384,7 +409,7 @@ bool workers_call(const struct worker_job *job, pid_t target, const void *reques
     // A death at the deadline is its timer's doing, and says nothing of the job.
     const int cause = failure == EPIPE && clock_now_ns() >= deadline_ns ? ETIMEDOUT : failure;
 
-    give_back(worker, service, cause);
+    give_back(worker, job, service, cause);
     if (files)
         memcpy(files, received, sizeof(received));
     else

@@ -25,6 +25,9 @@ struct worker_job {
     size_t request_size;
     size_t reply_size;
     int64_t limit_ns; // for a worker that is slow; one that is stalled is given up on far sooner
+    // It is long, and nothing urgent waits for it. It gets a worker of its own, at a low priority,
+    // whose memory goes when it is done.
+    bool is_background;
 };
 
 // No other thread may be at work yet.

@@ -67,6 +67,12 @@ const struct profile_type profile_types[PROFILE_TYPE_COUNT] = {
         .if_empty = "no sampled object outlived a collection; a longer window sees slower leaks",
         .labels = {"class"}, .counts_what_lasts = true, .is_named_by_period = true,
     },
+    [PROFILE_HEAP] = {
+        PROFILE_HEAP, "heap", "Heap",
+        .count = {"inuse_objects", "count"}, .weight = {"inuse_space", "bytes"}, .event = "object",
+        .if_empty = "nothing in the heap changed",
+        .labels = {"class"}, .is_reading = true, .is_named_by_period = true,
+    },
 };
 
 const struct profile_type call_steps_type = {
@@ -216,7 +222,7 @@ char *profile_type_quantity(const struct profile_type *type, int64_t count, int6
     g_string_printf(text, "%" PRId64 " %s%s", count, type->event, count == 1 ? "" : "s");
     if (profile_type_is_timed(type))
         g_string_append_printf(text, " (%.1f ms)", (double)weight / NS_PER_MS);
-    if (type->counts_what_lasts) {
+    if (g_str_equal(profile_type_measure(type)->unit, "bytes")) {
         g_autofree char *amount = profile_type_amount(type, weight);
 
         g_string_append_printf(text, " (%s)", amount);

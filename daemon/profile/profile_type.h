@@ -17,6 +17,7 @@ enum profile_kind {
     PROFILE_CALLS,
     PROFILE_RSS,
     PROFILE_RETAINED,
+    PROFILE_HEAP,
     PROFILE_TYPE_COUNT,
     PROFILE_FOREIGN, // read from another profiler's file
 };
@@ -34,7 +35,7 @@ struct profile_type {
     const char *name;
     const char *title;        // on the page
     const char *pushed_name;  // if the fleet's back ends know it by another
-    const char *source;       // the name of a `struct source`
+    const char *source;       // the name of a `struct source`; NULL for a reading
     struct value_type count;  // what a sample's `count` is
     struct value_type weight; // what its `weight` is; with no name, it equals the count
     const char *event;        // one of what it counts, for messages
@@ -47,6 +48,8 @@ struct profile_type {
     bool is_cpu_time;
     bool slows_target;      // beyond any budget, so it is never on unless it was allowed
     bool counts_what_lasts; // its samples come at a window's end, or late (sampler/growth.h)
+    // It is read from a process at one moment, and with a duration is the change between two.
+    bool is_reading;
     // Other types have the same values, so a pprof file has this one's name as its period's type.
     bool is_named_by_period;
     // If a command that we launch gives it through the extension: the type that the source then

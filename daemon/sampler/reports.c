@@ -1,5 +1,6 @@
 #include "sampler/reports.h"
 
+#include "ruby/heap/reader.h"
 #include "sampler/source.h"
 
 static void report_free(void *item)
@@ -33,6 +34,15 @@ static struct process_report *append(GPtrArray *reports, const struct target *ta
     return report;
 }
 
+static struct type_support support_of(const struct target *target, const struct profile_type *type)
+{
+    if (!type->is_reading)
+        return sources[source_index_of(type)]->support(target, type);
+
+    const char *obstacle = heap_reader_obstacle(target->ruby.vm);
+    return (struct type_support){.source = obstacle ? NULL : "memory", .obstacle = obstacle};
+}
+
 static void add_report(struct target *target, void *reports)
 {
     const struct ruby_vitals vitals = ruby_vitals_read(&target->ruby);
@@ -41,8 +51,7 @@ static void add_report(struct target *target, void *reports)
 
     report->reason = g_strdup(target->reason);
     for (size_t i = 0; i < PROFILE_TYPE_COUNT && target->status == PROCESS_PROFILING; i++)
-        report->support[i] =
-            sources[source_index_of(&profile_types[i])]->support(target, &profile_types[i]);
+        report->support[i] = support_of(target, &profile_types[i]);
 }
 
 static void add_brief_report(struct target *target, void *reports)

@@ -83,7 +83,7 @@ static void only_our_own_names_are_segments(G_GNUC_UNUSED void **state)
         "notes.txt",
         "cpu-5m-0-300000-1-30.pb.gz.bak",
         "CPU-5m-0-300000-1-30.pb.gz",
-        "heap-5m-0-300000-1-30.pb.gz",
+        "locks-5m-0-300000-1-30.pb.gz",
         "cpu-2m-0-300000-1-30.pb.gz",
         "cpu-5m-00-300000-1-30.pb.gz",
         "cpu-5m-300000-0-1-30.pb.gz",

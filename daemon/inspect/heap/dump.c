@@ -1,5 +1,5 @@
-// `ObjectSpace.dump_all`'s lines, for the tools that read those: addresses, types, classes, sizes
-// and references. It has no text or number of the program's, but for the names of its classes.
+#include "inspect/heap/dump.h"
+
 #include <inttypes.h>
 
 #include "base/error.h"
@@ -18,11 +18,11 @@ static const char *const type_names[RUBY_TYPE_MASK + 1] = {
 };
 // clang-format on
 
-struct dump {
-    const struct heap_graph *graph;
+struct heap_dump {
+    struct heap_reader *reader;
+    struct heap_graph graph;
     struct reach reach;
     struct leftovers leftovers;
-    struct sink *sink;
 };
 
 static void write_text(struct sink *sink, const char *key, const char *text)
@@ -32,32 +32,31 @@ static void write_text(struct sink *sink, const char *key, const char *text)
 }
 
 // A guess is written only where it is all that holds its object.
-static void write_references(const struct dump *dump, uint32_t object)
+static void write_references(const struct heap_dump *dump, uint32_t object, struct sink *sink)
 {
-    const struct heap_graph *graph = dump->graph;
+    const struct heap_graph *graph = &dump->graph;
     const char *separator = ", \"references\":[";
 
     for (struct edge_cursor edge = graph_edges(graph, object);
-         sink_drain(dump->sink) && edge_next(&edge);) {
+         sink_drain(sink) && edge_next(&edge);) {
         if (edge.object == object ||
             !reach_is_live(graph, &dump->reach, &dump->leftovers, edge.object) ||
             (edge.hold == HOLD_GUESSED && (dump->reach.distances[edge.object] == UNREACHED ||
                                            dump->reach.sources[edge.object] != object)))
             continue;
-        g_string_append_printf(dump->sink->text, "%s\"0x%" PRIx64 "\"", separator,
+        g_string_append_printf(sink->text, "%s\"0x%" PRIx64 "\"", separator,
                                heap_index_address(graph->index, edge.object));
         separator = ", ";
     }
     if (g_str_equal(separator, ", "))
-        g_string_append_c(dump->sink->text, ']');
+        g_string_append_c(sink->text, ']');
 }
 
-static void write_object(const struct dump *dump, uint32_t object)
+static void write_object(const struct heap_dump *dump, uint32_t object, struct sink *sink)
 {
-    const struct heap_graph *graph = dump->graph;
+    const struct heap_graph *graph = &dump->graph;
     const struct object_kind *kind = graph_kind(graph, object);
     const struct frame *name = g_hash_table_lookup(graph->modules, GUINT_TO_POINTER(object));
-    struct sink *sink = dump->sink;
 
     g_string_append_printf(sink->text, "{\"address\":\"0x%" PRIx64 "\", \"type\":\"%s\"",
                            heap_index_address(graph->index, object),
@@ -68,36 +67,49 @@ static void write_object(const struct dump *dump, uint32_t object)
         write_text(sink, kind->type == RUBY_T_IMEMO ? "imemo_type" : "struct", kind->detail);
     if (name)
         write_text(sink, "name", name->function->name);
-    write_references(dump, object);
+    write_references(dump, object, sink);
     g_string_append(sink->text, ", \"memsize\":");
     sink_append_integer(sink, graph_size(graph, object));
     g_string_append(sink->text, "}\n");
 }
 
-bool heap_dump(const struct ruby *ruby, struct sink *sink, GError **error)
+struct heap_dump *heap_dump_take(const struct ruby *ruby, GError **error)
 {
-    g_autoptr(heap_reader_t) reader = heap_reader_new(ruby, error);
-    g_auto(heap_graph_t) graph = {0};
-    const enum graph_outcome outcome =
-        reader ? graph_attempt(&graph, reader, INT64_MAX, error) : GRAPH_FAILED;
+    g_autoptr(heap_dump_t) dump = g_new0(struct heap_dump, 1);
 
+    dump->reader = heap_reader_new(ruby, error);
+
+    const enum graph_outcome outcome =
+        dump->reader ? graph_attempt(&dump->graph, dump->reader, INT64_MAX, error) : GRAPH_FAILED;
     if (outcome == GRAPH_MOVING || outcome == GRAPH_TOO_LARGE)
         g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "cannot dump the heap of pid %d: it %s",
                     ruby->memory.pid,
                     outcome == GRAPH_MOVING ? "was compacted each time that it was read"
                                             : "has too many objects or references");
     if (outcome != GRAPH_READ)
-        return false;
+        return NULL;
+    dump->reach = reach_find(&dump->graph);
+    dump->leftovers = reach_leftovers(&dump->graph, &dump->reach);
+    return g_steal_pointer(&dump);
+}
 
-    struct dump dump = {.graph = &graph, .reach = reach_find(&graph), .sink = sink};
-    dump.leftovers = reach_leftovers(&graph, &dump.reach);
+void heap_dump_free(struct heap_dump *dump)
+{
+    if (!dump)
+        return;
+    reach_clear(&dump->reach);
+    graph_clear(&dump->graph);
+    heap_reader_free(dump->reader);
+    g_free(dump);
+}
+
+void heap_dump_write(const struct heap_dump *dump, struct sink *sink)
+{
     g_string_append(sink->text, "{\"type\":\"ROOT\", \"root\":\"vm\"");
-    write_references(&dump, GRAPH_ROOT);
+    write_references(dump, GRAPH_ROOT, sink);
     g_string_append(sink->text, "}\n");
-    for (uint32_t object = 1; object < graph.count && sink_drain(sink); object++) {
-        if (reach_is_live(&graph, &dump.reach, &dump.leftovers, object))
-            write_object(&dump, object);
+    for (uint32_t object = 1; object < dump->graph.count && sink_drain(sink); object++) {
+        if (reach_is_live(&dump->graph, &dump->reach, &dump->leftovers, object))
+            write_object(dump, object, sink);
     }
-    reach_clear(&dump.reach);
-    return true;
 }

@@ -8,9 +8,8 @@
 #include "ruby/vm.h"
 
 #define HEAP_DEFAULT_PATHS 100000
-// What a reading with holders needs, to tell beforehand whether it is worth beginning.
-#define HEAP_BYTES_PER_OBJECT 44
-#define HEAP_BYTES_BESIDES    (4 << 20)
+// What a reading with holders needs, however small the heap.
+#define HEAP_BYTES_BESIDES    (INT64_C(4) << 20)
 
 struct heap_options {
     int64_t memory_limit; // of the reading's own, in bytes; past it there are no holders
@@ -53,8 +52,5 @@ void heap_reading_add_to(const struct heap_reading *reading, const struct labels
                          const struct label_filter *filter, struct profile *profile);
 // What is left of the process's memory: C's own, thread stacks and what malloc has not given back.
 int64_t heap_accounts_rest(const struct heap_accounts *accounts);
-
-// The lines of `ObjectSpace.dump_all`, without values.
-bool heap_dump(const struct ruby *ruby, struct sink *sink, GError **error);
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(heap_reading_t, heap_reading_clear)

@@ -13,7 +13,7 @@
 // A line goes on through the holder that has this share of it. It has lines of its own below it for
 // those with the second share of the whole.
 #define MAIN_SHARE   0.8
-#define BRANCH_SHARE 0.02
+#define BRANCH_SHARE 0.05
 
 struct entry {
     uint32_t stack;

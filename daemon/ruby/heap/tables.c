@@ -80,6 +80,11 @@ bool id_table_read(struct heap_reader *reader, uint64_t address, struct ruby_tab
     return table->bytes <= reader->mapped_bytes;
 }
 
+bool named_table_read(struct heap_reader *reader, uint64_t address, struct ruby_table *table)
+{
+    return hash_table_read(reader, address, table) || id_table_read(reader, address, table);
+}
+
 static void take_entries(struct heap_reader *reader, const struct ruby_table *table,
                          table_entry_fn *take, void *data)
 {

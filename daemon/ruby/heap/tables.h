@@ -25,6 +25,8 @@ bool hash_table_parse(const struct heap_reader *reader, uint64_t address,
                       const uint64_t words[HASH_TABLE_WORDS], struct ruby_table *table);
 bool set_table_read(struct heap_reader *reader, uint64_t address, struct ruby_table *table);
 bool id_table_read(struct heap_reader *reader, uint64_t address, struct ruby_table *table);
+// Of either kind. Some tables by name have changed from one to the other, even in a patch release.
+bool named_table_read(struct heap_reader *reader, uint64_t address, struct ruby_table *table);
 
 // If a large one is rebuilt meanwhile, it starts again, so an entry may come more than once.
 void ruby_table_each(struct heap_reader *reader, const struct ruby_table *table,

@@ -44,10 +44,22 @@ static bool is_immediate(const struct heap_reader *reader, uint64_t word)
     return word == reader->ruby->vm->layout->nil || word == reader->layout->undefined;
 }
 
-// It must start with an object. Returns how many words were taken for its own.
-static uint64_t trace_array(struct tracer *tracer, uint64_t address, uint32_t holder)
+// With another allocator than glibc's, there is hardly ever what looks like a size before a block.
+static uint64_t guess_words(struct heap_reader *reader, uint64_t address, uint64_t otherwise)
 {
-    const uint64_t limit = heap_anonymous_words(tracer->reader, address);
+    const uint64_t size = heap_word(reader, address - WORD_BYTES) & ~(uint64_t)CHUNK_FLAGS;
+    const bool is_size = size >= CHUNK_LEAST && size % (2 * WORD_BYTES) == 0 &&
+                         size / WORD_BYTES < heap_anonymous_words(reader, address) &&
+                         heap_word(reader, address - WORD_BYTES + size) & CHUNK_IN_USE;
+
+    return is_size ? size / WORD_BYTES - 1 : otherwise;
+}
+
+// It must start with an object. Returns how many words were taken for its own.
+static uint64_t trace_array(struct tracer *tracer, uint64_t address, uint64_t most, uint32_t holder)
+{
+    const uint64_t words = guess_words(tracer->reader, address, heap_anonymous_words(tracer->reader, address));
+    const uint64_t limit = MIN(most, words);
     uint64_t end = 0;
 
     for (uint64_t i = 0; i < limit && i < end + (end ? MAX_GAP : NODE_WORDS); i++) {
@@ -93,7 +105,7 @@ static void trace_list(struct tracer *tracer, uint64_t head, uint32_t holder)
     }
 }
 
-void trace_pointed_at(struct tracer *tracer, uint64_t pointer, uint32_t holder)
+void trace_pointed_at(struct tracer *tracer, uint64_t pointer, uint64_t limit, uint32_t holder)
 {
     struct heap_reader *reader = tracer->reader;
     struct table_tracing tracing = {tracer, HOLD_GUESSED, holder};
@@ -101,21 +113,10 @@ void trace_pointed_at(struct tracer *tracer, uint64_t pointer, uint32_t holder)
 
     if (heap_index_covers(tracer->index, pointer) || !heap_anonymous_words(reader, pointer))
         return;
-    if (hash_table_read(reader, pointer, &table) || id_table_read(reader, pointer, &table))
+    if (named_table_read(reader, pointer, &table))
         ruby_table_each(reader, &table, take_both, &tracing);
-    else if (trace_array(tracer, pointer, holder))
+    else if (trace_array(tracer, pointer, limit, holder))
         trace_list(tracer, pointer, holder);
-}
-
-// With another allocator than glibc's, there is hardly ever what looks like a size before a block.
-static uint64_t guess_words(struct heap_reader *reader, uint64_t address)
-{
-    const uint64_t size = heap_word(reader, address - WORD_BYTES) & ~(uint64_t)CHUNK_FLAGS;
-    const bool is_size = size >= CHUNK_LEAST && size % (2 * WORD_BYTES) == 0 &&
-                         size / WORD_BYTES < heap_anonymous_words(reader, address) &&
-                         heap_word(reader, address - WORD_BYTES + size) & CHUNK_IN_USE;
-
-    return is_size ? size / WORD_BYTES - 1 : GUESSED_WORDS;
 }
 
 static void trace_opaque(struct tracer *tracer, const struct data_object *object, uint64_t known)
@@ -123,7 +124,7 @@ static void trace_opaque(struct tracer *tracer, const struct data_object *object
     struct heap_reader *reader = tracer->reader;
     const uint64_t wanted = object->embedded_words ? object->embedded_words
                             : known                ? known
-                                                   : guess_words(reader, object->address);
+                                                   : guess_words(reader, object->address, GUESSED_WORDS);
     const size_t count = MIN(MIN(wanted, MAX_WORDS), heap_anonymous_words(reader, object->address));
     uint64_t words[MAX_WORDS];
     struct ruby_table table;
@@ -132,15 +133,14 @@ static void trace_opaque(struct tracer *tracer, const struct data_object *object
     if (trace_value(tracer, object->address, HOLD_GUESSED, HOLDER_NONE) ||
         !heap_read(reader, object->address, words, count * WORD_BYTES))
         return;
-    if (hash_table_read(reader, object->address, &table) ||
-        id_table_read(reader, object->address, &table)) {
+    if (named_table_read(reader, object->address, &table)) {
         ruby_table_each(reader, &table, take_both,
                         &(struct table_tracing){tracer, HOLD_GUESSED, HOLDER_NONE});
         return;
     }
     for (size_t i = 0; i < count; i++) {
         if (!trace_value(tracer, words[i], HOLD_GUESSED, HOLDER_NONE))
-            trace_pointed_at(tracer, words[i], HOLDER_NONE);
+            trace_pointed_at(tracer, words[i], UINT64_MAX, HOLDER_NONE);
     }
     if (wanted > MAX_WORDS)
         trace_run(tracer,

@@ -8,6 +8,8 @@
 #define FINALIZERS     56  // finalizer_table, before those counts
 #define MAX_REGISTERED (1U << 22)
 #define LEAST_GLOBALS  20
+#define NODE_WORDS 2 // as in the list of `at_exit` blocks
+#define BOX_WORDS 24 // where 4.0 keeps the loaded features
 #define THREAD_OBJECT  2
 
 // rb_global_entry, and the word of its rb_global_variable that has the value or its address.
@@ -118,9 +120,9 @@ static void trace_collector(struct tracer *tracer)
         trace_registered(tracer, words, OBJSPACE_WORDS);
 }
 
-// The interpreter's own tables include those that keep nothing alive, such as that of interned
-// strings, so only its arrays and lists are followed.
-static void trace_own(struct tracer *tracer, const uint64_t *words, size_t count)
+// Some of the interpreter's own tables keep nothing alive, such as that of interned strings, and
+// its arrays are often scratch space. So only lists and structures of `reach` words are followed.
+static void trace_own(struct tracer *tracer, const uint64_t *words, size_t count, uint64_t reach)
 {
     struct heap_reader *reader = tracer->reader;
 
@@ -129,7 +131,7 @@ static void trace_own(struct tracer *tracer, const uint64_t *words, size_t count
 
         if (!trace_value(tracer, words[i], HOLD_GUESSED, HOLDER_C_CODE) &&
             heap_anonymous_words(reader, words[i]) && !hash_table_read(reader, words[i], &table))
-            trace_pointed_at(tracer, words[i], HOLDER_C_CODE);
+            trace_pointed_at(tracer, words[i], reach, HOLDER_C_CODE);
     }
 }
 
@@ -178,9 +180,9 @@ void trace_roots(struct tracer *tracer)
         continue;
     trace_threads(tracer);
     trace_collector(tracer);
-    trace_own(tracer, variables, count);
+    trace_own(tracer, variables, count, NODE_WORDS);
     if (heap_read(reader, reader->ruby->vm->walk.vm, vm, sizeof(vm))) {
-        trace_own(tracer, vm, VM_WORDS);
+        trace_own(tracer, vm, VM_WORDS, BOX_WORDS);
         trace_registered(tracer, vm, VM_WORDS);
     }
 }

@@ -84,7 +84,7 @@ static void trace_context(struct tracer *tracer, uint64_t address)
     heap_reader_forget(reader);
     if (!heap_read(reader, address, words, layout->values))
         return;
-    if (id_table_read(reader, words[layout->storage / WORD_BYTES], &storage))
+    if (named_table_read(reader, words[layout->storage / WORD_BYTES], &storage))
         ruby_table_each(reader, &storage, take_thread_local, tracer);
     trace_frames(tracer, words);
     trace_words(tracer, words, layout->values / WORD_BYTES, HOLD_PASSING);

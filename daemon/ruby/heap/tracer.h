@@ -67,8 +67,9 @@ void trace_locals(struct tracer *tracer, uint64_t iseq, uint64_t environment, en
 void trace_environment(struct tracer *tracer, uint64_t environment, enum hold hold);
 
 void trace_data(struct tracer *tracer, const struct heap_slot *slot);
-// Searches what a word of C's memory may point at: a table, a list or an array of values.
-void trace_pointed_at(struct tracer *tracer, uint64_t pointer, uint32_t holder);
+// Searches what a word of C's memory may point at: a table, a list or an array of up to
+// `limit` values.
+void trace_pointed_at(struct tracer *tracer, uint64_t pointer, uint64_t limit, uint32_t holder);
 
 void trace_thread(struct tracer *tracer, uint64_t thread);
 void trace_fiber(struct tracer *tracer, uint64_t fiber);

@@ -73,12 +73,6 @@ static struct variable_store store_in_slot(const struct heap_slot *slot, uint64_
                                    .count = MIN(count, slot->size / WORD_BYTES - OBJECT_FIRST)};
 }
 
-// Ruby 3.2.0 to 3.2.2 use an rb_id_table.
-static bool read_table(struct heap_reader *reader, uint64_t address, struct ruby_table *table)
-{
-    return hash_table_read(reader, address, table) || id_table_read(reader, address, table);
-}
-
 bool ruby_variable_store(struct heap_reader *reader, const struct heap_slot *slot,
                          struct variable_store *store)
 {
@@ -99,7 +93,7 @@ bool ruby_variable_store(struct heap_reader *reader, const struct heap_slot *slo
     } else if (!ruby_shape_of(reader, slot, &shape)) {
         return false;
     } else if (shape.is_complex) {
-        if (!read_table(reader, words[OBJECT_FIRST], &table))
+        if (!named_table_read(reader, words[OBJECT_FIRST], &table))
             return false;
         *store = (struct variable_store){.address = table.address,
                                          .bytes = table.bytes + HASH_TABLE_WORDS * WORD_BYTES,
@@ -225,7 +219,7 @@ static void take_store(struct ruby_variables *variables, const struct heap_slot 
 
     if (!store->is_table && store->count)
         take_values(variables->reader, store, names_of(variables, slot), take, data);
-    else if (store->is_table && read_table(variables->reader, store->address, &table))
+    else if (store->is_table && named_table_read(variables->reader, store->address, &table))
         ruby_table_each(variables->reader, &table, take, data);
 }
 
