@@ -16,7 +16,11 @@ fuzz-programs: $(FUZZ_PROGRAMS)
 # It comes before the library, and so takes the place of process/memory.c.
 $(BUILD)/test/fuzz/memory_fuzz: $(BUILD)/test/fuzz/image.o
 
+# It reads a real process, and changes what it has read.
+WRAPPED = open
+$(BUILD)/test/fuzz/heap_fuzz: private WRAPPED = pread
+
 $(FUZZ_PROGRAMS): %: %.o $(BUILD)/test/fuzz/fuzz.o $(BUILD)/librbloupe.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -Wl,--wrap=open -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -Wl,--wrap=$(WRAPPED) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS)
 
 -include $(wildcard $(BUILD)/test/fuzz/*.d)

@@ -8,8 +8,8 @@
 #define FINALIZERS     56  // finalizer_table, before those counts
 #define MAX_REGISTERED (1U << 22)
 #define LEAST_GLOBALS  20
-#define NODE_WORDS 2 // as in the list of `at_exit` blocks
-#define BOX_WORDS 24 // where 4.0 keeps the loaded features
+#define NODE_WORDS     2  // a callback and its argument
+#define BOX_WORDS      24 // where 4.0 keeps the loaded features
 #define THREAD_OBJECT  2
 
 // rb_global_entry, and the word of its rb_global_variable that has the value or its address.
@@ -74,8 +74,8 @@ static bool trace_globals(struct tracer *tracer, uint64_t address)
 }
 
 // The list of C variables that were registered with the collector: each node has a variable's
-// address and a link. Its last node is the first that the interpreter itself made. Without `tracer`,
-// it is only proven.
+// address and a link. Its last node is the first that the interpreter itself made. Without
+// `tracer`, it is only proven.
 static bool follow_registered(struct heap_reader *reader, uint64_t head, struct tracer *tracer)
 {
     const struct elf_range *own = &reader->ruby->vm->data;
@@ -120,19 +120,37 @@ static void trace_collector(struct tracer *tracer)
         trace_registered(tracer, words, OBJSPACE_WORDS);
 }
 
-// Some of the interpreter's own tables keep nothing alive, such as that of interned strings, and
-// its arrays are often scratch space. So only lists and structures of `reach` words are followed.
-static void trace_own(struct tracer *tracer, const uint64_t *words, size_t count, uint64_t reach)
+// The interpreter's own tables may keep nothing alive, as that of interned strings does not, and
+// its arrays are often scratch space. So of what its variables point at, only lists of callbacks
+// are followed, such as that of `at_exit`.
+static void trace_variables(struct tracer *tracer, const uint64_t *words, size_t count)
 {
     struct heap_reader *reader = tracer->reader;
+    const struct elf_range *code = &reader->ruby->vm->code;
 
     for (size_t i = 0; i < count; i++) {
+        if (!trace_value(tracer, words[i], HOLD_GUESSED, HOLDER_C_CODE) &&
+            heap_anonymous_words(reader, words[i]) &&
+            heap_word(reader, words[i]) - code->start < code->size)
+            trace_pointed_at(tracer, words[i], NODE_WORDS, HOLDER_C_CODE);
+    }
+}
+
+static void trace_vm(struct tracer *tracer)
+{
+    struct heap_reader *reader = tracer->reader;
+    uint64_t words[VM_WORDS];
+
+    if (!heap_read(reader, reader->ruby->vm->walk.vm, words, sizeof(words)))
+        return;
+    for (size_t i = 0; i < VM_WORDS; i++) {
         struct ruby_table table;
 
         if (!trace_value(tracer, words[i], HOLD_GUESSED, HOLDER_C_CODE) &&
             heap_anonymous_words(reader, words[i]) && !hash_table_read(reader, words[i], &table))
-            trace_pointed_at(tracer, words[i], reach, HOLDER_C_CODE);
+            trace_pointed_at(tracer, words[i], BOX_WORDS, HOLDER_C_CODE);
     }
+    trace_registered(tracer, words, VM_WORDS);
 }
 
 static void trace_threads(struct tracer *tracer)
@@ -171,7 +189,6 @@ static uint64_t find_object_class(struct heap_reader *reader)
 void trace_roots(struct tracer *tracer)
 {
     struct heap_reader *reader = tracer->reader;
-    uint64_t vm[VM_WORDS];
     size_t count;
     g_autofree uint64_t *variables = ruby_read_variables(reader->ruby, &count);
 
@@ -180,9 +197,6 @@ void trace_roots(struct tracer *tracer)
         continue;
     trace_threads(tracer);
     trace_collector(tracer);
-    trace_own(tracer, variables, count, NODE_WORDS);
-    if (heap_read(reader, reader->ruby->vm->walk.vm, vm, sizeof(vm))) {
-        trace_own(tracer, vm, VM_WORDS, BOX_WORDS);
-        trace_registered(tracer, vm, VM_WORDS);
-    }
+    trace_variables(tracer, variables, count);
+    trace_vm(tracer);
 }

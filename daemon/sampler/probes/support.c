@@ -23,7 +23,7 @@ void support_narrow_search(const struct sampler_options *options)
     const uint32_t calls = 1U << PROBE_CALLS | 1U << PROBE_RETURNS;
     uint32_t kinds = options->forbids_calls ? ~calls : ~0U;
 
-    if (type && (options->extension_socket || !g_str_equal(type->source, "probes")))
+    if (type && (options->extension_socket || g_strcmp0(type->source, "probes") != 0))
         kinds = 0;
     else if (type && type->with_extension)
         kinds = calls;
