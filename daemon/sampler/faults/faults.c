@@ -138,21 +138,31 @@ static struct followed *follow(struct fault_source *source, struct target *targe
     return followed;
 }
 
+// A move goes through all of a process's samples, and the process decides how many there are.
+static void take_move(const struct followed *followed, const struct target *target,
+                      const struct raw_fault *move)
+{
+    struct read_work work;
+
+    if (!followed || !target || !read_work_begin(&work, target->ruby.memory.account))
+        return;
+    touched_pages_move(followed->pages, move);
+    read_work_end(&work);
+}
+
 static void on_event(const struct raw_event *event, const struct raw_sample *raw, void *data)
 {
     struct fault_source *source = data;
-    const bool is_move = event->fault.kind == FAULT_MOVE;
+    struct target *target = targets_find(source->context->targets, raw);
     const struct followed *followed = find(source, (pid_t)raw->pid);
     struct sample sample = {0};
 
     if (followed && followed->instance != raw->instance)
         followed = NULL;
-    if (is_move) {
-        if (followed)
-            touched_pages_move(followed->pages, &event->fault);
+    if (event->fault.kind == FAULT_MOVE) {
+        take_move(followed, target, &event->fault);
         return;
     }
-    struct target *target = targets_find(source->context->targets, raw);
     source->lost_process_gone += !target;
     // A fork's first faults come before any survey.
     if (target && !followed)

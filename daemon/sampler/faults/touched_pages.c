@@ -16,6 +16,7 @@
 // counts may be off by.
 #define UNEXPLAINED_ERRORS 4
 #define UNEXPLAINED_SLACK  (2 << 20)
+#define MAX_MOVED_RANGES   256
 #define NOTABLE_BYTES      (1 << 20)
 
 #define WORKING_SET                                                                                \
@@ -232,7 +233,7 @@ void touched_pages_move(struct touched_pages *pages, const struct raw_fault *mov
     }
     if (moving->len > 0)
         g_array_append_val(pages->moved, range);
-    if (pages->moved->len > GROWTH_MAX_GAINS)
+    if (pages->moved->len > MAX_MOVED_RANGES)
         g_array_remove_index(pages->moved, 0);
 }
 
