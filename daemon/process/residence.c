@@ -55,7 +55,7 @@ static bool read_entries(const struct residence *residence, uint64_t address, ui
 bool residence_count(const struct residence *residence, uint64_t address, size_t pages,
                      struct resident_pages *counts)
 {
-    uint64_t entries[RESIDENCE_MAX_PAGES];
+    uint64_t entries[RESIDENCE_MAX_PAGES] = {0};
 
     *counts = (struct resident_pages){0};
     if (pages > RESIDENCE_MAX_PAGES || !read_entries(residence, address, entries, pages))
