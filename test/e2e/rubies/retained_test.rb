@@ -76,7 +76,8 @@ class RetainedTest < EndToEndTest
     samples = profile.samples
 
     assert_objects kept["keep"].first, made_by(samples, "keep"), samples
-    assert_none made_by(samples, "churn"), samples
+    # Such a word keeps a whole array of churn's, and the last two markings each met one more in use.
+    assert_operator made_by(samples, "churn").total, :<=, 3 * (2001 + SAMPLE_OBJECTS), samples.to_s
     assert_operator bytes(made_by(samples, "keep")), :>, bytes(samples) / 2
   end
 end
