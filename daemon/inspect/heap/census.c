@@ -19,7 +19,7 @@ struct census {
     struct heap_accounts *accounts;
 };
 
-static void count_slot(struct census *census, const struct heap_slot *slot, enum slot_state state)
+static void count_slot(struct census *census, const struct heap_slot *slot, enum slot_life state)
 {
     if (state == SLOT_FREE) {
         census->accounts->free_slots += slot->size;
@@ -90,7 +90,7 @@ void census_take(struct heap_reader *reader, const GArray *pages, struct heap_re
 
         for (uint32_t j = 0; is_read && j < copy->page.total_slots; j++) {
             struct heap_slot slot;
-            const enum slot_state state = heap_page_slot(reader, copy, j, &slot);
+            const enum slot_life state = heap_page_slot(reader, copy, j, &slot);
 
             count_slot(&census, &slot, state);
         }

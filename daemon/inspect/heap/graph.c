@@ -63,10 +63,13 @@ static void add_object(struct graph_reading *reading, uint32_t object, const str
 
     begin_object(reading, object);
     graph->facts[object] = number | (is_young ? FACT_IS_YOUNG : 0);
-    graph->sizes[object] =
-        bytes < SIZE_IS_LARGE ? (uint32_t)bytes : SIZE_IS_LARGE | (uint32_t)(bytes >> SIZE_PAGE_LOG);
-    if ((kind->type == RUBY_T_CLASS || kind->type == RUBY_T_MODULE) && graph->reader->allowance > 0 &&
-        !(slot->words[0] & graph->reader->ruby->vm->walk.singleton_flag && kind->type == RUBY_T_CLASS))
+    graph->sizes[object] = bytes < SIZE_IS_LARGE
+                               ? (uint32_t)bytes
+                               : SIZE_IS_LARGE | (uint32_t)(bytes >> SIZE_PAGE_LOG);
+    if ((kind->type == RUBY_T_CLASS || kind->type == RUBY_T_MODULE) &&
+        graph->reader->allowance > 0 &&
+        !(slot->words[0] & graph->reader->ruby->vm->walk.singleton_flag &&
+          kind->type == RUBY_T_CLASS))
         name_module(graph, object, slot->address);
     // An edge from each object to its named class would only take room.
     if (kind->type != RUBY_T_IMEMO && !(kind->has_named_class && klass == kind->klass))
@@ -84,7 +87,7 @@ static void add_page(struct graph_reading *reading, const struct indexed_page *p
         return;
     for (uint32_t i = 0; i < copy->page.total_slots; i++) {
         struct heap_slot slot;
-        const enum slot_state state = heap_page_slot(graph->reader, copy, i, &slot);
+        const enum slot_life state = heap_page_slot(graph->reader, copy, i, &slot);
         const uint32_t object = heap_index_find_in(page, slot.address);
 
         if (state == SLOT_FREE)
@@ -148,8 +151,9 @@ bool graph_read(struct heap_graph *graph, struct heap_reader *reader, const GArr
     graph->firsts = g_new(uint32_t, graph->count + 1);
 
     struct graph_reading reading = {.graph = graph};
-    reading.tracer = (struct tracer){reader,       graph->index, graph->holders,
-                                     ruby_variables_new(reader), graph->types, add_edge, &reading};
+    reading.tracer =
+        (struct tracer){reader,       graph->index, graph->holders, ruby_variables_new(reader),
+                        graph->types, add_edge,     &reading};
 
     const bool fits = add_all(&reading, memory_limit);
     ruby_variables_free(reading.tracer.variables);

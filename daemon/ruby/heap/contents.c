@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define TYPED_FLAGS      3          // before 4.0, as a word in the object
+#define TYPED_FLAGS      3 // before 4.0, as a word in the object
 #define TYPED_EMBEDDED   2
 #define TYPE_IS_EMBEDDED 1 // from 4.0 on, in the pointer to the type
 #define LINE_COUNT       2 // the word in insns_info
@@ -28,7 +28,8 @@ struct value_run ruby_array_elements(const struct heap_reader *reader, const str
     return (struct value_run){
         .address = slot->address + ARRAY_FIRST * WORD_BYTES,
         .copied = &words[ARRAY_FIRST],
-        .count = MIN((words[0] & mask) >> __builtin_ctz(mask), slot->size / WORD_BYTES - ARRAY_FIRST),
+        .count =
+            MIN((words[0] & mask) >> __builtin_ctz(mask), slot->size / WORD_BYTES - ARRAY_FIRST),
     };
 }
 
@@ -42,10 +43,10 @@ bool ruby_hash_table(struct heap_reader *reader, const struct heap_slot *slot,
     if (!reader->layout->embeds_tables)
         return hash_table_read(reader, slot->words[OBJECT_FIRST], table);
     // The copy of the header may have been made in the middle of a rebuild.
-    return slot->size >= (first + HASH_TABLE_WORDS) * WORD_BYTES &&
-           (hash_table_parse(reader, slot->address + first * WORD_BYTES, &slot->words[first],
-                             table) ||
-            hash_table_read(reader, slot->address + first * WORD_BYTES, table));
+    return (slot->size >= (first + HASH_TABLE_WORDS) * WORD_BYTES &&
+            hash_table_parse(reader, slot->address + first * WORD_BYTES, &slot->words[first],
+                             table)) ||
+           hash_table_read(reader, slot->address + first * WORD_BYTES, table);
 }
 
 void ruby_hash_each(struct heap_reader *reader, const struct heap_slot *slot, table_entry_fn *take,
@@ -97,9 +98,9 @@ bool ruby_iseq_parts(struct heap_reader *reader, uint64_t body, struct iseq_part
         (struct value_run){.address = words[layout->locals / WORD_BYTES], .count = counts[0]};
     parts->caches = (struct value_run){.address = words[layout->caches / WORD_BYTES],
                                        .count = caches * layout->cache_words};
-    parts->calls =
-        (struct value_run){.address = words[layout->caches / WORD_BYTES + 1],
-                           .count = (uint64_t)counts[1 + layout->cache_counts] * layout->call_words};
+    parts->calls = (struct value_run){.address = words[layout->caches / WORD_BYTES + 1],
+                                      .count = (uint64_t)counts[1 + layout->cache_counts] *
+                                               layout->call_words};
     parts->catches = words[layout->catches / WORD_BYTES];
     parts->line_count =
         (uint32_t)words[reader->ruby->vm->layout->body_lines / WORD_BYTES + LINE_COUNT];

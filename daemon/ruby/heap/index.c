@@ -14,9 +14,10 @@ static uint32_t add_page(struct heap_index *index, const struct heap_reader *rea
     for (uint32_t i = 0; i < copy->page.total_slots; i++) {
         const uint32_t bit = i * (page.slot_size / RUBY_SMALLEST_SLOT);
         struct heap_slot slot;
-        const enum slot_state state = heap_page_slot(reader, copy, i, &slot);
+        const enum slot_life state = heap_page_slot(reader, copy, i, &slot);
 
-        page.bits[bit / 64] |= (uint64_t)(state == SLOT_YOUNG || state == SLOT_SURVIVOR) << bit % 64;
+        page.bits[bit / 64] |= (uint64_t)(state == SLOT_YOUNG || state == SLOT_SURVIVOR)
+                               << bit % 64;
     }
     for (size_t i = 0; i < INDEX_PAGE_WORDS; i++) {
         page.before[i] = (uint16_t)count;
@@ -95,9 +96,9 @@ uint32_t heap_index_find_in(const struct indexed_page *page, uint64_t address)
     const uint32_t bit = (uint32_t)(address - page->start) / RUBY_SMALLEST_SLOT;
     const uint64_t through = page->bits[bit / 64] << (63 - bit % 64);
 
-    return through >> 63 ? page->first + page->before[bit / 64] +
-                               (uint32_t)__builtin_popcountll(through) - 1
-                         : HEAP_NO_OBJECT;
+    return through >> 63
+               ? page->first + page->before[bit / 64] + (uint32_t)__builtin_popcountll(through) - 1
+               : HEAP_NO_OBJECT;
 }
 
 static const struct indexed_page *page_of(const struct heap_index *index, uint64_t value)

@@ -78,15 +78,13 @@ bool heap_page_read(struct heap_reader *reader, uint64_t descriptor, struct heap
     const struct memory *memory = &reader->ruby->memory;
     const struct page_bitmaps *bitmaps = &reader->layout->bitmaps;
     const struct heap_page *page = &copy->page;
-    const size_t wanted =
-        (bitmaps->ages ? bitmaps->ages : bitmaps->unprotected) + 2 * bitmaps->words * WORD_BYTES;
 
     heap_reader_forget(reader);
     return walk_heap_page(memory, &reader->ruby->vm->layout->page, descriptor, &copy->page) &&
            page->total_slots > 0 && page->start % WORD_BYTES == 0 &&
            page->slot_size % RUBY_SMALLEST_SLOT == 0 &&
            page->slot_size <= HEAP_MAX_SLOT_WORDS * WORD_BYTES &&
-           memory_read(memory, descriptor, copy->descriptor, wanted) &&
+           memory_read(memory, descriptor, copy->descriptor, heap_descriptor_size(bitmaps)) &&
            memory_read(memory, page->start, copy->slots, page->total_slots * page->slot_size);
 }
 
@@ -103,8 +101,8 @@ static uint64_t bits_at(const struct heap_page_copy *copy, size_t bitmap, size_t
     return copy->descriptor[bitmap / WORD_BYTES + bit / 64] >> bit % 64;
 }
 
-enum slot_state heap_page_slot(const struct heap_reader *reader, const struct heap_page_copy *copy,
-                               uint32_t index, struct heap_slot *slot)
+enum slot_life heap_page_slot(const struct heap_reader *reader, const struct heap_page_copy *copy,
+                              uint32_t index, struct heap_slot *slot)
 {
     const struct page_bitmaps *bitmaps = &reader->layout->bitmaps;
     const uint32_t offset = index * copy->page.slot_size;

@@ -98,7 +98,7 @@ bool heap_read(struct heap_reader *reader, uint64_t address, void *to, size_t si
     reader->allowance -= (int64_t)size + READ_COST;
     if (reader->allowance < 0 || address < BLOCK_SIZE || address > INT64_MAX)
         return false;
-    if (size > BLOCK_SIZE)
+    if (size > BLOCK_SIZE || !reader->blocks)
         return memory_read(&reader->ruby->memory, address, to, size);
     for (size_t done = 0; done < size;) {
         const size_t offset = (address + done) % BLOCK_SIZE;

@@ -20,10 +20,10 @@ struct heap_slot {
 struct heap_reader {
     const struct ruby *ruby;
     const struct heap_objects_layout *layout;
-    uint64_t mapped_bytes; // no object can own more
-    int64_t allowance;     // in bytes; once it is negative, every read fails
-    GArray *anonymous;     // of struct mapping: where malloc and the stacks are
-    struct heap_blocks *blocks;
+    uint64_t mapped_bytes;      // no object can own more
+    int64_t allowance;          // in bytes; once it is negative, every read fails
+    GArray *anonymous;          // of struct mapping: where malloc and the stacks are
+    struct heap_blocks *blocks; // NULL if none are kept
     struct heap_shapes *shapes; // NULL until ruby/heap/shapes.c needs it
 };
 

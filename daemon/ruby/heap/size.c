@@ -8,6 +8,7 @@
 #define ID_TABLE_BYTES   24
 #define REGEXP_BYTES     456
 #define REGEXP_ALLOCATED 12 // the offset of the size of its program
+#define LARGEST_OBJECT   (UINT64_C(1) << 36)
 #define IO_BYTES         208
 
 static uint64_t string_bytes(const struct heap_reader *reader, const struct heap_slot *slot)
@@ -103,9 +104,9 @@ static uint64_t regexp_bytes(struct heap_reader *reader, const struct heap_slot 
 {
     uint32_t program;
 
-    return slot->words[OBJECT_FIRST] && heap_read(reader,
-                                                  slot->words[OBJECT_FIRST] + REGEXP_ALLOCATED,
-                                                  &program, sizeof(program))
+    return slot->words[OBJECT_FIRST] &&
+                   heap_read(reader, slot->words[OBJECT_FIRST] + REGEXP_ALLOCATED, &program,
+                             sizeof(program))
                ? REGEXP_BYTES + (uint64_t)program
                : 0;
 }
@@ -153,6 +154,23 @@ uint64_t ruby_slot_bytes(struct heap_reader *reader, struct data_types *types,
     const uint64_t apart = bytes_apart(reader, types, slot);
 
     return slot->size + (apart <= reader->mapped_bytes ? apart : 0);
+}
+
+uint64_t ruby_object_size(const struct ruby *ruby, const struct ruby_object *object,
+                          uint32_t slot_size)
+{
+    struct heap_reader reader = {.ruby = ruby,
+                                 .layout = heap_layout_find(&ruby->vm->version),
+                                 .mapped_bytes = LARGEST_OBJECT,
+                                 .allowance = INT64_MAX};
+    const struct heap_slot head = {object->address, (const uint64_t *)object->words,
+                                   sizeof(object->words)};
+    const uint32_t type = heap_slot_type(&head);
+
+    if (type != RUBY_T_STRING && type != RUBY_T_ARRAY && type != RUBY_T_HASH &&
+        (type != RUBY_T_OBJECT || reader.layout->variables != VARIABLES_BY_CLASS))
+        return slot_size;
+    return slot_size + ruby_slot_bytes(&reader, NULL, &head) - head.size;
 }
 
 bool ruby_slot_is_code(const struct heap_reader *reader, const struct heap_slot *slot)

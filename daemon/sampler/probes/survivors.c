@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "bpf/walk/identity.h"
-#include "ruby/object_size.h"
+#include "ruby/heap/size.h"
 
 // Verdicts hold only if no collection began while they were made, so few are made at a time.
 #define BATCH_SIZE  32

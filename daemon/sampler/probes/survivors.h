@@ -8,7 +8,7 @@
 #pragma once
 
 #include "bpf/vm_counters.h"
-#include "ruby/slot_state.h"
+#include "ruby/heap/slot_state.h"
 #include "sampler/probes/survival_rates.h"
 
 enum fate {

@@ -1,38 +1,21 @@
-#include "ruby/slot_state.h"
+#include "ruby/heap/slot_state.h"
 
 #include <errno.h>
 
 #include "bpf/walk/collector.h"
+#include "ruby/heap/pages.h"
 
 #define WORD      sizeof(uint64_t)
 #define WORD_BITS 64
 
-#define BEFORE_SWEEP     1          // among a page's flags
-#define FREELIST_TO_BITS (3 * WORD) // past the list's head and a node of the list of pages
-#define MAX_BITMAP_WORDS 26
-#define AGE_SHIFT        5 // in an object's flags, before Ruby 3.3
-#define AGE_BITS         2
-#define FLAGS_TO_CONFIG  4 // GC.config's one setting lies this far before the collector's flags
-#define MAX_HEADER_WORDS 16
-
-// The bitmaps of a page's descriptor that are read. Ages take two.
-enum {
-    BITMAP_UNPROTECTED = 0,
-    BITMAP_MARKED = 1,
-    BITMAP_AGES = 6,
-    BITMAP_COUNT = BITMAP_AGES + AGE_BITS,
-};
+#define BEFORE_SWEEP    1 // among a page's flags
+#define AGE_SHIFT       5 // in an object's flags, before Ruby 3.3
+#define AGE_BITS        2
+#define FLAGS_TO_CONFIG 4 // GC.config's one setting lies this far before the collector's flags
 
 static bool has_age_in_flags(const struct ruby_layout *layout)
 {
     return layout->old_flags == RUBY_OLD_AGE << AGE_SHIFT;
-}
-
-// They follow four counts of slots or, with the slots' size, five. Only Ruby 3.2 has that size and
-// no count of pinned slots.
-static size_t page_flags_offset(const struct ruby_layout *layout)
-{
-    return layout->page.has_slot_size && !(layout->major == 3 && layout->minor == 2) ? 12 : 8;
 }
 
 bool collector_state_read(const struct ruby *ruby, struct collector_state *state)
@@ -78,18 +61,15 @@ enum slot_reading slot_state_read(const struct ruby *ruby, uint64_t address,
 {
     const struct ruby_layout *layout = ruby->vm->layout;
     const uint64_t page_size = UINT64_C(1) << layout->page.size_log;
-    const size_t bitmap_words = (page_size / RUBY_SMALLEST_SLOT + WORD_BITS) / WORD_BITS;
-    const size_t header_words = (layout->page.freelist + FREELIST_TO_BITS) / WORD;
-    const size_t bitmaps = has_age_in_flags(layout) ? BITMAP_MARKED + 1 : BITMAP_COUNT;
-    uint64_t words[MAX_HEADER_WORDS + BITMAP_COUNT * MAX_BITMAP_WORDS];
+    const struct page_bitmaps *bitmaps = &heap_layout_find(&ruby->vm->version)->bitmaps;
+    uint64_t words[HEAP_DESCRIPTOR_WORDS];
     uint64_t descriptor;
 
     // The object first: if a sweep comes between, the marks still say that it is dead.
     *state = (struct slot_state){.object.address = address};
     if (!walk_read_words(&ruby->memory, &state->object) ||
         !memory_read(&ruby->memory, address & -page_size, &descriptor, sizeof(descriptor)) ||
-        !memory_read(&ruby->memory, descriptor, words,
-                     (header_words + bitmaps * bitmap_words) * WORD))
+        !memory_read(&ruby->memory, descriptor, words, heap_descriptor_size(bitmaps)))
         return errno == EFAULT ? SLOT_GONE : SLOT_UNKNOWN;
 
     const struct heap_page page = {
@@ -101,14 +81,14 @@ enum slot_reading slot_state_read(const struct ruby *ruby, uint64_t address,
         !walk_page_has_slot(&page, address))
         return SLOT_GONE;
 
-    const uint64_t *bits = words + header_words;
+    const uint64_t *bits = words + bitmaps->unprotected / WORD;
     const size_t index = address % page_size / RUBY_SMALLEST_SLOT;
     state->slot_size = page.slot_size;
-    state->is_swept = !bits_at(words, page_flags_offset(layout) * 8, BEFORE_SWEEP);
-    state->is_unprotected = bits_at(bits + BITMAP_UNPROTECTED * bitmap_words, index, 1);
-    state->is_marked = bits_at(bits + BITMAP_MARKED * bitmap_words, index, 1);
+    state->is_swept = !bits_at(words, bitmaps->flags * 8, BEFORE_SWEEP);
+    state->is_unprotected = bits_at(bits, index, 1);
+    state->is_marked = bits_at(bits + bitmaps->words, index, 1);
     state->age = has_age_in_flags(layout)
                      ? (uint32_t)(state->object.words[0] >> AGE_SHIFT) & RUBY_OLD_AGE
-                     : bits_at(bits + BITMAP_AGES * bitmap_words, index * AGE_BITS, RUBY_OLD_AGE);
+                     : bits_at(words + bitmaps->ages / WORD, index * AGE_BITS, RUBY_OLD_AGE);
     return SLOT_READ;
 }
