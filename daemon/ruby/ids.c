@@ -2,9 +2,6 @@
 
 #include "ruby/object.h"
 
-// A static symbol is its ID with a tag.
-#define SYMBOL_TAG      0x0c
-#define SYMBOL_TAG_BITS 8
 // A VM that has booted has interned at least this many.
 #define MIN_ID_COUNT 500
 #define MAX_ID_COUNT (1U << 28)
@@ -85,5 +82,6 @@ char *ruby_id_name(const struct ruby *ruby, uint64_t id)
 
 char *ruby_static_symbol_name(const struct ruby *ruby, uint64_t value)
 {
-    return (uint8_t)value == SYMBOL_TAG ? ruby_id_name(ruby, value >> SYMBOL_TAG_BITS) : NULL;
+    return (uint8_t)value == RUBY_SYMBOL_TAG ? ruby_id_name(ruby, value >> RUBY_SYMBOL_TAG_BITS)
+                                             : NULL;
 }

@@ -57,7 +57,7 @@ class HeapCommandTest < EndToEndTest
   end
 
   def test_no_value_reaches_any_output
-    File.write(scratch("secret"), secret = "k9-#{SecureRandom.hex(12)}")
+    File.write(scratch("secret"), secret = "key_#{SecureRandom.hex(12).tr("0-9", "g-p")}")
     target = start_heap("secrets", env: { "SECRET_FILE" => scratch("secret") })
     daemon = serve(target).tap { _1.await(target.pid) }
     formats = finish!(RBLOUPE, "heap", "--help").stdout[/One of (.*?) \(default/, 1].split(", ")

@@ -72,12 +72,12 @@ static void check_random_graph(GRand *random)
 
     const uint64_t reached = reached_without(targets, OBJECTS);
     g_auto(reach_t) reach = reach_find(&graph);
-    g_autofree uint32_t *dominators = dominators_find(&graph, &reach);
+    g_auto(dominators_t) dominators = dominators_find(&graph, &reach);
 
     for (uint32_t object = 1; object < OBJECTS; object++) {
         assert_int_equal(reach.distances[object] != UNREACHED, reached >> object & 1);
         if (reached >> object & 1)
-            assert_int_equal(dominators[object], dominator_of(without, object));
+            assert_int_equal(dominators.objects[object], dominator_of(without, object));
     }
 }
 
@@ -102,8 +102,8 @@ static void a_passing_reference_does_not_share_what_a_lasting_one_holds(G_GNUC_U
     graph.firsts[3] = graph.firsts[4] = graph.edges->len;
 
     g_auto(reach_t) reach = reach_find(&graph);
-    g_autofree uint32_t *dominators = dominators_find(&graph, &reach);
-    assert_int_equal(dominators[3], 2);
+    g_auto(dominators_t) dominators = dominators_find(&graph, &reach);
+    assert_int_equal(dominators.objects[3], 2);
 }
 
 // A quadratic search would take many minutes here, and a recursive one all of the stack.
@@ -123,9 +123,9 @@ static void a_long_list_whose_values_are_shared_is_quick(G_GNUC_UNUSED void **st
     }
 
     g_auto(reach_t) reach = reach_find(&graph);
-    g_autofree uint32_t *dominators = dominators_find(&graph, &reach);
-    assert_int_equal(dominators[LIST], LIST - 1);
-    assert_int_equal(dominators[2 * LIST], GRAPH_ROOT);
+    g_auto(dominators_t) dominators = dominators_find(&graph, &reach);
+    assert_int_equal(dominators.objects[LIST], LIST - 1);
+    assert_int_equal(dominators.objects[2 * LIST], GRAPH_ROOT);
 }
 
 int main(void)

@@ -37,9 +37,8 @@ static void count_slot(struct census *census, const struct heap_slot *slot, enum
         g_array_set_size(census->amounts, kind + 1);
 
     struct kind_amounts *amounts = &g_array_index(census->amounts, struct kind_amounts, kind);
-    struct heap_amount *amount = state == SLOT_YOUNG ? &amounts->young : &amounts->survivors;
-    amount->count++;
-    amount->bytes += bytes;
+    heap_amount_add(state == SLOT_YOUNG ? &amounts->young : &amounts->survivors,
+                    (struct heap_amount){1, bytes});
 }
 
 // Without references, nothing tells which of the young are garbage. Most are.
@@ -47,12 +46,12 @@ static void report(const struct census *census, struct profile *profile)
 {
     const struct kind_amounts *amounts = (const struct kind_amounts *)census->amounts->data;
     struct holder_paths *paths = holder_paths_new();
-    int64_t survivors = 0;
-    int64_t young = 0;
+    struct heap_amount survivors = {0};
+    struct heap_amount young = {0};
 
     for (guint i = 0; i < census->amounts->len; i++) {
-        survivors += amounts[i].survivors.count;
-        young += amounts[i].young.count;
+        heap_amount_add(&survivors, amounts[i].survivors);
+        heap_amount_add(&young, amounts[i].young);
     }
 
     const bool counts_young = heap_doubt_is_small(young, survivors);
@@ -71,7 +70,7 @@ static void report(const struct census *census, struct profile *profile)
         profile_add_comment(profile,
                             "%" PRId64 " objects that were made since the last collection are left "
                             "out, and old garbage is not: only holders tell either from live ones",
-                            young);
+                            young.count);
 }
 
 void census_take(struct heap_reader *reader, const GArray *pages, struct heap_reading *reading)

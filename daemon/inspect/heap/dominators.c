@@ -14,11 +14,13 @@ struct work {
     uint8_t *is_shared; // a bit for each object with several holders
     uint32_t *numbers;  // each object's, in depth-first order
     uint32_t end;
+    uint8_t *has_rivals;
     // By number:
     uint32_t *parents; // in the depth-first tree, and at last in the dominator tree
     uint32_t *firsts;  // in `sources`
     uint32_t *sources;
     uint32_t *semis;
+    uint8_t *is_entered; // by a second path from outside what it leads to
     uint32_t *ancestors;
     uint32_t *least; // the least semidominator on the way to the ancestor
 };
@@ -30,7 +32,7 @@ struct visit {
 
 static bool is_shared(const struct work *work, uint32_t object)
 {
-    return work->is_shared[object / 8] >> object % 8 & 1;
+    return bits_has(work->is_shared, object);
 }
 
 // Leaves bare numbers, of only the edges that hold.
@@ -49,7 +51,10 @@ static void prune_edges(struct work *work)
                 continue;
             edges[kept++] = edge.object;
             if (work->reach->sources[edge.object] != source)
-                work->is_shared[edge.object / 8] |= 1U << edge.object % 8;
+                bits_add(work->is_shared, edge.object);
+            else if (edge.holder >= FIXED_HOLDERS &&
+                     edge.holder != work->reach->holders[edge.object])
+                bits_add(work->has_rivals, edge.object);
         }
     }
     graph->firsts[graph->count] = kept;
@@ -62,7 +67,8 @@ static void prune_edges(struct work *work)
 
 static bool takes_part(const struct work *work, uint32_t object)
 {
-    return is_shared(work, object) || work->graph->firsts[object] != work->graph->firsts[object + 1];
+    return is_shared(work, object) ||
+           work->graph->firsts[object] != work->graph->firsts[object + 1];
 }
 
 static void visit_from(struct work *work, const uint32_t *edges, uint32_t start, GArray *path)
@@ -166,6 +172,7 @@ static uint32_t least_semi(struct work *work, uint32_t start, uint32_t limit)
 
 static void find_semis(struct work *work)
 {
+    work->is_entered = bits_new(work->end);
     work->semis = g_new(uint32_t, work->end);
     work->least = g_new(uint32_t, work->end);
     work->ancestors = g_memdup2(work->parents, work->end * sizeof(uint32_t));
@@ -177,6 +184,8 @@ static void find_semis(struct work *work)
             const uint32_t found = source < number ? source : least_semi(work, source, number);
 
             semi = MIN(semi, found);
+            if (found < number)
+                bits_add(work->is_entered, number);
         }
         work->semis[number] = work->least[number] = semi;
     }
@@ -218,6 +227,8 @@ static uint32_t *list_dominators(struct work *work)
     for (uint32_t object = 0; object < work->graph->count; object++)
         objects[work->numbers[object]] = object;
     for (uint32_t object = 0; object < work->graph->count; object++) {
+        if (bits_has(work->is_entered, work->numbers[object]))
+            bits_add(work->has_rivals, object);
         if (reach->distances[object] == UNREACHED || reach->sources[object] == GRAPH_ROOT)
             dominators[object] = GRAPH_ROOT;
         else
@@ -228,11 +239,12 @@ static uint32_t *list_dominators(struct work *work)
     return dominators;
 }
 
-uint32_t *dominators_find(struct heap_graph *graph, const struct reach *reach)
+struct dominators dominators_find(struct heap_graph *graph, const struct reach *reach)
 {
     struct work work = {.graph = graph, .reach = reach, .end = ROOT};
 
-    work.is_shared = g_malloc0(graph->count / 8 + 1);
+    work.is_shared = bits_new(graph->count);
+    work.has_rivals = bits_new(graph->count);
     prune_edges(&work);
     work.numbers = g_new0(uint32_t, graph->count);
     work.parents = g_new0(uint32_t, graph->count + ROOT);
@@ -242,11 +254,18 @@ uint32_t *dominators_find(struct heap_graph *graph, const struct reach *reach)
     g_free(work.sources);
     find_parents(&work);
 
-    uint32_t *dominators = list_dominators(&work);
+    const struct dominators dominators = {list_dominators(&work), work.has_rivals};
+    g_free(work.is_entered);
     g_free(work.is_shared);
     g_free(work.parents);
     g_free(work.semis);
     g_free(work.ancestors);
     g_free(work.least);
     return dominators;
+}
+
+void dominators_clear(struct dominators *dominators)
+{
+    g_clear_pointer(&dominators->objects, g_free);
+    g_clear_pointer(&dominators->has_rivals, g_free);
 }

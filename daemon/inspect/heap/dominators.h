@@ -4,5 +4,14 @@
 
 #include "inspect/heap/reach.h"
 
-// A new array with each reached object's. It uses up the graph's edges.
-uint32_t *dominators_find(struct heap_graph *graph, const struct reach *reach);
+typedef struct dominators {
+    uint32_t *objects; // each reached object's dominator
+    // A bit for each that its source is not alone in keeping, even if that is its dominator too.
+    uint8_t *has_rivals;
+} dominators_t;
+
+// It uses up the graph's edges.
+struct dominators dominators_find(struct heap_graph *graph, const struct reach *reach);
+void dominators_clear(struct dominators *dominators);
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(dominators_t, dominators_clear)

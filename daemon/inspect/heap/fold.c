@@ -8,19 +8,29 @@ struct folding {
     const struct heap_graph *graph;
     const struct reach *reach;
     const uint32_t *dominators;
+    const uint8_t *has_rivals;
     struct holder_paths *paths;
     uint32_t *inner;    // by object: the path for what it holds
     GHashTable *shared; // frames, by the module and the holder that they name
+    GPtrArray *removed; // frames, which must outlast the steps that the paths remember
     const struct frame *unheld;
 };
 
-static const struct frame *module_name(const struct heap_graph *graph, uint32_t object)
+static const struct frame *any_module_name(const struct heap_graph *graph, uint32_t object)
 {
     const uint8_t type = graph->facts[object] & FACT_IS_GONE ? 0 : graph_kind(graph, object)->type;
 
     return type == RUBY_T_CLASS || type == RUBY_T_MODULE
                ? g_hash_table_lookup(graph->modules, GUINT_TO_POINTER(object))
                : NULL;
+}
+
+// Only of one that a programmer can still get at by that name.
+static const struct frame *module_name(const struct heap_graph *graph, uint32_t object)
+{
+    const struct frame *name = any_module_name(graph, object);
+
+    return name && g_hash_table_contains(graph->current, GUINT_TO_POINTER(object)) ? name : NULL;
 }
 
 static const struct frame *shared_frame(struct folding *folding, uint32_t module, uint32_t holder)
@@ -34,10 +44,10 @@ static const struct frame *shared_frame(struct folding *folding, uint32_t module
     const struct frame *owner = module_name(folding->graph, module);
     const struct frame *name = holders_frame(folding->graph->holders, holder);
     g_autofree char *text =
-        owner || name ? g_strdup_printf("(shared by %s%s%s and others)",
-                                        owner ? owner->function->name : "", owner && name ? " " : "",
-                                        name ? name->function->name : "")
-                      : g_strdup("(shared)");
+        owner || name
+            ? g_strdup_printf("(shared by %s%s%s and others)", owner ? owner->function->name : "",
+                              owner && name ? " " : "", name ? name->function->name : "")
+            : g_strdup("(shared)");
 
     frame = frame_get_marker(text);
     g_hash_table_insert(folding->shared, key, (void *)frame);
@@ -65,11 +75,22 @@ static const struct frame *name_sharers(struct folding *folding, uint32_t object
     return shared_frame(folding, GRAPH_ROOT, holder);
 }
 
+static bool has_one_holder(const struct folding *folding, uint32_t object)
+{
+    return folding->dominators[object] == folding->reach->sources[object] &&
+           (folding->reach->holders[object] < FIXED_HOLDERS ||
+            !bits_has(folding->has_rivals, object));
+}
+
 static bool starts_path(const struct folding *folding, uint32_t object)
 {
-    return module_name(folding->graph, object) ||
-           (folding->dominators[object] == folding->reach->sources[object] &&
-            holders_is_absolute(folding->graph->holders, folding->reach->holders[object]));
+    const struct heap_graph *graph = folding->graph;
+    const uint32_t holder = folding->reach->holders[object];
+
+    return module_name(graph, object) ||
+           (has_one_holder(folding, object) && holders_is_absolute(graph->holders, holder) &&
+            (!holders_is_constant(graph->holders, holder) ||
+             module_name(graph, folding->reach->sources[object])));
 }
 
 static uint32_t path_to(struct folding *folding, uint32_t object)
@@ -81,13 +102,24 @@ static uint32_t path_to(struct folding *folding, uint32_t object)
 
     if (starts_path(folding, object))
         return holder_paths_hold(folding->paths, STACK_EMPTY, module ? module : holder);
-    if (dominator == folding->reach->sources[object])
+    if (has_one_holder(folding, object))
         return holder_paths_hold(folding->paths, folding->inner[dominator], holder);
     // All constants hang from Object, so sharing within a module says nothing of that module.
     return holder_paths_hold(folding->paths,
                              module_name(folding->graph, dominator) ? STACK_EMPTY
                                                                     : folding->inner[dominator],
                              name_sharers(folding, object));
+}
+
+// Code that was reloaded leaves such classes behind.
+static uint32_t name_removed(const struct folding *folding, const struct frame *name, uint32_t path)
+{
+    g_autofree char *text = g_strconcat(name->function->name, " (removed)", NULL);
+    const struct frame *frame = frame_get_marker(text);
+
+    path = holder_paths_hold(folding->paths, path, frame);
+    g_ptr_array_add(folding->removed, (void *)frame);
+    return path;
 }
 
 static uint32_t count_object(const struct folding *folding, uint32_t object, uint32_t path)
@@ -98,9 +130,14 @@ static uint32_t count_object(const struct folding *folding, uint32_t object, uin
         return path;
 
     const struct object_kind *kind = graph_kind(graph, object);
+    const struct frame *module = any_module_name(graph, object);
+
+    if (module && !module_name(graph, object))
+        path = name_removed(folding, module, path);
+
     const uint32_t inner = holder_paths_count(folding->paths, path, kind->name,
                                               (struct heap_amount){1, graph_size(graph, object)});
-    return kind->is_transparent || module_name(graph, object) ? path : inner;
+    return kind->is_transparent || module ? path : inner;
 }
 
 // Its dominators come first. The way up to them is kept in `inner`, where they have nothing yet.
@@ -108,7 +145,8 @@ static void fold_object(struct folding *folding, uint32_t object)
 {
     uint32_t below = GRAPH_ROOT;
 
-    while (folding->inner[folding->dominators[object]] == NO_PATH && !starts_path(folding, object)) {
+    while (folding->inner[folding->dominators[object]] == NO_PATH &&
+           !starts_path(folding, object)) {
         folding->inner[object] = below;
         below = object;
         object = folding->dominators[object];
@@ -123,16 +161,18 @@ static void fold_object(struct folding *folding, uint32_t object)
 }
 
 bool fold_objects(const struct heap_graph *graph, const struct reach *reach,
-                  const struct leftovers *leftovers, const uint32_t *dominators,
+                  const struct leftovers *leftovers, const struct dominators *dominators,
                   int64_t memory_limit, struct holder_paths *paths)
 {
     struct folding folding = {
         .graph = graph,
         .reach = reach,
-        .dominators = dominators,
+        .dominators = dominators->objects,
+        .has_rivals = dominators->has_rivals,
         .paths = paths,
         .inner = g_new(uint32_t, graph->count),
         .shared = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref),
+        .removed = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref),
         .unheld = frame_get_marker("(no holder found)"),
     };
     bool fits = true;
@@ -149,6 +189,7 @@ bool fold_objects(const struct heap_graph *graph, const struct reach *reach,
     }
     g_free(folding.inner);
     g_hash_table_unref(folding.shared);
+    g_ptr_array_unref(folding.removed);
     frame_unref(folding.unheld);
     return fits;
 }

@@ -1,5 +1,6 @@
 #include "inspect/heap/graph.h"
 
+#include "inspect/heap/bridges.h"
 #include "ruby/class.h"
 #include "ruby/heap/size.h"
 
@@ -14,17 +15,18 @@
 struct graph_reading {
     struct heap_graph *graph;
     struct tracer tracer;
+    struct bridges *bridges;
     guint max_edges;
     uint32_t next; // the first object whose edges have not begun
 };
 
-static void add_edge(uint32_t object, enum hold hold, uint32_t holder, void *data)
+static void add_edge(const struct reference *reference, void *data)
 {
     const struct graph_reading *reading = data;
     GArray *edges = reading->graph->edges;
-    const uint32_t words[] = {EDGE_NAMES_NEXT << EDGE_TAG_SHIFT | holder,
-                              (uint32_t)hold << EDGE_TAG_SHIFT | object};
-    const guint count = holder == HOLDER_NONE ? 1 : 2;
+    const uint32_t words[] = {EDGE_NAMES_NEXT << EDGE_TAG_SHIFT | reference->holder,
+                              (uint32_t)reference->hold << EDGE_TAG_SHIFT | reference->object};
+    const guint count = reference->holder == HOLDER_NONE ? 1 : 2;
 
     if (edges->len <= reading->max_edges)
         g_array_append_vals(edges, &words[2 - count], count);
@@ -60,6 +62,10 @@ static void add_object(struct graph_reading *reading, uint32_t object, const str
     const uint32_t number = object_kinds_number(graph->kinds, slot);
     const struct object_kind *kind = object_kinds_get(graph->kinds, number);
     const uint64_t klass = slot->words[OBJECT_CLASS];
+    const struct reference to_class = {
+        .object = kind->type == RUBY_T_IMEMO || (kind->has_named_class && klass == kind->klass)
+                      ? HEAP_NO_OBJECT
+                      : heap_index_find(graph->index, klass)};
 
     begin_object(reading, object);
     graph->facts[object] = number | (is_young ? FACT_IS_YOUNG : 0);
@@ -72,9 +78,9 @@ static void add_object(struct graph_reading *reading, uint32_t object, const str
           kind->type == RUBY_T_CLASS))
         name_module(graph, object, slot->address);
     // An edge from each object to its named class would only take room.
-    if (kind->type != RUBY_T_IMEMO && !(kind->has_named_class && klass == kind->klass))
-        trace_value(&reading->tracer, klass, HOLD_LASTING, HOLDER_NONE);
-    trace_object(&reading->tracer, slot);
+    if (to_class.object != HEAP_NO_OBJECT)
+        add_edge(&to_class, reading);
+    bridges_trace(reading->bridges, slot, is_young);
 }
 
 static void add_page(struct graph_reading *reading, const struct indexed_page *page,
@@ -117,7 +123,7 @@ static bool add_all(struct graph_reading *reading, int64_t memory_limit)
 
     reading->max_edges = room_for_edges(graph, memory_limit);
     begin_object(reading, GRAPH_ROOT);
-    trace_roots(&reading->tracer);
+    bridges_trace(reading->bridges, NULL, false);
     for (guint i = 0; i < graph->index->pages->len; i++) {
         add_page(reading, &g_array_index(graph->index->pages, struct indexed_page, i), copy);
         if (graph->edges->len > reading->max_edges)
@@ -127,6 +133,24 @@ static bool add_all(struct graph_reading *reading, int64_t memory_limit)
     begin_object(reading, graph->count - 1);
     graph->firsts[graph->count] = graph->edges->len;
     return true;
+}
+
+// Object is the first of the roots.
+static void find_current_modules(struct heap_graph *graph)
+{
+    g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    struct edge_cursor edge = graph_edges(graph, GRAPH_ROOT);
+
+    if (edge_next(&edge) && g_hash_table_add(graph->current, GUINT_TO_POINTER(edge.object)))
+        g_array_append_val(found, edge.object);
+    for (guint i = 0; i < found->len; i++) {
+        for (edge = graph_edges(graph, g_array_index(found, uint32_t, i)); edge_next(&edge);) {
+            if (holders_is_constant(graph->holders, edge.holder) &&
+                g_hash_table_contains(graph->modules, GUINT_TO_POINTER(edge.object)) &&
+                g_hash_table_add(graph->current, GUINT_TO_POINTER(edge.object)))
+                g_array_append_val(found, edge.object);
+        }
+    }
 }
 
 bool graph_read(struct heap_graph *graph, struct heap_reader *reader, const GArray *pages,
@@ -141,6 +165,7 @@ bool graph_read(struct heap_graph *graph, struct heap_reader *reader, const GArr
         .index = heap_index_new(reader, pages, (uint32_t)CLAMP(most, 0, EDGE_NUMBER_MASK)),
         .edges = g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), 1),
         .modules = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref),
+        .current = g_hash_table_new(NULL, NULL),
     };
     graph->kinds = object_kinds_new(reader, graph->types);
     if (!graph->index)
@@ -151,12 +176,18 @@ bool graph_read(struct heap_graph *graph, struct heap_reader *reader, const GArr
     graph->firsts = g_new(uint32_t, graph->count + 1);
 
     struct graph_reading reading = {.graph = graph};
-    reading.tracer =
-        (struct tracer){reader,       graph->index, graph->holders, ruby_variables_new(reader),
-                        graph->types, add_edge,     &reading};
+    reading.tracer = (struct tracer){.reader = reader,
+                                     .index = graph->index,
+                                     .holders = graph->holders,
+                                     .variables = ruby_variables_new(reader),
+                                     .types = graph->types};
+    reading.bridges = bridges_new(&reading.tracer, add_edge, &reading);
 
     const bool fits = add_all(&reading, memory_limit);
+    bridges_free(reading.bridges);
     ruby_variables_free(reading.tracer.variables);
+    if (fits)
+        find_current_modules(graph);
     return fits;
 }
 
@@ -171,6 +202,7 @@ void graph_clear(struct heap_graph *graph)
     g_free(graph->firsts);
     g_clear_pointer(&graph->edges, g_array_unref);
     g_clear_pointer(&graph->modules, g_hash_table_unref);
+    g_clear_pointer(&graph->current, g_hash_table_unref);
     *graph = (struct heap_graph){0};
 }
 

@@ -27,10 +27,11 @@ typedef struct heap_graph {
 
     uint32_t count;
     uint32_t *facts;
-    uint32_t *sizes;  // for graph_size()
-    uint32_t *firsts; // each object's first edge, and then the end
-    GArray *edges;    // of uint32_t
+    uint32_t *sizes;     // for graph_size()
+    uint32_t *firsts;    // each object's first edge, and then the end
+    GArray *edges;       // of uint32_t
     GHashTable *modules; // the names of classes and modules, as frames, by number
+    GHashTable *current; // a set of those that a path of constants still leads to
 
     int64_t dead_bytes; // of the objects that have no number
     int64_t free_bytes;

@@ -54,11 +54,13 @@ static void comment_on_unheld(const struct heap_graph *graph, const int64_t *byt
             }
         }
         if (largest)
-            g_string_append_printf(classes, "%s%s", rank ? ", " : "", largest->name->function->name);
+            g_string_append_printf(classes, "%s%s", rank ? ", " : "",
+                                   largest->name->function->name);
         below = most;
     }
     profile_add_comment(profile,
-                        "%" PRId64 " older objects (%s; mostly %s) have no holder, and are left out: "
+                        "%" PRId64
+                        " older objects (%s; mostly %s) have no holder, and are left out: "
                         "a major collection frees them, unless a C extension holds them",
                         all.count, size, classes->str);
 }
@@ -89,16 +91,16 @@ static bool find_holders(struct heap_graph *graph, const struct heap_options *op
 {
     g_auto(reach_t) reach = reach_find(graph);
     const struct leftovers leftovers = reach_leftovers(graph, &reach);
-    g_autofree uint32_t *dominators = dominators_find(graph, &reach);
+    g_auto(dominators_t) dominators = dominators_find(graph, &reach);
     struct holder_paths *paths = holder_paths_new();
 
     reading->has_holders = fold_objects(
-        graph, &reach, &leftovers, dominators,
+        graph, &reach, &leftovers, &dominators,
         options->memory_limit - (int64_t)graph->count * FOLDING_BYTES_PER_OBJECT, paths);
     if (reading->has_holders)
         account_for(graph, &reach, &leftovers, reading);
     // The profile is made in the room that these leave.
-    g_clear_pointer(&dominators, g_free);
+    dominators_clear(&dominators);
     reach_clear(&reach);
     graph_clear(graph);
     if (reading->has_holders)

@@ -1,6 +1,6 @@
 // What fills a process's heap, and who holds it. A reading needs only the right to read that
-// process's memory, and never stops it. It is slow and can stall, so the daemon leaves it to a worker
-// (in_worker.h).
+// process's memory, and never stops it. It is slow and can stall, so the daemon leaves it to a
+// worker (in_worker.h).
 #pragma once
 
 #include "base/sink.h"
@@ -9,7 +9,7 @@
 
 #define HEAP_DEFAULT_PATHS 100000
 // What a reading with holders needs, however small the heap.
-#define HEAP_BYTES_BESIDES    (INT64_C(4) << 20)
+#define HEAP_BYTES_BESIDES (INT64_C(4) << 20)
 
 struct heap_options {
     int64_t memory_limit; // of the reading's own, in bytes; past it there are no holders
@@ -21,6 +21,12 @@ struct heap_amount {
     int64_t count;
     int64_t bytes;
 };
+
+static inline void heap_amount_add(struct heap_amount *sum, struct heap_amount amount)
+{
+    sum->count += amount.count;
+    sum->bytes += amount.bytes;
+}
 
 // The whole of a process's memory, in bytes.
 struct heap_accounts {

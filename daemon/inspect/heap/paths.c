@@ -44,7 +44,8 @@ void holder_paths_free(struct holder_paths *paths)
 static uint32_t find_repeat(const struct stack_node *nodes, uint32_t parent,
                             const struct frame *frame)
 {
-    for (uint32_t earlier = parent; nodes[earlier].depth >= REPEAT; earlier = nodes[earlier].parent) {
+    for (uint32_t earlier = parent; nodes[earlier].depth >= REPEAT;
+         earlier = nodes[earlier].parent) {
         uint32_t a = nodes[earlier].parent;
         uint32_t b = parent;
         int same = nodes[earlier].frame == frame;
@@ -68,8 +69,8 @@ static uint32_t step(struct holder_paths *paths, uint32_t parent, const struct f
         const uint32_t repeat =
             may_fold ? find_repeat(stack_tree_nodes(paths->tree), parent, frame) : STACK_EMPTY;
 
-        *recent = (struct recent_step){frame, parent,
-                                       repeat ? repeat : stack_tree_push(paths->tree, parent, frame)};
+        *recent = (struct recent_step){
+            frame, parent, repeat ? repeat : stack_tree_push(paths->tree, parent, frame)};
     }
     return recent->path;
 }
@@ -78,7 +79,7 @@ static uint32_t within_depth(struct holder_paths *paths, uint32_t path)
 {
     const struct stack_node *node = &stack_tree_nodes(paths->tree)[path];
 
-    return node->depth == MAX_DEPTH ? step(paths, path, paths->deeper, false)
+    return node->depth == MAX_DEPTH      ? step(paths, path, paths->deeper, false)
            : node->depth > MAX_DEPTH + 1 ? node->parent
                                          : path;
 }
@@ -97,8 +98,7 @@ uint32_t holder_paths_count(struct holder_paths *paths, uint32_t parent, const s
 
     if (path >= paths->amounts->len)
         g_array_set_size(paths->amounts, stack_tree_size(paths->tree));
-    g_array_index(paths->amounts, struct heap_amount, path).count += amount.count;
-    g_array_index(paths->amounts, struct heap_amount, path).bytes += amount.bytes;
+    heap_amount_add(&g_array_index(paths->amounts, struct heap_amount, path), amount);
     return within_depth(paths, path);
 }
 
@@ -130,7 +130,8 @@ static void add_path(const struct holder_paths *paths, uint32_t path, const int6
     const struct stack_node *nodes = stack_tree_nodes(paths->tree);
     const struct heap_amount amount = g_array_index(paths->amounts, struct heap_amount, path);
     const struct frame *frames[MAX_DEPTH + 3] = {nodes[path].frame};
-    g_autoptr(const_labels) labels = labels_get(&(struct label){"class", frames[0]->function->name}, 1);
+    g_autoptr(const_labels) labels =
+        labels_get(&(struct label){"class", frames[0]->function->name}, 1);
     uint32_t holder = nodes[path].parent;
     uint32_t depth = 1;
 

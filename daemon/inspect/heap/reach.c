@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#define FARTHEST     250 // beyond this, all references are equally firm
+#define FARTHEST      250 // beyond this, all references are equally firm
 #define WAITING_LISTS (HOLD_GUESSED + 1)
-#define DOUBT_PARTS  100
+#define DOUBT_PARTS   100
 
 struct arrival {
     uint32_t object;
@@ -114,16 +114,17 @@ bool reach_counts(const struct reach *reach, uint32_t source, const struct edge_
     return reach->distances[edge->object] == distance_after(reach->distances[source], edge->hold);
 }
 
-bool heap_doubt_is_small(int64_t doubtful, int64_t certain)
+bool heap_doubt_is_small(struct heap_amount doubtful, struct heap_amount certain)
 {
-    return doubtful * DOUBT_PARTS <= certain;
+    return doubtful.count * DOUBT_PARTS <= certain.count &&
+           doubtful.bytes * DOUBT_PARTS <= certain.bytes;
 }
 
 struct leftovers reach_leftovers(const struct heap_graph *graph, const struct reach *reach)
 {
     struct leftovers leftovers = {0};
-    int64_t held = 0;
-    int64_t unheld = 0;
+    struct heap_amount held = {0};
+    struct heap_amount unheld = {0}; // of the survivors that the program can see
 
     for (uint32_t object = 1; object < graph->count; object++) {
         if (graph->facts[object] & FACT_IS_GONE)
@@ -131,15 +132,15 @@ struct leftovers reach_leftovers(const struct heap_graph *graph, const struct re
 
         const bool is_young = graph->facts[object] & FACT_IS_YOUNG;
         const bool is_visible = graph_kind(graph, object)->klass != 0;
-        struct heap_amount *amount = is_young ? &leftovers.young : &leftovers.survivors;
+        const struct heap_amount own = {1, graph_size(graph, object)};
 
         if (reach->distances[object] != UNREACHED) {
-            held += is_visible;
+            heap_amount_add(&held, own);
             continue;
         }
-        unheld += is_visible && !is_young;
-        amount->count++;
-        amount->bytes += graph_size(graph, object);
+        heap_amount_add(is_young ? &leftovers.young : &leftovers.survivors, own);
+        if (is_visible && !is_young)
+            heap_amount_add(&unheld, own);
     }
     leftovers.are_few = heap_doubt_is_small(unheld, held);
     return leftovers;

@@ -33,6 +33,6 @@ struct leftovers reach_leftovers(const struct heap_graph *graph, const struct re
 bool reach_is_live(const struct heap_graph *graph, const struct reach *reach,
                    const struct leftovers *leftovers, uint32_t object);
 // The rule for `are_few`: whichever way they are counted, the total is then right within 1%.
-bool heap_doubt_is_small(int64_t doubtful, int64_t certain);
+bool heap_doubt_is_small(struct heap_amount doubtful, struct heap_amount certain);
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(reach_t, reach_clear)

@@ -147,14 +147,16 @@ static void append_classes(const struct report *report, const struct profile *pr
 }
 
 // Those that are 0 are to be left out.
-static GArray *list_accounts(const struct heap_accounts *accounts, bool is_growth)
+static GArray *list_accounts(const struct heap_reading *reading, bool is_growth)
 {
+    const struct heap_accounts *accounts = &reading->accounts;
     const int64_t rest = heap_accounts_rest(accounts);
     const bool is_short = rest < 0 && !is_growth;
     const struct account all[] = {
         {"Ruby's objects", "live, with their buffers", accounts->data},
         {"code", "classes, methods and their caches", accounts->code},
-        {"garbage", "until the next collection", accounts->garbage},
+        {reading->has_holders ? "garbage" : "garbage or new", "until the next collection",
+         accounts->garbage},
         {"without a holder", "until the next major collection", accounts->unheld},
         {"free slots", "in Ruby's own pages", accounts->free_slots},
         {"files", "the program, its libraries and shared memory", accounts->files},
@@ -169,10 +171,10 @@ static GArray *list_accounts(const struct heap_accounts *accounts, bool is_growt
                                G_N_ELEMENTS(all));
 }
 
-static void append_accounts(const struct report *report, const struct heap_accounts *accounts)
+static void append_accounts(const struct report *report, const struct heap_reading *reading)
 {
-    g_autoptr(GArray) all = list_accounts(accounts, report->is_growth);
-    g_autofree char *resident = size_text(accounts->resident, report->is_growth);
+    g_autoptr(GArray) all = list_accounts(reading, report->is_growth);
+    g_autofree char *resident = size_text(reading->accounts.resident, report->is_growth);
 
     g_string_append_printf(report->text, "\n%12s  RESIDENT MEMORY\n", resident);
     for (guint i = 0; i < all->len; i++) {
@@ -188,7 +190,7 @@ static void append_accounts(const struct report *report, const struct heap_accou
 char *heap_report_accounts(const struct heap_reading *reading)
 {
     const bool is_growth = profile_header(reading->profile)->duration_ns > 0;
-    g_autoptr(GArray) all = list_accounts(&reading->accounts, is_growth);
+    g_autoptr(GArray) all = list_accounts(reading, is_growth);
     g_autofree char *resident = size_text(reading->accounts.resident, is_growth);
     GString *text = g_string_new(NULL);
     const char *separator = ": ";
@@ -246,7 +248,7 @@ void heap_report_write(const struct heap_reading *reading, const char *title, st
         append_holders(&report);
     if (report.whole > 0)
         append_classes(&report, profile);
-    append_accounts(&report, &reading->accounts);
+    append_accounts(&report, reading);
     for (guint i = 0; i < comments->len; i++) {
         text_append_printable(g_string_append(report.text, i ? "Note: " : "\nNote: "),
                               comments->pdata[i]);

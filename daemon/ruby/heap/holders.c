@@ -1,7 +1,6 @@
 #include "ruby/heap/holders.h"
 
-#include <string.h>
-
+#include "base/bits.h"
 #include "ruby/class.h"
 #include "ruby/ids.h"
 #include "ruby/iseq.h"
@@ -9,7 +8,7 @@
 
 #define RECENT_HOLDERS 1024
 #define MAX_HOLDERS    (1U << 22)
-#define MAX_KEY        64
+#define MAX_SERIAL     (1U << 22)
 #define TABLE_BYTES    32 // for each, in the table that finds it
 
 // rb_const_entry_t
@@ -32,6 +31,7 @@ struct holders {
     const struct ruby *ruby;
     GPtrArray *all; // of struct known_holder, by number
     GHashTable *set;
+    uint8_t literals[MAX_SERIAL / 8]; // a bit for each ID
     const struct known_holder *recent[RECENT_HOLDERS];
 };
 
@@ -120,6 +120,27 @@ uint32_t holders_number(struct holders *holders, const struct holder *holder)
     return known->number;
 }
 
+void holders_note_literal(struct holders *holders, uint64_t id)
+{
+    const uint64_t serial = ruby_id_serial(id);
+
+    if (serial < MAX_SERIAL)
+        bits_add(holders->literals, serial);
+}
+
+static bool is_literal(const struct holders *holders, uint64_t id)
+{
+    const uint64_t serial = ruby_id_serial(id);
+
+    return serial < MAX_SERIAL && bits_has(holders->literals, serial);
+}
+
+bool holders_is_constant(const struct holders *holders, uint32_t number)
+{
+    return ((const struct known_holder *)holders->all->pdata[number])->holder.kind ==
+           HOLDER_CONSTANT;
+}
+
 size_t holders_memory(const struct holders *holders)
 {
     return holders->all->len * (sizeof(struct known_holder) + TABLE_BYTES);
@@ -143,16 +164,23 @@ static const struct frame *name_variable(const char *name)
     return name[0] == '@' ? frame_get_marker(name) : NULL;
 }
 
-// A key may be made from the program's data, which must not leave it. One that could be typed as a
-// plain symbol is taken for a name.
-static const struct frame *name_thread_local(const char *key)
+// A key may be made from the program's data, which must not leave it.
+static const struct frame *name_thread_local(const char *key, bool is_in_code)
 {
-    const size_t size = strspn(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_");
-    g_autofree char *name = size && size <= MAX_KEY && !key[size]
-                                ? g_strdup_printf("Thread.current[:%s]", key)
-                                : g_strdup("Thread.current[]");
+    g_autofree char *name =
+        g_strdup_printf("Thread.current[%s%s]", is_in_code ? ":" : "", is_in_code ? key : "");
 
     return frame_get_marker(name);
+}
+
+// Programs make names such as `@user_4711` from their records' ids.
+static char *without_numbers(const char *name)
+{
+    static GRegex *numbers;
+
+    if (g_once_init_enter(&numbers))
+        g_once_init_leave(&numbers, g_regex_new("(?<=_)[0-9]+|[0-9]{4,}", 0, 0, NULL));
+    return g_regex_replace_literal(numbers, name, -1, 0, "N", 0, NULL);
 }
 
 static void name_constant(const struct ruby *ruby, const char *name, struct known_holder *known)
@@ -184,23 +212,26 @@ static void name_local(const struct ruby *ruby, const char *name, struct known_h
     known->is_absolute = method && g_str_equal(method, "<main>");
 }
 
-static void name_holder(const struct ruby *ruby, struct known_holder *known)
+static void name_holder(const struct holders *holders, struct known_holder *known)
 {
+    const struct ruby *ruby = holders->ruby;
     g_autofree char *name = ruby_id_name(ruby, known->holder.id);
-    g_autofree char *member = name ? g_strconcat(".", name, NULL) : NULL;
 
     known->is_named = true;
     if (!name)
         return;
+
+    g_autofree char *plain = without_numbers(name);
+    g_autofree char *member = g_strconcat(".", plain, NULL);
     switch (known->holder.kind) {
     case HOLDER_VARIABLE:
-        known->frame = name_variable(name);
+        known->frame = name_variable(plain);
         break;
     case HOLDER_MEMBER:
         known->frame = frame_get_marker(member);
         break;
     case HOLDER_THREAD_LOCAL:
-        known->frame = name_thread_local(name);
+        known->frame = name_thread_local(name, is_literal(holders, known->holder.id));
         break;
     case HOLDER_GLOBAL:
         known->frame = frame_get_marker(name);
@@ -210,7 +241,7 @@ static void name_holder(const struct ruby *ruby, struct known_holder *known)
         name_constant(ruby, name, known);
         break;
     case HOLDER_LOCAL:
-        name_local(ruby, name, known);
+        name_local(ruby, plain, known);
         break;
     }
 }
@@ -220,7 +251,7 @@ static const struct known_holder *named(struct holders *holders, uint32_t number
     struct known_holder *known = holders->all->pdata[number];
 
     if (!known->is_named)
-        name_holder(holders->ruby, known);
+        name_holder(holders, known);
     return known;
 }
 

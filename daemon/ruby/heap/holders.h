@@ -36,6 +36,9 @@ struct holders;
 struct holders *holders_new(const struct ruby *ruby);
 void holders_free(struct holders *holders);
 uint32_t holders_number(struct holders *holders, const struct holder *holder);
+// Says that the symbol of that ID is written in the program's code.
+void holders_note_literal(struct holders *holders, uint64_t id);
+bool holders_is_constant(const struct holders *holders, uint32_t number);
 size_t holders_memory(const struct holders *holders);
 
 // Borrowed; NULL if it has no name that a programmer would know.

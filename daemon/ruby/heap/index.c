@@ -8,7 +8,9 @@ static uint32_t add_page(struct heap_index *index, const struct heap_reader *rea
     struct indexed_page page = {.start = copy->page.start,
                                 .descriptor = descriptor,
                                 .slot_size = copy->page.slot_size,
+                                .span = copy->page.slot_size * copy->page.total_slots,
                                 .first = index->end};
+    uint32_t number = index->end;
     uint32_t count = 0;
 
     for (uint32_t i = 0; i < copy->page.total_slots; i++) {
@@ -16,8 +18,14 @@ static uint32_t add_page(struct heap_index *index, const struct heap_reader *rea
         struct heap_slot slot;
         const enum slot_life state = heap_page_slot(reader, copy, i, &slot);
 
-        page.bits[bit / 64] |= (uint64_t)(state == SLOT_YOUNG || state == SLOT_SURVIVOR)
-                               << bit % 64;
+        if (state != SLOT_YOUNG && state != SLOT_SURVIVOR)
+            continue;
+        page.bits[bit / 64] |= UINT64_C(1) << bit % 64;
+        if (number / 8 == index->young->len)
+            g_byte_array_append(index->young, (const uint8_t[]){0}, 1);
+        if (state == SLOT_YOUNG && heap_slot_type(&slot) != RUBY_T_STRING)
+            bits_add(index->young->data, number);
+        number++;
     }
     for (size_t i = 0; i < INDEX_PAGE_WORDS; i++) {
         page.before[i] = (uint16_t)count;
@@ -66,6 +74,7 @@ struct heap_index *heap_index_new(struct heap_reader *reader, const GArray *desc
     *index = (struct heap_index){
         .pages = g_array_new(FALSE, FALSE, sizeof(struct indexed_page)),
         .end = 1,
+        .young = g_byte_array_append(g_byte_array_new(), (const uint8_t[]){0}, 1),
         .page_log = reader->ruby->vm->layout->page.size_log,
     };
     for (guint i = 0; i < descriptors->len && index->end <= limit; i++) {
@@ -87,6 +96,7 @@ void heap_index_free(struct heap_index *index)
     if (!index)
         return;
     g_array_unref(index->pages);
+    g_byte_array_unref(index->young);
     g_free(index->table);
     g_free(index);
 }
@@ -111,7 +121,7 @@ static const struct indexed_page *page_of(const struct heap_index *index, uint64
             &g_array_index(index->pages, struct indexed_page, index->table[place] - 1);
 
         if ((page->start ^ value) >> index->page_log == 0)
-            return page;
+            return value - page->start < page->span ? page : NULL;
     }
     return NULL;
 }
@@ -125,9 +135,8 @@ uint32_t heap_index_find(const struct heap_index *index, uint64_t value)
 {
     const struct indexed_page *page = page_of(index, value);
 
-    return page && value >= page->start && (value - page->start) % RUBY_SMALLEST_SLOT == 0
-               ? heap_index_find_in(page, value)
-               : HEAP_NO_OBJECT;
+    return page && (value - page->start) % RUBY_SMALLEST_SLOT == 0 ? heap_index_find_in(page, value)
+                                                                   : HEAP_NO_OBJECT;
 }
 
 static int compare_with_page(const void *key, const void *item)

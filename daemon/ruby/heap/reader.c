@@ -15,6 +15,9 @@
 // Times the process's memory. A heap is read up to three times, and shared buffers more than once.
 #define ALLOWANCE_FACTOR 64
 #define LEAST_ALLOWANCE  (INT64_C(256) << 20)
+#define CHUNK_FLAGS      7 // in the size that glibc keeps before each block
+#define CHUNK_IN_USE     1 // the block before this one
+#define CHUNK_LEAST      32
 
 struct heap_blocks {
     uint64_t starts[BLOCK_COUNT];
@@ -137,6 +140,16 @@ uint64_t heap_anonymous_words(const struct heap_reader *reader, uint64_t address
             : NULL;
 
     return mapping ? (mapping->end - address) / WORD_BYTES : 0;
+}
+
+uint64_t heap_block_words(struct heap_reader *reader, uint64_t address, uint64_t otherwise)
+{
+    const uint64_t size = heap_word(reader, address - WORD_BYTES) & ~(uint64_t)CHUNK_FLAGS;
+    const bool is_size = size >= CHUNK_LEAST && size % (2 * WORD_BYTES) == 0 &&
+                         size / WORD_BYTES < heap_anonymous_words(reader, address) &&
+                         heap_word(reader, address - WORD_BYTES + size) & CHUNK_IN_USE;
+
+    return is_size ? size / WORD_BYTES - 1 : otherwise;
 }
 
 void heap_items_start(struct heap_items *items, struct heap_reader *reader, uint64_t address,

@@ -40,6 +40,9 @@ uint64_t heap_word(struct heap_reader *reader, uint64_t address);
 // How many words from `address` on are anonymous memory. A pointer that is only guessed is followed
 // no further, since reading a file's or a device's pages may hang, or do something.
 uint64_t heap_anonymous_words(const struct heap_reader *reader, uint64_t address);
+// The size of a block from glibc's malloc. With another allocator there is hardly ever what looks
+// like one before it, and then this gives `otherwise`.
+uint64_t heap_block_words(struct heap_reader *reader, uint64_t address, uint64_t otherwise);
 
 static inline uint32_t heap_slot_type(const struct heap_slot *slot)
 {

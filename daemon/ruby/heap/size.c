@@ -2,14 +2,15 @@
 
 #include "ruby/heap/variables.h"
 
-#define DEFINITION_BYTES 48
-#define LINE_BYTES       16
-#define CONSTANT_BYTES   24
-#define ID_TABLE_BYTES   24
-#define REGEXP_BYTES     456
-#define REGEXP_ALLOCATED 12 // the offset of the size of its program
-#define LARGEST_OBJECT   (UINT64_C(1) << 36)
-#define IO_BYTES         208
+#define DEFINITION_BYTES  48
+#define LINE_BYTES        16
+#define CONSTANT_BYTES    24
+#define ID_TABLE_BYTES    24
+#define REGEXP_BYTES      456
+#define REGEXP_ALLOCATED  12 // the offset of the size of its program
+#define LARGEST_OBJECT    (UINT64_C(1) << 36)
+#define LARGEST_STRUCTURE 16384 // words
+#define IO_BYTES          208
 
 static uint64_t string_bytes(const struct heap_reader *reader, const struct heap_slot *slot)
 {
@@ -92,7 +93,11 @@ static uint64_t data_bytes(struct heap_reader *reader, struct data_types *types,
 {
     const struct data_object object = ruby_data_object(reader, slot);
     const struct data_type *type = data_types_find(types, &object);
-    const uint64_t own = object.embedded_words ? 0 : type->words * WORD_BYTES;
+    const bool is_block =
+        object.type && !object.embedded_words && heap_anonymous_words(reader, object.address);
+    const uint64_t words =
+        type->words || !is_block ? type->words : heap_block_words(reader, object.address, 0);
+    const uint64_t own = is_block && words <= LARGEST_STRUCTURE ? words * WORD_BYTES : 0;
     struct ruby_table table;
 
     return own + (type->kind == DATA_SET && set_table_read(reader, object.address, &table)

@@ -1,5 +1,6 @@
 // The references of classes, methods, compiled code and closures.
 #include "ruby/heap/tracer.h"
+#include "ruby/ids.h"
 
 #define CONSTANT_VALUE   8
 #define CALL_CACHE_ENTRY 2 // the word with its method entry
@@ -61,8 +62,9 @@ static void take_call_caches(G_GNUC_UNUSED uint64_t id, uint64_t address, void *
         return;
     trace_value(tracer, caches.method, HOLD_GUESSED, HOLDER_METHODS);
     heap_items_start(&items, tracer->reader,
-                     tracer->reader->layout->fields ? address + offsetof(struct call_caches, entries)
-                                                    : caches.entries,
+                     tracer->reader->layout->fields
+                         ? address + offsetof(struct call_caches, entries)
+                         : caches.entries,
                      2 * (uint64_t)caches.count, 1);
     for (const uint64_t *word; (word = heap_items_next(&items));)
         trace_value(tracer, *word, HOLD_GUESSED, HOLDER_METHODS);
@@ -122,6 +124,19 @@ void trace_class(struct tracer *tracer, const struct heap_slot *slot)
               HOLD_PASSING);
 }
 
+static void trace_instructions(struct tracer *tracer, struct value_run code)
+{
+    struct heap_items words;
+
+    heap_items_start(&words, tracer->reader, code.address, code.count, 1);
+    for (const uint64_t *word; (word = heap_items_next(&words));) {
+        if ((uint8_t)*word == RUBY_SYMBOL_TAG)
+            holders_note_literal(tracer->holders, *word >> RUBY_SYMBOL_TAG_BITS);
+        else
+            trace_value(tracer, *word, HOLD_PASSING, HOLDER_NONE);
+    }
+}
+
 static void trace_iseq(struct tracer *tracer, const struct heap_slot *slot)
 {
     struct heap_reader *reader = tracer->reader;
@@ -133,7 +148,7 @@ static void trace_iseq(struct tracer *tracer, const struct heap_slot *slot)
     if (!ruby_iseq_parts(reader, slot->words[ISEQ_BODY], &parts))
         return;
     trace_words(tracer, parts.words, reader->layout->body.size / WORD_BYTES, HOLD_PASSING);
-    trace_run(tracer, parts.code, HOLD_PASSING);
+    trace_instructions(tracer, parts.code);
     trace_run(tracer, parts.caches, HOLD_GUESSED);
     // Ruby 2.7's caches of calls keep nothing alive.
     if (reader->layout->call_cache)
@@ -168,9 +183,9 @@ void trace_locals(struct tracer *tracer, uint64_t iseq, uint64_t environment, en
     uint64_t name = parts.locals.address;
     for (const uint64_t *value; (value = heap_items_next(&values)); name += WORD_BYTES) {
         if (walk_is_pointer(*value))
-            trace_named(
-                tracer, *value, hold,
-                &(struct holder){.kind = HOLDER_LOCAL, .id = heap_word(reader, name), .owner = iseq});
+            trace_named(tracer, *value, hold,
+                        &(struct holder){
+                            .kind = HOLDER_LOCAL, .id = heap_word(reader, name), .owner = iseq});
     }
 }
 
@@ -209,7 +224,9 @@ static void trace_method(struct tracer *tracer, const struct heap_slot *slot)
     trace_value(tracer, slot->words[ENTRY_OWNER], HOLD_PASSING, HOLDER_NONE);
     if (!heap_read(tracer->reader, slot->words[ENTRY_DEFINITION], definition, sizeof(definition)))
         return;
-    trace_value(tracer, definition[DEFINITION_ISEQ], HOLD_LASTING, HOLDER_NONE);
+    // A C method has its function in that place.
+    if ((definition[DEFINITION_TYPE] & RUBY_METHOD_TYPE_MASK) != METHOD_C)
+        trace_value(tracer, definition[DEFINITION_ISEQ], HOLD_LASTING, HOLDER_NONE);
     trace_value(tracer, definition[DEFINITION_CREF], HOLD_PASSING, HOLDER_NONE);
 }
 

@@ -3,12 +3,9 @@
 
 #define GUESSED_WORDS 32 // of a structure whose size is not known
 #define MAX_WORDS     256
-#define MAX_GAP       8  // words without an object, after which an array is taken to have ended
+#define MAX_GAP       8 // words without an object, after which an array is taken to have ended
 #define NODE_WORDS    4
 #define MAX_NODES     (1U << 20)
-#define CHUNK_FLAGS   7  // in the size that glibc keeps before each block
-#define CHUNK_IN_USE  1  // the block before this one
-#define CHUNK_LEAST   32
 
 // rb_block
 struct block {
@@ -44,21 +41,11 @@ static bool is_immediate(const struct heap_reader *reader, uint64_t word)
     return word == reader->ruby->vm->layout->nil || word == reader->layout->undefined;
 }
 
-// With another allocator than glibc's, there is hardly ever what looks like a size before a block.
-static uint64_t guess_words(struct heap_reader *reader, uint64_t address, uint64_t otherwise)
-{
-    const uint64_t size = heap_word(reader, address - WORD_BYTES) & ~(uint64_t)CHUNK_FLAGS;
-    const bool is_size = size >= CHUNK_LEAST && size % (2 * WORD_BYTES) == 0 &&
-                         size / WORD_BYTES < heap_anonymous_words(reader, address) &&
-                         heap_word(reader, address - WORD_BYTES + size) & CHUNK_IN_USE;
-
-    return is_size ? size / WORD_BYTES - 1 : otherwise;
-}
-
 // It must start with an object. Returns how many words were taken for its own.
 static uint64_t trace_array(struct tracer *tracer, uint64_t address, uint64_t most, uint32_t holder)
 {
-    const uint64_t words = guess_words(tracer->reader, address, heap_anonymous_words(tracer->reader, address));
+    const uint64_t words =
+        heap_block_words(tracer->reader, address, heap_anonymous_words(tracer->reader, address));
     const uint64_t limit = MIN(most, words);
     uint64_t end = 0;
 
@@ -124,7 +111,7 @@ static void trace_opaque(struct tracer *tracer, const struct data_object *object
     struct heap_reader *reader = tracer->reader;
     const uint64_t wanted = object->embedded_words ? object->embedded_words
                             : known                ? known
-                                                   : guess_words(reader, object->address, GUESSED_WORDS);
+                                    : heap_block_words(reader, object->address, GUESSED_WORDS);
     const size_t count = MIN(MIN(wanted, MAX_WORDS), heap_anonymous_words(reader, object->address));
     uint64_t words[MAX_WORDS];
     struct ruby_table table;

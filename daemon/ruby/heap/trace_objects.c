@@ -36,10 +36,12 @@ static void trace_array(struct tracer *tracer, const struct heap_slot *copied)
         const uint64_t root = ruby_shared_root(reader, &slot);
         const struct value_run elements = ruby_array_elements(reader, &slot);
 
-        // The root may be too new to have a number.
-        if (root && trace_value(tracer, root, HOLD_LASTING, HOLDER_NONE))
+        // One that has its root to itself may take the buffer back before the root is read.
+        trace_value(tracer, root, HOLD_LASTING, HOLDER_NONE);
+        if (root && (elements.count < LARGE_ELEMENTS ||
+                     heap_word(reader, root + ARRAY_CAPACITY * WORD_BYTES) > 1))
             return;
-        trace_run(tracer, elements, HOLD_LASTING);
+        trace_run(tracer, elements, root ? HOLD_PASSING : HOLD_LASTING);
         slot = (struct heap_slot){slot.address, words, sizeof(words)};
         if (elements.count < LARGE_ELEMENTS ||
             !memory_read(&reader->ruby->memory, slot.address, words, sizeof(words)) ||

@@ -55,8 +55,8 @@ static void take_global(uint64_t id, uint64_t address, void *data)
     const struct holder holder = {.kind = HOLDER_GLOBAL, .id = entry[GLOBAL_ID]};
     const uint64_t value = heap_word(reader, entry[GLOBAL_VARIABLE] + VARIABLE_DATA * WORD_BYTES);
     // One that C defines has the address of a C variable.
-    if (!trace_named(tracer, value, HOLD_LASTING, &holder) && value - own->start < own->size)
-        trace_named(tracer, heap_word(reader, value), HOLD_LASTING, &holder);
+    trace_named(tracer, value - own->start < own->size ? heap_word(reader, value) : value,
+                HOLD_LASTING, &holder);
 }
 
 static bool trace_globals(struct tracer *tracer, uint64_t address)

@@ -2,8 +2,8 @@
 //
 // The collector asks each C structure's own function, which cannot be run from outside. So the
 // structures of Ruby's core are decoded here, and any other is searched for words that are the
-// addresses of objects. Such a find may be a stale word or a neighbour's, and so each reference says
-// how firmly it holds.
+// addresses of objects. Such a find may be a stale word or a neighbour's, and so each reference
+// says how firmly it holds.
 #pragma once
 
 #include "ruby/heap/data_types.h"
@@ -18,13 +18,21 @@ enum hold {
     HOLD_GUESSED = 2, // a cache, or a word in C's memory
 };
 
+struct reference {
+    uint64_t address;
+    uint32_t object; // HEAP_NO_OBJECT for one that may have been made since they were numbered
+    enum hold hold;
+    uint32_t holder;
+    bool is_exact; // the word is known to be a Ruby value
+};
+
 struct tracer {
     struct heap_reader *reader;
     const struct heap_index *index;
     struct holders *holders;
     struct ruby_variables *variables;
     struct data_types *types;
-    void (*add)(uint32_t object, enum hold hold, uint32_t holder, void *data);
+    void (*add)(const struct reference *reference, void *data);
     void *data;
 };
 
@@ -37,11 +45,12 @@ void trace_object(struct tracer *tracer, const struct heap_slot *slot);
 static inline bool trace_value(struct tracer *tracer, uint64_t value, enum hold hold,
                                uint32_t holder)
 {
-    const uint32_t object = heap_index_find(tracer->index, value);
+    const struct reference reference = {value, heap_index_find(tracer->index, value), hold, holder,
+                                        hold == HOLD_LASTING};
 
-    if (object != HEAP_NO_OBJECT)
-        tracer->add(object, hold, holder, tracer->data);
-    return object != HEAP_NO_OBJECT;
+    if (reference.object != HEAP_NO_OBJECT || (reference.is_exact && walk_is_pointer(value)))
+        tracer->add(&reference, tracer->data);
+    return reference.object != HEAP_NO_OBJECT;
 }
 
 static inline bool trace_named(struct tracer *tracer, uint64_t value, enum hold hold,
@@ -49,8 +58,10 @@ static inline bool trace_named(struct tracer *tracer, uint64_t value, enum hold 
 {
     const uint32_t object = heap_index_find(tracer->index, value);
 
-    if (object != HEAP_NO_OBJECT)
-        tracer->add(object, hold, holders_number(tracer->holders, holder), tracer->data);
+    if (walk_is_pointer(value))
+        tracer->add(
+            &(struct reference){value, object, hold, holders_number(tracer->holders, holder), true},
+            tracer->data);
     return object != HEAP_NO_OBJECT;
 }
 

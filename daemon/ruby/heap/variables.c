@@ -9,8 +9,6 @@
 #define MAX_NAMES       65536
 #define MAX_ANCESTORS   64
 #define EMBEDDED_VALUES 3 // before shapes
-#define SYMBOL_ID_SHIFT 8
-#define SYMBOL_TAG      0x0c
 // From 4.0 on:
 #define HAS_FIELDS_MASK   (((UINT64_C(1) << 19) - 1) << RUBY_SHAPE_SHIFT | UINT64_C(1) << 59)
 #define STRUCT_IS_GENERIC (1U << 20)
@@ -50,12 +48,15 @@ bool heap_slot_read(struct heap_reader *reader, uint64_t address,
 {
     const struct heap_page_layout *page = &reader->ruby->vm->layout->page;
     const uint64_t body = address >> page->size_log << page->size_log;
-    const uint32_t size = page->has_slot_size ? (uint16_t)heap_word(reader, heap_word(reader, body))
-                                              : RUBY_SMALLEST_SLOT;
+    const uint64_t descriptor = heap_word(reader, body);
+    const uint64_t start = heap_word(reader, descriptor + page->start);
+    const uint32_t size =
+        page->has_slot_size ? (uint16_t)heap_word(reader, descriptor) : RUBY_SMALLEST_SLOT;
 
     *slot = (struct heap_slot){address, words, size};
     return walk_is_pointer(address) && size >= RUBY_SMALLEST_SLOT &&
-           size <= HEAP_MAX_SLOT_WORDS * WORD_BYTES && heap_read(reader, address, words, size);
+           size <= HEAP_MAX_SLOT_WORDS * WORD_BYTES && start > body && start <= address &&
+           (address - start) % size == 0 && heap_read(reader, address, words, size);
 }
 
 uint64_t ruby_class_field(struct heap_reader *reader, const struct heap_slot *slot, uint8_t offset)
@@ -341,13 +342,14 @@ static void read_member_names(struct ruby_variables *variables, uint64_t klass, 
     uint64_t words[HEAP_MAX_SLOT_WORDS];
     struct heap_slot slot;
 
-    for (int i = 0; i < MAX_ANCESTORS && !search.list && heap_slot_read(reader, klass, words, &slot);
+    for (int i = 0;
+         i < MAX_ANCESTORS && !search.list && heap_slot_read(reader, klass, words, &slot);
          i++, klass = ruby_class_super(reader->ruby, klass))
         ruby_variables_each(variables, &slot, search_members, &search);
     for (uint64_t i = 0, symbol; i < MAX_NAMES && reader->allowance > 0 &&
                                  (symbol = ruby_array_at(reader->ruby, search.list, i));
          i++, reader->allowance -= 1024)
-        set_name(names, i, (uint8_t)symbol == SYMBOL_TAG ? symbol >> SYMBOL_ID_SHIFT : 0);
+        set_name(names, i, (uint8_t)symbol == RUBY_SYMBOL_TAG ? symbol >> RUBY_SYMBOL_TAG_BITS : 0);
 }
 
 void ruby_members_each(struct ruby_variables *variables, const struct heap_slot *slot,

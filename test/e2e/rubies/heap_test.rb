@@ -49,7 +49,26 @@ class HeapTest < EndToEndTest
     profile = read_heap(start_heap("garbage"))
 
     assert_equal({ "GlobalItem" => COUNT }, counts_of(profile.samples).slice("GlobalItem", "Garbage"))
+    assert_operator bytes_of(profile.samples), :<, 10_000_000
     assert_match(/older objects .* have no holder/, profile.comments.join)
+  end
+
+  def test_a_list_that_is_replaced_or_turned_over_all_the_time_keeps_its_objects
+    target = start_heap("replacing", 50_000)
+    5.times do
+      samples = read_heap(target).samples
+      { /\$copied/ => "GlobalItem", /\$queue/ => "QueueItem" }.each do |holder, name|
+        assert_in_epsilon 50_000, samples.through(holder).labelled("class", name).total, 0.01, samples
+      end
+    end
+  end
+
+  def test_a_removed_class_is_its_holders_and_an_alias_shares
+    samples = read_heap(start_heap("reloaded", 100)).samples
+
+    assert_equal [[["$stale", "Array", "Model (removed)", "@rows", "Array", "GlobalItem"], 300]],
+                 samples.labelled("class", "GlobalItem").map { [_1.names, _1.count] }
+    assert_equal ["(shared by $alias and others)"], samples.labelled("class", "ClassInstanceItem").map { _1.names.first }
   end
 
   def test_a_dump_has_the_references_and_sizes_of_dump_all
