@@ -78,6 +78,7 @@ const struct profile_type profile_types[PROFILE_TYPE_COUNT] = {
 const struct profile_type call_steps_type = {
     PROFILE_CALLS, "calls", .source = "probes", .with_extension = &own_call_steps_type,
 };
+const struct profile_type requests_type = {PROFILE_FOREIGN, "requests", .source = "requests"};
 const struct profile_type own_calls_type = {PROFILE_CALLS, "calls", .source = "extension"};
 const struct profile_type own_call_steps_type = {PROFILE_CALLS, "calls", .source = "extension"};
 // clang-format on

@@ -61,6 +61,8 @@ struct profile_type {
 extern const struct profile_type profile_types[PROFILE_TYPE_COUNT];
 // No profile has this one: each call's entry and return, in order, for `trace calls`.
 extern const struct profile_type call_steps_type;
+// Nor this one: the end of each request or job (profile/request.h).
+extern const struct profile_type requests_type;
 // The `with_extension` of calls and of their steps.
 extern const struct profile_type own_calls_type;
 extern const struct profile_type own_call_steps_type;

@@ -29,6 +29,7 @@ struct sample {
     uint32_t depth;                    // at least 1
     const struct frame *const *frames; // leaf first
     const struct call_step *step;      // NULL but in call_steps_type
+    const struct request_end *request; // NULL but in requests_type, whose samples have no frames
     uint32_t native_depth;             // how many of the frames, from the leaf, are machine code
     // Its amounts were scaled up from a part of the events, and are not a tally of them.
     bool is_estimate;

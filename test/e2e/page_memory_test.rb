@@ -35,7 +35,7 @@ class PageMemoryTest < EndToEndTest
   end
 
   def test_one_click_leads_to_the_holders
-    open_timeline(needs: "heap")
+    open_timeline
     grow
     follow("Holders")
 
@@ -46,15 +46,17 @@ class PageMemoryTest < EndToEndTest
   end
 
   def test_one_click_leads_to_the_lines_in_history_or_else_live
-    open_timeline(needs: "rss", always: true)
+    daemon = open_timeline("--always", "rss")
     grow
+    # History counts memory once it has lasted for a window.
+    Patience.wait_for("the growth in history") { daemon.profile("type=rss&last=5m").samples.through("Cache.leak").any? }
     browser.run("location.reload()")
     follow("Lines")
 
     assert_match(/growing_worker\.rb:\d+ .*Cache\.leak/, browser.text("#details .code"))
     assert_equal [@worker.to_s, "rss", true], [*state.values_at("pid", "type"), state.key?("from")]
 
-    open_timeline(needs: "rss")
+    open_timeline
     follow("Lines")
     assert_match(/\ARecording Process #{@worker}/, browser.text("#waiting-for"))
     assert_equal [@worker.to_s, "rss", "10"], state.values_at("pid", "type", "seconds")
@@ -67,11 +69,10 @@ class PageMemoryTest < EndToEndTest
   def follow(lead) = browser.click("#lines [aria-label='#{lead} of #{@worker}']:not([hidden])")
   def await_names(*names) = Patience.wait_for(-> { "#{names} in #{browser.texts("#lines li")}" }) { browser.texts("#lines .name") == names }
 
-  def open_timeline(needs:, always: false)
-    daemon = serve(@master)
-    skip "the daemon has no type #{needs}" unless daemon.await(@worker)["types"].include?(needs)
-    daemon = serve(@master, flags: ["--always", needs]).tap { _1.await(@worker) } if always
+  def open_timeline(*flags)
+    daemon = serve(@master, flags: flags).tap { _1.await(@worker) }
     browser.visit(daemon.url("/#figure=resident"))
+    daemon
   end
 
   # The last window of a daemon that is stopped.

@@ -70,7 +70,8 @@ static void write_object(const struct heap_dump *dump, uint32_t object, struct s
     write_references(dump, object, sink);
     g_string_append(sink->text, ", \"memsize\":");
     sink_append_integer(sink, graph_size(graph, object));
-    g_string_append(sink->text, "}\n");
+    // Tools look for a comma after the size.
+    g_string_append(sink->text, ", \"flags\":{}}\n");
 }
 
 struct heap_dump *heap_dump_take(const struct ruby *ruby, GError **error)
