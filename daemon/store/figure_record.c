@@ -117,16 +117,6 @@ static bool are_within(const int64_t *numbers, size_t count, int64_t most)
     return true;
 }
 
-// They reach JSON as they are.
-static bool are_texts_valid(const History__LabelSets *sets)
-{
-    for (size_t i = 0; i < sets->n_text; i++) {
-        if (!g_utf8_validate(sets->text[i], -1, NULL))
-            return false;
-    }
-    return true;
-}
-
 static bool is_sound(const History__Figures *message)
 {
     const History__LabelSets *sets = message->row_labels;
@@ -142,7 +132,7 @@ static bool is_sound(const History__Figures *message)
     }
     return rows <= MAX_ROWS && message->duration_ms > 0 && message->duration_ms <= FIGURE_MAX_MS &&
            are_within(message->row_seen_ms, rows, FIGURE_MAX_MS) && sets &&
-           sets->n_set_size == rows && label_sets_are_sound(sets) && are_texts_valid(sets);
+           sets->n_set_size == rows && label_sets_are_sound(sets) && label_sets_are_utf8(sets);
 }
 
 static void *decode(const ProtobufCMessage *unpacked)

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include <glib.h>
+
 #include "history.pb-c.h"
 
 #define FILE_MAGIC "RBLOUPE2"
@@ -22,3 +24,12 @@ struct file_prefix {
 #define NEW_COLUMN(memory, message, name, count)                                                   \
     g_ptr_array_add((memory), (message).name = g_malloc_n((message).n_##name = (count),            \
                                                           sizeof(*(message).name)))
+
+// A copy of a message or a list, which `memory` will free.
+static inline void *kept_copy(GPtrArray *memory, const void *original, size_t size)
+{
+    void *copy = g_memdup2(original, size);
+
+    g_ptr_array_add(memory, copy);
+    return copy;
+}

@@ -62,3 +62,12 @@ struct labels label_sets_next(struct label_sets_cursor *cursor)
                                           sets->text[sets->label_value[cursor->label]]};
     return (struct labels){size, cursor->items};
 }
+
+bool label_sets_are_utf8(const History__LabelSets *sets)
+{
+    for (size_t i = 0; i < sets->n_text; i++) {
+        if (!g_utf8_validate(sets->text[i], -1, NULL))
+            return false;
+    }
+    return true;
+}

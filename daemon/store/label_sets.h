@@ -9,6 +9,8 @@
 // The result borrows the sets' texts. All else that it points at is added to `memory`.
 History__LabelSets label_sets_encode(const GPtrArray *sets, GPtrArray *memory);
 bool label_sets_are_sound(const History__LabelSets *sets);
+// For those that reach JSON as they are.
+bool label_sets_are_utf8(const History__LabelSets *sets);
 
 #define LABEL_SETS_MAX_SIZE 64
 
