@@ -52,6 +52,8 @@ static void add_report(struct target *target, void *reports)
     report->reason = g_strdup(target->reason);
     for (size_t i = 0; i < PROFILE_TYPE_COUNT && target->status == PROCESS_PROFILING; i++)
         report->support[i] = support_of(target, &profile_types[i]);
+    if (target->status == PROCESS_PROFILING)
+        report->requests = support_of(target, &requests_type);
 }
 
 static void add_brief_report(struct target *target, void *reports)

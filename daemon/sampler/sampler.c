@@ -11,6 +11,7 @@
 #include "kernel/cpus.h"
 #include "process/procfs.h"
 #include "process/workers.h"
+#include "profile/request.h"
 #include "sampler/call_queue.h"
 #include "sampler/guarded_thread.h"
 #include "sampler/reports.h"
@@ -528,6 +529,32 @@ GPtrArray *sampler_list_heaps(struct sampler *sampler)
     struct request request = {.sampler = sampler};
 
     call_queue_run(sampler->queue, list_heaps, &request);
+    return request.reports;
+}
+
+static void list_slow_requests(void *data)
+{
+    const struct request *request = data;
+
+    g_ptr_array_set_size(request->reports, 0);
+    reach_edge(request->sampler);
+    for (size_t i = 0; sources[i]; i++) {
+        if (sources[i]->list_slow_requests)
+            sources[i]->list_slow_requests(request->sampler->states[i], request->reports);
+    }
+}
+
+static void release_slow_request(void *request)
+{
+    slow_request_unref(request);
+}
+
+GPtrArray *sampler_list_slow_requests(struct sampler *sampler)
+{
+    struct request request = {.sampler = sampler,
+                              .reports = g_ptr_array_new_with_free_func(release_slow_request)};
+
+    call_queue_run(sampler->queue, list_slow_requests, &request);
     return request.reports;
 }
 

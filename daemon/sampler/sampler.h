@@ -16,6 +16,7 @@
 #define SAMPLER_DEFAULT_RATE     99
 #define SAMPLER_MAX_RATE         10000
 #define SAMPLER_DEFAULT_OVERHEAD 0.02
+#define SAMPLER_DEFAULT_SLOW_NS  100000000
 
 struct sampler;
 struct subscription;
@@ -32,6 +33,8 @@ struct sampler_options {
     bool forbids_calls;
     // Where a launched command's extension calls, or 0. With one, calls come from there.
     int extension_socket;
+    // A request that lasts this long gets a profile of its own. 0 is SAMPLER_DEFAULT_SLOW_NS.
+    int64_t slow_ns;
 };
 
 // Loads the BPF programs, attaches to the Rubies that already run, and starts the sampler's thread.
@@ -133,6 +136,7 @@ struct process_report {
     const struct labels *labels;
     struct ruby_vitals vitals;
     struct type_support support[PROFILE_TYPE_COUNT];
+    struct type_support requests; // whether all of its requests can be counted
 };
 
 const char *process_status_name(enum process_status status);
@@ -141,6 +145,9 @@ GPtrArray *sampler_list_processes(struct sampler *sampler);
 // The same at less cost, and without waiting for any that is being opened: only those that are
 // profiled, with no `reason`, `support` or count of threads.
 GPtrArray *sampler_list_heaps(struct sampler *sampler);
+// The requests that still run and are past `slow_ns`: an array that owns its
+// `struct slow_request`s. It is empty unless someone subscribes to `requests_type`.
+GPtrArray *sampler_list_slow_requests(struct sampler *sampler);
 // What is known of a profiled process, for a worker to read it by: its pid and its VM, but no
 // image. Nothing of the process is touched. It fails if the whole family counts as stalled.
 bool sampler_open_process(struct sampler *sampler, pid_t pid, struct ruby_process *process,

@@ -52,6 +52,8 @@ struct source {
     void (*prepare)(const struct sampler_options *options);
     // A subscription to one of its types ends, right after an edge: hands it what has lasted.
     void (*finish)(void *state, struct subscription *subscription);
+    // Right after an edge: appends a `struct slow_request` for each that still runs.
+    void (*list_slow_requests)(void *state, GPtrArray *requests);
 };
 
 #define MAX_SOURCES 8
