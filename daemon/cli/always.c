@@ -16,6 +16,7 @@ struct always {
     bool kinds[PROFILE_TYPE_COUNT];
     struct store_options store_options; // with no path, there is no history
     bool path_was_given;
+    bool keeps_requests;
     struct history history;
     struct pusher *pusher;
     struct memory_meter *meter;
@@ -117,6 +118,7 @@ struct always *always_new(const struct always_flags *flags, bool allows_calls, G
 {
     g_autoptr(always_t) always = g_new0(struct always, 1);
 
+    always->keeps_requests = !flags->has_no_requests;
     if (!read_types(always, flags->types, allows_calls, error) ||
         !read_history(always, flags, error) || !read_push(always, flags, error))
         return NULL;
@@ -161,8 +163,11 @@ void always_start(struct always *always, struct sampler *sampler)
                      always->kinds);
     always->history.period_ns = sampler_period_ns(sampler);
     always->meter = memory_meter_start(sampler);
-    always->history.windows = windows_start(sampler, always->history.store ? always->meter : NULL,
-                                            always->kinds, take_window, always);
+    always->history.windows = windows_start(
+        sampler,
+        &(struct windows_options){always->kinds, always->history.store ? always->meter : NULL,
+                                  always->history.store && always->keeps_requests},
+        take_window, always);
     if (always->pusher && always->history.store)
         pusher_start_catching_up(always->pusher, push_history_of(&always->history));
 }

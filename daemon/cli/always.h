@@ -12,6 +12,7 @@
 typedef struct always_flags {
     char **types;
     gboolean has_no_history;
+    gboolean has_no_requests;
     char *directory;
     char *retention;
     char *max_disk;

@@ -75,6 +75,8 @@ struct profile *recording_run(struct session *session, const struct recording_op
         .duration_ns = options->duration_ns,
         .keeps_timeline = options->keeps_timeline,
         .wants_native = options->wants_native,
+        // A command is compared with another run of it, and not by the request.
+        .counts_requests = !session_has_command(session),
     };
     struct capture *capture = capture_start(session_sampler(session), &wanted);
     g_auto(scope_monitor_t) monitor = scope_monitor_begin(session, options->is_silent);

@@ -109,6 +109,7 @@ int serve_command(char **arguments, GError **error)
     g_autofree char *rate = NULL;
     g_autofree char *max_overhead = NULL;
     g_autofree char *max_memory = NULL;
+    g_autofree char *slow = NULL;
     g_auto(always_flags_t) kept = {0};
     gboolean allows_calls = FALSE;
     g_auto(access_settings_t) settings = {0};
@@ -144,6 +145,10 @@ int serve_command(char **arguments, GError **error)
         {"max-disk", 0, 0, G_OPTION_ARG_FILENAME, &kept.max_disk,
          "In how much space (default 1GiB)", "SIZE"},
         {"no-history", 0, 0, G_OPTION_ARG_NONE, &kept.has_no_history, "Keep none", NULL},
+        {"slow", 0, 0, G_OPTION_ARG_FILENAME, &slow,
+         "Keep the profile of a request or job that lasts this long (default 100ms)", "TIME"},
+        {"no-requests", 0, 0, G_OPTION_ARG_NONE, &kept.has_no_requests,
+         "Do not follow requests and jobs", NULL},
         {"push", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.url,
          "Send each service's profiles to this Pyroscope", "URL"},
         {"push-token-file", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.token_path,
@@ -189,6 +194,7 @@ int serve_command(char **arguments, GError **error)
         .pids = pids,
         .rate = rate,
         .max_overhead = max_overhead,
+        .slow = slow,
         .command = command,
         .allows_calls = allows_calls,
     };

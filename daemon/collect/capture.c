@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "collect/request_counter.h"
 
 // Under this share of one core, a CPU profile says little of where a program's time goes.
 #define NEARLY_IDLE_SHARE 0.05
@@ -16,9 +17,10 @@ struct capture {
     struct capture_options options;
     struct sampler *sampler;
     struct subscription *subscription;
-    struct profile *profile;  // the sampler's thread owns it while the subscription lasts
-    int64_t covered_bytes;    // how large that may grow within the claim
-    GError *_Atomic shortage; // once set, there is no profile
+    struct request_counter *requests; // may be NULL
+    struct profile *profile;          // the sampler's thread owns it while the subscription lasts
+    int64_t covered_bytes;            // how large that may grow within the claim
+    GError *_Atomic shortage;         // once set, there is no profile
     _Atomic int64_t count;
     _Atomic int64_t weight;
     int64_t from_ns;
@@ -91,8 +93,12 @@ struct capture *capture_start(struct sampler *sampler, const struct capture_opti
     capture->profile = profile_new(&header);
     if (options->keeps_timeline)
         profile_keep_timeline(capture->profile);
+    if (options->counts_requests)
+        capture->requests = request_counter_start(sampler, options->filter);
     capture->subscription = sampler_subscribe(sampler, &interest, &capture->from_ns);
     capture->to_ns = capture->from_ns + MIN(options->duration_ns, INT64_MAX - capture->from_ns);
+    if (capture->requests)
+        request_counter_set_window(capture->requests, capture->from_ns, capture->to_ns);
     capture->from_epoch_ns = clock_read_ns(CLOCK_REALTIME) - (clock_now_ns() - capture->from_ns);
     return capture;
 }
@@ -139,6 +145,7 @@ struct profile *capture_finish(struct capture *capture, struct outcome *outcome,
     *outcome = sampler_unsubscribe(capture->sampler, capture->subscription);
 
     const int64_t duration_ns = MIN(outcome->ended_ns, capture->to_ns) - capture->from_ns;
+    const int64_t requests = capture->requests ? request_counter_finish(capture->requests) : 0;
     struct profile *profile = capture->profile;
 
     if (!profile) {
@@ -148,6 +155,7 @@ struct profile *capture_finish(struct capture *capture, struct outcome *outcome,
     }
     profile_set_window(profile, capture->from_epoch_ns, duration_ns);
     profile_start_timeline_at(profile, capture->from_ns);
+    profile_add_requests(profile, requests, false);
     capture_comment_on(profile, outcome);
     if (!check_refusal(capture, outcome->refusal, error))
         g_clear_pointer(&profile, profile_free);

@@ -22,6 +22,7 @@ struct capture_options {
     struct filter_miss *miss;          // likewise
     bool keeps_timeline;
     bool wants_native;
+    bool counts_requests;
     // If set, it is the capture's until that ends, and grows to cover both the profile and writing
     // it in `format`. So a profile that could never be sent fails early, and not after its hour.
     struct memory_claim *claim;

@@ -7,6 +7,7 @@
 #include "base/memory_budget.h"
 #include "collect/capture.h"
 #include "collect/figure_reader.h"
+#include "profile/request_log.h"
 
 #define MIN_CLOCK_STEP_MS 1000
 #define MIN_WINDOW_MS     50
@@ -16,6 +17,7 @@ struct windows {
     window_fn take;
     void *data;
     struct subscription *subscriptions[PROFILE_TYPE_COUNT];
+    struct subscription *requests; // may be NULL
     struct figure_reader *figures; // may be NULL
     GThread *thread;
 
@@ -25,7 +27,9 @@ struct windows {
     int64_t from_ns; // monotonic
     int64_t from_ms; // since the epoch
 
-    struct profile *open[PROFILE_TYPE_COUNT]; // the sampler's thread owns them
+    // The sampler's thread owns these:
+    struct profile *open[PROFILE_TYPE_COUNT];
+    struct request_log *open_requests;
 };
 
 struct cut {
@@ -53,6 +57,11 @@ static void add_sample(const struct sample *sample, void *open)
     profile_add(*(struct profile **)open, sample);
 }
 
+static void add_request(const struct sample *sample, void *windows)
+{
+    request_log_add(((struct windows *)windows)->open_requests, sample);
+}
+
 static void swap_all(void *data)
 {
     struct cut *cut = data;
@@ -64,6 +73,9 @@ static void swap_all(void *data)
         if (cut->window.profiles[kind])
             cut->windows->open[kind] = new_profile(cut->windows, kind);
     }
+    cut->window.records[RECORD_REQUESTS] = cut->windows->open_requests;
+    if (cut->windows->open_requests)
+        cut->windows->open_requests = request_log_new();
 }
 
 // A window in which the clock was set goes by the old one. Returns its length.
@@ -87,12 +99,9 @@ static void comment_on(const struct windows *windows, struct profile *profile, b
     capture_comment_on(profile, &outcome);
 }
 
-static void *read_record(struct windows *windows, enum record_kind kind, int64_t length_ms,
-                         bool is_closed)
+static struct figures *read_figures(struct windows *windows, int64_t length_ms, bool is_closed)
 {
-    if (kind == RECORD_FIGURES && windows->figures)
-        return figure_reader_read(windows->figures, length_ms, is_closed);
-    return NULL;
+    return windows->figures ? figure_reader_read(windows->figures, length_ms, is_closed) : NULL;
 }
 
 static void close_window(struct windows *windows)
@@ -110,14 +119,19 @@ static void close_window(struct windows *windows)
         profile_set_window(profile, windows->from_ms * NS_PER_MS, length_ms * NS_PER_MS);
         comment_on(windows, profile, true);
     }
-    for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++)
-        cut.window.records[kind] = read_record(windows, kind, length_ms, true);
+
+    struct request_log *requests = cut.window.records[RECORD_REQUESTS];
+    if (requests)
+        requests->duration_ms = length_ms;
+    cut.window.records[RECORD_SLOW_PROFILES] = requests && requests->slow->len ? requests : NULL;
+    cut.window.records[RECORD_FIGURES] = read_figures(windows, length_ms, true);
     windows->from_ns = cut.time_ns;
     windows->from_ms = cut.time_ms;
     windows->take(&cut.window, windows->data);
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++)
         profile_free(cut.window.profiles[kind]);
     figures_free(cut.window.records[RECORD_FIGURES]);
+    request_log_free(requests);
 }
 
 static void *run(void *data)
@@ -157,25 +171,50 @@ static void subscribe(struct windows *windows, enum profile_kind kind)
         log_line("warning: --always %s: %s", profile_types[kind].name, outcome.refusal);
 }
 
-struct windows *windows_start(struct sampler *sampler, struct memory_meter *meter,
-                              const bool kinds[PROFILE_TYPE_COUNT], window_fn take, void *data)
+static void subscribe_to_requests(struct windows *windows)
+{
+    const struct interest interest = {.type = &requests_type,
+                                      .duration_ns = INT64_MAX,
+                                      .deliver = add_request,
+                                      .data = windows,
+                                      .is_patient = true};
+    int64_t from_ns;
+
+    windows->open_requests = request_log_new();
+    windows->requests = sampler_subscribe(windows->sampler, &interest, &from_ns);
+}
+
+struct windows *windows_start(struct sampler *sampler, const struct windows_options *options,
+                              window_fn take, void *data)
 {
     struct windows *windows = g_new(struct windows, 1);
 
-    *windows = (struct windows){.sampler = sampler,
-                                .take = take,
-                                .data = data,
-                                .figures = meter ? figure_reader_new(sampler, meter) : NULL,
-                                .from_ns = clock_now_ns(),
-                                .from_ms = clock_epoch_ms()};
+    *windows = (struct windows){
+        .sampler = sampler,
+        .take = take,
+        .data = data,
+        .figures = options->meter ? figure_reader_new(sampler, options->meter) : NULL,
+        .from_ns = clock_now_ns(),
+        .from_ms = clock_epoch_ms()};
     g_mutex_init(&windows->turn);
     g_cond_init(&windows->stop_asked);
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
-        if (kinds[kind])
+        if (options->kinds[kind])
             subscribe(windows, kind);
     }
+    if (options->keeps_requests)
+        subscribe_to_requests(windows);
     windows->thread = g_thread_new("windows", run, windows);
     return windows;
+}
+
+static void unsubscribe(const struct windows *windows, struct subscription *subscription)
+{
+    if (!subscription)
+        return;
+
+    struct outcome outcome = sampler_unsubscribe(windows->sampler, subscription);
+    outcome_clear(&outcome);
 }
 
 void windows_stop(struct windows *windows)
@@ -188,14 +227,11 @@ void windows_stop(struct windows *windows)
     g_mutex_unlock(&windows->turn);
     g_thread_join(windows->thread);
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++) {
-        if (!windows->subscriptions[kind])
-            continue;
-
-        struct outcome outcome =
-            sampler_unsubscribe(windows->sampler, windows->subscriptions[kind]);
-        outcome_clear(&outcome);
+        unsubscribe(windows, windows->subscriptions[kind]);
         profile_free(windows->open[kind]);
     }
+    unsubscribe(windows, windows->requests);
+    request_log_free(windows->open_requests);
     g_clear_pointer(&windows->figures, figure_reader_free);
     g_cond_clear(&windows->stop_asked);
     g_mutex_clear(&windows->turn);
@@ -205,6 +241,11 @@ void windows_stop(struct windows *windows)
 bool windows_have(const struct windows *windows, enum profile_kind kind)
 {
     return windows->subscriptions[kind] != NULL;
+}
+
+bool windows_have_requests(const struct windows *windows)
+{
+    return windows->requests != NULL;
 }
 
 static void copy_one(void *data)
@@ -236,6 +277,27 @@ struct profile *windows_peek(struct windows *windows, enum profile_kind kind,
     return copy;
 }
 
+static void copy_requests(void *data)
+{
+    struct cut *cut = data;
+
+    cut->window.records[RECORD_REQUESTS] = request_log_new();
+    request_log_merge(cut->window.records[RECORD_REQUESTS], cut->windows->open_requests);
+}
+
+static struct request_log *peek_requests(struct windows *windows, int64_t length_ms)
+{
+    struct cut cut = {.windows = windows};
+
+    if (!windows->requests)
+        return NULL;
+    sampler_at_edge(windows->sampler, copy_requests, &cut);
+
+    struct request_log *copy = cut.window.records[RECORD_REQUESTS];
+    copy->duration_ms = length_ms;
+    return copy;
+}
+
 struct open_record windows_peek_record(struct windows *windows, enum record_kind kind,
                                        void (*meanwhile)(void *data), void *data)
 {
@@ -244,6 +306,8 @@ struct open_record windows_peek_record(struct windows *windows, enum record_kind
     const int64_t length_ms = measure(windows, &cut);
 
     meanwhile(data);
-    return (struct open_record){read_record(windows, kind, length_ms, false),
+    return (struct open_record){kind == RECORD_FIGURES
+                                    ? (void *)read_figures(windows, length_ms, false)
+                                    : peek_requests(windows, length_ms),
                                 cut.time_ms - length_ms, cut.time_ms};
 }

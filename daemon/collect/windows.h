@@ -12,14 +12,21 @@ typedef void (*window_fn)(const struct window *window, void *data);
 
 struct windows;
 
-// Warns of a type that none of the present Rubies gives. Without a meter, windows have no
-// records. It and the sampler must outlive the result.
-struct windows *windows_start(struct sampler *sampler, struct memory_meter *meter,
-                              const bool kinds[PROFILE_TYPE_COUNT], window_fn take, void *data);
+struct windows_options {
+    const bool *kinds;          // by enum profile_kind
+    struct memory_meter *meter; // without one, windows have no figures
+    bool keeps_requests;
+};
+
+// Warns of a type that none of the present Rubies gives. The meter and the sampler must outlive the
+// result.
+struct windows *windows_start(struct sampler *sampler, const struct windows_options *options,
+                              window_fn take, void *data);
 // Hands over the open window too.
 void windows_stop(struct windows *windows);
 
 bool windows_have(const struct windows *windows, enum profile_kind kind);
+bool windows_have_requests(const struct windows *windows);
 // A copy of the open window up to now, or NULL if that kind is not on. `meanwhile` is called when
 // all earlier windows have been taken, and before this one is.
 struct profile *windows_peek(struct windows *windows, enum profile_kind kind,

@@ -107,6 +107,25 @@ static void write_rows(const struct profile *profile, const struct numbering *la
     g_string_append(sink->text, "},");
 }
 
+// Of one request's profile, which is short. Any other's may have a million.
+static void write_events(const struct profile *profile, struct sink *sink)
+{
+    const GArray *events = profile_timeline(profile);
+
+    if (!events || !events->len || !labels_find(profile_row(profile, 0)->labels, "request"))
+        return;
+    g_string_append(sink->text, "\"events\":[");
+    for (guint i = 0; i < events->len && json_start_item(sink, i); i++) {
+        const struct profile_event *event = &g_array_index(events, struct profile_event, i);
+
+        json_write(sink,
+                   json_pack("{sI,sI,sI}", "row", (json_int_t)event->row, "start",
+                             (json_int_t)event->time_ns, "length", (json_int_t)event->weight),
+                   JSON_COMPACT);
+    }
+    g_string_append(sink->text, "],");
+}
+
 static void write_methods(const GPtrArray *methods, struct sink *sink)
 {
     g_autoptr(GHashTable) ends = path_ends_new();
@@ -163,6 +182,7 @@ void page_write(const struct profile *profile, G_GNUC_UNUSED const struct format
     g_string_append_c(sink->text, '{');
     write_stacks(profile, &methods, sink);
     write_rows(profile, &label_sets, sink);
+    write_events(profile, sink);
     json_write(sink,
                json_pack("{so,so,so,sI,sb,so,so,so}", "title", printable(title), "type",
                          printable(header->type->name), "unit",

@@ -220,13 +220,22 @@ static void add_comments(const struct reader *reader)
 {
     const Pprof__Profile *whole = pprof_message_profile(reader->message);
     const struct pprof_reading *reading = reader->reading;
+    // Those of all requests say nothing of a part of the samples.
+    const bool is_whole = !reading->filter || !label_filter_count(reading->filter);
+    int64_t requests = 0;
 
     for (size_t i = 0; i < whole->n_comment; i++) {
         const char *comment = pprof_message_text(reader->message, whole->comment[i]);
 
-        if (!reader->has_estimates || !basis_is_comment(comment))
+        if (basis_read_requests(comment, false))
+            requests = basis_read_requests(comment, false);
+        else if (basis_read_requests(comment, true))
+            profile_add_requests(reader->profile, is_whole ? basis_read_requests(comment, true) : 0,
+                                 true);
+        else if (!reader->has_estimates || !basis_is_comment(comment))
             profile_add_comment(reader->profile, "%s%s", reading->is_base ? "base: " : "", comment);
     }
+    profile_add_requests(reader->profile, is_whole ? requests : 0, reading->is_base);
 }
 
 static bool check_type(const struct profile_type *ours, const struct profile_type *theirs,

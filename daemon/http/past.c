@@ -1,9 +1,9 @@
 #include "http/past.h"
 
-
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/parse.h"
+#include "store/request_history.h"
 
 #define UNSET       (-1)
 #define FIRST_CLAIM (4 << 20)
@@ -101,6 +101,22 @@ static void say_what_is_covered(struct profile *profile, const char *subject,
                             subject);
 }
 
+static void count_requests(const struct request *request, const struct history_query *query,
+                           const struct history_coverage *covered, struct profile *profile)
+{
+    struct history *history = request->context->history;
+    struct request_query wanted = {covered->range, query->filter, NULL, query->cancel};
+
+    profile_add_requests(profile,
+                         query->live ? profile_requests(query->live, false)
+                                     : request_history_count(history, &wanted, covered->range_ms),
+                         false);
+    wanted.range = covered->base;
+    if (covered->base.to_ms)
+        profile_add_requests(profile, request_history_count(history, &wanted, covered->base_ms),
+                             true);
+}
+
 struct profile *past_read(const struct request *request, struct history_query query, char **range,
                           GError **error)
 {
@@ -116,6 +132,7 @@ struct profile *past_read(const struct request *request, struct history_query qu
     struct profile *profile = history_read(request->context->history, &query, &covered, error);
     if (!profile)
         return NULL;
+    count_requests(request, &query, &covered, profile);
     if (!query.live) {
         *range = covered.range.to_ms ? time_range_format(covered.range) : NULL;
         say_what_is_covered(profile, "this profile", covered.range);

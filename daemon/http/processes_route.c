@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "collect/memory_meter.h"
 #include "http/availability.h"
+#include "http/requests_route.h"
 #include "profile/profile_type.h"
 
 // A reason may quote a target's paths, and jansson refuses what is not UTF-8.
@@ -78,6 +79,8 @@ static json_t *describe_process(const struct http_context *context,
     json_object_set_new(process, "types", types);
     json_object_set_new(process, "sources", sources);
     json_object_set_new(process, "unavailable", unavailable);
+    if (report->status == PROCESS_PROFILING && requests_are_followed(context))
+        json_object_set_new(process, "requests", json_text(report->requests.obstacle ? report->requests.obstacle : "counted"));
     json_object_set_new(process, "figures", describe_figures(report, memory));
     return process;
 }

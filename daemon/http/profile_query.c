@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "collect/capture.h"
+#include "profile/request_log.h"
 
 #define DEFAULT_SECONDS 30
 #define MAX_SECONDS     3600
@@ -56,6 +57,18 @@ static bool read_id(struct profile_query *query, const struct parameter *given,
     return true;
 }
 
+static bool read_request(struct profile_query *query, const struct parameter *given, GError **error)
+{
+    if (slow_request_id_start(given->value) < 0) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "'%s' is no request's id; /requests lists them", given->value);
+        return false;
+    }
+    g_free(query->request);
+    query->request = g_ascii_strdown(given->value, -1);
+    return true;
+}
+
 static bool read_native(struct profile_query *query, const struct parameter *given, GError **error)
 {
     return parse_boolean(given->value, &query->wants_native, error);
@@ -101,6 +114,7 @@ static const struct reader {
     {.name = "by_thread", .read = read_by_thread, .suits_kept = true},
     {.name = "keep", .read = read_keep},
     {.name = "id", .read = read_id, .suits_kept = true},
+    {.name = "request", .read = read_request},
     {.name = "native", .read = read_native},
     {.name = "pid", .read = read_pid, .may_repeat = true},
     {.name = "process", .read = read_label, .may_repeat = true},
@@ -152,6 +166,25 @@ static bool check_suits_kept(const char *const *given, GError **error)
     return true;
 }
 
+// The profile is finished, and is of wall time.
+static bool check_suits_request(const struct profile_query *query, const char *const *given,
+                                GError **error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(readers); i++) {
+        const struct reader *reader = &readers[i];
+
+        if (!given[i] || reader->suits_kept || reader->read == read_request ||
+            reader->read == read_keep ||
+            (reader->read == read_type && query->type->kind == PROFILE_WALL))
+            continue;
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "%s cannot go with request, which names the wall profile of one request",
+                    reader->name);
+        return false;
+    }
+    return true;
+}
+
 static bool check_fit(const struct profile_query *query, GError **error)
 {
     const bool is_past = past_has_range(&query->past);
@@ -160,8 +193,9 @@ static bool check_fit(const struct profile_query *query, GError **error)
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "seconds is for the future, and last and from for the past; give one of them");
     else if (query->type->is_reading && (is_past || past_has_base(&query->past)))
-        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
-                    "history has no heaps; give seconds for what grows, or ask it for rss or retained");
+        g_set_error(
+            error, RBLOUPE_ERROR, ERROR_USAGE,
+            "history has no heaps; give seconds for what grows, or ask it for rss or retained");
     else if (query->wants_native && (is_past || past_has_base(&query->past)))
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "history has no native frames; native goes with seconds alone");
@@ -204,6 +238,8 @@ struct profile_query *profile_query_parse(const struct parameter *parameters, si
     }
     if (query->id && !check_suits_kept(earlier, error))
         return NULL;
+    if (query->request && !check_suits_request(query, earlier, error))
+        return NULL;
     if (!past_query_finish(&query->past, error) || !check_fit(query, error))
         return NULL;
     if (!query->duration_ns && !query->type->is_reading)
@@ -218,5 +254,6 @@ void profile_query_free(struct profile_query *query)
     label_filter_free(query->filter);
     g_array_unref(query->pids);
     g_free(query->id);
+    g_free(query->request);
     g_free(query);
 }

@@ -12,8 +12,9 @@ struct profile_query {
     const struct format *format;
     bool by_thread;
     bool wants_native;
-    bool keeps; // on the kept_profiles
-    char *id;   // of a kept profile, to answer with; may be NULL
+    bool keeps;    // on the kept_profiles
+    char *id;      // of a kept profile, to answer with; may be NULL
+    char *request; // the id of a slow one, likewise
     struct label_filter *filter;
     GArray *pids; // of pid_t: those that the filter names
 };

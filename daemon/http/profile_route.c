@@ -10,12 +10,14 @@
 #include "http/emptiness.h"
 #include "http/profile_query.h"
 #include "http/reply_stream.h"
+#include "http/requests_route.h"
 #include "profile/basis.h"
 #include "push/scrape.h"
 
 #define CAPTURE_POLL_MS 100
 
-static enum request_news wait_for_window(const struct request *request, const struct capture *capture)
+static enum request_news wait_for_window(const struct request *request,
+                                         const struct capture *capture)
 {
     enum request_news news = REQUEST_GOES_ON;
 
@@ -92,6 +94,22 @@ static struct reply reply_kept(const struct request *request, const struct profi
     return reply_encoded(request, query, audience, kept, &claim);
 }
 
+static struct reply reply_request(const struct request *request, const struct profile_query *query,
+                                  enum audience audience)
+{
+    g_auto(memory_claim_t) claim = {0};
+    g_autoptr(GError) error = NULL;
+    struct profile *profile = requests_find_profile(request, query->request, &error);
+
+    if (profile)
+        return reply_finished(request, query, audience, profile, &claim);
+    return error ? reply_error(error)
+                 : reply_text(
+                       HTTP_NOT_FOUND,
+                       "no request has the id '%s'; as history ages, it keeps only the slowest",
+                       query->request);
+}
+
 static struct history_query ask_of_history(const struct profile_query *query,
                                            enum audience audience)
 {
@@ -157,6 +175,7 @@ static struct reply take_profile(const struct request *request, const struct pro
         .filter = query->filter,
         .miss = miss,
         .wants_native = query->wants_native,
+        .counts_requests = requests_are_followed(request->context),
         .keeps_timeline = query->format->uses_timeline || query->keeps,
         .claim = &claim,
         .format = query->format,
@@ -200,8 +219,9 @@ static struct reply read_heaps(const struct request *request, const struct profi
 {
     const int64_t until_ns = clock_now_ns() + query->duration_ns;
     g_autoptr(filter_miss_t) miss = filter_miss_new(query->filter);
-    g_autoptr(heaps_t) heaps = heaps_new(
-        request->context->sampler, &(struct heaps_options){query->filter, miss, request_cancel(request)});
+    g_autoptr(heaps_t) heaps =
+        heaps_new(request->context->sampler,
+                  &(struct heaps_options){query->filter, miss, request_cancel(request)});
     g_auto(memory_claim_t) claim = {0};
     g_autoptr(GError) error = NULL;
 
@@ -214,7 +234,8 @@ static struct reply read_heaps(const struct request *request, const struct profi
     g_autoptr(profile_t) profile = heaps_read(heaps, &error);
     if (!profile)
         return reply_error(error);
-    if (!emptiness_explain_live(request->context, miss, heaps_had_process(heaps), profile, &error) &&
+    if (!emptiness_explain_live(request->context, miss, heaps_had_process(heaps), profile,
+                                &error) &&
         audience != AUDIENCE_SCRAPER)
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
     return reply_finished(request, query, audience, g_steal_pointer(&profile), &claim);
@@ -232,6 +253,8 @@ static struct reply answer(const struct request *request, enum audience audience
         return reply_text(HTTP_BAD_REQUEST, "%s", error->message);
     if (query->id)
         return reply_kept(request, query, audience);
+    if (query->request)
+        return reply_request(request, query, audience);
 
     const bool is_live = !past_has_range(&query->past);
     if ((!is_live || past_has_base(&query->past)) && !past_check(context, query->type, &error))
@@ -243,7 +266,9 @@ static struct reply answer(const struct request *request, enum audience audience
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
 
     if (atomic_fetch_add(&context->running_profiles, 1) < HTTP_MAX_RUNNING_PROFILES)
-        reply = (query->type->is_reading ? read_heaps : is_live ? take_profile : recall_profile)(request, query, audience);
+        reply = (query->type->is_reading ? read_heaps
+                 : is_live               ? take_profile
+                                         : recall_profile)(request, query, audience);
     else
         reply =
             reply_text(HTTP_TOO_MANY_REQUESTS,

@@ -5,6 +5,7 @@
 #include "http/page_route.h"
 #include "http/processes_route.h"
 #include "http/profile_route.h"
+#include "http/requests_route.h"
 #include "http/snapshot_route.h"
 #include "http/timeline_route.h"
 
@@ -27,6 +28,7 @@ static const struct route {
     {"/debug/pprof/heap", heap_route_for_scrapers, true},
     {"/processes", processes_route, false},
     {"/timeline", timeline_route, true},
+    {"/requests", requests_route, true},
     {"/snapshot", snapshot_route, true},
     {"/metrics", metrics_route, false},
     {"/healthz", health_route, false},

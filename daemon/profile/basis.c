@@ -4,6 +4,8 @@
 #include <string.h>
 
 #define GROUP_DIGITS 3
+#define BASE         "base: "
+#define REQUESTS     "requests and jobs: "
 
 char *basis_describe(const struct profile *profile, bool of_base)
 {
@@ -41,7 +43,12 @@ GPtrArray *basis_and_comments(const struct profile *profile)
     if (own)
         g_ptr_array_add(lines, own);
     if (base)
-        g_ptr_array_add(lines, g_strconcat("base: ", base, NULL));
+        g_ptr_array_add(lines, g_strconcat(BASE, base, NULL));
+    for (int of_base = 0; of_base <= 1; of_base++) {
+        if (profile_requests(profile, of_base))
+            g_ptr_array_add(lines, g_strdup_printf("%s" REQUESTS "%" PRId64, of_base ? BASE : "",
+                                                   profile_requests(profile, of_base)));
+    }
     for (guint i = 0; i < comments->len; i++)
         g_ptr_array_add(lines, g_strdup(comments->pdata[i]));
     return lines;
@@ -52,4 +59,15 @@ bool basis_is_comment(const char *comment)
     return strstr(comment, "estimated from ") &&
            g_regex_match_simple("^(base: )?(partly )?estimated from [0-9,]+ samples?$", comment,
                                 G_REGEX_RAW, 0);
+}
+
+int64_t basis_read_requests(const char *comment, bool of_base)
+{
+    const char *start = of_base ? BASE REQUESTS : REQUESTS;
+    gint64 count;
+
+    return g_str_has_prefix(comment, start) && g_ascii_string_to_signed(comment + strlen(start), 10,
+                                                                        1, G_MAXINT64, &count, NULL)
+               ? count
+               : 0;
 }

@@ -3,9 +3,9 @@
 #include <math.h>
 
 const struct figure_type figure_types[FIGURE_COUNT] = {
-    [FIGURE_RESIDENT] = {"resident", "Resident memory", "bytes"},
-    [FIGURE_PRIVATE] = {"private", "Private memory", "bytes"},
-    [FIGURE_LIVE_SLOTS] = {"live_slots", "Live slots", "count"},
+    [FIGURE_RESIDENT] = {"resident", "Resident memory", "bytes", false},
+    [FIGURE_PRIVATE] = {"private", "Private memory", "bytes", false},
+    [FIGURE_LIVE_SLOTS] = {"live_slots", "Live slots", "count", false},
     [FIGURE_GC_TIME] = {"gc_time", "GC time", "nanoseconds", .is_total = true},
 };
 

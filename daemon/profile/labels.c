@@ -117,6 +117,20 @@ const struct labels *labels_with(const struct labels *base, const char *key, con
     return labels_get(items, count);
 }
 
+const struct labels *labels_joined(const struct labels *base, const struct labels *more)
+{
+    g_autofree struct label *items = g_new(struct label, base->count + more->count + 1);
+    size_t count = 0;
+
+    for (; count < base->count; count++)
+        items[count] = base->items[count];
+    for (size_t i = 0; i < more->count; i++) {
+        if (!labels_find(base, more->items[i].key))
+            items[count++] = more->items[i];
+    }
+    return labels_get(items, count);
+}
+
 const struct labels *labels_without(const struct labels *base, const char *const *keys)
 {
     g_autofree struct label *items = g_new(struct label, base->count + 1);

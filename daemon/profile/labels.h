@@ -19,6 +19,8 @@ struct labels {
 const struct labels *labels_get(const struct label *items, size_t count);
 // `base` with `key` set to `value`, or without `key` if `value` is NULL or empty.
 const struct labels *labels_with(const struct labels *base, const char *key, const char *value);
+// `base` with each of `more` that it lacks.
+const struct labels *labels_joined(const struct labels *base, const struct labels *more);
 // `base` without any of the NULL-terminated `keys`.
 const struct labels *labels_without(const struct labels *base, const char *const *keys);
 const struct labels *labels_ref(const struct labels *labels);

@@ -40,6 +40,7 @@ struct profile {
         int64_t base_weight;
         double magnitude;
     } sums;
+    int64_t requests[2]; // its own and its base's; negative once unknown
     bool is_comparison;
     bool lacks_counts;
     GArray *timeline;
@@ -83,6 +84,7 @@ struct profile *profile_copy(const struct profile *profile)
     copy->stacks = stack_tree_copy(profile->stacks);
     copy->rows = row_table_copy(&profile->rows);
     copy->sums = profile->sums;
+    memcpy(copy->requests, profile->requests, sizeof(copy->requests));
     copy->is_comparison = profile->is_comparison;
     copy->lacks_counts = profile->lacks_counts;
     for (guint i = 0; i < profile->comments->len; i++)
@@ -316,7 +318,7 @@ struct sample profile_row_as_sample(const struct profile_row *row)
 }
 
 struct sample profile_sample_of_row(const struct profile *profile, const struct profile_row *row,
-                                   GPtrArray *frames)
+                                    GPtrArray *frames)
 {
     const struct stack_node *nodes = stack_tree_nodes(profile->stacks);
     struct sample sample = profile_row_as_sample(row);
@@ -344,6 +346,9 @@ void profile_merge(struct profile *profile, const struct profile *other,
         (as_base ? profile_add_base : profile_add)(profile, &sample);
     }
     profile->lacks_counts |= other->lacks_counts;
+    profile_add_requests(profile,
+                         filter && label_filter_count(filter) ? 0 : profile_requests(other, false),
+                         as_base);
     if (!as_base)
         profile_widen(profile, other->header.time_ns, other->header.duration_ns);
 }
@@ -358,6 +363,7 @@ struct profile *profile_of_counts(const struct profile *profile)
     counts->header.type =
         profile_type_of_values(&profile->header.type->count, &(struct value_type){0}, NULL);
     counts->header.period = 1;
+    memcpy(counts->requests, profile->requests, sizeof(counts->requests));
     counts->is_comparison = profile->is_comparison;
     for (guint i = 0; i < profile->comments->len; i++)
         g_ptr_array_add(counts->comments, g_strdup(profile->comments->pdata[i]));
@@ -367,7 +373,8 @@ struct profile *profile_of_counts(const struct profile *profile)
         const struct profile_event event =
             timeline ? g_array_index(timeline, struct profile_event, i)
                      : (struct profile_event){.row = i, .count = profile_row(profile, i)->count};
-        struct sample sample = profile_sample_of_row(profile, profile_row(profile, event.row), frames);
+        struct sample sample =
+            profile_sample_of_row(profile, profile_row(profile, event.row), frames);
 
         sample.time_ns = event.time_ns;
         sample.tid = event.tid;
@@ -419,6 +426,18 @@ void profile_set_window(struct profile *profile, int64_t time_ns, int64_t durati
 {
     profile->header.time_ns = time_ns;
     profile->header.duration_ns = duration_ns;
+}
+
+void profile_add_requests(struct profile *profile, int64_t count, bool of_base)
+{
+    int64_t *sum = &profile->requests[of_base];
+
+    *sum = *sum < 0 || count <= 0 || count > INT64_MAX - *sum ? -1 : *sum + count;
+}
+
+int64_t profile_requests(const struct profile *profile, bool of_base)
+{
+    return MAX(profile->requests[of_base], 0);
 }
 
 void profile_add_comment(struct profile *profile, const char *format, ...)
@@ -509,6 +528,10 @@ static void append_basis(GString *text, const struct profile *profile, bool of_b
 {
     g_autofree char *basis = basis_describe(profile, of_base);
 
+    if (profile_requests(profile, of_base))
+        g_string_append_printf(text, ", for %" PRId64 " request%s",
+                               profile_requests(profile, of_base),
+                               profile_requests(profile, of_base) == 1 ? "" : "s");
     if (basis)
         g_string_append_printf(text, ", %s", basis);
 }

@@ -77,6 +77,9 @@ void profile_start_timeline_at(struct profile *profile, int64_t time_ns);
 // Takes in a further window: the start is the earliest, and the duration the sum.
 void profile_widen(struct profile *profile, int64_t time_ns, int64_t duration_ns);
 void profile_set_window(struct profile *profile, int64_t time_ns, int64_t duration_ns);
+// How many requests and jobs ended in the time that it, or its base, was given last. One part with
+// none known, which is 0 or less, leaves the sum unknown.
+void profile_add_requests(struct profile *profile, int64_t count, bool of_base);
 // A line for whoever reads the profile; each is kept once.
 void profile_add_comment(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);
 // Removes the labels in the NULL-terminated `keys`, and merges the rows that become equal. It
@@ -94,7 +97,7 @@ const struct profile_row *profile_row(const struct profile *profile, size_t inde
 struct sample profile_row_as_sample(const struct profile_row *row);
 // With its frames too, which it puts in `frames` and borrows from there.
 struct sample profile_sample_of_row(const struct profile *profile, const struct profile_row *row,
- GPtrArray *frames);
+                                    GPtrArray *frames);
 bool profile_row_is_base(const struct profile_row *row);
 bool profile_is_comparison(const struct profile *profile);
 // Whether a row is negative other than by being the base's, as in a heap's change over a time.
@@ -106,6 +109,8 @@ const GArray *profile_timeline(const struct profile *profile);
 char *profile_describe(const struct profile *profile);
 // The sum of all values without their signs.
 double profile_magnitude(const struct profile *profile);
+// 0 if that is not known.
+int64_t profile_requests(const struct profile *profile, bool of_base);
 // An array of strings.
 const GPtrArray *profile_comments(const struct profile *profile);
 // The count of all samples but the base's, and of those that lost their stack to the limits above.

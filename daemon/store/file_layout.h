@@ -13,6 +13,9 @@
 #define SECTION_SUMMARY "summary"
 #define SECTION_DETAIL  "detail"
 
+#define SECTION_MAX_UNPACKED ((size_t)256 << 20)
+#define SECTION_MAX_ITEMS    (4U << 20)
+
 // The Header follows, and then its sections. Each is a zlib stream of its own.
 struct file_prefix {
     char magic[sizeof(FILE_MAGIC) - 1];

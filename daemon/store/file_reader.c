@@ -6,11 +6,10 @@
 #include "base/error.h"
 #include "store/label_level.h"
 #include "store/label_sets.h"
+#include "store/stack_section.h"
 
 // Each is several times what the largest file that we write needs.
 #define MAX_SECTION_SIZE (128U << 20)
-#define MAX_UNPACKED     ((size_t)256 << 20)
-#define MAX_ITEMS        (4U << 20)
 
 #define ALLOCATION_OVERHEAD 32
 #define NODE_SIZE           8
@@ -72,7 +71,7 @@ static ProtobufCMessage *unpack(struct file_source source, size_t offset,
     g_autoptr(GBytes) deflated = read_exactly(source, offset, section->size, error);
     uLongf size = section->expanded_size;
     g_autofree uint8_t *packed = g_malloc(size + 1);
-    size_t room = MAX_UNPACKED;
+    size_t room = SECTION_MAX_UNPACKED;
 
     if (!deflated ||
         !check(uncompress(packed, &size, g_bytes_get_data(deflated, NULL), section->size) == Z_OK,
@@ -97,7 +96,7 @@ static bool is_header_sound(const struct file_reader *reader)
 
     for (size_t i = 0; i < header->n_section; i++) {
         if (header->section[i]->label_level > LABELS_NONE ||
-            header->section[i]->item_count > MAX_ITEMS)
+            header->section[i]->item_count > SECTION_MAX_ITEMS)
             return false;
     }
     return header->n_service_name == header->n_service_weight &&
@@ -171,47 +170,6 @@ static ProtobufCMessage *unpack_section(const struct file_reader *reader,
     return unpack(reader->source, offset, section, descriptor, error);
 }
 
-static bool are_below(const uint32_t *numbers, size_t count, size_t limit)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (numbers[i] >= limit)
-            return false;
-    }
-    return true;
-}
-
-static bool are_stacks_sound(const History__Stacks *stacks)
-{
-    const size_t functions = stacks->n_function_name;
-    const size_t frames = stacks->n_frame_function;
-    uint32_t depth = 0;
-
-    for (size_t i = 0; i < stacks->n_node_rise; i++) {
-        if (stacks->node_rise[i] > depth || depth - stacks->node_rise[i] >= STACK_PATH_MAX_DEPTH)
-            return false;
-        depth = depth - stacks->node_rise[i] + 1;
-    }
-    return stacks->n_function_file == functions && stacks->n_function_line == functions &&
-           stacks->n_frame_line == frames && stacks->n_node_frame == stacks->n_node_rise &&
-           functions <= frames && frames <= stacks->n_node_frame &&
-           stacks->n_node_frame <= MAX_ITEMS &&
-           are_below(stacks->function_name, functions, stacks->n_text) &&
-           are_below(stacks->function_file, functions, stacks->n_text) &&
-           are_below(stacks->frame_function, frames, functions) &&
-           are_below(stacks->node_frame, stacks->n_node_frame, frames);
-}
-
-// Many functions can name one long text, and each would get a copy.
-static bool do_names_fit(const History__Stacks *stacks)
-{
-    size_t size = 0;
-
-    for (size_t i = 0; i < stacks->n_function_name && size <= MAX_UNPACKED; i++)
-        size += strlen(stacks->text[stacks->function_name[i]]) +
-                strlen(stacks->text[stacks->function_file[i]]);
-    return size <= MAX_UNPACKED;
-}
-
 static History__LabelSets sets_of(const History__Rows *rows)
 {
     return (History__LabelSets){.text = rows->text,
@@ -243,28 +201,6 @@ static bool are_rows_sound(const History__Rows *rows, size_t node_count)
     return true;
 }
 
-static GPtrArray *make_frames(const History__Stacks *stacks)
-{
-    g_autoptr(GPtrArray) functions =
-        g_ptr_array_new_full((guint)stacks->n_function_name, (GDestroyNotify)function_unref);
-    GPtrArray *frames =
-        g_ptr_array_new_full((guint)stacks->n_frame_line, (GDestroyNotify)frame_unref);
-
-    for (size_t i = 0; i < stacks->n_function_name; i++) {
-        const char *name = stacks->text[stacks->function_name[i]];
-        const char *file = stacks->text[stacks->function_file[i]];
-        const int32_t line = stacks->function_line[i];
-
-        g_ptr_array_add(functions,
-                        (void *)(line ? function_get(name, file, line == FRAME_NO_LINE ? 0 : line)
-                                      : function_get_at_zero(name, file)));
-    }
-    for (size_t i = 0; i < stacks->n_frame_line; i++)
-        g_ptr_array_add(frames, (void *)frame_get(functions->pdata[stacks->frame_function[i]],
-                                                  stacks->frame_line[i]));
-    return frames;
-}
-
 static uint32_t *make_groups(const History__Rows *rows, const struct row_sink *sink)
 {
     uint32_t *groups = g_new(uint32_t, rows->n_set_size + 1);
@@ -282,7 +218,7 @@ static uint32_t *make_groups(const History__Rows *rows, const struct row_sink *s
 static bool hand_on(const History__Stacks *stacks, const History__Rows *rows,
                     const struct row_sink *sink, GError **error)
 {
-    g_autoptr(GPtrArray) frames = make_frames(stacks);
+    g_autoptr(GPtrArray) frames = stack_section_frames(stacks);
     g_autofree uint32_t *groups = make_groups(rows, sink);
     g_autofree struct stack_path *path = g_new0(struct stack_path, 1);
     size_t node = 0;
@@ -319,8 +255,8 @@ bool file_reader_read(const struct file_reader *reader, const History__Section *
     const History__Rows *rows = (const History__Rows *)second;
 
     return rows &&
-           check(are_stacks_sound(stacks) && do_names_fit(stacks), "its stacks are malformed",
-                 error) &&
+           check(stack_section_is_sound(stacks) && stack_section_names_fit(stacks),
+                 "its stacks are malformed", error) &&
            check(are_rows_sound(rows, stacks->n_node_frame), "its rows are malformed", error) &&
            hand_on(stacks, rows, sink, error);
 }

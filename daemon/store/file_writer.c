@@ -8,6 +8,7 @@
 #include "store/digest.h"
 #include "store/label_sets.h"
 #include "store/record_type.h"
+#include "store/stack_section.h"
 
 #define MAX_SECTIONS (3 + RECORD_KIND_COUNT)
 // Higher levels take three times as long over columns of small numbers, for a tenth less.
@@ -57,47 +58,10 @@ static History__Section *add_section(struct writer *writer, const char *name,
 
 static void add_stacks(struct writer *writer)
 {
-    const struct stack_node *nodes = stack_tree_nodes(writer->contents->stacks);
-    const uint32_t count = stack_tree_size(writer->contents->stacks) - 1;
-    g_auto(numbering_t) frames = numbering_of_pointers();
-    g_auto(numbering_t) functions = numbering_of_pointers();
-    g_auto(numbering_t) texts = numbering_of_strings();
-    History__Stacks stacks = HISTORY__STACKS__INIT;
+    const History__Stacks stacks =
+        stack_section_encode(writer->contents->stacks, writer->places, writer->columns);
 
-    NEW_COLUMN(writer->columns, stacks, node_frame, count);
-    NEW_COLUMN(writer->columns, stacks, node_rise, count);
-    for (uint32_t id = 1; id <= count; id++)
-        stacks.node_frame[writer->places[id] - 1] = id;
-    for (uint32_t i = 0, depth = 0; i < count; i++) {
-        const struct stack_node *node = &nodes[stacks.node_frame[i]];
-
-        stacks.node_frame[i] = numbering_place(&frames, node->frame);
-        stacks.node_rise[i] = depth + 1 - node->depth;
-        depth = node->depth;
-    }
-
-    NEW_COLUMN(writer->columns, stacks, frame_function, frames.items->len);
-    NEW_COLUMN(writer->columns, stacks, frame_line, frames.items->len);
-    for (guint i = 0; i < frames.items->len; i++) {
-        const struct frame *frame = frames.items->pdata[i];
-
-        stacks.frame_function[i] = numbering_place(&functions, frame->function);
-        stacks.frame_line[i] = frame->line;
-    }
-
-    NEW_COLUMN(writer->columns, stacks, function_name, functions.items->len);
-    NEW_COLUMN(writer->columns, stacks, function_file, functions.items->len);
-    NEW_COLUMN(writer->columns, stacks, function_line, functions.items->len);
-    for (guint i = 0; i < functions.items->len; i++) {
-        const struct function *function = functions.items->pdata[i];
-
-        stacks.function_name[i] = numbering_place(&texts, function->name);
-        stacks.function_file[i] = numbering_place(&texts, function->file);
-        stacks.function_line[i] = function_line(function);
-    }
-    stacks.text = (char **)texts.items->pdata;
-    stacks.n_text = texts.items->len;
-    add_section(writer, SECTION_STACKS, &stacks.base, count);
+    add_section(writer, SECTION_STACKS, &stacks.base, (uint32_t)stacks.n_node_frame);
 }
 
 static void fill_sets(struct writer *writer, const GPtrArray *sets, History__Rows *message)

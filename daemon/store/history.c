@@ -122,6 +122,8 @@ static struct history_coverage coverage_of(const GPtrArray *parts)
         range->from_ms =
             range->to_ms ? MIN(range->from_ms, part->segment.from_ms) : part->segment.from_ms;
         range->to_ms = MAX(range->to_ms, part->segment.to_ms);
+        *(part->is_base ? &coverage.base_ms : &coverage.range_ms) +=
+            part->header.duration_ns / NS_PER_MS;
     }
     return coverage;
 }

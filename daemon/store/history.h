@@ -32,6 +32,8 @@ struct history_query {
 struct history_coverage {
     struct time_range range;
     struct time_range base;
+    int64_t range_ms; // the time in the windows of each, which may have gaps between them
+    int64_t base_ms;
 };
 
 // Whether it has any of that kind, or will have.

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/parse.h"
 #include "cli/session/child.h"
@@ -20,6 +21,7 @@
 struct session {
     uint32_t rate_hz;
     double max_overhead;
+    int64_t slow_ns;
     GArray *pids; // of pid_t
     char **command;
     const struct profile_type *type;
@@ -69,6 +71,19 @@ static void close_event(void *data)
     close(event->fd);
 }
 
+// A bare number is seconds, as everywhere. But whoever types 500 means milliseconds.
+static bool read_slow(const char *text, int64_t *slow_ns, GError **error)
+{
+    g_autofree char *bare = g_strstrip(g_strdup(text));
+
+    if (!parse_duration(text, slow_ns, error))
+        return false;
+    if (*slow_ns < 10 * NS_PER_SECOND || !g_ascii_isdigit(bare[strlen(bare) - 1]))
+        return true;
+    g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "'%s' needs a unit: %sms or %ss", bare, bare, bare);
+    return false;
+}
+
 struct session *session_new(const struct session_settings *settings, GError **error)
 {
     g_autoptr(session_t) session = g_new(struct session, 1);
@@ -88,6 +103,10 @@ struct session *session_new(const struct session_settings *settings, GError **er
     if (settings->max_overhead &&
         !parse_percentage(settings->max_overhead, &session->max_overhead, error)) {
         g_prefix_error(error, "--max-overhead: ");
+        return NULL;
+    }
+    if (settings->slow && !read_slow(settings->slow, &session->slow_ns, error)) {
+        g_prefix_error(error, "--slow: ");
         return NULL;
     }
     for (char *const *pids = settings->pids; pids && *pids; pids++) {
@@ -152,6 +171,7 @@ bool session_start(struct session *session, GError **error)
         .roots = (const pid_t *)roots->data,
         .root_count = roots->len,
         .max_overhead = session->max_overhead,
+        .slow_ns = session->slow_ns,
         .only_type = session->type,
         .forbids_calls = !session->type && !session->allows_calls,
         .extension_socket = session->preamble ? preamble_socket(session->preamble) : 0,

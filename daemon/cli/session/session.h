@@ -21,6 +21,7 @@ struct session_settings {
     char *const *pids;
     const char *rate;
     const char *max_overhead;
+    const char *slow;
     char **command;
     bool has_no_budget;
     const struct profile_type *type; // the only one that will be asked for; NULL if any may be

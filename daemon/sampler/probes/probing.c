@@ -288,5 +288,5 @@ const struct source probes_source = {
     take_tick,
     lost,
     support_narrow_search,
-    finish,
+    .finish = finish,
 };
