@@ -15,6 +15,7 @@
 #define MIN_RETRY_NS     NS_PER_MS
 #define MAX_RETRY_NS     (500 * NS_PER_MS)
 #define REFUSED_RETRY_NS (10 * NS_PER_SECOND)
+#define MAX_BIRTH_NS     (5 * NS_PER_SECOND)
 // A booting VM fails the proof too, but not for this long.
 #define BOOT_GRACE_NS (200 * NS_PER_MS)
 // An attempt that takes more CPU time than any Ruby's is followed by a rest many times as long.
@@ -33,11 +34,12 @@ struct targets {
     struct target_budgets budgets;
     bool can_lend_names;
     GHashTable *by_pid;
-    GHashTable *waiting;  // the pids of those that are not profiled
-    GHashTable *opening;  // by pid: whether there has been news of it since a worker was asked
-    GHashTable *suspects; // pids to look at in the next update
-    GHashTable *parents;  // of the forks since the last update, by child
-    GHashTable *departed; // pids that may have been Rubies, whose forks may be in the next news
+    GHashTable *waiting;     // the pids of those that are not profiled
+    GHashTable *opening;     // by pid: whether there has been news of it since a worker was asked
+    GHashTable *suspects;    // pids to look at in the next update
+    GHashTable *parents;     // of the forks since the last update, by child
+    GHashTable *departed;    // pids that may have been Rubies, whose forks may be in the next news
+    int64_t unborn_until_ns; // how long `parents` may keep forks that were not complete; or 0
     bool rescan;
     uint64_t last_vm_id;
     uint64_t version;
@@ -474,6 +476,33 @@ static void examine_forks(struct targets *targets)
     }
 }
 
+// News of a fork comes before the kernel has put the child in scope, and the parent may lose its
+// CPU between the two. Such a child is neither known nor being opened after it was examined.
+static gboolean is_born(void *child, void *parent, void *data)
+{
+    const struct targets *targets = data;
+
+    if (!find(targets, GPOINTER_TO_INT(parent)) || find(targets, GPOINTER_TO_INT(child)) ||
+        g_hash_table_contains(targets->opening, child))
+        return true;
+    return !procfs_has_pid(GPOINTER_TO_INT(child));
+}
+
+// Returns whether some are left, to be looked at again.
+static bool keep_unborn(struct targets *targets)
+{
+    const int64_t now_ns = clock_now_ns();
+
+    g_hash_table_foreach_remove(targets->parents, is_born, targets);
+    if (targets->unborn_until_ns && now_ns > targets->unborn_until_ns)
+        g_hash_table_remove_all(targets->parents);
+    if (!g_hash_table_size(targets->parents))
+        targets->unborn_until_ns = 0;
+    else if (!targets->unborn_until_ns)
+        targets->unborn_until_ns = now_ns + MAX_BIRTH_NS;
+    return targets->unborn_until_ns != 0;
+}
+
 static void examine_suspects(struct targets *targets)
 {
     g_autoptr(GList) pids = g_hash_table_get_keys(targets->suspects);
@@ -525,10 +554,12 @@ int64_t targets_update(struct targets *targets)
     // Forks come first, while a parent that has since exited is still known.
     examine_forks(targets);
     examine_suspects(targets);
-    g_hash_table_remove_all(targets->parents);
+
+    const int64_t birth_due = keep_unborn(targets) ? clock_now_ns() + MIN_RETRY_NS : INT64_MAX;
     take_openings(targets);
 
-    const int64_t due = retry_waiting(targets);
+    const int64_t retry_due = retry_waiting(targets);
+    const int64_t due = MIN(birth_due, retry_due);
     if (g_hash_table_size(targets->suspects))
         return 0;
     return targets->rescan ? MIN(due, clock_now_ns() + MAX_RETRY_NS) : due;

@@ -103,6 +103,13 @@ class LaunchedCallsTest < EndToEndTest
     assert_equal [5, 7], profile.samples.through("Object#step").by_label("pid").values.map(&:total).sort
   end
 
+  # The daemon hears of a fork before the kernel has finished it, and now and then looks that early.
+  def test_no_fork_is_missed
+    profile, = launch("def step; end; 1000.times { Process.wait(fork { step; exit! }) }")
+
+    assert_equal 1000, profile.samples.through("Object#step").total
+  end
+
   def test_other_ractors_run_on_and_are_said_to_be_left_out
     skip "Ractors came with Ruby 3.0" if ruby_version < "3"
     profile, = launch(<<~RUBY)
