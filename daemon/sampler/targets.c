@@ -485,7 +485,7 @@ static gboolean is_born(void *child, void *parent, void *data)
     if (!find(targets, GPOINTER_TO_INT(parent)) || find(targets, GPOINTER_TO_INT(child)) ||
         g_hash_table_contains(targets->opening, child))
         return true;
-    return !procfs_has_pid(GPOINTER_TO_INT(child));
+    return !procfs_is_alive(GPOINTER_TO_INT(child));
 }
 
 // Returns whether some are left, to be looked at again.

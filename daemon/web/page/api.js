@@ -37,6 +37,9 @@ export const getProcesses = async () => (await get(urlOf("processes"))).json();
 /** @param {Record<string, string>} query @param {AbortSignal} signal */
 export const getTimeline = async (query, signal) => (await get(urlOf("timeline", query), signal)).json();
 
+/** @param {Record<string, string>} query @param {AbortSignal} signal @returns {Promise<import("./requests_view.js").Requests>} */
+export const getRequests = async (query, signal) => (await get(urlOf("requests", query), signal)).json();
+
 /** @param {string} pid @param {AbortSignal} signal */
 export const getSnapshot = async (pid, signal) => (await get(urlOf("snapshot", { pid, format: "json" }), signal)).json();
 

@@ -1,11 +1,12 @@
 // Fetches what the URL asks for, and shows its view.
-import { getProcesses, getProfile, getSnapshot } from "./api.js";
+import { getProcesses, getProfile, getRequests, getSnapshot } from "./api.js";
 import { byId, printable } from "./dom.js";
 import "./keys.js";
 import { updateLeads } from "./leads.js";
 import { showProcesses } from "./processes_view.js";
 import { showProfile } from "./profile_view.js";
 import { fillRecorder, offerTargets, showProgress, subjectOf } from "./recorder.js";
+import { requestsQuery, showRequests } from "./requests_view.js";
 import { amend, currentState, followState, queryOf } from "./state.js";
 import { showThreads } from "./threads_view.js";
 import { showTimeline } from "./timeline.js";
@@ -35,7 +36,7 @@ async function loadProfile(state, signal) {
     if (!signal.aborted) amend({ id: profile.id });
   } catch (error) {
     if (!state.id || error.status !== 404) throw error;
-    if (!state.from) throw new Error("This profile is no longer kept. Record takes a new one like it.");
+    if (!state.from && !state.request) throw new Error("This profile is no longer kept. Record takes a new one like it.");
     amend({ id: "", zoom: "", method: "" }); // the past can be asked for again
   }
 }
@@ -52,6 +53,9 @@ async function show(state) {
       fillRecorder(state);
       showThreads(await getSnapshot(state.pid ?? "", request.signal));
       reveal("threads");
+    } else if (state.view === "requests") {
+      showRequests(await getRequests(requestsQuery(state), request.signal), state);
+      reveal("requests");
     } else if (state.view !== "profile") {
       reveal("processes");
     } else if (profile && profile.id === state.id) {

@@ -16,6 +16,7 @@
  * @property {Record<string, string>} origins Titles by key
  * @property {Record<string, string>} downloads Extensions by format
  * @property {Method[]} methods
+ * @property {import("./request_strip.js").Event[]} [events] Only of one request
  * @property {Record<string, string>[]} labelSets
  * @property {{parent: number[], method: number[], line: (?number)[]}} stacks A tree; 0 is the root, and parents come first
  * @property {{stack: number[], labels: number[], now: number[], base: number[], error: number[]}} rows `error` is an estimate's standard error

@@ -5,6 +5,7 @@ import { byId, element, faint, option, printable, swatch } from "./dom.js";
 import { showFlame } from "./flame.js";
 import { amountThrough, labelChoices, matcher, Stacks } from "./profile.js";
 import { rankLines, rankMethods } from "./ranking.js";
+import { showStrip } from "./request_strip.js";
 import { amend, currentState, goTo } from "./state.js";
 import { markInTable, showTable } from "./table.js";
 import { Tree } from "./tree.js";
@@ -43,6 +44,7 @@ const showHeading = onChange((/** @type {import("./profile.js").Profile} */ prof
   byId("downloads").replaceChildren(...Object.entries(profile.downloads).map(([format, extension]) =>
     element("a", { href: urlOf("profile", { id: profile.id, format }), download: `${profile.type}-${profile.id}${extension}` }, format, faint(extension))));
   showLabels(profile);
+  showStrip(profile);
 });
 
 const stacksOf = onChange((profile, where, hidesGems) => new Stacks(profile, { where, hidesGems }));

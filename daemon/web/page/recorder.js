@@ -14,7 +14,8 @@ const now = option("", "Now");
 let processes = [];
 
 /** @param {import("./state.js").State} state */
-export const subjectOf = ({ pid, service }) => (pid ? `Process ${pid}` : (service ?? "All processes"));
+export const subjectOf = ({ pid, service, endpoint, request }) => (request ? "One request" : (endpoint ?? targetOf({ pid, service })));
+const targetOf = ({ pid, service }) => (pid ? `Process ${pid}` : (service ?? "All processes"));
 
 const valueOf = ({ pid, service }) => new URLSearchParams(pid ? { pid } : service ? { service } : {}).toString();
 export const chosenTarget = () => Object.fromEntries(new URLSearchParams(target.value));
@@ -67,7 +68,7 @@ export function offerTargets(all) {
 
 /** @param {import("./state.js").State} state */
 export function fillRecorder(state) {
-  choose(target, valueOf(state), subjectOf(state));
+  choose(target, valueOf(state), targetOf(state));
   if (state.view === "profile") choose(type, state.type ?? "cpu", state.type);
   if (state.seconds) choose(seconds, state.seconds, Number(state.seconds) ? `${state.seconds} s` : state.seconds);
   offerNow(state.view === "profile" && !state.seconds);
@@ -82,7 +83,7 @@ export function record(what) {
 
 /** Until the signal. @param {import("./state.js").State} state @param {AbortSignal} signal */
 export function showProgress(state, signal) {
-  const isLive = !state.id && !state.from;
+  const isLive = !state.id && !state.from && !state.request;
   const isOfNow = isReading(state.type) && !state.seconds;
   const length = isLive && !isOfNow ? Number(state.seconds ?? 30) : 0;
   const start = performance.now();

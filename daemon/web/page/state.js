@@ -2,16 +2,19 @@
 
 /**
  * @typedef {object} State Each is a string, and absent if it has its default.
- * @property {"profile" | "threads"} [view] Without one, the processes
+ * @property {"profile" | "threads" | "requests"} [view] Without one, the processes
  * @property {string} [id] Of the profile, which the daemon keeps
- * @property {string} [service] This and the next seven are /profile's parameters
+ * @property {string} [service] This and the next nine are /profile's parameters
  * @property {string} [pid]
+ * @property {string} [endpoint]
+ * @property {string} [request]
  * @property {string} [type]
  * @property {string} [seconds]
  * @property {string} [from]
  * @property {string} [to]
  * @property {string} [base_from]
  * @property {string} [base_to]
+ * @property {string} [last] How far back the requests go, without `from`
  * @property {string} [figure] What the timeline shows, if not CPU
  * @property {string} [per] `service`, for a line for each of those and not for each process
  * @property {string} [span] Of the timeline
@@ -26,7 +29,7 @@
  * @property {string} [sort] A column, with `-` before it for the reverse order
  */
 
-const QUERY_KEYS = ["service", "pid", "type", "seconds", "from", "to", "base_from", "base_to"];
+const QUERY_KEYS = ["service", "pid", "endpoint", "request", "type", "seconds", "from", "to", "base_from", "base_to"];
 const changes = new EventTarget();
 
 /** @returns {State} */

@@ -144,7 +144,7 @@ async function load() {
 /** Above the processes, and above a profile of the past. @param {import("./state.js").State} state */
 export function showTimeline(state) {
   const query = JSON.stringify([queryOf(state), state.per]);
-  byId("timeline").hidden = Boolean(state.view && !state.from);
+  byId("timeline").hidden = Boolean(state.view && !state.from) || state.view === "requests";
   byId("timeline").className = state.view ? "low" : "";
   byId("figure").value = figureOf(state);
   byId("per").value = state.per === "service" ? state.per : "";
