@@ -63,11 +63,18 @@ enum raw_role {
     RAW_ROLE_ACTIVE_JOB,
     RAW_ROLE_SIDEKIQ_JOB,
     RAW_ROLE_PERFORM,
+    RAW_ROLE_RESQUE_JOB,
+    RAW_ROLE_RACK_SERVER,
+    RAW_ROLE_RACK_APP,
+    RAW_ROLE_DELEGATOR,
+    RAW_ROLE_SINATRA_ROUTE,
+    RAW_ROLE_GRAPE_ROUTE,
+    RAW_ROLE_RODA_ROUTE,
     RAW_ROLE_UNREADABLE, // its label or path is not resident
 };
 
 struct raw_entry_point {
-    __u64 address;   // of the controller's or job's class
+    __u64 address;   // of the controller's, app's or job's class; 0 for a server
     __u64 key;       // stands for that address until the collector may have freed it
     __u32 name_hash; // see walk/entry_class.h; 0 unless the key is new
     __u16 role;      // enum raw_role
@@ -107,6 +114,7 @@ struct raw_sample {
     __u16 is_in_kernel;
     __u16 periods; // that a timer's sample stands for; see throttle.h
     struct raw_entry_point entry_points[RAW_MAX_ENTRY_POINTS]; // outermost first
+    // These two hold a Rack app's route too; see walk/entry_route.h.
     __u64 action_name;      // as a Ruby value; a static symbol has no text in `action`
     struct raw_text action; // of the entry point that is one
     struct raw_text thread_name;

@@ -31,6 +31,15 @@ __noinline int unwind_walk_batch(__u32 cpu)
     return true;
 }
 
+__noinline int unwind_route(__u32 cpu)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    if (unwinder)
+        entry_frames_take_route(NULL, &unwinder->entry_frames, &unwinder->walk);
+    return 0;
+}
+
 // Returns whether a further one could matter.
 __noinline int unwind_entry_point(__u32 cpu)
 {
@@ -49,8 +58,8 @@ __noinline int unwind_announce_entry_point(__u32 cpu, __u64 index)
         return 0;
     struct raw_sample *sample = &unwinder->walk.sample;
     struct raw_entry_point *entry = entry_point_at(sample, index);
-    const __u64 symbol =
-        entry->role == RAW_ROLE_ACTION && !sample->action.length ? sample->action_name : 0;
+    const bool has_action = entry->role == RAW_ROLE_ACTION || entry_role_is_rack(entry->role);
+    const __u64 symbol = has_action && !sample->action.length ? sample->action_name : 0;
 
     if (!entry->is_unread && !memo_announce(&unwinder->stamps, identity_mix(entry->key, symbol)))
         return 0;
@@ -192,7 +201,7 @@ __noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
     sample->entry_point_count = 0;
     sample->native_size = 0;
     sample->is_in_kernel = false;
-    unwinder->entry_frames = 0;
+    unwinder->entry_frames = (struct entry_frames){0};
     unwinder->news = 0;
 
     if (!unwind_begin(cpu, pid))
@@ -201,6 +210,8 @@ __noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
          step += WALK_BATCH)
         continue;
     recall_all(cpu, sample->depth);
+    if (unwinder->entry_frames.route)
+        unwind_route(cpu);
     for (__u32 i = 0; i < RAW_MAX_ENTRY_POINTS && unwind_entry_point(cpu); i++)
         continue;
     for (__u32 i = 0; i < RAW_MAX_ENTRY_POINTS && i < sample->entry_point_count; i++)

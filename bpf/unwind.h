@@ -29,8 +29,8 @@ struct unwinder {
     struct memo_stamps stamps;
     __u32 news;               // enum news
     struct identity identity; // of the frame in hand
-    __u64 entry_frames;       // see walk/entry_frames.h
-    struct run run;           // in hand
+    struct entry_frames entry_frames;
+    struct run run; // in hand
     __u64 run_keys[MAX_RUNS + RUN_BATCH];
     struct walk_thread thread;
     struct walk walk;

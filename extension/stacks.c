@@ -80,10 +80,21 @@ static __u64 add_subject(const struct stacks *stacks, __u64 subjects, const __u6
     if (role == RAW_ROLE_NONE || stacks->is_shallow)
         return subjects;
     __u64 subject = entry_subject(NULL, (__u64)control, role, &action);
-    // Any class may have a `perform`, and call it on millions of objects.
-    if (role == RAW_ROLE_PERFORM)
+    // Any class may have a `perform`, and call it on millions of objects. Apps are as many as
+    // requests. Of the rest, only the role matters.
+    if (role == RAW_ROLE_RACK_SERVER || role == RAW_ROLE_RESQUE_JOB || entry_role_is_route(role))
+        subject = 0;
+    else if (entry_role_counts_in_leaf(role))
         subject = walk_is_pointer(subject) ? walk_words(subject)[OBJECT_CLASS] : 0;
     return identity_mix(identity_mix(subjects + role, subject), action);
+}
+
+// A route is named by the block that its framework calls.
+static __u64 add_route(const struct known_frame *caller, const struct raw_frame *frame,
+                       const struct seen_code *code)
+{
+    return caller->calls_route && frame->iseq ? identity_mix(caller->subjects, code->number)
+                                              : caller->subjects;
 }
 
 static void add_caller(struct stacks *stacks, const __u64 *control, struct known_frame *known)
@@ -92,15 +103,17 @@ static void add_caller(struct stacks *stacks, const __u64 *control, struct known
     const __u32 type = read_frame(stacks, control, &frame);
     const struct known_frame *caller = known - 1;
 
-    *known =
-        (struct known_frame){control[FRAME_PC], frame.entry, caller->subjects, type, caller->node};
+    *known = (struct known_frame){control[FRAME_PC], frame.entry,        caller->subjects, type,
+                                  caller->node,      caller->calls_route};
     if (!walk_is_shown(type, known->pc))
         return;
     if (!walk_is_coherent(type, frame.iseq))
         frame.kind = RAW_FRAME_TORN;
 
     const struct seen_code *code = numbers_of_code(&stacks->numbers, &frame);
-    known->subjects = add_subject(stacks, caller->subjects, control, code->role);
+    known->subjects = add_subject(stacks, add_route(caller, &frame, code), control, code->role);
+    known->calls_route = !stacks->is_shallow &&
+                         (entry_role_is_route(code->role) || (caller->calls_route && !frame.iseq));
     known->node = tree_caller(&stacks->tree, caller->node, code->number,
                               code->start ? (__u32)known->pc - code->start : 0);
 }
@@ -215,10 +228,10 @@ __u32 stacks_node(struct stacks *stacks, const struct ruby_trace *trace, bool ha
     read_frame(stacks, trace->frame, &frame);
 
     const struct seen_code *code = numbers_of_code(numbers, &frame);
-    // As in a sample, no other role counts in the innermost frame.
-    const __u64 subjects = code->role == RAW_ROLE_PERFORM
-                               ? add_subject(stacks, caller->subjects, trace->frame, code->role)
-                               : caller->subjects;
+    // As in a sample, not every role counts in the innermost frame.
+    const __u64 subjects =
+        add_subject(stacks, add_route(caller, &frame, code), trace->frame,
+                    entry_role_counts_in_leaf(code->role) ? code->role : RAW_ROLE_NONE);
     return tree_callee(&stacks->tree, caller->node, code->number,
                        code->start ? (__u32)trace->frame[FRAME_PC] - code->start : 0,
                        numbers_of_context(numbers, trace->fiber, subjects, false));

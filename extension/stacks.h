@@ -16,9 +16,10 @@
 struct known_frame {
     __u64 pc;
     __u64 holder;
-    __u64 subjects; // a hash of the controllers and jobs
+    __u64 subjects; // a hash of the controllers, apps, routes and jobs
     __u32 type;
     __u32 node;
+    bool calls_route; // the next frame of Ruby code may be a route's block
 };
 
 struct known_stack {

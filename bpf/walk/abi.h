@@ -102,6 +102,7 @@ enum {
 enum {
     BODY_TYPE_AND_SIZE = 0,
     BODY_CODE = 1,
+    BODY_PARAMETERS = 2, // their number is the upper half
     BODY_PATH = 8,
     BODY_LABEL = 10,
     BODY_FIRST_LINE = 11,
@@ -171,6 +172,9 @@ enum ruby_frame_type {
 // IDs' names are kept in chunks, each with a string and a symbol for this many.
 #define RUBY_IDS_PER_CHUNK 512
 #define RUBY_SLOTS_PER_ID  2
+// A static symbol is its ID with a tag.
+#define RUBY_SYMBOL_TAG      0x0c
+#define RUBY_SYMBOL_TAG_BITS 8
 // An operator's ID is its serial number. Any other has four bits of scope below that, which puts
 // it well above this.
 #define RUBY_MAX_OPERATOR_ID 1023

@@ -16,11 +16,11 @@
 #include "bpf/walk/entry_point.h"
 
 // A raw frame's identity is, from the lowest bit, the hash, the role and the era.
-#define IDENTITY_ROLE_SHIFT 48
-#define IDENTITY_ROLE_MASK  7
+#define IDENTITY_ROLE_SHIFT 47
+#define IDENTITY_ROLE_MASK  15
 #define IDENTITY_HASH_MASK  ((1ULL << IDENTITY_ROLE_SHIFT) - 1)
 #define IDENTITY_HAS_TEXT   (1ULL << (IDENTITY_ROLE_SHIFT - 1)) // the hash's top bit
-#define IDENTITY_ERA_SHIFT  (IDENTITY_ROLE_SHIFT + 3)
+#define IDENTITY_ERA_SHIFT  (IDENTITY_ROLE_SHIFT + 4)
 #define IDENTITY_ERA_MASK   (~0ULL << IDENTITY_ERA_SHIFT)
 
 struct identity {

@@ -1,21 +1,34 @@
 #include "ruby/endpoint.h"
 
+#include <string.h>
+
 #include "bpf/walk/entry_frames.h"
+#include "process/shortage.h"
 #include "profile/frame.h"
 #include "ruby/class_cache.h"
 #include "ruby/encoding.h"
+#include "ruby/features.h"
 #include "ruby/ids.h"
+#include "ruby/route.h"
 
 #define MAX_SYMBOLS 1024
+
+enum rails_use {
+    RAILS_UNKNOWN,
+    RAILS_LOADED,
+    RAILS_ABSENT,
+};
 
 struct endpoint_cache {
     struct class_cache *classes;
     GHashTable *symbols; // the names of static ones, which never change
+    enum rails_use rails;
+    uint64_t features_searched;
 };
 
 struct endpoint_cache *endpoint_cache_new(void)
 {
-    struct endpoint_cache *cache = g_new(struct endpoint_cache, 1);
+    struct endpoint_cache *cache = g_new0(struct endpoint_cache, 1);
 
     cache->classes = class_cache_new();
     cache->symbols = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -87,6 +100,62 @@ static enum entry_found read_late(const struct ruby *ruby, const struct raw_samp
     return found;
 }
 
+// An app is loaded by the time that it serves a request, so one search answers for good.
+static enum rails_use find_rails(struct endpoint_cache *cache, const struct ruby *ruby)
+{
+    if (cache->rails != RAILS_UNKNOWN)
+        return cache->rails;
+
+    const unsigned mark = shortage_mark();
+    if (!ruby_vm_is_running(ruby))
+        return RAILS_UNKNOWN;
+    if (ruby_has_feature(ruby, ruby_find_loaded_features(ruby), "/rails/application.rb",
+                         &cache->features_searched))
+        cache->rails = RAILS_LOADED;
+    else if (ruby_vm_is_running(ruby) && !shortage_since(mark))
+        cache->rails = RAILS_ABSENT;
+    return cache->rails;
+}
+
+static char *route_name(struct endpoint_cache *cache, const struct ruby *ruby,
+                        const struct raw_sample *sample)
+{
+    if (sample->action.length)
+        return route_place(ruby, sample);
+
+    g_autofree char *method =
+        sample->action_name ? symbol_name(cache, ruby, sample->action_name) : NULL;
+    return method && route_is_pattern(method) ? g_steal_pointer(&method) : NULL;
+}
+
+// `prefix` is that of the app's class, and empty if there is no app or it has no name.
+static char *rack_name(struct endpoint_cache *cache, const struct ruby *ruby,
+                       const struct raw_sample *sample, const char *prefix)
+{
+    g_autofree char *route = route_name(cache, ruby, sample);
+
+    if (*prefix) {
+        g_autofree char *app = g_strndup(prefix, strlen(prefix) - 1);
+        return g_strjoin(" ", app, route, NULL);
+    }
+    if (route)
+        return g_steal_pointer(&route);
+    // In a Rails app this is middleware, which would stand as one more endpoint among the actions.
+    return find_rails(cache, ruby) == RAILS_ABSENT ? g_strdup(ENDPOINT_RACK) : NULL;
+}
+
+static char *action_name(struct endpoint_cache *cache, const struct ruby *ruby,
+                         const struct raw_sample *sample, const struct raw_text *text,
+                         const char *prefix)
+{
+    if (!*prefix)
+        return NULL;
+
+    g_autofree char *action = text->length ? ruby_raw_text_to_utf8(ruby, text)
+                                           : symbol_name(cache, ruby, sample->action_name);
+    return action ? g_strconcat(prefix, action, NULL) : g_strdup(FRAME_UNKNOWN);
+}
+
 // The outermost decides: a job that an action performs on the spot is that action's time.
 char *endpoint_name(struct endpoint_cache *cache, const struct ruby *ruby,
                     const struct raw_sample *sample)
@@ -107,17 +176,22 @@ char *endpoint_name(struct endpoint_cache *cache, const struct ruby *ruby,
 
         if (found == ENTRY_NONE)
             continue;
-        const char *prefix = found == ENTRY_FOUND ? class_cache_prefix(cache->classes, ruby,
-                                                                       entry.address, entry.key)
-                                                  : NULL;
+        if (found == ENTRY_UNREADABLE)
+            return g_strdup(FRAME_UNKNOWN);
+
+        const char *prefix =
+            entry.role == RAW_ROLE_RACK_SERVER
+                ? ""
+                : class_cache_prefix(cache->classes, ruby, entry.address, entry.key);
         if (!prefix)
             return g_strdup(FRAME_UNKNOWN);
-        if (entry.role == RAW_ROLE_ACTION) {
-            if (!*prefix)
-                return NULL;
-            g_autofree char *action = text.length ? ruby_raw_text_to_utf8(ruby, &text)
-                                                  : symbol_name(cache, ruby, sample->action_name);
-            return action ? g_strconcat(prefix, action, NULL) : g_strdup(FRAME_UNKNOWN);
+        if (entry.role == RAW_ROLE_ACTION)
+            return action_name(cache, ruby, sample, &text, prefix);
+        if (entry_role_is_rack(entry.role)) {
+            char *name = rack_name(cache, ruby, sample, prefix);
+            if (name)
+                return name;
+            continue;
         }
         if (is_job(entry.role, prefix))
             return g_strconcat(prefix, "perform", NULL);

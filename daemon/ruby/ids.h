@@ -6,10 +6,6 @@
 
 #include "ruby/vm.h"
 
-// A static symbol is its ID with a tag.
-#define RUBY_SYMBOL_TAG      0x0c
-#define RUBY_SYMBOL_TAG_BITS 8
-
 // rb_id_table, in which a class keeps its methods or its constants by their IDs' serial numbers.
 struct id_table {
     uint32_t capacity;

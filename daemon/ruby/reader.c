@@ -98,7 +98,7 @@ static void identify(struct ruby_reader *reader, const struct memory *memory,
 void ruby_reader_identify(struct ruby_reader *reader, const struct ruby *ruby)
 {
     struct walk *walk = &reader->walk;
-    __u64 entry_frames = 0;
+    struct entry_frames entry_frames = {0};
 
     memo_stamp(&ruby->memory, &walk->layout, &walk->sample, reader->gc_flags, &(__u64){0},
                &reader->stamps);
@@ -109,6 +109,7 @@ void ruby_reader_identify(struct ruby_reader *reader, const struct ruby *ruby)
         if (entry_frame_role(frame))
             entry_frames_add(&entry_frames, walk, i);
     }
+    entry_frames_take_route(&ruby->memory, &entry_frames, walk);
     while (entry_frames_take(&ruby->memory, &entry_frames, walk, &reader->stamps))
         continue;
 }
