@@ -41,6 +41,18 @@ class CallExtensionTest < EndToEndTest
                  calls_of("Kernel#itself", profile).by_label("endpoint").transform_values(&:total))
   end
 
+  def test_calls_have_the_endpoint_of_their_route
+    profile, = launch(<<~RUBY)
+      $LOAD_PATH.unshift(#{fixture("frameworks/stand_ins").inspect})
+      require "sinatra/base"
+      class Shop < Sinatra::Base; %w[/a /b].each { |pattern| get(pattern) { itself } }; end
+      3.times { %w[/a /b /a].each { |pattern| Shop.new.call(pattern) } }
+    RUBY
+
+    assert_equal({ "Shop GET /a" => 6, "Shop GET /b" => 3 },
+                 calls_of("Kernel#itself", profile).by_label("endpoint").transform_values(&:total))
+  end
+
   # The two calls are on one line, so the tree has a million nodes and the profile a few rows.
   def test_calls_past_the_bound_lose_only_their_callers
     profile, = launch("def split(n); n.zero? || (split(n - 1) && split(n - 1)); end; split(18)")

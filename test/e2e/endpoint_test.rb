@@ -55,6 +55,9 @@ class EndpointTest < EndToEndTest
     assert_equal ["PostsController#index"], samples.label_values("endpoint")
     assert_equal ["puma"], samples.label_values("service")
     assert samples.through(/_index_html_erb\z/).any?, "no template in #{samples}"
+
+    outside = daemon.profile("last=1m").samples.through(/#handle_request\z/).where { !_1.has?(/Metal[#.]dispatch\z/) }
+    assert_equal [nil], outside.where { !_1.has?("(unknown)") }.label_values("endpoint")
   end
 
   private
