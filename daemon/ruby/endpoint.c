@@ -3,27 +3,19 @@
 #include <string.h>
 
 #include "bpf/walk/entry_frames.h"
-#include "process/shortage.h"
 #include "profile/frame.h"
 #include "ruby/class_cache.h"
 #include "ruby/encoding.h"
-#include "ruby/features.h"
 #include "ruby/ids.h"
+#include "ruby/rails.h"
 #include "ruby/route.h"
 
 #define MAX_SYMBOLS 1024
 
-enum rails_use {
-    RAILS_UNKNOWN,
-    RAILS_LOADED,
-    RAILS_ABSENT,
-};
-
 struct endpoint_cache {
     struct class_cache *classes;
     GHashTable *symbols; // the names of static ones, which never change
-    enum rails_use rails;
-    uint64_t features_searched;
+    struct rails_search rails;
 };
 
 struct endpoint_cache *endpoint_cache_new(void)
@@ -100,23 +92,6 @@ static enum entry_found read_late(const struct ruby *ruby, const struct raw_samp
     return found;
 }
 
-// An app is loaded by the time that it serves a request, so one search answers for good.
-static enum rails_use find_rails(struct endpoint_cache *cache, const struct ruby *ruby)
-{
-    if (cache->rails != RAILS_UNKNOWN)
-        return cache->rails;
-
-    const unsigned mark = shortage_mark();
-    if (!ruby_vm_is_running(ruby))
-        return RAILS_UNKNOWN;
-    if (ruby_has_feature(ruby, ruby_find_loaded_features(ruby), "/rails/application.rb",
-                         &cache->features_searched))
-        cache->rails = RAILS_LOADED;
-    else if (ruby_vm_is_running(ruby) && !shortage_since(mark))
-        cache->rails = RAILS_ABSENT;
-    return cache->rails;
-}
-
 static char *route_name(struct endpoint_cache *cache, const struct ruby *ruby,
                         const struct raw_sample *sample)
 {
@@ -141,7 +116,7 @@ static char *rack_name(struct endpoint_cache *cache, const struct ruby *ruby,
     if (route)
         return g_steal_pointer(&route);
     // In a Rails app this is middleware, which would stand as one more endpoint among the actions.
-    return find_rails(cache, ruby) == RAILS_ABSENT ? g_strdup(ENDPOINT_RACK) : NULL;
+    return rails_search(&cache->rails, ruby) == RAILS_ABSENT ? g_strdup(ENDPOINT_RACK) : NULL;
 }
 
 static char *action_name(struct endpoint_cache *cache, const struct ruby *ruby,

@@ -1,12 +1,9 @@
 #include "ruby/features.h"
 
-#include "process/shortage.h"
 #include "ruby/object.h"
 
 #define VM_WORDS  256
 #define BOX_WORDS 16
-// Frameworks are loaded early, and a count in the target may be anything.
-#define MAX_SEARCHED 4096
 
 // The VM provides this feature first. A snapshot of the array comes later in the same struct.
 static uint64_t find_in(const struct ruby *ruby, uint64_t address, const uint64_t *words,
@@ -44,22 +41,4 @@ uint64_t ruby_count_features(const struct ruby *ruby, uint64_t variable)
                    !(array.words[0] & RUBY_ARRAY_EMBEDDED)
                ? array.words[ARRAY_LENGTH]
                : 0;
-}
-
-bool ruby_has_feature(const struct ruby *ruby, uint64_t variable, const char *suffix,
-                      uint64_t *next)
-{
-    const unsigned mark = shortage_mark();
-    const uint64_t array = memory_word(&ruby->memory, variable);
-    const uint64_t count = ruby_count_features(ruby, variable);
-
-    for (; *next < MIN(count, MAX_SEARCHED); ++*next) {
-        g_autofree char *path = ruby_string(ruby, ruby_array_at(ruby, array, *next));
-
-        if (shortage_since(mark))
-            return false;
-        if (path && g_str_has_suffix(path, suffix))
-            return true;
-    }
-    return false;
 }
