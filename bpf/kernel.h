@@ -118,8 +118,17 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct signal_struct *signal;
+    struct files_struct *files;
     unsigned long numa_faults_locality[3];
     struct thread_struct thread;
 };
 
 #pragma clang attribute pop
+
+// 0 while it is runnable.
+static __always_inline __u32 task_state(const struct task_struct *task)
+{
+    if (bpf_core_field_exists(task->__state))
+        return BPF_CORE_READ(task, __state);
+    return BPF_CORE_READ((const struct task_struct___before_5_14 *)task, state);
+}

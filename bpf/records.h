@@ -22,13 +22,25 @@ struct fork_site {
     __u64 pc;      // of that one's caller
 };
 
+// Offsets, as in the daemon's `struct thread_places` and `struct ruby_layout`. `holder` is 0 if
+// they are not known.
+struct gvl_layout {
+    __u16 holder;
+    __u16 queue;
+    __u8 thread_node;
+    __u8 thread_status;
+    __u16 is_in_ractor; // else in the VM
+};
+
 // A process that is sampled. Keyed by its pid in the daemon's namespace; a fork copies it.
 struct registration {
     __u64 instance; // when it was made, which tells a reused pid or a new image from the old
     __u64 vm_id;    // the daemon's description of the VM, which forks share
     __u64 wants_native;
-    __u64 settled_counts; // the kernel's own; see walk/memo.h
+    __u64 settled_counts;  // the kernel's own; see walk/memo.h
+    __u64 serves_requests; // the kernel's own too; see requests.bpf.c
     struct walk_layout layout;
+    struct gvl_layout gvl;
     struct fork_site fork_site;
 };
 

@@ -89,13 +89,6 @@ static __always_inline void note_preemption(void *context, volatile struct nativ
     note_switch(native, NATIVE_RUNNABLE, is_half_built);
 }
 
-static __always_inline bool is_runnable(const struct task_struct *task)
-{
-    if (bpf_core_field_exists(task->__state))
-        return BPF_CORE_READ(task, __state) == 0;
-    return BPF_CORE_READ((const struct task_struct___before_5_14 *)task, state) == 0;
-}
-
 SEC("raw_tp/sched_switch")
 int on_switch(struct bpf_raw_tracepoint_args *event)
 {
@@ -103,7 +96,7 @@ int on_switch(struct bpf_raw_tracepoint_args *event)
     const __u32 next_tid = visible_id((const struct task_struct *)event->args[2]);
     volatile struct native_thread *native = find_native(visible_id(leaving));
 
-    if (native && ((bool)event->args[0] || is_runnable(leaving)))
+    if (native && ((bool)event->args[0] || !task_state(leaving)))
         note_preemption(event, native);
     else if (native)
         note_switch(native, NATIVE_ASLEEP, false);

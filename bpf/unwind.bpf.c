@@ -45,8 +45,20 @@ __noinline int unwind_entry_point(__u32 cpu)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
-    return unwinder &&
-           entry_frames_take(NULL, &unwinder->entry_frames, &unwinder->walk, &unwinder->stamps);
+    if (!unwinder)
+        return false;
+    struct walk *walk = &unwinder->walk;
+    __u64 count = walk->sample.entry_point_count;
+
+    WALK_OPAQUE(count);
+    if (count < RAW_MAX_ENTRY_POINTS)
+        unwinder->entry_addresses[count] =
+            walk->leaf +
+            walk->distances[walk_index((unwinder->entry_frames.outermost & 0xffff) - 1)];
+    const bool goes_on = entry_frames_take(NULL, &unwinder->entry_frames, walk, &unwinder->stamps);
+    unwinder->last_entry_decides = !goes_on && walk->sample.entry_point_count > count &&
+                                   entry_point_at(&walk->sample, count)->role != RAW_ROLE_RACK_APP;
+    return goes_on;
 }
 
 // Wakes the daemon if it has yet to read the entry point's class, its action or its subject.
@@ -123,7 +135,10 @@ __noinline int unwind_begin(__u32 cpu, __u32 pid)
     walk->sample.vm_id = registration->vm_id;
 
     const enum walk_found found =
-        walk_find_thread(NULL, layout, BPF_CORE_READ(task, ARCH_THREAD_POINTER), &unwinder->thread);
+        unwinder->context
+            ? walk_thread_of_context(NULL, layout, unwinder->context, &unwinder->thread)
+            : walk_find_thread(NULL, layout, BPF_CORE_READ(task, ARCH_THREAD_POINTER),
+                               &unwinder->thread);
     if (found == WALK_UNREADABLE && !image_is_gone(task))
         walk_push(walk, RAW_FRAME_UNREADABLE);
     if (found != WALK_FOUND || !walk_begin(NULL, walk, &unwinder->thread))

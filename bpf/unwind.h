@@ -24,13 +24,16 @@ enum news {
 
 struct unwinder {
     struct interrupted interrupted; // set by the source
+    __u64 context;                  // likewise, to walk that fiber and not the running one
     __u32 users;                    // of a probe's, which may be preempted by another
     __u64 registers[ARCH_REGISTER_WORDS];
     struct memo_stamps stamps;
     __u32 news;               // enum news
     struct identity identity; // of the frame in hand
     struct entry_frames entry_frames;
-    struct run run; // in hand
+    __u64 entry_addresses[RAW_MAX_ENTRY_POINTS]; // the control frame of each entry point
+    __u32 last_entry_decides;                    // so that no frame within it could matter
+    struct run run;                              // in hand
     __u64 run_keys[MAX_RUNS + RUN_BATCH];
     struct walk_thread thread;
     struct walk walk;

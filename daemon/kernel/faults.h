@@ -8,6 +8,7 @@
 #include <glib.h>
 
 #include "kernel/kernel.h"
+#include "kernel/thread_events.h"
 
 struct faults;
 
@@ -17,13 +18,5 @@ void faults_unload(struct faults *faults);
 int faults_ring_fd(const struct faults *faults);
 uint64_t faults_lost(const struct faults *faults);
 
-// Events belong to threads, so other processes run no program. They are inherited by the threads
-// and forks that a covered thread makes, and last for as long as a reference does.
-struct fault_events;
-
-struct fault_events *fault_events_new(void);
-// Covers the process's threads. On failure it sets errno; a call that was cut short can be
-// repeated.
-bool fault_events_cover(struct fault_events *events, const struct faults *faults, pid_t pid);
-struct fault_events *fault_events_ref(struct fault_events *events);
-void fault_events_unref(struct fault_events *events);
+// Has the process's threads run the programs. It fails as thread_events_cover() does.
+bool faults_cover(const struct faults *faults, struct thread_events *events, pid_t pid);

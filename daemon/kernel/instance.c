@@ -16,8 +16,10 @@ struct rbloupe_bpf *instance_open(void)
     bpf_object__for_each_program(program, bpf->obj) bpf_program__set_autoload(program, false);
 
     struct bpf_map *const optional[] = {
-        bpf->maps.scope,   bpf->maps.slot_by_pid,   bpf->maps.slots,         bpf->maps.tallies,
-        bpf->maps.natives, bpf->maps.native_by_tid, bpf->maps.sampled_until, bpf->maps.open_faults};
+        bpf->maps.scope,           bpf->maps.slot_by_pid,    bpf->maps.slots,
+        bpf->maps.tallies,         bpf->maps.natives,        bpf->maps.native_by_tid,
+        bpf->maps.sampled_until,   bpf->maps.open_faults,    bpf->maps.looks,
+        bpf->maps.request_threads, bpf->maps.request_fibers, bpf->maps.request_hints};
     for (size_t i = 0; i < G_N_ELEMENTS(optional); i++)
         bpf_map__set_max_entries(optional[i], 1);
     bpf_map__set_max_entries(bpf->maps.samples, (uint32_t)getpagesize());

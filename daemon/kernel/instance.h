@@ -1,5 +1,6 @@
-// All BPF programs are one object. The timers load an instance of it at start; probes, wall time
-// and page faults each load another when they are first wanted, so that unused they cost nothing.
+// All BPF programs are one object. The timers load an instance of it at start; probes, wall time,
+// page faults and requests each load another when they are first wanted, so that unused they cost
+// nothing.
 #pragma once
 
 #include <bpf/libbpf.h>

@@ -44,6 +44,12 @@ struct event_ring {
     void *data;
 };
 
+struct record_ring {
+    const struct kernel *kernel;
+    raw_record_fn receive;
+    void *data;
+};
+
 __attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
                                                               const char *format, va_list arguments)
 {
@@ -133,6 +139,13 @@ static int on_event(void *data, void *record, size_t size)
     return go_on_after(ring->kernel, sample);
 }
 
+static int on_own_record(void *data, void *record, size_t size)
+{
+    const struct record_ring *ring = data;
+
+    return ring->receive(record, size, ring->data) > ring->kernel->drain_until_ns ? -EAGAIN : 0;
+}
+
 static bool start(struct kernel *kernel, bool scoped, int64_t period_ns, uint32_t pid_namespace)
 {
     kernel->bpf = instance_open();
@@ -207,6 +220,15 @@ bool kernel_add_events(struct kernel *kernel, int ring_fd, raw_event_fn receive,
     *ring = (struct event_ring){kernel, receive, data};
     kernel->event_rings = g_slist_prepend(kernel->event_rings, ring);
     return ring_buffer__add(kernel->ring, ring_fd, on_event, ring) == 0;
+}
+
+bool kernel_add_records(struct kernel *kernel, int ring_fd, raw_record_fn receive, void *data)
+{
+    struct record_ring *ring = g_new(struct record_ring, 1);
+
+    *ring = (struct record_ring){kernel, receive, data};
+    kernel->event_rings = g_slist_prepend(kernel->event_rings, ring);
+    return ring_buffer__add(kernel->ring, ring_fd, on_own_record, ring) == 0;
 }
 
 int kernel_fd(const struct kernel *kernel)

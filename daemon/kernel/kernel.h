@@ -17,6 +17,7 @@ struct rbloupe_bpf;
 typedef void (*raw_sample_fn)(const struct raw_sample *sample, void *data);
 typedef void (*raw_event_fn)(const struct raw_event *event, const struct raw_sample *sample,
                              void *data);
+typedef int64_t (*raw_record_fn)(const void *record, size_t size, void *data);
 
 // Loads the programs and attaches those that follow fork, exec, exit and CPUs coming online.
 struct kernel *kernel_load(bool scoped, int64_t period_ns, raw_sample_fn receive, void *data,
@@ -28,6 +29,8 @@ int64_t kernel_period_ns(const struct kernel *kernel);
 const struct rbloupe_bpf *kernel_skeleton(const struct kernel *kernel);
 // From now on a source's own ring is watched and drained along with the timers'.
 bool kernel_add_events(struct kernel *kernel, int ring_fd, raw_event_fn receive, void *data);
+// The same for a ring with records of another form. `receive` returns when each was made.
+bool kernel_add_records(struct kernel *kernel, int ring_fd, raw_record_fn receive, void *data);
 // Readable when samples should not wait, or CPUs have come or gone.
 int kernel_fd(const struct kernel *kernel);
 // Hands over every sample taken before the call.

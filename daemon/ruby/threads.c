@@ -110,6 +110,15 @@ struct thread_places ruby_threads_locate(const struct ruby *ruby, uint64_t main_
     return (struct thread_places){0};
 }
 
+struct gvl_layout ruby_gvl_layout(const struct ruby_vm *vm)
+{
+    return (struct gvl_layout){.holder = vm->threads.gvl_holder,
+                               .queue = vm->threads.gvl_queue,
+                               .thread_node = vm->layout->thread_queue_node,
+                               .thread_status = vm->layout->thread_status,
+                               .is_in_ractor = vm->layout->has_ractors};
+}
+
 // Appends the address of each member, whose node lies at `offset`.
 static bool list_members(const struct ruby *ruby, uint64_t head, uint64_t offset, guint limit,
                          GArray *members)

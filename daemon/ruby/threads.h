@@ -7,10 +7,13 @@
 
 #include <glib.h>
 
+#include "bpf/records.h"
+
 #define RUBY_MAX_THREADS 32768
 #define RUBY_NO_THREADS  "its list of threads was not found; upgrade rbloupe"
 
 struct ruby;
+struct ruby_vm;
 
 // Offsets in a Ractor or, before Ractors, in the VM. All are 0 if they could not be proven.
 struct thread_places {
@@ -24,6 +27,8 @@ struct thread_places {
 };
 
 struct thread_places ruby_threads_locate(const struct ruby *ruby, uint64_t main_thread);
+// What the kernel needs of them.
+struct gvl_layout ruby_gvl_layout(const struct ruby_vm *vm);
 
 // Before Ractors, the VM stands in for the only one.
 struct ruby_ractor {

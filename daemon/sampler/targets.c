@@ -276,6 +276,7 @@ static bool start_profiling(struct targets *targets, struct target *target, stru
         .instance = (uint64_t)clock_now_ns(),
         .vm_id = ++targets->last_vm_id,
         .layout = opening->vm->walk,
+        .gvl = ruby_gvl_layout(opening->vm),
     };
 
     if (!kernel_register(targets->kernel, pid, &registration)) {

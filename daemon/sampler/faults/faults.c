@@ -22,8 +22,8 @@ struct followed {
     uint64_t instance;
     const struct labels *labels;
     struct touched_pages *pages;
-    struct fault_events *events; // its own, or those that it inherited
-    int64_t covered_ns;          // from when its forks inherit them; 0 until they are whole
+    struct thread_events *events; // its own, or those that it inherited
+    int64_t covered_ns;           // from when its forks inherit them; 0 until they are whole
     char *failure;
     int64_t retry_ns;
     int64_t resident_bytes;
@@ -48,7 +48,7 @@ static void followed_free(void *item)
 {
     struct followed *followed = item;
 
-    fault_events_unref(followed->events);
+    thread_events_unref(followed->events);
     touched_pages_free(followed->pages);
     labels_unref(followed->labels);
     g_free(followed->failure);
@@ -127,7 +127,7 @@ static struct followed *follow(struct fault_source *source, struct target *targe
         followed->instance = target->instance;
         followed->pages = touched_pages_new(pid, source->stack->markers[MARKER_NOT_OBSERVED]);
         if (parent && parent->covered_ns && parent->covered_ns < (int64_t)target->instance) {
-            followed->events = fault_events_ref(parent->events);
+            followed->events = thread_events_ref(parent->events);
             followed->covered_ns = parent->covered_ns;
         }
         g_hash_table_insert(source->by_pid, GINT_TO_POINTER(pid), followed);
@@ -189,16 +189,16 @@ static void cover(const struct fault_source *source, struct followed *followed,
                   const struct target *target)
 {
     if (!followed->events)
-        followed->events = fault_events_new();
+        followed->events = thread_events_new();
     g_clear_pointer(&followed->failure, g_free);
-    if (fault_events_cover(followed->events, source->faults, followed->pid)) {
+    if (faults_cover(source->faults, followed->events, followed->pid)) {
         followed->covered_ns = clock_now_ns();
         log_debug("process %d: its page faults are watched", followed->pid);
         return;
     }
     const int cause = errno;
 
-    g_clear_pointer(&followed->events, fault_events_unref);
+    g_clear_pointer(&followed->events, thread_events_unref);
     followed->retry_ns = clock_now_ns() + RETRY_NS;
     if (ruby_vm_is_running(&target->ruby))
         followed->failure =

@@ -1,0 +1,539 @@
+// Sees each request and job begin, wait and end, without stopping or trapping its thread.
+//
+// A request is a frame with a role (walk/entry_point.h), for as long as that is on its fiber's
+// stack. Nothing announces such a frame. A debug register on its place in the stack would trap for
+// every other frame that is pushed there, and a JIT leaves no instruction or word that is used once
+// a call. So the thread is looked at whenever it is in the kernel anyway: at each of its system
+// calls, as it leaves its CPU, and as any timer expires there. What has changed between two looks
+// happened while it ran. Servers and frameworks make calls right around a request's ends, so it is
+// dated at the one of the two looks that was a call, or else halfway between them.
+//
+// A look must cost far less than a walk. Within a request it compares one control frame with what
+// that was. Outside, it copies the control frames, and finds each one's hash among those that are
+// known to have no role. Only a new frame with a role costs a walk, which names the request.
+//
+// Nobody knows beforehand which request will be slow, so each wait is sent with its stack and its
+// peer. The stack goes as a hash of the control frames, and is walked only when that hash is new.
+// A quick peer often answers before the thread has had to block. So waits are counted by exchanges:
+// the first attempt to read from a socket after sending to it.
+//
+// A request that makes no call and never leaves its CPU is seen only if a timer expires within it.
+// The daemon learns of that from the first such request, and gives the process a faster timer.
+//
+// A change of fiber makes no call either. It shows at the next look, which then also examines the
+// fiber that was left. Its stack is at rest, and so is as good to read as the running one.
+//
+// Linux 5.10 passes only numbers to a global function, so a look's state lies in a map, and its
+// steps are small functions so that their variables and the walk's do not add up on the stack.
+#include "bpf/gvl.h"
+#include "bpf/registers.h"
+#include "bpf/request_levels.h"
+#include "bpf/walk/fork_site.h"
+
+#define TASK_INTERRUPTIBLE 0x01
+#define TASK_DEAD          0x80
+
+#define MIN_TIMER_GAP_NS 100000
+#define GVL_REPORT_NS    3000000
+#define GVL_NAME_SHIFT   30 // a holder's name is sent about once a second
+// Stacks that never repeat get a walk each millisecond, after a burst.
+#define WALK_SPACING_NS 1000000
+#define WALK_BURST      128
+
+// Set by the daemon while on_request_call() is attached.
+__u32 calls_are_watched;
+// The daemon changes it when it has forgotten the stacks that it was sent.
+__u64 hint_seed;
+
+// Fills in the event's peer, and returns its kind.
+__noinline int look_read_peer(__u32 slot, int descriptor)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+
+    if (!look || descriptor < 0)
+        return RAW_PEER_NONE;
+    peer_read(descriptor, &look->event.peer);
+    return look->event.peer.kind;
+}
+
+__noinline int look_descriptor(__u32 slot)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+
+    return look ? descriptor_of_call(look->call, look->registers, look->chunk) : NO_DESCRIPTOR;
+}
+
+// Gives the event its stack's hash. Returns whether a walk should go with it.
+__noinline int look_note_stack(__u32 slot)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    struct request_thread *thread = look ? look_thread(look) : NULL;
+
+    if (!thread)
+        return false;
+    stack_hash(slot);
+    look->event.wait.stack = look->hash;
+
+    const __u64 *hint = hint_of(look->hash);
+    if (!hint || *hint == look->hash ||
+        thread->walk_due_ns > look->now_ns + WALK_BURST * WALK_SPACING_NS)
+        return false;
+    if (thread->walk_due_ns < look->now_ns)
+        thread->walk_due_ns = look->now_ns;
+    thread->walk_due_ns += WALK_SPACING_NS;
+    return true;
+}
+
+// The hint follows the walk into the ring, so no event comes before the stack that it names.
+static __always_inline void send_with_stack(__u32 slot, const struct look *look)
+{
+    if (!look_note_stack(slot)) {
+        event_send(slot, false);
+        return;
+    }
+    event_walk(slot, look);
+    if (!event_send_with_walk(slot))
+        return;
+
+    __u64 *hint = hint_of(look->hash);
+    if (hint)
+        *hint = look->hash;
+}
+
+static __always_inline void update_levels(__u32 slot, const struct look *look, __u64 seen_ns)
+{
+    if (!levels_update(slot, seen_ns))
+        return;
+    event_walk(slot, look);
+    levels_announce(slot);
+}
+
+// Finds the fiber that the thread runs now or, with a `context`, that one. Returns an enum
+// walk_found.
+__noinline int look_locate(__u32 slot, __u64 context)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+
+    if (!look)
+        return WALK_UNREADABLE;
+    const struct task_struct *task = current_task();
+    const enum walk_found found =
+        context ? walk_thread_of_context(NULL, &look->layout, context, &look->thread)
+                : walk_find_thread(NULL, &look->layout, BPF_CORE_READ(task, ARCH_THREAD_POINTER),
+                                   &look->thread);
+
+    look->key.context = context ?: found == WALK_FOUND ? look->thread.context_address : 0;
+    if (found != WALK_FOUND)
+        look->thread.context[CONTEXT_STACK] = 0;
+    // A child that is only to run another program has its parent's frames, and serves nothing.
+    else if (fork_site_holds(NULL, &look->layout, &look->fork_site, look_leaf(look)))
+        return WALK_UNREADABLE;
+    return found;
+}
+
+// Makes the fiber the thread's own, if it was suspended or ran on another native thread.
+__noinline int look_adopt_fiber(__u32 slot)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    struct request_fiber *fiber = look ? look_fiber(look) : NULL;
+
+    if (!fiber || fiber->tid == look->tid)
+        return 0;
+    fiber->tid = look->tid;
+    event_start(look, fiber, REQUEST_RESUME, look->change_ns);
+    return event_send(slot, false);
+}
+
+// Whether it is in a request. If so, the event is ready but for its stack.
+__noinline int look_suspend_fiber(__u32 slot)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    struct request_fiber *fiber = look ? look_fiber(look) : NULL;
+    const struct request_thread *thread = look ? look_thread(look) : NULL;
+
+    if (!fiber || !thread)
+        return false;
+    fiber->tid = 0;
+    fiber->sure_levels = (1U << fiber->count) - 1;
+    event_start(look, fiber, REQUEST_PAUSE, look->change_ns)->pause = PAUSE_SUSPENDED;
+    look_read_peer(slot, thread->awaited);
+    return true;
+}
+
+// Turns the look to the fiber that the thread has left. Returns whether there is one to examine.
+__noinline int look_turn_back(__u32 slot)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    struct request_thread *thread = look ? look_thread(look) : NULL;
+
+    if (!thread || !thread->fiber.context)
+        return false;
+    thread->changes_fibers = true;
+    if (look_locate(slot, thread->fiber.context) == WALK_UNREADABLE)
+        return false;
+
+    const struct request_fiber *fiber = look_fiber(look);
+    return !fiber || fiber->tid == look->tid;
+}
+
+// Returns whether the fiber has a level.
+__noinline int look_settle(__u32 slot)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    struct request_thread *thread = look ? look_thread(look) : NULL;
+
+    if (!thread)
+        return false;
+    struct request_fiber *fiber = look_fiber(look);
+
+    if (!fiber || thread->fiber.context != look->key.context) {
+        thread->sent = 0;
+        thread->awaited = NO_DESCRIPTOR;
+    }
+    thread->fiber.context = look->key.context;
+    thread->looked_ns = look->now_ns;
+    thread->was_at_call = look_is_at_call(look);
+    if (fiber && look_is_at_call(look))
+        fiber->sure_levels = (1U << fiber->count) - 1;
+    return fiber != NULL;
+}
+
+// Brings the thread's requests up to date. Returns whether it is in one, or -1 if it cannot be
+// read.
+static __always_inline int look_at(__u32 slot, const struct look *look,
+                                   const struct request_thread *thread)
+{
+    if (look_locate(slot, 0) == WALK_UNREADABLE)
+        return -1;
+    if (look->key.context != thread->fiber.context) {
+        if (look_turn_back(slot)) {
+            update_levels(slot, look, thread->looked_ns);
+            if (look_suspend_fiber(slot))
+                send_with_stack(slot, look);
+        }
+        look_locate(slot, 0);
+        look_adopt_fiber(slot);
+    }
+    update_levels(slot, look, thread->looked_ns);
+    return look_settle(slot);
+}
+
+// Turns the look to the thread's last fiber, and returns that if it is in a request there.
+static __always_inline struct request_fiber *last_fiber_of(struct look *look,
+                                                           const struct request_thread *thread)
+{
+    look->key = thread->fiber;
+    look->tid = thread->tid;
+    look->now_ns = look->change_ns = bpf_ktime_get_ns();
+
+    struct request_fiber *fiber = look_fiber(look);
+    return fiber && fiber->tid == thread->tid ? fiber : NULL;
+}
+
+// The current thread has exited, or has run another program.
+__noinline int look_forget_thread(__u32 slot)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    const struct request_thread *thread = look ? look_thread(look) : NULL;
+
+    if (!thread)
+        return 0;
+    if (last_fiber_of(look, thread))
+        levels_end_from(slot, 0, look->now_ns);
+    bpf_map_delete_elem(&request_threads, &look->kernel_tid);
+    return 0;
+}
+
+// Prepares a look at the current thread, of process `pid`. If it returns true, the thread is busy
+// until the caller says otherwise.
+__noinline int look_prepare(__u32 slot, __u32 pid, __u32 cause)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
+
+    if (!look)
+        return false;
+    struct request_thread *thread = look_thread(look);
+
+    if (thread && (!registration || registration->instance != thread->fiber.instance)) {
+        look_forget_thread(slot);
+        thread = NULL;
+    }
+    if (!registration || (thread && thread->is_busy))
+        return false;
+    // Before the clock is read, or a timer's look could come between and be the later of the two.
+    if (thread)
+        *(volatile __u8 *)&thread->is_busy = true;
+    look->now_ns = bpf_ktime_get_ns();
+    look->key.instance = registration->instance;
+    look->key.pid = pid;
+    look->is_first = !thread;
+    if (!thread) {
+        look->new_thread.fiber.instance = registration->instance;
+        look->new_thread.fiber.pid = pid;
+        look->new_thread.tid = visible_id(current_task());
+        look->new_thread.looked_ns = look->now_ns;
+        look->new_thread.is_busy = true;
+        if (bpf_map_update_elem(&request_threads, &look->kernel_tid, &look->new_thread, BPF_ANY))
+            count_loss();
+        thread = look_thread(look);
+    } else if (cause == LOOK_AT_TIMER && look->now_ns - thread->looked_ns < MIN_TIMER_GAP_NS) {
+        thread->is_busy = false;
+        return false;
+    }
+    if (!thread)
+        return false;
+    look->cause = cause;
+    look->tid = thread->tid;
+    look->sees_calls = calls_are_watched && registration->serves_requests;
+    if (look_is_at_call(look) == thread->was_at_call)
+        look->change_ns = thread->looked_ns + (look->now_ns - thread->looked_ns) / 2;
+    else
+        look->change_ns = thread->was_at_call ? thread->looked_ns : look->now_ns;
+    look->salt = identity_mix(identity_mix(registration->instance ^ hint_seed, pid),
+                              look->now_ns >> REQUEST_EPOCH_SHIFT);
+    look->layout = registration->layout;
+    look->gvl = registration->gvl;
+    look->fork_site = registration->fork_site;
+    return true;
+}
+
+// A system call's program can be interrupted by the others, and so has a look of its own. NULL if
+// it is in use all the same.
+static __always_inline struct look *look_take(__u32 slot)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+
+    if (!look || look->is_busy)
+        return NULL;
+    *(volatile __u32 *)&look->is_busy = true;
+    look->kernel_tid = (__u32)bpf_get_current_pid_tgid();
+    return look;
+}
+
+static __always_inline __u32 slot_for(enum look_cause cause)
+{
+    return bpf_get_smp_processor_id() * REQUEST_LOOKS_PER_CPU + (cause == LOOK_AT_CALL);
+}
+
+// Whether the call is an exchange. If so, the event is ready but for its stack.
+__noinline int look_note_call(__u32 slot)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    struct request_thread *thread = look ? look_thread(look) : NULL;
+    const int descriptor = look_descriptor(slot);
+
+    if (!thread || descriptor < 0)
+        return false;
+    const __u64 bit = 1ULL << (descriptor & 63);
+
+    if (call_sends(look->call) || look->call == __NR_connect) {
+        thread->sent |= look->call == __NR_connect ? 0 : bit;
+        thread->awaited = NO_DESCRIPTOR;
+        return false;
+    }
+    if (thread->changes_fibers)
+        thread->awaited = socket_has_nothing_to_read(descriptor) ? descriptor : NO_DESCRIPTOR;
+    if (!(thread->sent & bit) || !socket_of(file_of(descriptor)))
+        return false;
+    thread->sent &= ~bit;
+
+    struct request_fiber *fiber = look_fiber(look);
+    if (!fiber)
+        return false;
+    event_start(look, fiber, REQUEST_EXCHANGE, look->now_ns);
+    look_read_peer(slot, descriptor);
+    return true;
+}
+
+static __always_inline bool call_has_descriptor(__u64 number)
+{
+    return call_sends(number) || call_receives(number) || call_polls(number) ||
+           call_selects(number) || number == __NR_connect;
+}
+
+// Whether a walk should go with the event; -1 if there is none.
+__noinline int look_note_gvl_holder(__u32 slot)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    struct request_thread *thread = look ? look_thread(look) : NULL;
+
+    if (!thread || !look->sees_calls || !look->key.context || !look->gvl.holder ||
+        look->now_ns - thread->held_ns < GVL_REPORT_NS)
+        return -1;
+    const __u64 base = gvl_base(&look->gvl, look->layout.vm, &look->thread);
+    const __u64 name = identity_mix(look->thread.address, look->now_ns >> GVL_NAME_SHIFT);
+    const bool is_named = thread->held_name == name;
+
+    if (!gvl_is_contended(&look->gvl, base) ||
+        gvl_word(base + look->gvl.holder) != look->thread.address)
+        return -1;
+    thread->held_ns = look->now_ns;
+    thread->held_name = name;
+    event_start(look, NULL, REQUEST_GVL_HELD, look->now_ns);
+    return !is_named;
+}
+
+// Makes the event of a thread in a request that leaves its CPU. Returns whether it needs a stack.
+// One that is preempted may be at any instruction, so its stack would hardly ever repeat.
+__noinline int look_note_pause(__u32 slot)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    struct request_thread *thread = look ? look_thread(look) : NULL;
+    struct request_fiber *fiber = look ? look_fiber(look) : NULL;
+
+    if (!thread || !fiber)
+        return false;
+    struct request_event *event = event_start(look, fiber, REQUEST_PAUSE, look->now_ns);
+
+    thread->is_paused = true;
+    thread->woken_ns = 0;
+    event->pause = look->cause == LOOK_AT_PREEMPTION ? PAUSE_FOR_CPU : PAUSE_BLOCKED;
+    if (look->cause == LOOK_AT_PREEMPTION)
+        return false;
+    if (call_has_descriptor(look->call)) {
+        look_read_peer(slot, look_descriptor(slot));
+        return true;
+    }
+    if (look->call != __NR_futex || !look->gvl.holder)
+        return true;
+
+    const __u64 base = gvl_base(&look->gvl, look->layout.vm, &look->thread);
+    event->wait.holder = gvl_word(base + look->gvl.holder);
+    if (gvl_has_futex(&look->gvl, base, call_argument(look->registers, 0)) ||
+        (event->wait.holder != look->thread.address &&
+         gvl_is_wanted_by(&look->gvl, look->thread.address)))
+        event->pause = PAUSE_FOR_GVL;
+    return true;
+}
+
+// The thread of `kernel_tid` comes back on a CPU.
+__noinline int look_note_resumption(__u32 slot, __u32 kernel_tid)
+{
+    struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    struct request_thread *thread = bpf_map_lookup_elem(&request_threads, &kernel_tid);
+
+    if (!look || !thread || thread->is_busy)
+        return 0;
+    thread->looked_ns = bpf_ktime_get_ns();
+    if (!thread->is_paused)
+        return 0;
+    thread->is_paused = false;
+
+    struct request_fiber *fiber = last_fiber_of(look, thread);
+    if (!fiber)
+        return 0;
+    event_start(look, fiber, REQUEST_RESUME, look->now_ns)->resume.woken_ns = thread->woken_ns;
+    return event_send(slot, false);
+}
+
+SEC("raw_tp/sys_enter")
+int on_request_call(const struct bpf_raw_tracepoint_args *call)
+{
+    const __u32 pid = current_pid();
+    const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
+
+    if (!registration || !registration->serves_requests)
+        return 0;
+    const __u32 slot = slot_for(LOOK_AT_CALL);
+    struct look *look = look_take(slot);
+    if (!look)
+        return 0;
+
+    struct request_thread *thread =
+        look_prepare(slot, pid, LOOK_AT_CALL) ? look_thread(look) : NULL;
+    if (thread) {
+        look->call = call->args[1];
+        if (look_at(slot, look, thread) > 0 && call_has_descriptor(look->call) &&
+            bpf_probe_read_kernel(look->registers, sizeof(look->registers),
+                                  (const void *)call->args[0]) == 0 &&
+            look_note_call(slot))
+            send_with_stack(slot, look);
+        thread->is_busy = false;
+    }
+    look->is_busy = false;
+    return 0;
+}
+
+SEC("raw_tp/hrtimer_expire_entry")
+int on_request_timer(const void *event __attribute__((unused)))
+{
+    const __u32 pid = current_pid();
+
+    if (!bpf_map_lookup_elem(&registrations, &pid))
+        return 0;
+    const __u32 slot = slot_for(LOOK_AT_TIMER);
+    struct look *look = look_take(slot);
+    if (!look)
+        return 0;
+
+    struct request_thread *thread =
+        look_prepare(slot, pid, LOOK_AT_TIMER) ? look_thread(look) : NULL;
+    if (thread) {
+        const int needs_walk = look_at(slot, look, thread) < 0 ? -1 : look_note_gvl_holder(slot);
+
+        if (needs_walk > 0) {
+            event_walk(slot, look);
+            event_send_with_walk(slot);
+        } else if (needs_walk == 0) {
+            event_send(slot, false);
+        }
+        thread->is_busy = false;
+    }
+    look->is_busy = false;
+    return 0;
+}
+
+static __always_inline void look_at_leaver(void *event, __u32 slot, struct look *look, __u32 state)
+{
+    if (!look_prepare(slot, current_pid(), state ? LOOK_AT_SLEEP : LOOK_AT_PREEMPTION))
+        return;
+    struct request_thread *thread = look_thread(look);
+    if (!thread)
+        return;
+
+    if (look_at(slot, look, thread) > 0) {
+        const bool is_in_call =
+            state & TASK_INTERRUPTIBLE && user_registers_read(user_ip_of(event), look->registers);
+
+        look->call = is_in_call ? look->registers[ARCH_SYSCALL_WORD] : ~0ULL;
+        if (look_note_pause(slot))
+            send_with_stack(slot, look);
+        else
+            event_send(slot, false);
+    }
+    thread->is_busy = false;
+}
+
+SEC("raw_tp/sched_switch")
+int on_request_switch(struct bpf_raw_tracepoint_args *event)
+{
+    const struct task_struct *leaving = (const struct task_struct *)event->args[1];
+    const struct task_struct *coming = (const struct task_struct *)event->args[2];
+    const __u32 slot = slot_for(LOOK_AT_SLEEP);
+    struct look *look = look_take(slot);
+
+    if (!look)
+        return 0;
+    const __u32 state = (bool)event->args[0] ? 0 : task_state(leaving);
+
+    if (state == TASK_DEAD)
+        look_forget_thread(slot);
+    else if (look->kernel_tid)
+        look_at_leaver(event, slot, look, state);
+    look_note_resumption(slot, BPF_CORE_READ(coming, pid));
+    look->is_busy = false;
+    return 0;
+}
+
+SEC("raw_tp/sched_wakeup")
+int on_request_wakeup(const struct bpf_raw_tracepoint_args *event)
+{
+    const struct task_struct *task = (const struct task_struct *)event->args[0];
+    const __u32 kernel_tid = BPF_CORE_READ(task, pid);
+    struct request_thread *thread = bpf_map_lookup_elem(&request_threads, &kernel_tid);
+
+    if (thread && thread->is_paused && !thread->woken_ns)
+        thread->woken_ns = bpf_ktime_get_ns();
+    return 0;
+}

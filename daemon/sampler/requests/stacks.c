@@ -1,0 +1,146 @@
+#include "sampler/requests/stacks.h"
+
+#include <string.h>
+
+#include "bpf/request.h"
+#include "profile/hash.h"
+#include "profile/origin.h"
+
+#define MAX_POOL_BYTES (16 << 20)
+#define MAX_SENT       4096 // by one process in an epoch
+
+struct stack_pool {
+    GHashTable *stacks;
+    size_t bytes;
+};
+
+struct sent_stacks {
+    int64_t epoch;
+    GHashTable *current;
+    GHashTable *previous;
+};
+
+static guint hash_stack(const void *stack)
+{
+    return ((const struct pooled_stack *)stack)->hash;
+}
+
+static gboolean stacks_are_equal(const void *left, const void *right)
+{
+    const struct pooled_stack *a = left;
+    const struct pooled_stack *b = right;
+
+    return a->depth == b->depth && memcmp(a->frames, b->frames, a->depth * sizeof(*a->frames)) == 0;
+}
+
+struct stack_pool *stack_pool_new(void)
+{
+    struct stack_pool *pool = g_new0(struct stack_pool, 1);
+
+    pool->stacks = g_hash_table_new(hash_stack, stacks_are_equal);
+    return pool;
+}
+
+void stack_pool_free(struct stack_pool *pool)
+{
+    g_hash_table_unref(pool->stacks);
+    g_free(pool);
+}
+
+static size_t size_of(const struct pooled_stack *stack)
+{
+    return sizeof(*stack) + stack->depth * sizeof(*stack->frames);
+}
+
+struct pooled_stack *stack_pool_get(struct stack_pool *pool, const struct sample *sample)
+{
+    struct pooled_stack wanted = {pool, 1, .depth = sample->depth, .frames = sample->frames};
+    uint64_t hash = 0;
+
+    for (uint32_t i = 0; i < sample->depth; i++)
+        hash = hash_add(hash, sample->frames[i]);
+    wanted.hash = (uint32_t)(hash ^ hash >> 32);
+
+    struct pooled_stack *stack = g_hash_table_lookup(pool->stacks, &wanted);
+    if (stack || pool->bytes + size_of(&wanted) > MAX_POOL_BYTES)
+        return pooled_stack_ref(stack);
+    stack = g_malloc(size_of(&wanted));
+    *stack = wanted;
+
+    const struct frame **frames = (const struct frame **)(stack + 1);
+    for (uint32_t i = 0; i < sample->depth; i++) {
+        frames[i] = frame_ref(sample->frames[i]);
+        if (!stack->place && origin_of(frames[i]->function) == ORIGIN_APP)
+            stack->place = frames[i];
+    }
+    stack->frames = frames;
+    pool->bytes += size_of(stack);
+    g_hash_table_add(pool->stacks, stack);
+    return stack;
+}
+
+struct pooled_stack *pooled_stack_ref(struct pooled_stack *stack)
+{
+    if (stack)
+        stack->references++;
+    return stack;
+}
+
+void pooled_stack_unref(struct pooled_stack *stack)
+{
+    if (!stack || --stack->references)
+        return;
+    g_hash_table_remove(stack->pool->stacks, stack);
+    stack->pool->bytes -= size_of(stack);
+    for (uint32_t i = 0; i < stack->depth; i++)
+        frame_unref(stack->frames[i]);
+    g_free(stack);
+}
+
+static void release_stack(void *stack)
+{
+    pooled_stack_unref(stack);
+}
+
+static GHashTable *new_table(void)
+{
+    return g_hash_table_new_full(NULL, NULL, NULL, release_stack);
+}
+
+struct sent_stacks *sent_stacks_new(void)
+{
+    struct sent_stacks *sent = g_new(struct sent_stacks, 1);
+
+    *sent = (struct sent_stacks){0, new_table(), new_table()};
+    return sent;
+}
+
+void sent_stacks_free(struct sent_stacks *sent)
+{
+    g_hash_table_unref(sent->current);
+    g_hash_table_unref(sent->previous);
+    g_free(sent);
+}
+
+void sent_stacks_add(struct sent_stacks *sent, uint64_t hash, struct pooled_stack *stack)
+{
+    if (stack && g_hash_table_size(sent->current) < MAX_SENT)
+        g_hash_table_insert(sent->current, GSIZE_TO_POINTER(hash), stack);
+    else
+        pooled_stack_unref(stack);
+}
+
+struct pooled_stack *sent_stacks_find(const struct sent_stacks *sent, uint64_t hash)
+{
+    struct pooled_stack *stack = g_hash_table_lookup(sent->current, GSIZE_TO_POINTER(hash));
+
+    return stack ? stack : g_hash_table_lookup(sent->previous, GSIZE_TO_POINTER(hash));
+}
+
+void sent_stacks_age(struct sent_stacks *sent, int64_t time_ns)
+{
+    if (time_ns >> REQUEST_EPOCH_SHIFT <= sent->epoch)
+        return;
+    g_hash_table_unref(sent->previous);
+    *sent = (struct sent_stacks){time_ns >> REQUEST_EPOCH_SHIFT, new_table(), sent->current};
+}

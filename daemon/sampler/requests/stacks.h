@@ -1,0 +1,37 @@
+// The named stacks that open requests refer to. Equal ones are one pointer, across processes too.
+#pragma once
+
+#include "profile/sample.h"
+
+struct stack_pool;
+
+struct pooled_stack {
+    struct stack_pool *pool;
+    uint32_t references;
+    uint32_t hash;
+    const struct frame *place; // the app's own frame nearest the leaf; may be NULL
+    uint32_t depth;
+    const struct frame *const *frames; // leaf first
+};
+
+struct stack_pool *stack_pool_new(void);
+// Every stack must have been released.
+void stack_pool_free(struct stack_pool *pool);
+// A new reference to the sample's stack; NULL if the pool is full.
+struct pooled_stack *stack_pool_get(struct stack_pool *pool, const struct sample *sample);
+// These two are NULL-safe.
+struct pooled_stack *pooled_stack_ref(struct pooled_stack *stack);
+void pooled_stack_unref(struct pooled_stack *stack);
+
+// The stacks that the kernel has sent of one process, by its hashes. It sends each again in the
+// next epoch, so only those of the last two are kept.
+struct sent_stacks;
+
+struct sent_stacks *sent_stacks_new(void);
+void sent_stacks_free(struct sent_stacks *sent);
+// Takes the reference, which may be NULL.
+void sent_stacks_add(struct sent_stacks *sent, uint64_t hash, struct pooled_stack *stack);
+// Borrowed; NULL if it is not known.
+struct pooled_stack *sent_stacks_find(const struct sent_stacks *sent, uint64_t hash);
+// For the time of the latest event, or any later one before which no event can come.
+void sent_stacks_age(struct sent_stacks *sent, int64_t time_ns);
