@@ -38,7 +38,8 @@ struct registration {
     __u64 vm_id;    // the daemon's description of the VM, which forks share
     __u64 wants_native;
     __u64 settled_counts;  // the kernel's own; see walk/memo.h
-    __u64 serves_requests; // the kernel's own too; see requests.bpf.c
+    __u64 serves_requests; // these two are the kernel's own too; see request_levels.h
+    __u64 doubted_ns;
     struct walk_layout layout;
     struct gvl_layout gvl;
     struct fork_site fork_site;

@@ -3,10 +3,25 @@
 
 #include "bpf/request_look.h"
 
-// The daemon is woken for a level that only a timer has found, but not all the time.
-#define DOUBT_WAKE_NS 250000000
+#define DOUBT_WAKE_NS 5000000000ULL
 
-static __u64 doubt_woke_ns;
+static __always_inline struct registration *look_registration(const struct look *look)
+{
+    const __u32 pid = look->key.pid;
+
+    return bpf_map_lookup_elem(&registrations, &pid);
+}
+
+// Whether to wake the daemon for a level that made no call. It may want to start a faster timer.
+static __always_inline bool doubt_is_news(const struct look *look)
+{
+    struct registration *registration = look->sees_calls ? look_registration(look) : NULL;
+
+    if (!registration || look->now_ns - registration->doubted_ns < DOUBT_WAKE_NS)
+        return false;
+    registration->doubted_ns = look->now_ns;
+    return true;
+}
 
 static __always_inline __u64 look_leaf(const struct look *look)
 {
@@ -179,8 +194,7 @@ __noinline int levels_end_from(__u32 slot, __u32 first, __u64 seen_ns)
     if (!fiber || first >= fiber->count)
         return 0;
     struct request_event *event = event_start(look, fiber, REQUEST_END, look->change_ns);
-    const bool wakes = !(fiber->sure_levels >> (fiber->count - 1) & 1) &&
-                       look->now_ns - doubt_woke_ns > DOUBT_WAKE_NS;
+    const bool wakes = !(fiber->sure_levels >> (fiber->count - 1) & 1) && doubt_is_news(look);
 
     event->from_level = first;
     event->to_level = fiber->count;
@@ -195,8 +209,6 @@ __noinline int levels_end_from(__u32 slot, __u32 first, __u64 seen_ns)
     fiber->is_decided = false;
     if (!first)
         bpf_map_delete_elem(&request_fibers, &look->key);
-    if (wakes)
-        doubt_woke_ns = look->now_ns;
     return event_send(slot, wakes);
 }
 
@@ -245,7 +257,7 @@ __noinline int levels_points_up_to(__u32 slot, __u64 frame)
 __noinline int levels_announce(__u32 slot)
 {
     struct look *look = bpf_map_lookup_elem(&looks, &slot);
-    const struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &slot);
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &slot);
     struct request_fiber *fiber = look ? look_fiber(look) : NULL;
 
     if (!fiber || !unwinder)
@@ -273,10 +285,11 @@ __noinline int levels_announce(__u32 slot)
     event->is_first_look = look->is_first;
     fiber->tid = look->tid;
 
-    const __u32 pid = look->key.pid;
-    struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
-    if (registration && all_points)
+    struct registration *registration = look_registration(look);
+    if (registration && all_points && !registration->serves_requests) {
         registration->serves_requests = true;
+        unwinder->news |= NEWS_URGENT; // so that calls are watched from the next request on
+    }
     return event_send_with_walk(slot);
 }
 

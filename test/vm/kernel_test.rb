@@ -2,6 +2,7 @@ require_relative "../e2e/helper"
 require_relative "../e2e/support/growing"
 require_relative "../e2e/support/native"
 require_relative "../e2e/support/probing"
+require_relative "../e2e/support/serving"
 
 # For a guest. Emulation is slow and uneven, so these check names and never rates.
 class KernelTest < EndToEndTest
@@ -59,6 +60,19 @@ class KernelTest < EndToEndTest
 
     assert_equal ["blocked"], samples.through("Kernel#sleep").label_values("state")
     assert_busy_in "Object#spin", samples.labelled("thread", "busy").labelled("state", "running")
+  end
+
+  def test_a_slow_request_has_its_line_and_its_peer
+    extend Serving # whose `ask` is not that of Probing
+    app = start(*ruby_command("requests/plain.ru"))
+    port = app.next_report
+    daemon = serve(app, rate: 19)
+    upstream = start_upstream
+    assert_equal "counted", daemon.await(app.pid)["requests"]
+    ask(port, ["/upstream/#{upstream}/2"] * 2)
+    waits = slowest_of(daemon, "rack").map { |request| request["waits"].first }
+
+    assert_equal account_of(port).map { ["127.0.0.1:#{upstream}", _1.last] }, waits.map { [_1["peer"], File.basename(_1["place"])] }
   end
 
   def test_a_fork_is_followed_from_inside_a_pid_namespace

@@ -3,7 +3,7 @@ require_relative "harness"
 # The Rails fixture under Puma, in cluster mode. Its gems are the distribution's, so it always
 # runs on the system Ruby.
 class RailsApp
-  attr_reader :master
+  attr_reader :master, :port
 
   # Why it cannot run here, or nil.
   def self.obstacle(harness)
@@ -12,11 +12,11 @@ class RailsApp
     "the Rails app needs #{missing.join(", ")}" if missing.any?
   end
 
-  def initialize(harness, rackup: "config.ru", workers: 2)
+  def initialize(harness, rackup: "config.ru", workers: 2, env: {})
     @harness = harness
     @master = harness.start("puma", "--config", "-", "--workers", workers, "--threads", "3:3", "--preload",
                             "--environment", "production", "--bind", "tcp://127.0.0.1:0",
-                            harness.fixture("rails/#{rackup}"))
+                            harness.fixture("rails/#{rackup}"), env: env)
     master.wait_for("its workers") { self.workers.size == workers }
     @port = master.stdout[%r{Listening on http://127\.0\.0\.1:(\d+)}, 1]
   end

@@ -1,0 +1,82 @@
+require_relative "../helper"
+require_relative "../support/serving"
+
+# A Rack app with no gem, under YJIT where there is one. Its quick requests make no system call.
+class PlainRequestsTest < EndToEndTest
+  include Serving
+
+  def start_app(*arguments)
+    has_yjit = finish(*RUBY, "--disable-gems", "--yjit", "-e", "print RubyVM::YJIT.enabled?").stdout == "true"
+    app = start(*ruby_command("requests/plain.ru", *arguments, ruby: [*RUBY, *("--yjit" if has_yjit)]))
+    @port = app.next_report
+    @daemon = serve(app, rate: nil)
+    @daemon.await(app.pid)
+    app
+  end
+
+  def spin(count, seconds: 0.002, **options)
+    ask(@port, ["/spin/#{seconds}"] * count, **options)
+    account_of(@port).size
+  end
+
+  # Until the faster timer has started, the first few are an estimate.
+  def test_requests_that_never_block_are_counted_or_said_not_to_be
+    app = start_app
+    spin(30, pause: 0.005)
+
+    [true, false].each do |keep_alive|
+      assert_counted(@daemon, "rack", "light load, keep-alive #{keep_alive}") { spin(40, pause: 0.005, keep_alive: keep_alive) }
+      assert_counted(@daemon, "rack", "full load, keep-alive #{keep_alive}") { spin(50, clients: 4, keep_alive: keep_alive) }
+    end
+    assert_equal "counted", @daemon.process(app.pid)["requests"]
+
+    spin(300, seconds: 0.0002)
+    refute_includes row_of(@daemon, "rack"), "count"
+    assert_match(/make no system call/, @daemon.process(app.pid)["requests"])
+  end
+
+  def test_a_slow_request_is_listed_while_it_runs_and_afterwards
+    start_app
+    upstream = start_upstream
+    client = Thread.new { ask(@port, ["/upstream/#{upstream}/1"]) }
+    running = Patience.wait_for("a running request") { slowest_of(@daemon, "rack").first }
+    client.join
+    listed = slowest_of(@daemon, "rack")
+
+    assert running["running"]
+    assert_equal [[running["id"], nil]], listed.map { _1.values_at("id", "running") }
+    assert_listed_with_wait account_of(@port), listed, "127.0.0.1:#{upstream}"
+    waiting = @daemon.profile("request=#{running["id"]}").samples.labelled("peer", "127.0.0.1:#{upstream}")
+    assert_in_delta 1, waiting.through(/ask_upstream/).seconds, 0.1
+  end
+
+  def test_time_on_a_cpu_has_its_stack_from_the_start
+    start_app
+    spin(1, seconds: 0.5)
+    running = @daemon.profile("request=#{slowest_of(@daemon, "rack").first["id"]}").samples.labelled("state", "running")
+
+    assert_operator running.through("App#spin").seconds, :>, 0.8 * running.seconds, running.to_s
+  end
+
+  def test_fibers_that_interleave_are_separate_requests
+    start_app("fibers")
+    upstream = start_upstream
+    ask(@port, ["/upstream/#{upstream}/0"] * 3)
+    account_of(@port)
+    before = slowest_of(@daemon, "rack")
+    in_parallel([0.4, 0.6, 0.8]) { |seconds| ask(@port, ["/upstream/#{upstream}/#{seconds}"]) }
+
+    assert_listed_with_wait account_of(@port), slowest_of(@daemon, "rack") - before, "127.0.0.1:#{upstream}"
+  end
+
+  def test_a_stopped_daemon_neither_holds_up_the_app_nor_misses_a_request
+    start_app
+    spin(30, pause: 0.005)
+    assert_counted(@daemon, "rack", "stopped daemon") do
+      @daemon.child.signal("STOP")
+      spin(100)
+    ensure
+      @daemon.child.signal("CONT")
+    end
+  end
+end
