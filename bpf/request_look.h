@@ -21,6 +21,7 @@ struct request_thread {
     struct request_fiber_key fiber; // that it ran at the last look
     __u64 looked_ns;                // or when it came back on a CPU, if that is later
     __u64 woken_ns;
+    __u64 quiet_until_ns; // 0 unless some calls need no look
     __u64 sent;        // a bit for each descriptor, modulo 64, whose answer is yet to be asked for
     __u64 held_ns;     // when it last reported that it holds the GVL
     __u64 held_name;   // stands for the last such report that had a walk
@@ -28,6 +29,7 @@ struct request_thread {
     __u32 tid;
     int awaited; // the descriptor that its last call found empty, or NO_DESCRIPTOR
     __u8 is_busy;
+    __u8 is_known; // a look at it has succeeded
     __u8 is_paused;
     __u8 was_at_call;
     __u8 changes_fibers;

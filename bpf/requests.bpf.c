@@ -33,8 +33,11 @@
 #define TASK_INTERRUPTIBLE 0x01
 #define TASK_DEAD          0x80
 
+#define TID_MARKS        16384
+#define QUIET_PARTS      8 // of a request's age, for which calls may pass without a look
+#define MAX_QUIET_NS     4000000
 #define MIN_TIMER_GAP_NS 100000
-#define GVL_REPORT_NS    3000000
+#define GVL_REPORT_NS    7000000
 #define GVL_NAME_SHIFT   30 // a holder's name is sent about once a second
 // Stacks that never repeat get a walk each millisecond, after a burst.
 #define WALK_SPACING_NS 1000000
@@ -44,6 +47,16 @@
 __u32 calls_are_watched;
 // The daemon changes it when it has forgotten the stacks that it was sent.
 __u64 hint_seed;
+
+// Set for each thread that has ever had an entry, and so for others with a like id. Most of the
+// host's tasks are passed over by this alone.
+static __u8 tid_marks[TID_MARKS];
+
+static __always_inline __u8 *tid_mark(__u64 kernel_tid)
+{
+    WALK_OPAQUE(kernel_tid);
+    return &tid_marks[kernel_tid % TID_MARKS];
+}
 
 // Fills in the event's peer, and returns its kind.
 __noinline int look_read_peer(__u32 slot, int descriptor)
@@ -192,9 +205,18 @@ __noinline int look_settle(__u32 slot)
     }
     thread->fiber.context = look->key.context;
     thread->looked_ns = look->now_ns;
+    thread->is_known = true;
     thread->was_at_call = look_is_at_call(look);
     if (fiber && look_is_at_call(look))
         fiber->sure_levels = (1U << fiber->count) - 1;
+    thread->quiet_until_ns = 0;
+    if (fiber && fiber->is_decided && !thread->changes_fibers &&
+        fiber->sure_levels >> (fiber->count - 1) & 1) {
+        const __u64 quiet_ns =
+            (look->now_ns - level_at(fiber, fiber->count - 1)->first_ns) / QUIET_PARTS;
+
+        thread->quiet_until_ns = look->now_ns + (quiet_ns < MAX_QUIET_NS ? quiet_ns : MAX_QUIET_NS);
+    }
     return fiber != NULL;
 }
 
@@ -267,13 +289,13 @@ __noinline int look_prepare(__u32 slot, __u32 pid, __u32 cause)
     look->now_ns = bpf_ktime_get_ns();
     look->key.instance = registration->instance;
     look->key.pid = pid;
-    look->is_first = !thread;
     if (!thread) {
         look->new_thread.fiber.instance = registration->instance;
         look->new_thread.fiber.pid = pid;
         look->new_thread.tid = visible_id(current_task());
         look->new_thread.looked_ns = look->now_ns;
         look->new_thread.is_busy = true;
+        *tid_mark(look->kernel_tid) = true;
         if (bpf_map_update_elem(&request_threads, &look->kernel_tid, &look->new_thread, BPF_ANY))
             count_loss();
         thread = look_thread(look);
@@ -284,6 +306,7 @@ __noinline int look_prepare(__u32 slot, __u32 pid, __u32 cause)
     if (!thread)
         return false;
     look->cause = cause;
+    look->is_first = !thread->is_known;
     look->tid = thread->tid;
     look->sees_calls = calls_are_watched && registration->serves_requests;
     if (look_is_at_call(look) == thread->was_at_call)
@@ -427,10 +450,25 @@ __noinline int look_note_resumption(__u32 slot, __u32 kernel_tid)
     return event_send(slot, false);
 }
 
+// Within a request whose name is final, a call with no descriptor can only help to date its end.
+// That matters less the longer it has lasted.
+static __always_inline bool call_can_pass(__u32 kernel_tid, __u64 number)
+{
+    if (call_has_descriptor(number) || !*tid_mark(kernel_tid))
+        return false;
+
+    const struct request_thread *thread = bpf_map_lookup_elem(&request_threads, &kernel_tid);
+    return thread && thread->quiet_until_ns && bpf_ktime_get_ns() < thread->quiet_until_ns;
+}
+
 SEC("raw_tp/sys_enter")
 int on_request_call(const struct bpf_raw_tracepoint_args *call)
 {
-    const __u32 pid = current_pid();
+    const __u64 ids = bpf_get_current_pid_tgid();
+
+    if (call_can_pass((__u32)ids, call->args[1]))
+        return 0;
+    const __u32 pid = settings.pid_namespace ? current_pid() : ids >> 32;
     const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
 
     if (!registration || !registration->serves_requests)
@@ -484,9 +522,10 @@ int on_request_timer(const void *event __attribute__((unused)))
     return 0;
 }
 
-static __always_inline void look_at_leaver(void *event, __u32 slot, struct look *look, __u32 state)
+static __always_inline void look_at_leaver(void *event, __u32 slot, struct look *look, __u32 pid,
+                                           __u32 state)
 {
-    if (!look_prepare(slot, current_pid(), state ? LOOK_AT_SLEEP : LOOK_AT_PREEMPTION))
+    if (!look_prepare(slot, pid, state ? LOOK_AT_SLEEP : LOOK_AT_PREEMPTION))
         return;
     struct request_thread *thread = look_thread(look);
     if (!thread)
@@ -505,33 +544,43 @@ static __always_inline void look_at_leaver(void *event, __u32 slot, struct look 
     thread->is_busy = false;
 }
 
-SEC("raw_tp/sched_switch")
-int on_request_switch(struct bpf_raw_tracepoint_args *event)
+// These two run for every task on the host. Typed arguments spare them the calls that read those.
+SEC("tp_btf/sched_switch")
+int on_request_switch(__u64 *event)
 {
-    const struct task_struct *leaving = (const struct task_struct *)event->args[1];
-    const struct task_struct *coming = (const struct task_struct *)event->args[2];
+    const struct task_struct *leaving = (const struct task_struct *)event[1];
+    const __u32 coming_tid = ((const struct task_struct *)event[2])->pid;
+    const __u32 pid = settings.pid_namespace ? current_pid() : (__u32)leaving->tgid;
+    const bool may_leave =
+        *tid_mark(leaving->pid) || (pid && bpf_map_lookup_elem(&registrations, &pid));
+
+    if (!may_leave && !*tid_mark(coming_tid))
+        return 0;
     const __u32 slot = slot_for(LOOK_AT_SLEEP);
     struct look *look = look_take(slot);
-
     if (!look)
         return 0;
-    const __u32 state = (bool)event->args[0] ? 0 : task_state(leaving);
 
-    if (state == TASK_DEAD)
-        look_forget_thread(slot);
-    else if (look->kernel_tid)
-        look_at_leaver(event, slot, look, state);
-    look_note_resumption(slot, BPF_CORE_READ(coming, pid));
+    if (may_leave) {
+        const __u32 state = (bool)event[0] ? 0 : task_state(leaving);
+
+        if (state == TASK_DEAD)
+            look_forget_thread(slot);
+        else
+            look_at_leaver(event, slot, look, pid, state);
+    }
+    if (*tid_mark(coming_tid))
+        look_note_resumption(slot, coming_tid);
     look->is_busy = false;
     return 0;
 }
 
-SEC("raw_tp/sched_wakeup")
-int on_request_wakeup(const struct bpf_raw_tracepoint_args *event)
+SEC("tp_btf/sched_wakeup")
+int on_request_wakeup(const __u64 *event)
 {
-    const struct task_struct *task = (const struct task_struct *)event->args[0];
-    const __u32 kernel_tid = BPF_CORE_READ(task, pid);
-    struct request_thread *thread = bpf_map_lookup_elem(&request_threads, &kernel_tid);
+    const __u32 kernel_tid = ((const struct task_struct *)event[0])->pid;
+    struct request_thread *thread =
+        *tid_mark(kernel_tid) ? bpf_map_lookup_elem(&request_threads, &kernel_tid) : NULL;
 
     if (thread && thread->is_paused && !thread->woken_ns)
         thread->woken_ns = bpf_ktime_get_ns();

@@ -236,11 +236,11 @@ int kernel_fd(const struct kernel *kernel)
     return ring_buffer__epoll_fd(kernel->ring);
 }
 
-void kernel_drain(struct kernel *kernel)
+bool kernel_drain(struct kernel *kernel)
 {
     // CPUs finish their samples slightly out of order.
     kernel->drain_until_ns = clock_now_ns() + 2 * NS_PER_MS;
-    ring_buffer__consume(kernel->ring);
+    return ring_buffer__consume(kernel->ring) >= 0;
 }
 
 double kernel_ring_fullness(const struct kernel *kernel)

@@ -33,8 +33,9 @@ bool kernel_add_events(struct kernel *kernel, int ring_fd, raw_event_fn receive,
 bool kernel_add_records(struct kernel *kernel, int ring_fd, raw_record_fn receive, void *data);
 // Readable when samples should not wait, or CPUs have come or gone.
 int kernel_fd(const struct kernel *kernel);
-// Hands over every sample taken before the call.
-void kernel_drain(struct kernel *kernel);
+// Hands over every sample taken before the call. False if it stopped at a later one, which may have
+// left other rings unread.
+bool kernel_drain(struct kernel *kernel);
 // From 0 to 1, at which samples are lost.
 double kernel_ring_fullness(const struct kernel *kernel);
 struct counters kernel_counters(const struct kernel *kernel);

@@ -93,7 +93,7 @@ void counting_judge(struct counting *counting, const struct sighting *sighting,
     const bool needs_timer = !sighting->is_sure && sighting->seen_ns < counting->tick_ns;
 
     end->count = 1;
-    end->is_uncounted = sighting->start_ns < counting->spoiled_until_ns;
+    end->is_uncounted = false;
     if (needs_timer && sighting->sees_calls)
         counting->timer_needed_ns = sighting->start_ns;
     if (has_timer) {
@@ -111,6 +111,12 @@ void counting_judge(struct counting *counting, const struct sighting *sighting,
         // One of the few before calls are watched, or before the timer starts.
         end->count = 1 / chance_of(counting, sighting->duration_ns);
     }
+    // The requests of a route that was missed are counted under its app or its server.
+    if (end->is_uncounted && sighting->names_only)
+        counting->routes_missed_until_ns = sighting->start_ns + OBSTACLE_LIFE_NS;
+    end->is_uncounted |=
+        sighting->start_ns < counting->spoiled_until_ns ||
+        (sighting->lacks_route && sighting->start_ns < counting->routes_missed_until_ns);
 }
 
 // The timer runs no program. Its expiry is the look.

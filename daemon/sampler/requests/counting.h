@@ -14,10 +14,11 @@ struct sighting {
     const char *endpoint;
     int64_t start_ns;
     int64_t duration_ns;
-    int64_t seen_ns; // from the first look within it to the last
-    bool is_sure;    // it made a call or slept
-    bool sees_calls; // any call would have been a look
-    bool names_only; // the request itself is an outer level, which would count in any case
+    int64_t seen_ns;  // from the first look within it to the last
+    bool is_sure;     // it made a call or slept
+    bool sees_calls;  // any call would have been a look
+    bool names_only;  // the request itself is an outer level, which would count in any case
+    bool lacks_route; // an inner level that was not seen could have named it otherwise
 };
 
 struct counting {
@@ -31,6 +32,7 @@ struct counting {
     const char *obstacle;
     int64_t obstacle_until_ns;
     int64_t spoiled_until_ns;
+    int64_t routes_missed_until_ns;
 };
 
 void counting_init(struct counting *counting, int64_t tick_ns, int64_t period_ns);

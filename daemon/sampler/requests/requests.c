@@ -9,6 +9,7 @@
 // Under this name a target has its obstacle, as static text.
 #define NAME            "requests"
 #define RETRY_NS        (10 * NS_PER_SECOND)
+#define DRAIN_ATTEMPTS  3
 #define CALLS_LINGER_NS (60 * NS_PER_SECOND)
 
 struct request_source {
@@ -17,6 +18,7 @@ struct request_source {
     bool is_looking;
     uint64_t targets_version;
     uint64_t known_losses;
+    int64_t drained_ns;
     bool has_rubies;
     const char *failure; // to attach; interned
     int64_t retry_ns;
@@ -108,7 +110,7 @@ static void take_event(const struct request_source *source, const struct request
 
 static int64_t on_record(const void *record, size_t size, void *data)
 {
-    const struct request_source *source = data;
+    struct request_source *source = data;
     const struct raw_sample *walk = size > sizeof(struct request_event) ? record : NULL;
     const size_t offset = walk ? RAW_SAMPLE_SIZE(walk->depth) : 0;
     struct request_event event = {0};
@@ -118,6 +120,7 @@ static int64_t on_record(const void *record, size_t size, void *data)
     memcpy(&event, (const char *)record + offset, size - offset);
     if (source->is_looking)
         take_event(source, &event, walk);
+    source->drained_ns = MAX(source->drained_ns, (int64_t)event.time_ns);
     return (int64_t)event.time_ns;
 }
 
@@ -170,18 +173,23 @@ static void start_looking(struct request_source *source, int64_t now_ns)
 }
 
 // Returns the time up to which every event has been taken.
-static int64_t drain(const struct request_source *source)
+static int64_t drain(struct request_source *source)
 {
     const int64_t now_ns = clock_now_ns();
 
-    kernel_drain(source->tools.context->kernel);
-    return now_ns;
+    for (int i = 0; i < DRAIN_ATTEMPTS && source->drained_ns < now_ns; i++) {
+        if (kernel_drain(source->tools.context->kernel))
+            source->drained_ns = now_ns;
+    }
+    return MIN(source->drained_ns, now_ns);
 }
 
-static void update_servers(struct request_source *source)
+static void update_servers(struct request_source *source, bool must_drain)
 {
     const uint64_t losses = request_looks_lost(source->tools.looks);
-    const int64_t drained_ns = drain(source);
+    const bool drains =
+        g_hash_table_size(source->servers) > 0 && (must_drain || losses != source->known_losses);
+    const int64_t drained_ns = drains ? drain(source) : source->drained_ns;
     g_autoptr(GError) error = NULL;
     bool any_serves = false;
     GHashTableIter each;
@@ -230,6 +238,7 @@ static int64_t update(void *state, struct turn *turn)
     struct request_source *source = state;
     const struct source_context *context = source->tools.context;
     const bool has_changed = targets_version(context->targets) != source->targets_version;
+    const bool is_due = has_changed || turn->is_edge || turn->now_ns >= source->survey_due_ns;
 
     if (!subscriptions_want(context->subscriptions, &requests_type, NULL)) {
         stop_looking(source);
@@ -244,10 +253,10 @@ static int64_t update(void *state, struct turn *turn)
     if (source->has_rubies)
         start_looking(source, turn->now_ns);
     if (source->is_looking)
-        update_servers(source);
+        update_servers(source, is_due);
     if (!source->has_rubies)
         stop_looking(source);
-    if (has_changed || turn->is_edge || turn->now_ns >= source->survey_due_ns) {
+    if (is_due) {
         source->survey_due_ns = turn->now_ns + SUBSCRIPTIONS_SURVEY_NS;
         targets_each(context->targets, note_obstacle, source);
     }
@@ -271,7 +280,7 @@ static uint64_t lost(const void *state)
 
 static void list_slow_requests(void *state, GPtrArray *requests)
 {
-    const struct request_source *source = state;
+    struct request_source *source = state;
     const int64_t drained_ns = drain(source);
     GHashTableIter each;
 

@@ -260,6 +260,7 @@ static void name_request(struct open_request *request, const struct request_even
     while (request->naming_level > request->level &&
            begin->begin.roles[request->naming_level] == RAW_ROLE_PERFORM)
         request->naming_level--;
+    request->sighting.lacks_route = entry_role_is_rack(begin->begin.roles[request->naming_level]);
 }
 
 static void begin_levels(struct server *server, struct fiber *fiber,
@@ -440,7 +441,7 @@ void server_update(struct server *server, int64_t drained_ns)
 {
     const struct target *target = server_target(server);
 
-    counting_update(&server->counting, server->pid, drained_ns);
+    counting_update(&server->counting, server->pid, clock_now_ns());
     if (!target || drained_ns < server->check_due_ns)
         return;
     pass_on_all_ticks(server, drained_ns);

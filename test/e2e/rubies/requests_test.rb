@@ -50,6 +50,20 @@ class PlainRequestsTest < EndToEndTest
     assert_in_delta 1, waiting.through(/ask_upstream/).seconds, 0.1
   end
 
+  def test_a_peer_is_named_unless_it_is_a_client
+    start_app
+    ask(@port, ["/peers"])
+
+    assert_equal account_of(@port).first.last.sort, slowest_of(@daemon, "rack").first["waits"].filter_map { _1["peer"] }.sort
+  end
+
+  def test_a_fork_within_a_request_is_no_second_one
+    app = start_app
+    ask(@port, ["/forking"] * 2)
+
+    assert_equal [app.pid] * 2, slowest_of(@daemon, "rack").map { _1["pid"] }
+  end
+
   def test_time_on_a_cpu_has_its_stack_from_the_start
     start_app
     spin(1, seconds: 0.5)
