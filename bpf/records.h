@@ -37,9 +37,12 @@ struct registration {
     __u64 instance; // when it was made, which tells a reused pid or a new image from the old
     __u64 vm_id;    // the daemon's description of the VM, which forks share
     __u64 wants_native;
-    __u64 settled_counts;  // the kernel's own; see walk/memo.h
-    __u64 serves_requests; // these two are the kernel's own too; see request_levels.h
+    __u64 settled_counts; // the kernel's own; see walk/memo.h
+    // For requests; see request_levels.h. All but the last are the kernel's own.
     __u64 doubted_ns;
+    __u32 least_depth; // of an outermost level, in bytes from the root; 0 until there was one
+    __u16 serves_requests;
+    __u16 ignores_servers; // whose frames name no endpoint here, as around Rails
     struct walk_layout layout;
     struct gvl_layout gvl;
     struct fork_site fork_site;

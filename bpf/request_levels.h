@@ -4,6 +4,7 @@
 #include "bpf/request_look.h"
 
 #define DOUBT_WAKE_NS 5000000000ULL
+#define NARROW_MARGIN 3 // frames
 
 static __always_inline struct registration *look_registration(const struct look *look)
 {
@@ -107,7 +108,8 @@ __noinline int level_consider(__u32 slot, __u64 offset)
     const enum raw_role role = level_role_of(slot, control[FRAME_ISEQ]);
     const __u64 frame = look->cursor + offset;
 
-    if (role == RAW_ROLE_NONE || role == RAW_ROLE_DELEGATOR) {
+    if (role == RAW_ROLE_NONE || role == RAW_ROLE_DELEGATOR ||
+        (role == RAW_ROLE_RACK_SERVER && look->ignores_servers)) {
         const __u64 hash = frame_hash(look->salt, control);
         __u64 *hint = hint_of(hash);
         if (hint)
@@ -225,8 +227,11 @@ __noinline int levels_check(__u32 slot, __u64 seen_ns)
     __u32 kept = 0;
 
     look->cursor = has_stack ? look_root(look) : 0;
-    if (!fiber)
+    if (!fiber) {
+        if (look->cursor - look_leaf(look) < look->least_depth)
+            look->cursor = 0;
         return 0;
+    }
     if (has_stack && fiber->values == look->thread.context[CONTEXT_STACK]) {
         for (; kept < REQUEST_MAX_LEVELS && kept < fiber->count &&
                level_lasts(look, level_at(fiber, kept));
@@ -251,6 +256,29 @@ __noinline int levels_points_up_to(__u32 slot, __u64 frame)
            unwinder->entry_addresses[points] >= frame)
         points++;
     return points;
+}
+
+// A controller or a job is named by its levels' own frames, so the next walk can leave out the
+// rest. Returns how many steps it should take.
+__noinline int levels_narrow_walk(__u32 slot)
+{
+    const struct look *look = bpf_map_lookup_elem(&looks, &slot);
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &slot);
+    struct request_fiber *fiber = look ? look_fiber(look) : NULL;
+
+    if (!fiber || !unwinder || !look->layout.frame_size)
+        return WALK_MAX_STEPS;
+    const enum raw_role role = fiber->levels[0].role;
+    const struct request_level *last = level_at(fiber, fiber->count - 1);
+
+    if (entry_role_is_rack(role) || entry_role_is_route(role) || entry_role_is_route(last->role) ||
+        last->frame == look_leaf(look))
+        return WALK_MAX_STEPS;
+    // The walk takes no entry point from its first frame, and may not show the next few.
+    const __u64 margin = (__u64)NARROW_MARGIN * look->layout.frame_size;
+    unwinder->first_frame =
+        last->frame - look_leaf(look) > margin ? last->frame - margin : look_leaf(look);
+    return (fiber->levels[0].frame - unwinder->first_frame) / look->layout.frame_size + 1;
 }
 
 // Sends the new levels with the walk that was just taken.
@@ -290,6 +318,10 @@ __noinline int levels_announce(__u32 slot)
         registration->serves_requests = true;
         unwinder->news |= NEWS_URGENT; // so that calls are watched from the next request on
     }
+    const __u32 depth = look_root(look) - fiber->levels[0].frame;
+    if (registration && !(look->ignores_servers && fiber->levels[0].role == RAW_ROLE_RACK_SERVER) &&
+        (!registration->least_depth || depth < registration->least_depth))
+        registration->least_depth = depth;
     return event_send_with_walk(slot);
 }
 

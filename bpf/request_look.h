@@ -16,14 +16,23 @@ enum look_cause {
     LOOK_AT_TIMER,
 };
 
+struct request_level {
+    __u64 frame;
+    __u64 iseq;
+    __u64 self;
+    __u64 subject; // 0 if that is `self`
+    __u64 first_ns;
+    __u64 role;
+};
+
 // A native thread of a Ruby process.
 struct request_thread {
     struct request_fiber_key fiber; // that it ran at the last look
     __u64 looked_ns;                // or when it came back on a CPU, if that is later
     __u64 woken_ns;
-    __u64 quiet_until_ns; // 0 unless some calls need no look
+    struct request_level final_level; // its fiber's last, if a glance will do; else of frame 0
     __u64 sent;        // a bit for each descriptor, modulo 64, whose answer is yet to be asked for
-    __u64 held_ns;     // when it last reported that it holds the GVL
+    __u64 held_ns;     // when it was last asked whether it holds the GVL
     __u64 held_name;   // stands for the last such report that had a walk
     __u64 walk_due_ns; // how far its walks for waits have drawn on their allowance
     __u32 tid;
@@ -33,15 +42,6 @@ struct request_thread {
     __u8 is_paused;
     __u8 was_at_call;
     __u8 changes_fibers;
-};
-
-struct request_level {
-    __u64 frame;
-    __u64 iseq;
-    __u64 self;
-    __u64 subject; // 0 if that is `self`
-    __u64 first_ns;
-    __u64 role;
 };
 
 // An execution context, for as long as it has a level.
@@ -63,6 +63,8 @@ struct look {
     __u32 tid;
     __u32 is_first;
     __u32 sees_calls;
+    __u32 ignores_servers;
+    __u32 least_depth; // a shallower stack is taken to have no level
     __u64 now_ns;
     __u64 change_ns; // the best guess at when whatever is new has happened
     __u64 salt;      // stands for the process and the epoch
@@ -174,7 +176,7 @@ __noinline int event_send(__u32 slot, __u32 is_urgent)
 }
 
 // Walks the fiber that the look is at.
-static __always_inline void event_walk(__u32 slot, const struct look *look)
+static __always_inline void event_walk(__u32 slot, const struct look *look, __u32 steps)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &slot);
 
@@ -182,7 +184,8 @@ static __always_inline void event_walk(__u32 slot, const struct look *look)
         return;
     unwinder->context = look->key.context;
     unwinder->last_entry_decides = false;
-    unwind_take(slot, look->key.pid, 0, WALK_MAX_STEPS);
+    unwind_take(slot, look->key.pid, 0, steps);
+    unwinder->first_frame = 0;
 }
 
 // Returns whether the ring had room.

@@ -34,8 +34,6 @@
 #define TASK_DEAD          0x80
 
 #define TID_MARKS        16384
-#define QUIET_PARTS      8 // of a request's age, for which calls may pass without a look
-#define MAX_QUIET_NS     4000000
 #define MIN_TIMER_GAP_NS 100000
 #define GVL_REPORT_NS    7000000
 #define GVL_NAME_SHIFT   30 // a holder's name is sent about once a second
@@ -104,7 +102,7 @@ static __always_inline void send_with_stack(__u32 slot, const struct look *look)
         event_send(slot, false);
         return;
     }
-    event_walk(slot, look);
+    event_walk(slot, look, WALK_MAX_STEPS);
     if (!event_send_with_walk(slot))
         return;
 
@@ -117,7 +115,7 @@ static __always_inline void update_levels(__u32 slot, const struct look *look, _
 {
     if (!levels_update(slot, seen_ns))
         return;
-    event_walk(slot, look);
+    event_walk(slot, look, levels_narrow_walk(slot));
     levels_announce(slot);
 }
 
@@ -209,14 +207,10 @@ __noinline int look_settle(__u32 slot)
     thread->was_at_call = look_is_at_call(look);
     if (fiber && look_is_at_call(look))
         fiber->sure_levels = (1U << fiber->count) - 1;
-    thread->quiet_until_ns = 0;
+    thread->final_level.frame = 0;
     if (fiber && fiber->is_decided && !thread->changes_fibers &&
-        fiber->sure_levels >> (fiber->count - 1) & 1) {
-        const __u64 quiet_ns =
-            (look->now_ns - level_at(fiber, fiber->count - 1)->first_ns) / QUIET_PARTS;
-
-        thread->quiet_until_ns = look->now_ns + (quiet_ns < MAX_QUIET_NS ? quiet_ns : MAX_QUIET_NS);
-    }
+        fiber->sure_levels == (1U << fiber->count) - 1)
+        thread->final_level = *level_at(fiber, fiber->count - 1);
     return fiber != NULL;
 }
 
@@ -317,6 +311,10 @@ __noinline int look_prepare(__u32 slot, __u32 pid, __u32 cause)
                               look->now_ns >> REQUEST_EPOCH_SHIFT);
     look->layout = registration->layout;
     look->gvl = registration->gvl;
+    look->ignores_servers = registration->ignores_servers;
+    // The other looks find a kind of request that lies nearer the root than any before.
+    look->least_depth =
+        cause == LOOK_AT_CALL || cause == LOOK_AT_PREEMPTION ? registration->least_depth : 0;
     look->fork_site = registration->fork_site;
     return true;
 }
@@ -388,10 +386,10 @@ __noinline int look_note_gvl_holder(__u32 slot)
     const __u64 name = identity_mix(look->thread.address, look->now_ns >> GVL_NAME_SHIFT);
     const bool is_named = thread->held_name == name;
 
+    thread->held_ns = look->now_ns;
     if (!gvl_is_contended(&look->gvl, base) ||
         gvl_word(base + look->gvl.holder) != look->thread.address)
         return -1;
-    thread->held_ns = look->now_ns;
     thread->held_name = name;
     event_start(look, NULL, REQUEST_GVL_HELD, look->now_ns);
     return !is_named;
@@ -450,15 +448,29 @@ __noinline int look_note_resumption(__u32 slot, __u32 kernel_tid)
     return event_send(slot, false);
 }
 
-// Within a request whose name is final, a call with no descriptor can only help to date its end.
-// That matters less the longer it has lasted.
-static __always_inline bool call_can_pass(__u32 kernel_tid, __u64 number)
+// Most looks find a thread still within a request whose name is final, which two reads can tell.
+// Returns whether this one did, and needs nothing more.
+static __always_inline bool glance(__u32 kernel_tid, enum look_cause cause)
 {
-    if (call_has_descriptor(number) || !*tid_mark(kernel_tid))
-        return false;
+    struct request_thread *thread =
+        *tid_mark(kernel_tid) ? bpf_map_lookup_elem(&request_threads, &kernel_tid) : NULL;
+    __u64 control[FRAME_SELF + 1];
+    __u64 leaf;
 
-    const struct request_thread *thread = bpf_map_lookup_elem(&request_threads, &kernel_tid);
-    return thread && thread->quiet_until_ns && bpf_ktime_get_ns() < thread->quiet_until_ns;
+    if (!thread || !thread->final_level.frame || thread->is_busy)
+        return false;
+    const struct request_level *level = &thread->final_level;
+    const __u64 now_ns = bpf_ktime_get_ns();
+
+    if ((cause == LOOK_AT_TIMER && now_ns - thread->held_ns >= GVL_REPORT_NS) ||
+        !memory_read(NULL, thread->fiber.context + CONTEXT_FRAME * sizeof(leaf), &leaf,
+                     sizeof(leaf)) ||
+        leaf > level->frame || !memory_read(NULL, level->frame, control, sizeof(control)) ||
+        control[FRAME_ISEQ] != level->iseq || control[FRAME_SELF] != level->self)
+        return false;
+    thread->looked_ns = now_ns;
+    thread->was_at_call = cause == LOOK_AT_CALL;
+    return true;
 }
 
 SEC("raw_tp/sys_enter")
@@ -466,7 +478,7 @@ int on_request_call(const struct bpf_raw_tracepoint_args *call)
 {
     const __u64 ids = bpf_get_current_pid_tgid();
 
-    if (call_can_pass((__u32)ids, call->args[1]))
+    if (!call_has_descriptor(call->args[1]) && glance((__u32)ids, LOOK_AT_CALL))
         return 0;
     const __u32 pid = settings.pid_namespace ? current_pid() : ids >> 32;
     const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
@@ -496,8 +508,9 @@ int on_request_call(const struct bpf_raw_tracepoint_args *call)
 SEC("raw_tp/hrtimer_expire_entry")
 int on_request_timer(const void *event __attribute__((unused)))
 {
+    if (glance((__u32)bpf_get_current_pid_tgid(), LOOK_AT_TIMER))
+        return 0;
     const __u32 pid = current_pid();
-
     if (!bpf_map_lookup_elem(&registrations, &pid))
         return 0;
     const __u32 slot = slot_for(LOOK_AT_TIMER);
@@ -511,7 +524,7 @@ int on_request_timer(const void *event __attribute__((unused)))
         const int needs_walk = look_at(slot, look, thread) < 0 ? -1 : look_note_gvl_holder(slot);
 
         if (needs_walk > 0) {
-            event_walk(slot, look);
+            event_walk(slot, look, WALK_MAX_STEPS);
             event_send_with_walk(slot);
         } else if (needs_walk == 0) {
             event_send(slot, false);

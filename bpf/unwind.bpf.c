@@ -146,6 +146,8 @@ __noinline int unwind_begin(__u32 cpu, __u32 pid)
 
     if (fork_site_holds(NULL, layout, &registration->fork_site, walk->leaf))
         walk->sample.parent = registration->fork_site.parent;
+    if (unwinder->first_frame)
+        walk->next = unwinder->first_frame;
     if (layout->publishes_frames_early && unwind_leaf_is_half_built(cpu))
         walk->next += layout->frame_size;
     walk_gc_flags(NULL, layout, layout->gc_flags, &gc_flags);

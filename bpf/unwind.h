@@ -25,6 +25,7 @@ enum news {
 struct unwinder {
     struct interrupted interrupted; // set by the source
     __u64 context;                  // likewise, to walk that fiber and not the running one
+    __u64 first_frame;              // likewise, to begin there and not at the leaf
     __u32 users;                    // of a probe's, which may be preempted by another
     __u64 registers[ARCH_REGISTER_WORDS];
     struct memo_stamps stamps;

@@ -288,6 +288,18 @@ void kernel_want_native(struct kernel *kernel, pid_t pid, bool wanted)
                          sizeof(registration), BPF_EXIST);
 }
 
+void kernel_ignore_servers(struct kernel *kernel, pid_t pid)
+{
+    struct registration registration;
+
+    if (!kernel_find_registration(kernel, pid, &registration) || registration.ignores_servers)
+        return;
+    registration.ignores_servers = true;
+    registration.least_depth = 0;
+    bpf_map__update_elem(kernel->bpf->maps.registrations, &pid, sizeof(pid), &registration,
+                         sizeof(registration), BPF_EXIST);
+}
+
 bool kernel_scope_add(struct kernel *kernel, pid_t pid)
 {
     const uint32_t member = 1;

@@ -46,6 +46,8 @@ bool kernel_find_registration(const struct kernel *kernel, pid_t pid,
                               struct registration *registration);
 // Whether its samples, and those of its later forks, come with a raw_native.
 void kernel_want_native(struct kernel *kernel, pid_t pid, bool wanted);
+// From now on a Rack server's frames are no level of a request there (bpf/request_levels.h).
+void kernel_ignore_servers(struct kernel *kernel, pid_t pid);
 
 // The scope's members pass membership on to their children.
 bool kernel_scope_add(struct kernel *kernel, pid_t pid);

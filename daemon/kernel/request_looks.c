@@ -25,7 +25,8 @@ static bool load(struct request_looks *looks, const struct kernel *kernel)
     bpf_program__set_autoload(bpf->progs.on_request_timer, true);
     bpf_program__set_autoload(bpf->progs.on_request_switch, true);
     bpf_program__set_autoload(bpf->progs.on_request_wakeup, true);
-    bpf_map__set_max_entries(bpf->maps.samples, bpf_map__max_entries(timers->maps.samples));
+    bpf_map__set_max_entries(bpf->maps.samples, bpf_map__max_entries(timers->maps.samples) / 2);
+    bpf->rodata->settings.wake_bytes /= 2;
     bpf_map__set_max_entries(bpf->maps.unwinders, slots);
     bpf_map__set_max_entries(bpf->maps.looks, slots);
     bpf_map__set_max_entries(bpf->maps.request_threads, REQUEST_MAX_THREADS);

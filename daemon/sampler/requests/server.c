@@ -278,6 +278,9 @@ static void begin_levels(struct server *server, struct fiber *fiber,
 
     g_autoptr(const_labels) labels = labels_ref(labels_by(target, walk, walk->entry_point_count));
     const char *endpoint = labels_find(labels, "endpoint");
+    if (!endpoint && walk->entry_point_count == 1 &&
+        walk->entry_points[0].role == RAW_ROLE_RACK_SERVER && server->has_served)
+        kernel_ignore_servers(server->tools->context->kernel, server->pid);
     if (begin->begin.inherited && !fiber->inherited_endpoint)
         fiber->inherited_endpoint =
             g_strdup(endpoint_by(target, walk, begin->begin.points[begin->begin.inherited - 1]));
