@@ -66,7 +66,7 @@ struct request_event {
     // The levels that begin or end:
     __u8 from_level;
     __u8 to_level;
-    __u8 sees_calls;    // every system call of its thread is a look
+    __u8 sees_calls;    // its thread's system calls are watched
     __u8 has_news;      // its walk has code that the daemon has yet to name
     __u8 sure_levels;   // at an end: a bit for each level that made a system call or slept
     __u8 is_first_look; // at its thread, so what begins may have begun long ago

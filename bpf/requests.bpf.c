@@ -373,6 +373,13 @@ static __always_inline bool call_has_descriptor(__u64 number)
            call_selects(number) || number == __NR_connect;
 }
 
+// A server reads a request and writes its reply, and Rails reads the CPU clock around an action.
+// The other calls, which are most, would tell little more.
+static __always_inline bool call_is_look(__u64 number)
+{
+    return call_has_descriptor(number) || number == __NR_clock_gettime || number == __NR_exit_group;
+}
+
 // Whether a walk should go with the event; -1 if there is none.
 __noinline int look_note_gvl_holder(__u32 slot)
 {
@@ -476,9 +483,11 @@ static __always_inline bool glance(__u32 kernel_tid, enum look_cause cause)
 SEC("raw_tp/sys_enter")
 int on_request_call(const struct bpf_raw_tracepoint_args *call)
 {
+    if (!call_is_look(call->args[1]))
+        return 0;
     const __u64 ids = bpf_get_current_pid_tgid();
 
-    if (!call_has_descriptor(call->args[1]) && glance((__u32)ids, LOOK_AT_CALL))
+    if (call->args[1] == __NR_clock_gettime && glance((__u32)ids, LOOK_AT_CALL))
         return 0;
     const __u32 pid = settings.pid_namespace ? current_pid() : ids >> 32;
     const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);

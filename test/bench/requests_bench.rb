@@ -49,7 +49,7 @@ class RequestsBench < Bench
     app = start_target("requests/cost.ru")
     calls, requests = growth(app) { app.tell("").then { app.next_report } }
     puts "A Rack app with 60 frames on Ruby #{ruby_version}, with warm caches"
-    print_row "each system call in a request", calls, "us"
+    print_row "each watched call in a request", calls, "us"
     print_row "each request", requests, "us"
   end
 

@@ -16,8 +16,8 @@
 #define MAX_DOUBTFUL_SHARE 0.1
 #define REMEMBERED         64
 
-#define TOO_SHORT "some take under 1.5 ms and make no system call, so not all of those are seen"
-#define NO_TIMER  "some make no system call, and rbloupe cannot give its threads a timer"
+#define TOO_SHORT "some take under 1.5 ms and do no I/O, so not all of those are seen"
+#define NO_TIMER  "some do no I/O, and rbloupe cannot give its threads a timer"
 
 struct doubts {
     double seen;

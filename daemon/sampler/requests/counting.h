@@ -1,6 +1,6 @@
 // Whether every request of one process is seen, and the timer that makes it so.
 //
-// A request that makes a system call or sleeps is always seen. So is one that lasts longer than the
+// A request that does I/O or sleeps is always seen. So is one that lasts longer than the
 // gap between two timers' looks. Any other was seen by chance, and others like it were not.
 #pragma once
 

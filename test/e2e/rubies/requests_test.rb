@@ -32,7 +32,7 @@ class PlainRequestsTest < EndToEndTest
 
     spin(300, seconds: 0.0002)
     refute_includes row_of(@daemon, "rack"), "count"
-    assert_match(/make no system call/, @daemon.process(app.pid)["requests"])
+    assert_match(/do no I\/O/, @daemon.process(app.pid)["requests"])
   end
 
   def test_a_slow_request_is_listed_while_it_runs_and_afterwards
