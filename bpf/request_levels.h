@@ -90,11 +90,19 @@ __noinline int level_role_of(__u32 slot, __u64 iseq)
                : RAW_ROLE_UNREADABLE;
 }
 
-static __always_inline __u64 level_subject(const struct request_level *level)
+// What tells a level from an earlier one in the same place. A route is named by the code that its
+// frame calls, itself or through one C method, so each such call is a new level.
+static __always_inline __u64 level_subject(const struct look *look,
+                                           const struct request_level *level)
 {
-    __u64 action_name;
+    const __u64 callee = level->frame - look->layout.frame_size + FRAME_ISEQ * sizeof(__u64);
+    __u64 word = 0;
 
-    return entry_subject(NULL, level->frame, level->role, &action_name);
+    if (!entry_role_is_route(level->role))
+        return entry_subject(NULL, level->frame, level->role, &word);
+    if (memory_read(NULL, callee, &word, sizeof(word)) && !word)
+        memory_read(NULL, callee - look->layout.frame_size, &word, sizeof(word));
+    return word;
 }
 
 // For a frame of the chunk that is not known to have no role. Returns whether to look further.
@@ -137,7 +145,7 @@ __noinline int level_consider(__u32 slot, __u64 offset)
     level->self = control[FRAME_SELF];
     level->first_ns = look->now_ns;
     level->role = role;
-    level->subject = level_subject(level);
+    level->subject = level_subject(look, level);
     if (level->subject == level->self || !walk_is_pointer(level->subject))
         level->subject = 0;
     return fiber->count < REQUEST_MAX_LEVELS;
@@ -183,7 +191,7 @@ static __always_inline bool level_lasts(const struct look *look, const struct re
     if (!level->subject || level->frame == look_leaf(look))
         return true;
 
-    const __u64 subject = level_subject(level);
+    const __u64 subject = level_subject(look, level);
     return !subject || subject == level->subject;
 }
 

@@ -245,9 +245,13 @@ static void name_request(struct open_request *request, const struct request_even
 {
     const uint8_t innermost = begin->to_level - 1;
     const enum raw_role role = walk->entry_points[walk->entry_point_count - 1].role;
-    const bool is_unknown = g_str_equal(labels_find(labels, "endpoint"), FRAME_UNKNOWN);
+    const char *endpoint = labels_find(labels, "endpoint");
+    const char *so_far = labels_find(request->labels, "endpoint");
+    // After a route's block, its frame may call code that names only the app.
+    const bool says_less = g_str_equal(endpoint, FRAME_UNKNOWN) ||
+                           (g_str_has_prefix(so_far, endpoint) && so_far[strlen(endpoint)] == ' ');
 
-    if (request->has_final_name || innermost < request->naming_level || is_unknown)
+    if (request->has_final_name || innermost < request->naming_level || says_less)
         return;
     // The action that renders an error, after the one that raised it, is not the endpoint.
     request->has_final_name = !entry_role_is_rack(role) && role != RAW_ROLE_PERFORM;
