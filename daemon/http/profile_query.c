@@ -131,6 +131,7 @@ static const struct reader {
     {.name = "mode", .read = read_label, .may_repeat = true},
     {.name = "state", .read = read_label, .may_repeat = true},
     {.name = "gvl_holder", .read = read_label, .may_repeat = true},
+    {.name = "peer", .read = read_label, .may_repeat = true},
     {.name = "phase", .read = read_label, .may_repeat = true},
     {.name = "kind", .read = read_label, .may_repeat = true},
     {.name = "reason", .read = read_label, .may_repeat = true},

@@ -19,7 +19,7 @@ const struct profile_type profile_types[PROFILE_TYPE_COUNT] = {
         PROFILE_WALL, "wall", "Wall time", .source = "wall",
         .count = {"samples", "count"}, .weight = {"wall", "nanoseconds"}, .event = "sample",
         .if_empty = "Ruby ran too briefly",
-        .labels = {"state", "gvl_holder"}, .is_periodic = true,
+        .labels = {"state", "gvl_holder", "peer"}, .is_periodic = true,
     },
     [PROFILE_GC] = {
         PROFILE_GC, "gc", "GC pauses", .source = "probes",

@@ -10,8 +10,8 @@
 #define NO_SERVICE      "ruby"
 
 // Each distinct set of labels becomes a series there. `service` goes on the series itself.
-static const char *const never_pushed[] = {"pid",     "process", "thread", "gvl_holder",
-                                           "feature", "service", NULL};
+static const char *const never_pushed[] = {"pid",  "process", "thread",  "gvl_holder",
+                                           "peer", "feature", "service", NULL};
 static const char *const of_every_type[] = {"endpoint",  "unit", "container_id", "container", "pod",
                                             "namespace", "ruby", "jit",          NULL};
 

@@ -5,7 +5,7 @@
 #include "push/server_limits.h"
 
 // A scraper's store makes a series of each set of labels.
-static const char *const never_scraped[] = {"pid", "process", "thread", NULL};
+static const char *const never_scraped[] = {"pid", "process", "thread", "peer", NULL};
 
 // In the order in which they are given up.
 static const char *const *const spare_labels[] = {

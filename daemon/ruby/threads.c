@@ -1,5 +1,7 @@
 #include "ruby/threads.h"
 
+#include <string.h>
+
 #include "bpf/arch.h"
 #include "process/tasks.h"
 #include "ruby/vm.h"
@@ -17,6 +19,12 @@
 #define RACTOR_COUNT 16
 #define RACTOR_GVL   32
 #define VM_COUNT     24
+// sched.waiting_reason, from the thread's node in the GVL's queue:
+#define WAIT_AFTER_NODE 64
+#define WAIT_FOR_IO     0x0a // in its flags
+#define WAIT_FIRST_NODE 3    // words
+#define WAIT_WORDS      6
+#define WAIT_FIRST_FD   16
 
 enum {
     NEXT,
@@ -208,6 +216,30 @@ bool ruby_thread_is_queued(const struct ruby *ruby, uint64_t address)
     const uint64_t previous = memory_word(&ruby->memory, node + WORD);
 
     return previous && previous != node && memory_word(&ruby->memory, previous) == node;
+}
+
+// Patch releases have put a serial number before the descriptor, which moves the node after it by a
+// word. That node is in the timer thread's list while the thread waits, and so proves the layout.
+int ruby_parked_descriptor(const struct ruby *ruby, uint64_t address)
+{
+    const uint64_t wait = address + ruby->vm->layout->thread_queue_node + WAIT_AFTER_NODE;
+    uint64_t words[WAIT_WORDS];
+
+    if (!memory_read(&ruby->memory, wait, words, sizeof(words)) || !(words[0] & WAIT_FOR_IO))
+        return -1;
+    for (size_t shift = 0; WAIT_FIRST_NODE + shift + NODE_WORDS <= WAIT_WORDS; shift++) {
+        const uint64_t *links = &words[WAIT_FIRST_NODE + shift];
+        const uint64_t node = wait + (WAIT_FIRST_NODE + shift) * WORD;
+        int32_t descriptor;
+
+        if (links[NEXT] == node || memory_word(&ruby->memory, links[NEXT] + WORD) != node ||
+            memory_word(&ruby->memory, links[PREVIOUS]) != node)
+            continue;
+        memcpy(&descriptor, (const char *)words + WAIT_FIRST_FD + shift * sizeof(uint32_t),
+               sizeof(descriptor));
+        return MAX(descriptor, -1);
+    }
+    return -1;
 }
 
 bool ruby_thread_read(const struct ruby *ruby, uint64_t address, struct ruby_thread *thread)

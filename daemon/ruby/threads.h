@@ -61,5 +61,7 @@ struct ruby_thread {
     bool is_ready;
 };
 
+// The descriptor that a parked M:N thread has left Ruby's timer thread to watch; -1 if none.
+int ruby_parked_descriptor(const struct ruby *ruby, uint64_t address);
 // False if it is no thread, or no longer.
 bool ruby_thread_read(const struct ruby *ruby, uint64_t address, struct ruby_thread *thread);

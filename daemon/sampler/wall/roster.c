@@ -37,6 +37,7 @@ struct roster {
     const struct wall_tools *tools;
     uint64_t instance;
     struct task_ids ids;
+    struct peer_labels *peers;
     const struct labels *labels; // the process's, as its threads were read
     GPtrArray *threads;          // of struct watched, but for the dormant
     GArray *dormant;
@@ -60,6 +61,7 @@ struct roster *roster_new(const struct wall_tools *tools, const struct target *t
         .tools = tools,
         .instance = target->instance,
         .ids = ids,
+        .peers = peer_labels_new(target->ruby.memory.pid),
         .threads = g_ptr_array_new(),
         .dormant = g_array_new(FALSE, FALSE, sizeof(struct dormant)),
         .charged_ns = from_ns,
@@ -121,6 +123,7 @@ void roster_free(struct roster *roster)
     g_array_unref(roster->addresses);
     g_clear_pointer(&roster->labels, labels_unref);
     task_ids_clear(&roster->ids);
+    peer_labels_free(roster->peers);
     g_free(roster);
 }
 
@@ -360,7 +363,7 @@ static void charge_gap(struct roster *roster, const struct look *look)
 
 void roster_tick(struct roster *roster, struct target *target, const struct tick *tick)
 {
-    const struct look look = {roster->tools, target, &roster->ids, tick};
+    const struct look look = {roster->tools, target, &roster->ids, roster->peers, tick};
     const bool follows_gap = tick_follows_gap(tick, roster->charged_ns);
 
     if (roster->charged_ns / CENSUS_LIFE_NS != tick->to_ns / CENSUS_LIFE_NS)

@@ -54,6 +54,7 @@ void watched_free(struct watched *watched, const struct wall_tools *tools)
     end_span(watched, tools);
     bind_native(watched, tools->schedule, 0, 0);
     held_free(watched->held);
+    g_free(watched->peer);
     g_free(watched);
 }
 
@@ -229,6 +230,17 @@ static void hold(struct watched *watched, const struct look *look, const struct 
     watched->read_ns = clock_now_ns();
 }
 
+// NULL unless it is that of the wait in which the stack was read.
+static char *read_peer(const struct watched *watched, const struct look *look)
+{
+    if (watched->native_state != NATIVE_ASLEEP || watched->is_ready)
+        return NULL;
+
+    g_autofree char *peer =
+        peer_labels_of_thread(look->peers, &look->target->ruby, watched->address, watched->tid);
+    return peer && stayed_off(watched, look) ? g_steal_pointer(&peer) : NULL;
+}
+
 bool watched_read(struct watched *watched, const struct look *look)
 {
     const struct ruby *ruby = &look->target->ruby;
@@ -246,6 +258,7 @@ bool watched_read(struct watched *watched, const struct look *look)
     }
 
     const bool is_at_rest = raw && watched->native_state != NATIVE_ON_CPU;
+    g_autofree char *peer = is_at_rest ? read_peer(watched, look) : NULL;
     if (!raw) {
         struct raw_sample *unknown =
             ruby_reader_give_up(look->tools->reader, ruby, watched->address);
@@ -253,6 +266,8 @@ bool watched_read(struct watched *watched, const struct look *look)
         raw = unknown;
     }
     hold(watched, look, raw);
+    g_free(watched->peer);
+    watched->peer = g_steal_pointer(&peer);
     // Copies that keep step with a parked thread's loop can be torn alike.
     watched->is_current =
         is_at_rest && (watched->native || !(look->tools->stack->flaws & FLAW_TORN));
@@ -279,7 +294,10 @@ void watched_charge(struct watched *watched, const struct look *look, enum threa
             labels_with(watched->held->labels, "state", thread_state_name(state));
 
         end_span(watched, look->tools);
-        watched->labels = name ? labels_with(labels, "gvl_holder", name) : labels_ref(labels);
+        if (state == THREAD_BLOCKED && watched->peer)
+            watched->labels = labels_with(labels, "peer", watched->peer);
+        else
+            watched->labels = name ? labels_with(labels, "gvl_holder", name) : labels_ref(labels);
         watched->state = state;
     }
     watched->to_ns = look->tick->to_ns;

@@ -8,6 +8,7 @@
 #include "ruby/reader.h"
 #include "sampler/held.h"
 #include "sampler/target.h"
+#include "sampler/wall/peer_labels.h"
 
 struct wall_tools {
     const GPtrArray *subscriptions;
@@ -33,6 +34,7 @@ struct look {
     const struct wall_tools *tools;
     struct target *target;
     struct task_ids *ids;
+    struct peer_labels *peers;
     const struct tick *tick;
 };
 
@@ -57,6 +59,7 @@ struct watched {
     enum native_state native_state;
 
     struct held *held;
+    char *peer;      // that it waited for then; may be NULL
     int64_t read_ns; // when `held` was read
     enum thread_state state;
     const struct labels *labels; // those of `held`, and the state; NULL until `held` is charged
