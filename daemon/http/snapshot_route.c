@@ -4,6 +4,7 @@
 #include "base/parse.h"
 #include "http/availability.h"
 #include "inspect/threads/in_worker.h"
+#include "inspect/threads/with_workers.h"
 #include "process/stalls.h"
 
 // Each takes a worker. A process has one at a time, so that its stall costs only one.
@@ -16,6 +17,7 @@ static struct {
 } under_way;
 
 struct snapshot_query {
+    struct sampler *sampler;
     pid_t pid;
     bool wants_json;
 };
@@ -58,23 +60,40 @@ static void end_turn(pid_t pid)
     g_cond_broadcast(&under_way.freed);
 }
 
-static GBytes *take(struct sampler *sampler, const struct snapshot_query *query, GError **error)
+static GBytes *take_one(pid_t pid, bool is_worker G_GNUC_UNUSED, void *data, GError **error)
 {
+    const struct snapshot_query *query = data;
     g_auto(ruby_process_t) process = {0};
     GBytes *text = NULL;
 
-    begin_turn(query->pid);
-    if (sampler_open_process(sampler, query->pid, &process, error))
-        text = snapshot_in_worker(&process.ruby, query->wants_json, error);
-    if (stall_holds(stall_subject_of_process(query->pid)))
-        sampler_note_stall(sampler, query->pid);
-    end_turn(query->pid);
+    begin_turn(pid);
+    if (sampler_open_process(query->sampler, pid, &process, error))
+        text = snapshot_in_worker(&process.ruby, query->wants_json, NULL, error);
+    if (stall_holds(stall_subject_of_process(pid)))
+        sampler_note_stall(query->sampler, pid);
+    end_turn(pid);
     return text;
+}
+
+// Only processes that are profiled, and so in the daemon's scope, count as workers.
+static GBytes *take(struct snapshot_query *query, GError **error)
+{
+    g_autoptr(GPtrArray) reports = sampler_list_processes(query->sampler);
+    g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+
+    for (guint i = 0; i < reports->len; i++) {
+        const struct process_report *report = reports->pdata[i];
+
+        if (report->status == PROCESS_PROFILING)
+            g_array_append_val(pids, report->pid);
+    }
+    return snapshot_with_workers(&(struct snapshot_taker){take_one, query, query->wants_json, pids},
+                                 query->pid, error);
 }
 
 struct reply snapshot_route(const struct request *request)
 {
-    struct snapshot_query query = {0};
+    struct snapshot_query query = {.sampler = request->context->sampler};
     g_autoptr(GError) error = NULL;
 
     for (size_t i = 0; i < request->parameter_count; i++) {
@@ -87,7 +106,7 @@ struct reply snapshot_route(const struct request *request)
     if (!availability_check_pids(request->context, &query.pid, 1, &error))
         return reply_text(HTTP_NOT_FOUND, "%s", error->message);
 
-    GBytes *text = take(request->context->sampler, &query, &error);
+    GBytes *text = take(&query, &error);
     if (!text)
         return error->code == ERROR_NO_PROCESS ? reply_text(HTTP_NOT_FOUND, "%s", error->message)
                                                : reply_error(error);

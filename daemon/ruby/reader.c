@@ -133,6 +133,17 @@ struct raw_sample *ruby_reader_give_up(struct ruby_reader *reader, const struct 
     return sample;
 }
 
+struct control_frame ruby_reader_control_frame(const struct ruby_reader *reader, uint32_t index)
+{
+    const struct walk *walk = &reader->walk;
+
+    if (index >= walk->sample.depth || walk->sample.frames[index].kind != RAW_FRAME_CODE)
+        return (struct control_frame){0};
+
+    const struct raw_frame *frame = &walk->sample.frames[index];
+    return (struct control_frame){walk->leaf + walk->distances[index], frame->iseq, frame->entry};
+}
+
 static uint64_t hash_words(const __u64 *words, uint64_t size)
 {
     uint64_t hash = 1;

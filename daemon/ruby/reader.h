@@ -29,6 +29,16 @@ struct raw_sample *ruby_reader_give_up(struct ruby_reader *reader, const struct 
 struct raw_sample *ruby_reader_copy_name(struct ruby_reader *reader, const struct ruby *ruby,
                                          uint64_t thread);
 
+// Where a frame lies on its stack, and what ran there. All 0 for one that is not code.
+struct control_frame {
+    uint64_t address;
+    uint64_t iseq; // 0 for a C method
+    uint64_t entry;
+};
+
+// Of the last copy's raw frame at `index`.
+struct control_frame ruby_reader_control_frame(const struct ruby_reader *reader, uint32_t index);
+
 // Stands for the control frames of a stack, to tell with one read that they have not changed.
 struct stack_print {
     uint64_t start;

@@ -27,9 +27,15 @@ void ruby_stack_free(struct ruby_stack *stack)
     g_free(stack);
 }
 
+static void add_frame(struct ruby_stack *stack, const struct frame *frame, uint16_t raw_index)
+{
+    stack->raw_indexes[stack->depth] = raw_index;
+    stack->frames[stack->depth++] = frame;
+}
+
 static void add_marker(struct ruby_stack *stack, enum stack_marker marker)
 {
-    stack->frames[stack->depth++] = stack->markers[marker];
+    add_frame(stack, stack->markers[marker], UINT16_MAX);
 }
 
 static enum stack_flaw flaw_of(enum raw_frame_kind kind, const struct named_frame *named)
@@ -76,7 +82,7 @@ void ruby_stack_name(struct ruby_stack *stack, struct code_cache *cache,
         if (!named.frame)
             add_flaw(stack, flaw_of(raw->kind, &named));
         else if (!replaced)
-            stack->frames[stack->depth++] = named.frame;
+            add_frame(stack, named.frame, (uint16_t)i);
         replaced = named.replaces_caller;
     }
     if (stack->depth == 0)

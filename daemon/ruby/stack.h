@@ -35,6 +35,7 @@ struct ruby_stack {
     uint32_t flaws;
     uint32_t depth;
     const struct frame *frames[RAW_MAX_FRAMES + 3]; // leaf first; room for a gap and the collector
+    uint16_t raw_indexes[RAW_MAX_FRAMES + 3];       // of each; UINT16_MAX for a marker
 };
 
 struct ruby_stack *ruby_stack_new(void);

@@ -3,18 +3,30 @@
 #include "inspect/job.h"
 #include "inspect/threads/print.h"
 
-static GBytes *print_threads(const struct ruby *ruby, const void *wants_json, GError **error)
+struct arguments {
+    bool wants_json;
+    struct known_starts starts;
+};
+
+static GBytes *print_threads(const struct ruby *ruby, const void *data, GError **error)
 {
-    g_autoptr(snapshot_t) snapshot = snapshot_take(ruby, error);
+    const struct arguments *arguments = data;
+    g_autoptr(snapshot_t) snapshot =
+        snapshot_take(ruby, &(struct snapshot_options){.starts = &arguments->starts}, error);
 
     if (!snapshot)
         return NULL;
-    return *(const bool *)wants_json ? snapshot_to_json(snapshot) : snapshot_to_text(snapshot);
+    return arguments->wants_json ? snapshot_to_json(snapshot) : snapshot_to_text(snapshot);
 }
 
-GBytes *snapshot_in_worker(const struct ruby *ruby, bool wants_json, GError **error)
+GBytes *snapshot_in_worker(const struct ruby *ruby, bool wants_json,
+                           const struct known_starts *starts, GError **error)
 {
-    static const struct inspection inspection = {"threads", print_threads, sizeof(bool), false};
+    static const struct inspection inspection = {"threads", print_threads, sizeof(struct arguments),
+                                                 false};
+    struct arguments arguments = {.wants_json = wants_json};
 
-    return inspection_run(&inspection, ruby, &wants_json, error);
+    if (starts)
+        arguments.starts = *starts;
+    return inspection_run(&inspection, ruby, &arguments, error);
 }

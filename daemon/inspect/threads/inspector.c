@@ -1,10 +1,13 @@
 #include "inspect/threads/inspector.h"
 
+#include "base/clock.h"
 #include "process/tasks.h"
 #include "ruby/encoding.h"
+#include "ruby/endpoint.h"
 #include "ruby/locks.h"
 #include "ruby/reader.h"
 #include "ruby/stack.h"
+#include "ruby/thread_peer.h"
 
 #define RESTING_ATTEMPTS 8
 // Two torn reads of a tight loop often agree. This many in a row do not.
@@ -18,6 +21,8 @@ struct inspector {
     struct code_caches *caches;
     struct code_cache *code;
     struct ruby_stack *stack;
+    struct endpoint_cache *endpoints;
+    struct peers *peers;
     bool saw_stop;
 };
 
@@ -32,6 +37,8 @@ struct inspector *inspector_new(const struct ruby *ruby)
         .reader = ruby_reader_new(),
         .caches = code_caches_new(CODE_CACHES_DEFAULT_BYTES / 8),
         .stack = ruby_stack_new(),
+        .endpoints = endpoint_cache_new(),
+        .peers = peers_new(ruby->memory.pid),
     };
     inspector->code = code_cache_new(inspector->caches, ruby);
     return inspector;
@@ -39,6 +46,8 @@ struct inspector *inspector_new(const struct ruby *ruby)
 
 void inspector_free(struct inspector *inspector)
 {
+    peers_free(inspector->peers);
+    endpoint_cache_free(inspector->endpoints);
     ruby_stack_free(inspector->stack);
     code_cache_free(inspector->code);
     code_caches_free(inspector->caches);
@@ -68,8 +77,17 @@ static void keep_stack(const struct inspector *inspector, const struct raw_sampl
                        : ruby_raw_text_to_utf8(inspector->ruby, &raw->thread_name);
     g_clear_pointer(&thread->frames, g_ptr_array_unref);
     thread->frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
-    for (uint32_t i = 0; i < inspector->stack->depth; i++)
+    g_clear_pointer(&thread->controls, g_array_unref);
+    thread->controls = g_array_new(FALSE, FALSE, sizeof(struct control_frame));
+    for (uint32_t i = 0; i < inspector->stack->depth; i++) {
+        const struct control_frame control =
+            ruby_reader_control_frame(inspector->reader, inspector->stack->raw_indexes[i]);
+
         g_ptr_array_add(thread->frames, (void *)frame_ref(inspector->stack->frames[i]));
+        g_array_append_val(thread->controls, control);
+    }
+    g_free(thread->endpoint);
+    thread->endpoint = endpoint_name(inspector->endpoints, inspector->ruby, raw);
 }
 
 static bool is_resting(struct inspector *inspector, pid_t tid)
@@ -117,7 +135,12 @@ static const struct raw_sample *copy_resting(struct inspector *inspector,
             : ruby_reader_copy_parked(inspector->reader, ruby, thread->address, found->context);
     if (!raw)
         return NULL;
+    thread->context = found->context;
+    thread->read_ns = clock_now_ns();
     read_waits(ruby, ractor, found, thread);
+    g_clear_pointer(&thread->peer, g_free);
+    if (thread->state == THREAD_BLOCKED)
+        thread->peer = ruby_thread_peer(ruby, inspector->peers, thread->address, thread->tid);
     if (thread->tid)
         return is_resting(inspector, thread->tid) &&
                        task_switches(ruby->memory.pid, thread->tid) == switches
@@ -160,14 +183,18 @@ static bool read_running(const struct inspector *inspector, struct thread_snapsh
 
         const struct raw_sample *raw =
             ruby_reader_copy(inspector->reader, inspector->ruby, found.context, false);
+        const int64_t read_ns = clock_now_ns();
         name_copy(inspector, raw);
         is_torn &= (inspector->stack->flaws & FLAW_TORN) != 0;
         if (thread->frames) {
             shared = MIN(shared, count_shared(thread->frames, inspector->stack));
             is_steady &= shared == thread->frames->len && shared == inspector->stack->depth;
         }
-        if (!thread->frames || !(inspector->stack->flaws & ~FLAW_TRUNCATED))
+        if (!thread->frames || !(inspector->stack->flaws & ~FLAW_TRUNCATED)) {
             keep_stack(inspector, raw, thread);
+            thread->context = found.context;
+            thread->read_ns = read_ns;
+        }
     }
     // Torn reads vouch for nothing, however well they agree.
     if (is_torn)
@@ -203,5 +230,6 @@ bool inspector_read(struct inspector *inspector, const struct ruby_ractor *racto
     }
     thread->state = THREAD_RUNNING;
     thread->awaited_mutex = 0;
+    g_clear_pointer(&thread->peer, g_free);
     return read_running(inspector, thread);
 }

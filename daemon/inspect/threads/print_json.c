@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "base/json.h"
+#include "inspect/threads/frame_values.h"
 #include "inspect/threads/print.h"
 
 static json_t *describe_holder(const struct thread_snapshot *holder)
@@ -9,16 +10,37 @@ static json_t *describe_holder(const struct thread_snapshot *holder)
                   : NULL;
 }
 
-static json_t *describe_frames(const GPtrArray *frames)
+static void add_values(json_t *frame, const struct frame_values *values)
+{
+    json_t *locals = json_object();
+
+    for (guint i = 0; i < values->names->len; i++)
+        json_object_set_new(locals, values->names->pdata[i], json_string(values->texts->pdata[i]));
+    json_object_set_new(frame, "self", json_string(values->self));
+    json_object_set_new(frame, "locals", locals);
+}
+
+static json_t *describe_frames(const struct thread_snapshot *thread)
 {
     json_t *list = json_array();
 
-    for (guint i = 0; i < frames->len; i++) {
-        const struct frame *frame = frames->pdata[i];
-        json_array_append_new(list, json_pack("{ss,ss,si}", "name", frame->function->name, "file",
-                                              frame->function->file, "line", frame->line));
+    for (guint i = 0; i < thread->frames->len; i++) {
+        const struct frame *frame = thread->frames->pdata[i];
+        json_t *object = json_pack("{ss,ss,si}", "name", frame->function->name, "file",
+                                   frame->function->file, "line", frame->line);
+
+        if (thread->values && thread->values->pdata[i])
+            add_values(object, thread->values->pdata[i]);
+        json_array_append_new(list, object);
     }
     return list;
+}
+
+static json_t *seconds_if_known(int64_t time_ns)
+{
+    const int64_t time_ms = time_ns / NS_PER_MS;
+
+    return time_ns >= 0 ? json_real((double)time_ms / 1000) : NULL;
 }
 
 static void set_if_known(json_t *object, const char *key, json_t *value)
@@ -30,13 +52,14 @@ static void set_if_known(json_t *object, const char *key, json_t *value)
 static json_t *describe_thread(const struct thread_snapshot *thread)
 {
     json_t *object = describe_holder(thread);
-    const int64_t idle_ms = thread->idle_ns / NS_PER_MS;
 
     json_object_set_new(object, "ractor", json_integer(thread->ractor));
     set_if_known(object, "tid", thread->tid ? json_integer(thread->tid) : NULL);
     json_object_set_new(object, "state", json_string(thread_state_name(thread->state)));
-    set_if_known(object, "blocked_seconds",
-                 thread->idle_ns >= 0 ? json_real((double)idle_ms / 1000) : NULL);
+    set_if_known(object, "blocked_seconds", seconds_if_known(thread->idle_ns));
+    set_if_known(object, "endpoint", json_string(thread->endpoint));
+    set_if_known(object, "request_seconds", seconds_if_known(thread->request_ns));
+    set_if_known(object, "peer", json_string(thread->peer));
     set_if_known(object, "gvl_holder", describe_holder(thread->gvl_holder));
     set_if_known(object, "lock", json_string(thread->lock));
     set_if_known(object, "lock_holder", describe_holder(thread->lock_holder));
@@ -44,7 +67,7 @@ static json_t *describe_thread(const struct thread_snapshot *thread)
     json_object_set_new(object, "steady", json_boolean(thread->is_steady));
     set_if_known(object, "unsteady_frames",
                  thread->is_steady ? NULL : json_integer(thread->unsteady_frames));
-    json_object_set_new(object, "frames", describe_frames(thread->frames));
+    json_object_set_new(object, "frames", describe_frames(thread));
     return object;
 }
 
