@@ -18,7 +18,8 @@ $(BUILD)/test/fuzz/memory_fuzz: $(BUILD)/test/fuzz/image.o
 
 # It reads a real process, and changes what it has read.
 WRAPPED = open
-$(BUILD)/test/fuzz/heap_fuzz: private WRAPPED = pread
+$(BUILD)/test/fuzz/heap_fuzz $(BUILD)/test/fuzz/snapshot_fuzz: private WRAPPED = pread
+$(BUILD)/test/fuzz/heap_fuzz $(BUILD)/test/fuzz/snapshot_fuzz: $(BUILD)/test/fuzz/live_ruby.o
 
 $(FUZZ_PROGRAMS): %: %.o $(BUILD)/test/fuzz/fuzz.o $(BUILD)/librbloupe.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -Wl,--wrap=$(WRAPPED) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS)

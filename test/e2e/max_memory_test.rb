@@ -80,7 +80,7 @@ class MaxMemoryTest < EndToEndTest
   def test_slow_clients_of_other_routes_give_way_too
     crowd = start_target("parked_crowd.rb", 20, DEPTH, NAME_SIZE)
     daemon = serve_within(64, crowd, rate: 99)
-    path = "/snapshot?pid=#{crowd.pid}"
+    path = "/snapshot?pid=#{crowd.pid}&format=json"
     whole = daemon.get(path)
     assert_operator whole.content_length, :>, 20 * DEPTH * NAME_SIZE
 

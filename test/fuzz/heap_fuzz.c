@@ -1,146 +1,35 @@
-// Reads the heap of a real Ruby, with some of its words changed on their way to the reader. A heap
-// is too large to keep recordings of, so the Ruby is started here: TEST_RUBY, or `ruby`.
-#include <signal.h>
-#include <string.h>
-#include <sys/personality.h>
-#include <sys/prctl.h>
-#include <unistd.h>
-
+// Reads the heap of a real Ruby, with some of its words changed.
 #include "fuzz.h"
 #include "inspect/heap/dump.h"
 #include "inspect/heap/report.h"
-#include "ruby/process.h"
+#include "live_ruby.h"
 
-#define MAX_CHANGES 256
-#define SPREAD      8 // places for each change, since a reading is slow and most words do not matter
-#define MEMORY      (64 << 20)
+#define MEMORY (64 << 20)
 
-struct change {
-    uint32_t word; // among those that were read
-    uint32_t operand;
-    uint8_t how;
-} __attribute__((packed));
-
-struct word {
-    uint64_t address;
-    uint64_t value;
-};
-
-static struct ruby_process process;
-static GArray *words; // that are not 0, of the unchanged heap
-static bool is_recording;
-static struct word changed[MAX_CHANGES * SPREAD];
-static size_t change_count;
-
-ssize_t __real_pread(int file, void *to, size_t size, off_t address);
-ssize_t __wrap_pread(int file, void *to, size_t size, off_t address);
-
-ssize_t __wrap_pread(int file, void *to, size_t size, off_t address)
-{
-    const ssize_t got = __real_pread(file, to, size, address);
-
-    for (ssize_t at = -address & 7; is_recording && at + 8 <= got; at += 8) {
-        struct word word = {.address = (uint64_t)(address + at)};
-
-        memcpy(&word.value, (const char *)to + at, sizeof(word.value));
-        if (word.value)
-            g_array_append_val(words, word);
-    }
-    for (size_t i = 0; got >= 8 && i < change_count; i++) {
-        const uint64_t offset = changed[i].address - (uint64_t)address;
-
-        if (offset <= (uint64_t)got - 8)
-            memcpy((char *)to + offset, &changed[i].value, sizeof(changed[i].value));
-    }
-    return got;
-}
-
-static void read_heap(uint8_t way)
+static void read_heap(const struct ruby *ruby, uint8_t way)
 {
     const struct heap_options options = {MEMORY, 100, way % 4 == 0};
     g_auto(heap_reading_t) reading = {0};
     g_auto(sink_t) sink = sink_to_memory();
 
     if (way % 4 == 1) {
-        g_autoptr(heap_dump_t) dump = heap_dump_take(&process.ruby, NULL);
+        g_autoptr(heap_dump_t) dump = heap_dump_take(ruby, NULL);
 
         if (dump)
             heap_dump_write(dump, &sink);
-    } else if (heap_reading_take(&process.ruby, &options, &reading, NULL)) {
+    } else if (heap_reading_take(ruby, &options, &reading, NULL)) {
         heap_report_write(&reading, "", &sink);
     }
 }
 
-static void prepare_child(G_GNUC_UNUSED void *unused)
-{
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    personality(ADDR_NO_RANDOMIZE);
-}
-
 int LLVMFuzzerInitialize(G_GNUC_UNUSED int *argc, G_GNUC_UNUSED char ***argv)
 {
-    const char *ruby = g_getenv("TEST_RUBY") ? g_getenv("TEST_RUBY") : "ruby";
-    const char *command[] = {ruby, "--disable-gems", "test/fixtures/heap.rb", "holders", "14",
-                             NULL};
-    g_autoptr(GError) error = NULL;
-    GPid pid;
-    int input;
-    int output;
-    char ready;
-
-    if (!g_spawn_async_with_pipes(NULL, (char **)command, NULL,
-                                  G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, prepare_child,
-                                  NULL, &pid, &input, &output, NULL, &error) ||
-        read(output, &ready, 1) != 1 || kill(pid, SIGSTOP) != 0 ||
-        !ruby_process_open(&process, pid, true, &error))
-        g_error("no Ruby to read: %s", error ? error->message : "it did not start");
-    words = g_array_new(FALSE, FALSE, sizeof(struct word));
-    is_recording = true;
-    read_heap(2);
-    is_recording = false;
-    g_assert(words->len > 0);
+    live_ruby_start("test/fixtures/heap.rb", "holders", "14", read_heap);
     return 0;
-}
-
-static const struct word *word_at(uint32_t index)
-{
-    return &g_array_index(words, struct word, index % words->len);
-}
-
-static uint64_t changed_value(const struct word *word, uint32_t index, const struct change *change)
-{
-    switch (change->how % 7) {
-    case 0:
-        return word->value ^ UINT64_C(1) << change->operand % 64;
-    case 1:
-        return (uint64_t)(int32_t)change->operand;
-    case 2:
-        return word->value + (int8_t)change->operand * sizeof(uint64_t);
-    case 3:
-        return word->value ^ change->operand;
-    case 4:
-        return word->address - change->operand % 5 * sizeof(uint64_t);
-    case 5: // a neighbour's, which is often of the same kind
-        return word_at(index + (int8_t)change->operand)->value;
-    default:
-        return word_at(change->operand)->value;
-    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (size == 0)
-        return 0;
-    change_count = MIN((size - 1) / sizeof(struct change), MAX_CHANGES) * SPREAD;
-    for (size_t i = 0; i < change_count; i++) {
-        struct change change;
-
-        memcpy(&change, data + 1 + i / SPREAD * sizeof(change), sizeof(change));
-
-        const uint32_t index = change.word + (uint32_t)(i % SPREAD) * (words->len / SPREAD);
-        changed[i] =
-            (struct word){word_at(index)->address, changed_value(word_at(index), index, &change)};
-    }
-    read_heap(data[0]);
+    live_ruby_read(data, size, read_heap);
     return 0;
 }

@@ -4,7 +4,9 @@
 
 #include "base/text.h"
 #include "fuzz.h"
+#include "process/awaited.h"
 #include "process/cgroup.h"
+#include "process/clocks.h"
 #include "process/code_map.h"
 #include "process/procfs.h"
 #include "process/tasks.h"
@@ -34,6 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct cgroup cgroup = cgroup_parse(text);
     struct code_map map = {0};
     const pid_t pid = getpid();
+    struct process_clocks clocks;
+    struct awaited awaited;
     struct task task;
 
     cgroup_clear(&cgroup);
@@ -50,6 +54,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     task_read(pid, pid, &task);
     task_switches(pid, pid);
     task_idle_ns(pid, pid);
+    process_clocks_read(pid, &clocks);
+    awaited_by_call(&(struct memory){.pid = pid}, text, &awaited);
+    awaited_by_epoll(text, &awaited);
 
     g_auto(task_ids_t) ids = task_ids_of(pid);
     task_ids_translate(&ids, 1);

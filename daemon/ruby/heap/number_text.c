@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Outside these powers of ten, a Float is written with an exponent.
+// Outside these powers of ten, a Float is written with an exponent, unless it has a fraction.
 #define LEAST_PLAIN_EXPONENT (-4)
-#define MOST_PLAIN_EXPONENT  15
+#define MOST_PLAIN_EXPONENT  14
 
 #define BIGNUM_POSITIVE     (1U << 13)
 #define BIGNUM_LENGTH_SHIFT 15
@@ -43,7 +43,8 @@ void number_text_append_float(GString *text, double number)
     const char *point = strchr(digits, '.');
     const int decimals = point ? (int)(digits + length - point) - 1 : 0;
     const int exponent = (int)strtol(digits + length + 1, NULL, 10);
-    if (exponent < LEAST_PLAIN_EXPONENT || exponent > MOST_PLAIN_EXPONENT) {
+    if (exponent < LEAST_PLAIN_EXPONENT ||
+        (exponent > MOST_PLAIN_EXPONENT && decimals <= exponent)) {
         g_string_append_printf(text, "%.*s%s%s", (int)length, digits, point ? "" : ".0",
                                digits + length);
         return;

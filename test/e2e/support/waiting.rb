@@ -38,7 +38,8 @@ module Waiting
     end
   end
 
-  def snapshot(pid) = JSON.parse(finish!(Harness::RBLOUPE, "snapshot", "--pid", pid, "--json").stdout)
+  def snapshot(pid, *flags) = JSON.parse(finish!(Harness::RBLOUPE, "snapshot", "--pid", pid, "--json", *flags).stdout)
+  def threads_with_locals(pid) = threads_of(snapshot(pid, "--locals"))
   def threads_of(snapshot) = snapshot["threads"].to_h { |thread| [thread["name"], thread] }
   def names_of(thread) = thread["frames"].map { |frame| frame["name"] }.reverse
 
@@ -50,6 +51,9 @@ module Waiting
       last if threads_of(last).values_at(*names).all? { |thread| thread["state"] == "blocked" }
     end
   end
+
+  # Of sockets.rb, once all its threads wait: each one's peer, as the program itself says.
+  def peers_at_rest(target) = ask(target, "peers").tap { |peers| snapshot_at_rest(target.pid, *peers.keys) }
 
   # Whether names, root first, are a path down one chain of chains.rb.
   def possible_chain?(names)
