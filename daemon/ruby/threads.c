@@ -19,12 +19,9 @@
 #define RACTOR_COUNT 16
 #define RACTOR_GVL   32
 #define VM_COUNT     24
-// sched.waiting_reason, from the thread's node in the GVL's queue:
-#define WAIT_AFTER_NODE 64
-#define WAIT_FOR_IO     0x0a // in its flags
-#define WAIT_FIRST_NODE 3    // words
-#define WAIT_WORDS      6
-#define WAIT_FIRST_FD   16
+// sched.waiting_reason:
+#define WAIT_FOR_IO 0x0a // in its flags
+#define WAIT_SPAN   120  // from the thread's node in the GVL's queue to its end, at most
 
 enum {
     NEXT,
@@ -218,26 +215,34 @@ bool ruby_thread_is_queued(const struct ruby *ruby, uint64_t address)
     return previous && previous != node && memory_word(&ruby->memory, previous) == node;
 }
 
-// Patch releases have put a serial number before the descriptor, which moves the node after it by a
-// word. That node is in the timer thread's list while the thread waits, and so proves the layout.
+static bool is_linked(const struct ruby *ruby, uint64_t node, const uint64_t links[NODE_WORDS])
+{
+    return links[NEXT] != node && memory_word(&ruby->memory, links[NEXT] + WORD) == node &&
+           memory_word(&ruby->memory, links[PREVIOUS]) == node;
+}
+
+// Patch releases move these fields. The node that ends them is in the timer thread's list while the
+// thread waits, and so proves which layout it is.
 int ruby_parked_descriptor(const struct ruby *ruby, uint64_t address)
 {
-    const uint64_t wait = address + ruby->vm->layout->thread_queue_node + WAIT_AFTER_NODE;
-    uint64_t words[WAIT_WORDS];
+    // From the thread's node in the GVL's queue.
+    static const struct {
+        uint8_t flags;
+        uint8_t descriptor;
+        uint8_t node;
+    } layouts[] = {{64, 80, 88}, {64, 84, 96}, {72, 92, 104}};
+    const uint64_t start = address + ruby->vm->layout->thread_queue_node;
+    uint64_t words[WAIT_SPAN / WORD];
 
-    if (!memory_read(&ruby->memory, wait, words, sizeof(words)) || !(words[0] & WAIT_FOR_IO))
+    if (!memory_read(&ruby->memory, start, words, sizeof(words)))
         return -1;
-    for (size_t shift = 0; WAIT_FIRST_NODE + shift + NODE_WORDS <= WAIT_WORDS; shift++) {
-        const uint64_t *links = &words[WAIT_FIRST_NODE + shift];
-        const uint64_t node = wait + (WAIT_FIRST_NODE + shift) * WORD;
+    for (size_t i = 0; i < G_N_ELEMENTS(layouts); i++) {
         int32_t descriptor;
 
-        if (links[NEXT] == node || memory_word(&ruby->memory, links[NEXT] + WORD) != node ||
-            memory_word(&ruby->memory, links[PREVIOUS]) != node)
-            continue;
-        memcpy(&descriptor, (const char *)words + WAIT_FIRST_FD + shift * sizeof(uint32_t),
-               sizeof(descriptor));
-        return MAX(descriptor, -1);
+        memcpy(&descriptor, (const char *)words + layouts[i].descriptor, sizeof(descriptor));
+        if (words[layouts[i].flags / WORD] & WAIT_FOR_IO && descriptor >= 0 &&
+            is_linked(ruby, start + layouts[i].node, &words[layouts[i].node / WORD]))
+            return descriptor;
     }
     return -1;
 }

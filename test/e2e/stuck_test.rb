@@ -20,7 +20,7 @@ class StuckTest < EndToEndTest
       sidekiq.wait_for(job) { File.exist?(scratch("#{job}.json")) }
       [job, JSON.parse(File.read(scratch("#{job}.json")))]
     end
-    Patience.wait_for("the query") { frame_of(threads_of(snapshot(sidekiq.pid))["LockedJob"], "LockedJob#query") }
+    Patience.wait_for("the query") { frame_of(threads_of(snapshot_at_rest(sidekiq.pid, "LockedJob"))["LockedJob"], "LockedJob#query") }
     daemon.await(sidekiq.pid)
     assert_equal [postgres.peer], daemon.profile("type=wall&seconds=1&thread=LockedJob").samples.label_values("peer")
 

@@ -29,6 +29,7 @@ module Services
   end
 
   # It refuses to run as root. Its backends leave its process group, but end when it does.
+  # Killed, it would leave a segment of shared memory behind, were that not in a namespace of its own.
   def start_postgres
     port = unused_port
     data = scratch("postgres-#{port}")
@@ -39,7 +40,7 @@ module Services
             "--auth", "trust", "--no-sync", "--no-locale", "--encoding", "UTF8")
     settings = { listen_addresses: "127.0.0.1", port: port, unix_socket_directories: "", fsync: "off",
                  shared_buffers: "16MB", dynamic_shared_memory_type: "mmap", client_connection_check_interval: 200 }
-    child = start(*AS_NOBODY, "#{Services.postgres_programs}/postgres", "-D", data,
+    child = start("unshare", "--ipc", *AS_NOBODY, "#{Services.postgres_programs}/postgres", "-D", data,
                   *settings.map { |name, value| "--#{name}=#{value}" })
     child.wait_for("its port") { child.stderr.include?("ready to accept connections") }
     Service.new(child, port, "postgresql://test@127.0.0.1:#{port}/postgres")
