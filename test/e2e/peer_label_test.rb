@@ -46,7 +46,7 @@ class PeerLabelTest < EndToEndTest
     peers = peers_at_rest(target)
     taken = JSON.parse(finish!(*AS_THE_SERVICE, scratch("rbloupe"), "snapshot", "--pid", target.pid, "--json").stdout)
 
-    assert_equal peers, threads_of(taken).slice(*peers.keys).transform_values { |thread| thread["peer"] }
+    assert_equal(peers, threads_of(taken).slice(*peers.keys).transform_values { |thread| thread["peer"] })
   end
 
   def test_an_event_loop_with_one_socket_has_its_peer

@@ -174,6 +174,22 @@ static void samples_merge_once_a_label_is_dropped(G_GNUC_UNUSED void **state)
     assert_string_equal(left->items[0].key, "endpoint");
 }
 
+static void a_peer_is_never_pushed(G_GNUC_UNUSED void **state)
+{
+    const struct label items[] = {{"peer", "10.0.0.5:5432"}, {"state", "blocked"}};
+    g_autoptr(const_labels) labels = labels_get(items, G_N_ELEMENTS(items));
+    g_autoptr(profile_t) profile = new_profile();
+    const struct frame *frame = new_frame("a", 1);
+
+    add_frames(profile, &frame, 1, labels);
+    frame_unref(frame);
+
+    g_autoptr(GPtrArray) parts = split(profile);
+    const struct labels *left = profile_row(parts->pdata[0], 0)->labels;
+    assert_null(labels_find(left, "peer"));
+    assert_string_equal(labels_find(left, "state"), "blocked");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +200,7 @@ int main(void)
         cmocka_unit_test(a_deep_stack_keeps_its_leaves_and_its_root),
         cmocka_unit_test(a_window_is_resumed_whatever_the_order_of_its_rows),
         cmocka_unit_test(samples_merge_once_a_label_is_dropped),
+        cmocka_unit_test(a_peer_is_never_pushed),
     };
 
     return cmocka_run_group_tests_name("push", tests, NULL, NULL);

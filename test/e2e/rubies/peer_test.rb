@@ -10,7 +10,7 @@ class PeerTest < EndToEndTest
     need_ruby "3.3", "M:N threads"
     threads = check_peers(start_scene("sockets", env: MN_THREADS))
 
-    assert_empty threads.values_at("client", "accepted", "unix", "pipe").filter_map { |thread| thread["tid"] }
+    assert_empty(threads.values_at("client", "accepted", "unix", "pipe").filter_map { |thread| thread["tid"] })
   end
 
   private
@@ -20,8 +20,8 @@ class PeerTest < EndToEndTest
     threads = threads_of(snapshot(target.pid))
     samples = record_wall(target, 0.2).samples.labelled("state", "blocked").by_label("thread")
 
-    assert_equal peers, threads.slice(*peers.keys).transform_values { |thread| thread["peer"] }
-    assert_equal peers.transform_values { |peer| [peer] }, samples.slice(*peers.keys).transform_values { |own| own.label_values("peer") }
+    assert_equal(peers, threads.slice(*peers.keys).transform_values { |thread| thread["peer"] })
+    assert_equal(peers.transform_values { |peer| [peer] }, samples.slice(*peers.keys).transform_values { |own| own.label_values("peer") })
     threads
   end
 end
