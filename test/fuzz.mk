@@ -16,12 +16,12 @@ fuzz-programs: $(FUZZ_PROGRAMS)
 # It comes before the library, and so takes the place of process/memory.c.
 $(BUILD)/test/fuzz/memory_fuzz: $(BUILD)/test/fuzz/image.o
 
-# It reads a real process, and changes what it has read.
+# These read a real process, and change what they have read.
 WRAPPED = open
-$(BUILD)/test/fuzz/heap_fuzz $(BUILD)/test/fuzz/snapshot_fuzz: private WRAPPED = pread
+$(BUILD)/test/fuzz/heap_fuzz $(BUILD)/test/fuzz/snapshot_fuzz: private WRAPPED = open pread
 $(BUILD)/test/fuzz/heap_fuzz $(BUILD)/test/fuzz/snapshot_fuzz: $(BUILD)/test/fuzz/live_ruby.o
 
 $(FUZZ_PROGRAMS): %: %.o $(BUILD)/test/fuzz/fuzz.o $(BUILD)/librbloupe.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -Wl,--wrap=$(WRAPPED) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer $(WRAPPED:%=-Xlinker --wrap=%) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS)
 
 -include $(wildcard $(BUILD)/test/fuzz/*.d)
