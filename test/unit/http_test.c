@@ -91,6 +91,16 @@ void sampler_note_stall(G_GNUC_UNUSED struct sampler *sampler, G_GNUC_UNUSED pid
 {
 }
 
+GPtrArray *sampler_list_heaps(G_GNUC_UNUSED struct sampler *sampler)
+{
+    return g_ptr_array_new();
+}
+
+GPtrArray *sampler_list_slow_requests(G_GNUC_UNUSED struct sampler *sampler)
+{
+    return g_ptr_array_new();
+}
+
 struct sampler_totals sampler_totals(G_GNUC_UNUSED struct sampler *sampler)
 {
     return (struct sampler_totals){0};
@@ -198,7 +208,7 @@ static void errors_are_one_line_that_pprof_shows(G_GNUC_UNUSED void **state)
         {"GET /profile?seconds=1&seconds=2", " 400 ", "more than once"},
         {"GET /profile?seconds=1%00x", " 400 ", "NUL"},
         {"GET /profile?a%0Ab=1", " 400 ", "'a\\x0ab'"},
-        {"GET /profile?type=heap", " 400 ", "cpu"},
+        {"GET /profile?type=disk", " 400 ", "cpu"},
         {"GET /profile?thread=", " 400 ", "thread"},
         {"GET /processes?pid=1", " 400 ", "'pid'"},
         {"GET /profile?pid=1&pid=9", " 404 ", "pid 9"},
