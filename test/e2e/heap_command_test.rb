@@ -34,9 +34,9 @@ class HeapCommandTest < EndToEndTest
 
   def test_shared_objects_are_nobodys_and_long_chains_are_short
     samples = read_heap(start_heap("shapes")).samples
+    shared = samples.labelled("class", "GlobalItem").map { |sample| sample.names.map { _1.sub("by_name", "by_id") } }
 
-    assert_equal [["(shared by $by_id and others)", "GlobalItem"]],
-                 samples.labelled("class", "GlobalItem").map { |sample| sample.names.map { _1.sub("by_name", "by_id") } }
+    assert_equal [["(shared by $by_id and others)", "GlobalItem"]], shared
     assert_equal 100_000, samples.through("$list").labelled("class", "Link").total
     assert_operator samples.through("$list").count, :<=, 3
     assert_equal 100_000, samples.through(/shared by \$(values|list)/).labelled("class", "String").total

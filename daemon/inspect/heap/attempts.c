@@ -7,7 +7,8 @@
 #include "process/stalls.h"
 
 #define ATTEMPTS 3
-#define PAUSE_US (100 * G_TIME_SPAN_MILLISECOND)
+#define POLL_US  500
+#define POLLS    200
 
 bool heap_check_reading(const struct heap_reader *reader, GError **error)
 {
@@ -27,6 +28,17 @@ bool heap_check_reading(const struct heap_reader *reader, GError **error)
     return false;
 }
 
+int64_t heap_await_stillness(const struct heap_reader *reader)
+{
+    int64_t compactions = heap_compactions(reader);
+
+    for (int poll = 0; compactions < 0 && poll < POLLS; poll++) {
+        g_usleep(POLL_US);
+        compactions = heap_compactions(reader);
+    }
+    return compactions;
+}
+
 // Objects that move during a reading lose their holders, so it is made again.
 enum graph_outcome graph_attempt(struct heap_graph *graph, struct heap_reader *reader,
                                  int64_t memory_limit, GError **error)
@@ -35,12 +47,10 @@ enum graph_outcome graph_attempt(struct heap_graph *graph, struct heap_reader *r
 
     *graph = (struct heap_graph){0};
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        const int64_t compactions = heap_compactions(reader);
+        const int64_t compactions = heap_await_stillness(reader);
 
-        if (compactions < 0) {
-            g_usleep(PAUSE_US);
+        if (compactions < 0)
             continue;
-        }
 
         g_autoptr(GArray) pages = heap_pages_list(reader, error);
         if (!pages)

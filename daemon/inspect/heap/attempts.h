@@ -15,3 +15,5 @@ enum graph_outcome graph_attempt(struct heap_graph *graph, struct heap_reader *r
                                  int64_t memory_limit, GError **error);
 // Fails if what was read cannot be the whole heap.
 bool heap_check_reading(const struct heap_reader *reader, GError **error);
+// heap_compactions(), once the one under way has ended or after a tenth of a second.
+int64_t heap_await_stillness(const struct heap_reader *reader);

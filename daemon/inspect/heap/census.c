@@ -2,9 +2,12 @@
 
 #include <inttypes.h>
 
+#include "inspect/heap/attempts.h"
 #include "inspect/heap/paths.h"
 #include "inspect/heap/reach.h"
 #include "ruby/heap/size.h"
+
+#define ATTEMPTS 16
 
 struct kind_amounts {
     struct heap_amount survivors;
@@ -73,29 +76,68 @@ static void report(const struct census *census, struct profile *profile)
                             young.count);
 }
 
-void census_take(struct heap_reader *reader, const GArray *pages, struct heap_reading *reading)
+static void count_pages(struct census *census, const GArray *pages)
 {
     g_autofree struct heap_page_copy *copy = g_new(struct heap_page_copy, 1);
+
+    for (guint i = 0; i < pages->len; i++) {
+        const bool is_read =
+            heap_page_read(census->reader, g_array_index(pages, uint64_t, i), copy);
+
+        for (uint32_t j = 0; is_read && j < copy->page.total_slots; j++) {
+            struct heap_slot slot;
+            const enum slot_life state = heap_page_slot(census->reader, copy, j, &slot);
+
+            count_slot(census, &slot, state);
+        }
+    }
+}
+
+// An object that moves during the count is met twice or never. So that count is dropped, unless it
+// is the last, and this returns false.
+static bool attempt(struct heap_reader *reader, const GArray *pages, bool is_last,
+                    struct heap_reading *reading)
+{
+    struct heap_accounts accounts = reading->accounts;
     struct census census = {
         .reader = reader,
         .types = data_types_new(reader),
         .amounts = g_array_new(FALSE, TRUE, sizeof(struct kind_amounts)),
-        .accounts = &reading->accounts,
+        .accounts = &accounts,
     };
 
     census.kinds = object_kinds_new(reader, census.types);
-    for (guint i = 0; i < pages->len; i++) {
-        const bool is_read = heap_page_read(reader, g_array_index(pages, uint64_t, i), copy);
 
-        for (uint32_t j = 0; is_read && j < copy->page.total_slots; j++) {
-            struct heap_slot slot;
-            const enum slot_life state = heap_page_slot(reader, copy, j, &slot);
+    const int64_t compactions = heap_await_stillness(reader);
+    count_pages(&census, pages);
 
-            count_slot(&census, &slot, state);
-        }
+    const bool was_still = compactions >= 0 && heap_compactions(reader) == compactions;
+    if (was_still || is_last) {
+        report(&census, reading->profile);
+        reading->accounts = accounts;
     }
-    report(&census, reading->profile);
     g_array_unref(census.amounts);
     object_kinds_free(census.kinds);
     data_types_free(census.types);
+    return was_still;
+}
+
+bool census_take(struct heap_reader *reader, struct heap_reading *reading, GError **error)
+{
+    const int64_t allowance = reader->allowance;
+
+    for (int number = 1; number <= ATTEMPTS; number++) {
+        reader->allowance = allowance;
+
+        g_autoptr(GArray) pages = heap_pages_list(reader, error);
+        if (!pages)
+            return false;
+        if (attempt(reader, pages, number == ATTEMPTS, reading))
+            return true;
+        if (!heap_check_reading(reader, error))
+            return false;
+    }
+    profile_add_comment(reading->profile, "a compaction ran through every count: the objects that "
+                                          "it moved are counted twice or not at all");
+    return true;
 }

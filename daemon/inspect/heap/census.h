@@ -5,4 +5,4 @@
 #include "ruby/heap/reader.h"
 
 // Adds to the reading's profile and accounts.
-void census_take(struct heap_reader *reader, const GArray *pages, struct heap_reading *reading);
+bool census_take(struct heap_reader *reader, struct heap_reading *reading, GError **error);

@@ -144,9 +144,8 @@ bool heap_reading_take(const struct ruby *ruby, const struct heap_options *optio
         .type = &profile_types[PROFILE_HEAP], .period = 1, .time_ns = g_get_real_time() * 1000});
     if (!options->skips_holders && !try_holders(reader, options, reading, error))
         return false;
-    if (!reading->has_holders)
-        census_take(reader, pages, reading);
-    return heap_check_reading(reader, error);
+    return (reading->has_holders || census_take(reader, reading, error)) &&
+           heap_check_reading(reader, error);
 }
 
 void heap_reading_clear(struct heap_reading *reading)

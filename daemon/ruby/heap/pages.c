@@ -8,6 +8,8 @@
 #define DARRAY_HEADER 16
 #define COMPACT_COUNT 16   // from profile.minor_gc_count
 #define IS_COMPACTING 0x40 // among the collector's flags
+#define MODE_MASK     0x3
+#define MODE_MARKING  1
 #define AGE_FLAGS     0x60
 #define AGE_BITS      2
 
@@ -132,7 +134,8 @@ int64_t heap_compactions(const struct heap_reader *reader)
     uint8_t flags = 0;
 
     memory_read(&ruby->memory, ruby->vm->walk.gc_flags, &flags, sizeof(flags));
-    return flags & IS_COMPACTING
+    // The flag is set from the start of the collection, but nothing moves while it marks.
+    return flags & IS_COMPACTING && (flags & MODE_MASK) != MODE_MARKING
                ? -1
                : (int64_t)(memory_word(&ruby->memory, ruby->vm->walk.gc_counts + COMPACT_COUNT) &
                            INT64_MAX);

@@ -4,7 +4,7 @@
 
 #define LEAST_POWER    2
 #define GREATEST_POWER 32
-#define BINLESS_POWER  4
+#define BINLESS_POWER  3
 #define HASH_ENTRY     3 // words
 #define SET_ENTRY      2
 #define ID_ENTRY       2
