@@ -10,6 +10,7 @@
 
 #include "bpf/kernel.h"
 #include "bpf/request.h"
+#include "bpf/udp_peer.h"
 #include "bpf/walk/object.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -228,7 +229,7 @@ static __always_inline void peer_read_path(const struct sock *socket, struct raw
     __u64 length = BPF_CORE_READ(address, len) - sizeof(__u16);
 
     WALK_OPAQUE(length);
-    if ((own && remote) || length > UNIX_PATH_SIZE ||
+    if (!theirs || (own && remote) || length > UNIX_PATH_SIZE ||
         bpf_probe_read_kernel(peer->bytes, length,
                               (const char *)__builtin_preserve_access_index(&address->name) +
                                   sizeof(__u16)) != 0)
@@ -245,15 +246,20 @@ static __always_inline void peer_read_address(const struct sock *socket, __u32 f
     const struct inet_connection_sock *connection = (const struct inet_connection_sock *)socket;
     const __u32 protocol = BPF_CORE_READ(socket, sk_protocol);
 
+    peer->port = bpf_ntohs(BPF_CORE_READ(socket, __sk_common.skc_dport));
+    if (!peer->port) // it listens, or is not connected
+        return;
     if (protocol != PROTOCOL_UDP && BPF_CORE_READ(socket, sk_max_ack_backlog)) {
         peer->port = BPF_CORE_READ(socket, __sk_common.skc_num);
         peer->kind = RAW_PEER_CLIENT_OF_PORT;
         return;
     }
-    peer->port = bpf_ntohs(BPF_CORE_READ(socket, __sk_common.skc_dport));
-    if (!peer->port ||
-        (protocol != PROTOCOL_UDP &&
-         (protocol != PROTOCOL_TCP || BPF_CORE_READ(connection, icsk_bind_hash, fastreuse) >= 0)))
+
+    const bool is_outgoing =
+        protocol == PROTOCOL_UDP
+            ? udp_peer_is_server(BPF_CORE_READ(socket, __sk_common.skc_num), peer->port)
+            : protocol == PROTOCOL_TCP && BPF_CORE_READ(connection, icsk_bind_hash, fastreuse) < 0;
+    if (!is_outgoing)
         return;
     if (family == FAMILY_IPV4) {
         bpf_core_read(peer->bytes, sizeof(__u32), &socket->__sk_common.skc_daddr);

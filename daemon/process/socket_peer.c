@@ -11,6 +11,8 @@
 
 #include <glib.h>
 
+#include "bpf/udp_peer.h"
+
 #define MAPPED_IPV4_OFFSET 12
 
 // The kernel's numbers. The header that has them conflicts with the one for its struct tcp_info.
@@ -87,14 +89,16 @@ static uint16_t port_of(const union address *address)
 }
 
 // Unlike getpeername(), this option answers while the connection is still being made.
-static void name_remote_address(int socket, const union address *own, struct socket_peer *peer)
+static void name_remote_address(int socket, const union address *own, bool is_udp,
+                                struct socket_peer *peer)
 {
     const bool is_v4 = own->any.sa_family == AF_INET;
     union address remote = {0};
     socklen_t size = is_v4 ? sizeof(remote.v4) : sizeof(remote.v6);
     char host[INET6_ADDRSTRLEN];
 
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERNAME, &remote, &size) != 0)
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERNAME, &remote, &size) != 0 ||
+        (is_udp && !udp_peer_is_server(port_of(own), port_of(&remote))))
         return;
     if (is_v4 || IN6_IS_ADDR_V4MAPPED(&remote.v6.sin6_addr)) {
         const void *bytes = is_v4 ? (const void *)&remote.v4.sin_addr
@@ -118,7 +122,7 @@ static void name_tcp_peer(int socket, const union address *own, struct socket_pe
     if (opening == OPENING_ACCEPTED)
         g_snprintf(peer->name, sizeof(peer->name), "client of :%u", port_of(own));
     else if (opening == OPENING_CONNECTED)
-        name_remote_address(socket, own, peer);
+        name_remote_address(socket, own, false, peer);
     // After a failure, a socket may try another address.
     peer->is_final =
         info.tcpi_state == STATE_LISTEN || (peer->name[0] && info.tcpi_state != STATE_SYN_SENT);
@@ -156,7 +160,7 @@ static void name_unix_peer(int socket, const union address *own, socklen_t own_s
         return;
     }
     peer->is_final = !is_datagram;
-    if (has_path(size) && (is_datagram || !has_path(own_size)))
+    if (has_path(size) && !has_path(own_size))
         name_path("", &remote, size, peer);
     else if (!has_path(size) && has_path(own_size))
         name_path("client of ", own, own_size, peer);
@@ -177,7 +181,7 @@ struct socket_peer socket_peer_of(int socket)
     else if (own.any.sa_family != AF_INET && own.any.sa_family != AF_INET6)
         peer.is_final = true;
     else if (option_of(socket, SO_TYPE) == SOCK_DGRAM)
-        name_remote_address(socket, &own, &peer);
+        name_remote_address(socket, &own, true, &peer);
     else
         name_tcp_peer(socket, &own, &peer);
     return peer;
