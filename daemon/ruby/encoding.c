@@ -100,14 +100,15 @@ static const char *iconv_name(const char *name)
 }
 
 // Appends the longest start of `bytes` that converts, and returns its size.
-static size_t append_converted(GString *text, const char *bytes, size_t size, const char *source)
+static size_t append_converted(GString *text, const char *bytes, size_t size, const char *source,
+                               text_append_fn *append)
 {
     const char *invalid;
     gsize used = 0;
 
     if (!source) {
         g_utf8_validate_len(bytes, size, &invalid);
-        g_string_append_len(text, bytes, invalid - bytes);
+        append(text, bytes, (size_t)(invalid - bytes));
         return (size_t)(invalid - bytes);
     }
     g_autofree char *converted =
@@ -116,7 +117,7 @@ static size_t append_converted(GString *text, const char *bytes, size_t size, co
         converted = g_convert(bytes, (gssize)used, "UTF-8", source, NULL, NULL, NULL);
     if (!converted)
         return 0;
-    g_string_append(text, converted);
+    append(text, converted, strlen(converted));
     return used;
 }
 
@@ -129,8 +130,8 @@ static bool is_ascii(const char *bytes, size_t size)
     return true;
 }
 
-char *ruby_text_to_utf8(const struct ruby *ruby, const char *bytes, size_t size, uint32_t encoding,
-                        bool is_cut)
+char *ruby_text_to_utf8_by(const struct ruby *ruby, const char *bytes, size_t size,
+                           uint32_t encoding, bool is_cut, text_append_fn *append)
 {
     GString *text = g_string_sized_new(size);
     char name[ENCODING_NAME_SIZE];
@@ -140,15 +141,26 @@ char *ruby_text_to_utf8(const struct ruby *ruby, const char *bytes, size_t size,
 
     for (size_t at = 0; at < size; at++) {
         if (source || !is_foreign)
-            at += append_converted(text, bytes + at, size - at, source);
+            at += append_converted(text, bytes + at, size - at, source, append);
         if (at == size || (is_cut && size - at < MAX_CHARACTER_SIZE))
             break;
         if (g_ascii_isprint(bytes[at])) // the encoding is not one that we convert
-            g_string_append_c(text, bytes[at]);
+            append(text, bytes + at, 1);
         else
             g_string_append_printf(text, "\\x%02X", (unsigned char)bytes[at]);
     }
     return g_string_free(text, FALSE);
+}
+
+static void append_unchanged(GString *to, const char *text, size_t size)
+{
+    g_string_append_len(to, text, (gssize)size);
+}
+
+char *ruby_text_to_utf8(const struct ruby *ruby, const char *bytes, size_t size, uint32_t encoding,
+                        bool is_cut)
+{
+    return ruby_text_to_utf8_by(ruby, bytes, size, encoding, is_cut, append_unchanged);
 }
 
 char *ruby_raw_text_to_utf8(const struct ruby *ruby, const struct raw_text *text)

@@ -11,4 +11,8 @@
 // With `is_cut`, a partial character at the end is dropped.
 char *ruby_text_to_utf8(const struct ruby *ruby, const char *bytes, size_t size, uint32_t encoding,
                         bool is_cut);
+// Likewise, but `append` adds each run of converted text, and so can escape that and leave `\xNN`.
+typedef void text_append_fn(GString *to, const char *text, size_t size);
+char *ruby_text_to_utf8_by(const struct ruby *ruby, const char *bytes, size_t size,
+                           uint32_t encoding, bool is_cut, text_append_fn *append);
 char *ruby_raw_text_to_utf8(const struct ruby *ruby, const struct raw_text *text);

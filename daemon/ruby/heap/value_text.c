@@ -1,6 +1,8 @@
 #include "ruby/heap/value_text.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -16,8 +18,9 @@
 #define MAX_OBJECT_DEPTH 2 // and of objects
 #define MAX_ITEMS        20
 #define MAX_INNER_STRING 120
-#define REGEXP_SOURCE    3 // the word in struct RRegexp
-#define RANGE_MEMBERS    3 // begin, end, and whether the end is left out
+#define REGEXP_SOURCE    3    // the word in struct RRegexp
+#define RANGE_MEMBERS    3    // begin, end, and whether the end is left out
+#define MAX_TIME_SECONDS 1e12 // beyond the year 9999, which is GLib's last
 #define CUT              "..."
 #define UNREADABLE       "(unreadable)"
 
@@ -49,22 +52,6 @@ static void append_escaped(GString *text, const char *bytes, size_t size)
     }
 }
 
-// The conversion writes bytes that are no text as `\xNN`, and its backslashes are to stay single.
-// So the string's own are doubled first, unless they may be half of a character.
-static char *escaped_utf8(const struct ruby *ruby, const char *bytes, size_t size,
-                          uint32_t encoding, bool is_cut)
-{
-    g_autoptr(GString) escaped = g_string_new(NULL);
-    g_autofree char *converted = ruby_text_to_utf8(ruby, bytes, size, encoding, is_cut);
-
-    if (strncmp(converted, bytes, size) != 0 && !strstr(converted, "\\x")) {
-        append_escaped(escaped, converted, strlen(converted));
-        return g_strdup(escaped->str);
-    }
-    append_escaped(escaped, bytes, size);
-    return ruby_text_to_utf8(ruby, escaped->str, escaped->len, encoding, is_cut);
-}
-
 static void append_string(const struct writing *writing, uint64_t value, size_t limit)
 {
     char bytes[VALUE_TEXT_MAX_STRING];
@@ -80,9 +67,9 @@ static void append_string(const struct writing *writing, uint64_t value, size_t 
     }
 
     const bool is_cut = place.length > limit;
-    g_autofree char *text =
-        escaped_utf8(writing->ruby, bytes, MIN(place.length, limit),
-                     string.words[0] >> RUBY_ENCODING_SHIFT & RUBY_ENCODING_MASK, is_cut);
+    g_autofree char *text = ruby_text_to_utf8_by(
+        writing->ruby, bytes, MIN(place.length, limit),
+        string.words[0] >> RUBY_ENCODING_SHIFT & RUBY_ENCODING_MASK, is_cut, append_escaped);
     g_string_append_printf(writing->text, "\"%s%s\"", text, is_cut ? CUT : "");
 }
 
@@ -165,7 +152,7 @@ struct field_writing {
     bool is_member;
 };
 
-// Ruby's own hidden variables have no `@`.
+// Ruby's own hidden variables have no `@`. Of those, only an exception's message is shown.
 static void append_field(uint64_t id, uint64_t value, void *data)
 {
     struct field_writing *fields = data;
@@ -177,7 +164,9 @@ static void append_field(uint64_t id, uint64_t value, void *data)
         return;
 
     const char *name = ruby_values_name(writing->values, id);
-    if (!fields->is_member && (!name || *name != '@'))
+    if (!fields->is_member && g_strcmp0(name, "mesg") == 0)
+        name = "message";
+    else if (!fields->is_member && (!name || *name != '@'))
         return;
     g_string_append(writing->text, fields->count ? ", " : " ");
     if (fields->count++ == limit) {
@@ -213,16 +202,44 @@ static bool append_range(const struct writing *writing, const struct heap_slot *
     return true;
 }
 
-// Its structure starts with the nanoseconds since the epoch, which fit a Fixnum until 2116.
+// Exact up to 64 bits; NAN if it is no Integer that can be read.
+static long double integer_of(const struct writing *writing, uint64_t value)
+{
+    g_autoptr(GString) digits = g_string_new(NULL);
+    struct ruby_copy copy;
+
+    if (value & 1)
+        return (long double)(int64_t)(value - 1) / 2;
+    return ruby_values_copy(writing->values, value, &copy) &&
+                   heap_slot_type(&copy.slot) == RUBY_T_BIGNUM &&
+                   number_text_append_bignum(digits, writing->values->reader, &copy.slot)
+               ? strtold(digits->str, NULL)
+               : NAN;
+}
+
+// Its structure starts with the nanoseconds since the epoch. They are a Bignum from 2116 on, and
+// mostly a Rational once a Float has been added.
 static bool append_time(const struct writing *writing, const struct heap_slot *slot)
 {
     struct heap_reader *reader = writing->values->reader;
-    const int64_t word = (int64_t)heap_word(reader, ruby_data_object(reader, slot).address);
+    const uint64_t since_epoch = heap_word(reader, ruby_data_object(reader, slot).address);
+    struct ruby_copy copy;
+    const bool is_rational = ruby_values_copy(writing->values, since_epoch, &copy) &&
+                             heap_slot_type(&copy.slot) == RUBY_T_RATIONAL;
+    const long double time_ns = is_rational ? integer_of(writing, copy.words[OBJECT_FIRST]) /
+                                                  integer_of(writing, copy.words[OBJECT_FIRST + 1])
+                                            : integer_of(writing, since_epoch);
+    const long double seconds = time_ns / NS_PER_SECOND;
 
-    if (!(word & 1) || word < 0)
+    if (!(seconds > -MAX_TIME_SECONDS && seconds < MAX_TIME_SECONDS))
         return false;
 
-    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(word / 2 / NS_PER_SECOND);
+    const int64_t whole = (int64_t)seconds;
+    g_autoptr(GDateTime) time =
+        g_date_time_new_from_unix_utc(whole - (seconds < (long double)whole));
+    if (!time)
+        return false;
+
     g_autofree char *text = g_date_time_format(time, "%Y-%m-%d %H:%M:%S UTC");
     g_string_append(writing->text, text);
     return true;

@@ -334,6 +334,17 @@ static void search_members(uint64_t id, uint64_t value, void *data)
     }
 }
 
+// One that was made from a string as the program ran is an object, with its ID after its name.
+static uint64_t id_of_symbol(const struct ruby *ruby, uint64_t symbol)
+{
+    struct ruby_object object;
+
+    if ((uint8_t)symbol == RUBY_SYMBOL_TAG)
+        return symbol >> RUBY_SYMBOL_TAG_BITS;
+    return ruby_read_typed(ruby, symbol, RUBY_T_SYMBOL, &object) ? object.words[SYMBOL_NAME + 1]
+                                                                 : 0;
+}
+
 // The class that `Struct.new` made has their symbols in a hidden variable.
 static void read_member_names(struct ruby_variables *variables, uint64_t klass, GArray *names)
 {
@@ -349,7 +360,7 @@ static void read_member_names(struct ruby_variables *variables, uint64_t klass, 
     for (uint64_t i = 0, symbol; i < MAX_NAMES && reader->allowance > 0 &&
                                  (symbol = ruby_array_at(reader->ruby, search.list, i));
          i++, reader->allowance -= 1024)
-        set_name(names, i, (uint8_t)symbol == RUBY_SYMBOL_TAG ? symbol >> RUBY_SYMBOL_TAG_BITS : 0);
+        set_name(names, i, id_of_symbol(reader->ruby, symbol));
 }
 
 void ruby_members_each(struct ruby_variables *variables, const struct heap_slot *slot,

@@ -23,7 +23,8 @@ class LocalsTest < EndToEndTest
 
     assert_equal({ "circle" => "[[[[...]]]]", "long" => "\"#{"é" * 999}...", "wide" => "[#{"1, " * 20}...]",
                    "controls" => '{"\e]0;title\x07\xe2\x80\xae\xc2\x9b": "\x00\r\xe2\x80\xa8"}',
-                   "keywords" => '{id: 1, "a b": 2}', "foreign" => '"ソ\""' }, values.except("table"))
+                   "keywords" => '{id: 1, "a b": 2}', "foreign" => '"ソ\"\\\\x"',
+                   "deadline" => "2023-11-14 22:13:21 UTC", "error" => '#<ArgumentError message="no such order">' }, values.except("table"))
     assert_match(/\A\{1 => "v{120}\.\.\.", 2 => .*\.\.\.\z/, values["table"])
     assert_equal 500 + "...".size, values["table"].size
     assert_includes text, "in 'Order#plain'\n        count = 21\n"
