@@ -1,11 +1,13 @@
 #include "http/snapshot_route.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/parse.h"
 #include "http/availability.h"
 #include "inspect/threads/in_worker.h"
 #include "inspect/threads/with_workers.h"
 #include "process/stalls.h"
+#include "profile/request.h"
 
 // Each takes a worker. A process has one at a time, so that its stall costs only one.
 #define MAX_AT_ONCE 4
@@ -20,6 +22,7 @@ struct snapshot_query {
     struct sampler *sampler;
     pid_t pid;
     bool wants_json;
+    GPtrArray *running; // of struct slow_request, as last listed
 };
 
 static bool read_parameter(const struct parameter *given, struct snapshot_query *query,
@@ -60,15 +63,90 @@ static void end_turn(pid_t pid)
     g_cond_broadcast(&under_way.freed);
 }
 
+static int compare_starts(const void *left, const void *right)
+{
+    const struct slow_request *a = *(const struct slow_request *const *)left;
+    const struct slow_request *b = *(const struct slow_request *const *)right;
+
+    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+// The process's requests whose start is known. If they are too many for a snapshot, the oldest.
+static GPtrArray *requests_of(const GPtrArray *running, pid_t pid)
+{
+    GPtrArray *own = g_ptr_array_new_with_free_func((GDestroyNotify)slow_request_unref);
+
+    for (guint i = 0; i < running->len; i++) {
+        struct slow_request *request = running->pdata[i];
+        const char *label = labels_find(request->labels, "pid");
+
+        if (request->context && label && g_ascii_strtoll(label, NULL, 10) == pid)
+            g_ptr_array_add(own, slow_request_ref(request));
+    }
+    g_ptr_array_sort(own, compare_starts);
+    g_ptr_array_set_size(own, (gint)MIN(own->len, SNAPSHOT_MAX_STARTS));
+    return own;
+}
+
+static struct known_starts starts_of(const GPtrArray *requests)
+{
+    const int64_t epoch_ns = clock_now_ns() - clock_read_ns(CLOCK_REALTIME);
+    struct known_starts starts = {.count = requests->len};
+
+    for (guint i = 0; i < requests->len; i++) {
+        const struct slow_request *request = requests->pdata[i];
+
+        starts.items[i] = (struct known_start){request->context, epoch_ns + request->start_ns};
+    }
+    return starts;
+}
+
+static gboolean is_same_request(const void *left, const void *right)
+{
+    return ((const struct slow_request *)left)->id == ((const struct slow_request *)right)->id;
+}
+
+// Returns whether any had ended.
+static bool drop_ended(struct snapshot_query *query, GPtrArray *requests)
+{
+    const guint count = requests->len;
+
+    g_ptr_array_unref(query->running);
+    query->running = sampler_list_slow_requests(query->sampler);
+    for (guint i = count; i-- > 0;) {
+        if (!g_ptr_array_find_with_equal_func(query->running, requests->pdata[i], is_same_request,
+                                              NULL))
+            g_ptr_array_remove_index(requests, i);
+    }
+    return requests->len < count;
+}
+
+// A thread whose request ended meanwhile may have been read in its next one, and given the age of
+// the former. Then the snapshot is taken again, each time with fewer starts.
+static GBytes *take_with_starts(struct snapshot_query *query, const struct ruby *ruby,
+                                GError **error)
+{
+    g_autoptr(GPtrArray) requests = requests_of(query->running, ruby->memory.pid);
+
+    for (;;) {
+        const struct known_starts starts = starts_of(requests);
+        GBytes *text = snapshot_in_worker(ruby, query->wants_json, &starts, error);
+
+        if (!text || !requests->len || !drop_ended(query, requests))
+            return text;
+        g_bytes_unref(text);
+    }
+}
+
 static GBytes *take_one(pid_t pid, bool is_worker G_GNUC_UNUSED, void *data, GError **error)
 {
-    const struct snapshot_query *query = data;
+    struct snapshot_query *query = data;
     g_auto(ruby_process_t) process = {0};
     GBytes *text = NULL;
 
     begin_turn(pid);
     if (sampler_open_process(query->sampler, pid, &process, error))
-        text = snapshot_in_worker(&process.ruby, query->wants_json, NULL, error);
+        text = take_with_starts(query, &process.ruby, error);
     if (stall_holds(stall_subject_of_process(pid)))
         sampler_note_stall(query->sampler, pid);
     end_turn(pid);
@@ -87,8 +165,12 @@ static GBytes *take(struct snapshot_query *query, GError **error)
         if (report->status == PROCESS_PROFILING)
             g_array_append_val(pids, report->pid);
     }
-    return snapshot_with_workers(&(struct snapshot_taker){take_one, query, query->wants_json, pids},
-                                 query->pid, error);
+    query->running = sampler_list_slow_requests(query->sampler);
+
+    GBytes *text = snapshot_with_workers(
+        &(struct snapshot_taker){take_one, query, query->wants_json, pids}, query->pid, error);
+    g_clear_pointer(&query->running, g_ptr_array_unref);
+    return text;
 }
 
 struct reply snapshot_route(const struct request *request)

@@ -3,7 +3,7 @@
 
 #include "ruby/vm.h"
 
-#define INSPECTION_MAX_ARGUMENTS 1024
+#define INSPECTION_MAX_ARGUMENTS 4096
 
 struct inspection {
     const char *subject; // for messages: "threads"

@@ -20,6 +20,8 @@ struct slow_request {
     int64_t start_ns;            // since the Unix epoch
     int64_t duration_ns;         // so far, if it still runs
     bool is_running;
+    // The execution context of the fiber that serves it; 0 unless it runs and was seen to begin.
+    uint64_t context;
     // Wall time from its start, in time order, with the labels `state` and `peer`. Its weights add
     // up to the duration.
     struct profile *profile;

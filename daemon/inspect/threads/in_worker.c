@@ -24,9 +24,7 @@ GBytes *snapshot_in_worker(const struct ruby *ruby, bool wants_json,
 {
     static const struct inspection inspection = {"threads", print_threads, sizeof(struct arguments),
                                                  false};
-    struct arguments arguments = {.wants_json = wants_json};
+    struct arguments arguments = {wants_json, *starts};
 
-    if (starts)
-        arguments.starts = *starts;
     return inspection_run(&inspection, ruby, &arguments, error);
 }

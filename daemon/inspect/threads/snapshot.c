@@ -73,8 +73,9 @@ static int64_t time_in_request(struct details *details, const struct thread_snap
         if (details->values && request_start_find(details->values, thread, &start_ns))
             return thread->read_ns - start_ns;
     }
-    for (uint32_t i = 0; known && thread->endpoint && thread->tid && i < known->count; i++) {
-        if (known->items[i].tid == thread->tid && known->items[i].start_ns <= thread->read_ns)
+    for (uint32_t i = 0; known && thread->endpoint && i < known->count; i++) {
+        if (known->items[i].context == thread->context &&
+            known->items[i].start_ns <= thread->read_ns)
             return thread->read_ns - known->items[i].start_ns;
     }
     return -1;

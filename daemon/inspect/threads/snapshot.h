@@ -52,14 +52,14 @@ struct snapshot {
     GPtrArray *threads; // of struct thread_snapshot
 };
 
-#define SNAPSHOT_MAX_STARTS 32
+#define SNAPSHOT_MAX_STARTS 128
 
 // The starts of requests that the caller knows to be under way. They serve for the threads whose
 // framework keeps none. It holds no pointer, so that it can go to a worker.
 struct known_starts {
     uint32_t count;
     struct known_start {
-        pid_t tid;
+        uint64_t context; // of its fiber, since a native thread may serve several at once
         int64_t start_ns; // on the clock of base/clock.h
     } items[SNAPSHOT_MAX_STARTS];
 };

@@ -471,7 +471,10 @@ void server_list_slow(struct server *server, int64_t drained_ns, GPtrArray *requ
             continue;
         open_request_advance(request, drained_ns, server->holders);
         settle(server, request);
-        g_ptr_array_add(requests, open_request_describe(request, true));
+
+        struct slow_request *slow = open_request_describe(request, true);
+        slow->context = request->is_first_look ? 0 : ((const struct fiber *)item)->key.context;
+        g_ptr_array_add(requests, slow);
     }
 }
 

@@ -19,6 +19,10 @@ class PlainRequestsTest < EndToEndTest
     account_of(@port).size
   end
 
+  def stuck_thread(daemon, app)
+    JSON.parse(daemon.get("/snapshot?pid=#{app.pid}&format=json").body)["threads"].find { _1["name"] == "stuck" }
+  end
+
   # Until the faster timer has started, the first few are an estimate.
   def test_requests_that_never_block_are_counted_or_said_not_to_be
     app = start_app
@@ -50,11 +54,35 @@ class PlainRequestsTest < EndToEndTest
     assert_in_delta 1, waiting.through(/ask_upstream/).seconds, 0.1
   end
 
+  def test_a_snapshot_has_the_start_that_only_the_daemon_saw
+    app = start_app
+    spin(5, seconds: 0.02)
+    client = TCPSocket.new("127.0.0.1", @port).tap { _1.write("GET /stuck\r\n\r\n") }
+    start = app.next_report
+    Patience.wait_for("a running request") { slowest_of(@daemon, "rack").first }
+    before = Patience.now
+    seconds = stuck_thread(@daemon, app).fetch("request_seconds")
+    assert_includes (before - start - LENGTH_ERROR)..(Patience.now - start + LENGTH_ERROR), seconds
+
+    late = serve(app, rate: nil).tap { _1.await(app.pid) }
+    Patience.wait_for("a running request") { slowest_of(late, "rack").first }
+    refute_includes stuck_thread(late, app), "request_seconds"
+  ensure
+    client&.close
+  end
+
   def test_a_peer_is_named_unless_it_is_a_client
     start_app
     ask(@port, ["/peers"])
 
     assert_equal account_of(@port).first.last.sort, slowest_of(@daemon, "rack").first["waits"].filter_map { _1["peer"] }.sort
+  end
+
+  def test_a_server_that_connects_to_its_client_does_not_name_it
+    start_app
+    ask(@port, ["/datagrams"])
+
+    assert_equal account_of(@port).first.last.uniq, slowest_of(@daemon, "rack").first["waits"].filter_map { _1["peer"] }.uniq
   end
 
   def test_a_fork_within_a_request_is_no_second_one
