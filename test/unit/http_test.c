@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "collect/memory_meter.h"
 #include "http/listener.h"
 #include "http/profile_route.h"
 #include "http/server.h"
@@ -89,6 +90,12 @@ bool sampler_open_process(G_GNUC_UNUSED struct sampler *sampler, pid_t pid,
 
 void sampler_note_stall(G_GNUC_UNUSED struct sampler *sampler, G_GNUC_UNUSED pid_t pid)
 {
+}
+
+struct process_memory *memory_meter_read(G_GNUC_UNUSED struct memory_meter *meter,
+                                         const GPtrArray *reports)
+{
+    return g_new0(struct process_memory, reports->len);
 }
 
 GPtrArray *sampler_list_heaps(G_GNUC_UNUSED struct sampler *sampler)
