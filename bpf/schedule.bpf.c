@@ -9,7 +9,6 @@
 // The daemon sizes these two.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
     __type(key, __u32);
     __type(value, __u32);
 } native_by_tid SEC(".maps");

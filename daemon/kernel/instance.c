@@ -6,6 +6,8 @@
 
 #include <glib.h>
 
+#include "kernel/requirements.h"
+
 struct rbloupe_bpf *instance_open(void)
 {
     struct rbloupe_bpf *bpf = rbloupe_bpf__open();
@@ -47,6 +49,15 @@ struct rbloupe_bpf *instance_open_beside(const struct rbloupe_bpf *timers)
     rbloupe_bpf__destroy(bpf);
     errno = cause;
     return NULL;
+}
+
+// Before Linux 6.1 the allocator is not safe in a tracepoint. Loading such a program then makes the
+// kernel warn, which is fatal under panic_on_warn.
+void instance_size_sparse(struct bpf_map *map, uint32_t entries)
+{
+    bpf_map__set_max_entries(map, entries);
+    if (requirements_have_release(6, 1))
+        bpf_map__set_map_flags(map, bpf_map__map_flags(map) | BPF_F_NO_PREALLOC);
 }
 
 static size_t size_of(const struct bpf_map *map)

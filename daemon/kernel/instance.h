@@ -17,3 +17,6 @@ struct rbloupe_bpf *instance_open_beside(const struct rbloupe_bpf *timers);
 // The whole of an array, or NULL.
 void *instance_map(const struct bpf_map *map);
 void instance_unmap(const struct bpf_map *map, void *memory);
+
+// Sizes a hash map that is mostly empty. Where that is safe, only its entries in use take memory.
+void instance_size_sparse(struct bpf_map *map, uint32_t entries);

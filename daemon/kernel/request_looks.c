@@ -29,8 +29,8 @@ static bool load(struct request_looks *looks, const struct kernel *kernel)
     bpf->rodata->settings.wake_bytes /= 2;
     bpf_map__set_max_entries(bpf->maps.unwinders, slots);
     bpf_map__set_max_entries(bpf->maps.looks, slots);
-    bpf_map__set_max_entries(bpf->maps.request_threads, REQUEST_MAX_THREADS);
-    bpf_map__set_max_entries(bpf->maps.request_fibers, REQUEST_MAX_FIBERS);
+    instance_size_sparse(bpf->maps.request_threads, REQUEST_MAX_THREADS);
+    instance_size_sparse(bpf->maps.request_fibers, REQUEST_MAX_FIBERS);
     bpf_map__set_max_entries(bpf->maps.request_hints, REQUEST_HINTS);
     return rbloupe_bpf__load(bpf) == 0;
 }

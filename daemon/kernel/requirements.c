@@ -66,7 +66,7 @@ bool requirements_check_reading(GError **error)
     return false;
 }
 
-bool requirements_check_release(GError **error)
+bool requirements_have_release(long major, long minor)
 {
     struct utsname system;
     char *end;
@@ -74,9 +74,16 @@ bool requirements_check_release(GError **error)
     uname(&system);
     const long major_number = strtol(system.release, &end, 10);
     const long minor_number = *end ? strtol(end + 1, NULL, 10) : 0;
-    if (major_number > OLDEST_MAJOR ||
-        (major_number == OLDEST_MAJOR && minor_number >= OLDEST_MINOR))
+    return major_number > major || (major_number == major && minor_number >= minor);
+}
+
+bool requirements_check_release(GError **error)
+{
+    struct utsname system;
+
+    if (requirements_have_release(OLDEST_MAJOR, OLDEST_MINOR))
         return true;
+    uname(&system);
     g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
                 "Linux %s is too old: upgrade to %d.%d or later", system.release, OLDEST_MAJOR,
                 OLDEST_MINOR);

@@ -8,6 +8,8 @@
 bool requirements_check_privileges(GError **error);
 // Whether we may read the memory of other users' processes.
 bool requirements_check_reading(GError **error);
+// Whether Linux is that release or a later one.
+bool requirements_have_release(long major, long minor);
 bool requirements_check_release(GError **error);
 bool requirements_check_btf(GError **error);
 

@@ -32,7 +32,7 @@ static bool start(struct schedule *schedule, const struct kernel *kernel)
     bpf_program__set_autoload(bpf->progs.on_switch, true);
     bpf_program__set_autoload(bpf->progs.on_wakeup, true);
     bpf_program__set_autoload(bpf->progs.on_glimpse, true);
-    bpf_map__set_max_entries(bpf->maps.native_by_tid, SCHEDULE_MAX_THREADS);
+    instance_size_sparse(bpf->maps.native_by_tid, SCHEDULE_MAX_THREADS);
     bpf_map__set_max_entries(bpf->maps.natives, SCHEDULE_MAX_THREADS);
     if (rbloupe_bpf__load(bpf) != 0)
         return false;

@@ -10,6 +10,17 @@ class KernelTest < EndToEndTest
   include Native
   include Probing
 
+  TAINTED_BY_WARNING = 1 << 9
+
+  def setup = @was_warned = warned?
+  def warned? = File.read("/proc/sys/kernel/tainted").to_i.anybits?(TAINTED_BY_WARNING)
+
+  # Under panic_on_warn, a warning would end the host.
+  def teardown
+    super
+    assert_equal @was_warned, warned?, "the kernel has warned: see dmesg"
+  end
+
   # Of few methods: an emulator cannot read thousands within a process's budget.
   def test_a_deep_stack_is_walked_and_named
     target = start_target("deep.rb", 1000)
