@@ -107,12 +107,57 @@ static void a_long_job_stays_bounded_and_exact(void **state G_GNUC_UNUSED)
     assert_int_equal(time_with(slow, "peer", "10.0.0.5:5432"), 3 * turns * MS);
 }
 
+// Adds ever deeper stacks until one is refused.
+static GPtrArray *fill(struct stack_pool *pool, uint64_t family, const char *marker)
+{
+    enum {
+        DEEPEST = 4096
+    };
+    const struct frame *frame = frame_get_marker(marker);
+    const struct frame *frames[DEEPEST];
+    GPtrArray *stacks = g_ptr_array_new();
+    struct sample sample = {.frames = frames};
+
+    for (struct pooled_stack *stack; sample.depth < DEEPEST; g_ptr_array_add(stacks, stack)) {
+        frames[sample.depth++] = frame;
+        if (!(stack = stack_pool_get(pool, family, &sample)))
+            break;
+    }
+    assert_true(sample.depth < DEEPEST);
+    frame_unref(frame);
+    return stacks;
+}
+
+// Returns how many there were.
+static guint release(GPtrArray *stacks)
+{
+    const guint count = stacks->len;
+
+    for (guint i = 0; i < count; i++)
+        pooled_stack_unref(stacks->pdata[i]);
+    g_ptr_array_unref(stacks);
+    return count;
+}
+
+static void one_family_leaves_room_for_the_stacks_of_another(void **state G_GNUC_UNUSED)
+{
+    struct stack_pool *pool = stack_pool_new();
+    GPtrArray *first = fill(pool, 1, FRAME_UNKNOWN);
+    const guint second = release(fill(pool, 2, FRAME_NOT_OBSERVED));
+    const guint alone = release(first);
+
+    assert_true(second > alone / 3);
+    assert_int_equal(release(fill(pool, 1, FRAME_UNKNOWN)), alone);
+    stack_pool_free(pool);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_answer_in_parts_is_one_wait),
         cmocka_unit_test(a_wait_for_the_gvl_is_shared_among_its_holders),
         cmocka_unit_test(a_long_job_stays_bounded_and_exact),
+        cmocka_unit_test(one_family_leaves_room_for_the_stacks_of_another),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,10 +7,12 @@
 #include "profile/origin.h"
 
 #define MAX_POOL_BYTES (16 << 20)
+#define MAX_SHARE      3    // a family may hold so many times what is still free
 #define MAX_SENT       4096 // by one process in an epoch
 
 struct stack_pool {
     GHashTable *stacks;
+    GHashTable *held; // bytes, by family
     size_t bytes;
 };
 
@@ -38,12 +40,14 @@ struct stack_pool *stack_pool_new(void)
     struct stack_pool *pool = g_new0(struct stack_pool, 1);
 
     pool->stacks = g_hash_table_new(hash_stack, stacks_are_equal);
+    pool->held = g_hash_table_new(NULL, NULL);
     return pool;
 }
 
 void stack_pool_free(struct stack_pool *pool)
 {
     g_hash_table_unref(pool->stacks);
+    g_hash_table_unref(pool->held);
     g_free(pool);
 }
 
@@ -52,9 +56,30 @@ static size_t size_of(const struct pooled_stack *stack)
     return sizeof(*stack) + stack->depth * sizeof(*stack->frames);
 }
 
-struct pooled_stack *stack_pool_get(struct stack_pool *pool, const struct sample *sample)
+static size_t held_by(const struct stack_pool *pool, uint64_t family)
 {
-    struct pooled_stack wanted = {pool, 1, .depth = sample->depth, .frames = sample->frames};
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(pool->held, GSIZE_TO_POINTER(family)));
+}
+
+static void set_held(struct stack_pool *pool, uint64_t family, size_t bytes)
+{
+    pool->bytes += bytes - held_by(pool, family);
+    if (bytes)
+        g_hash_table_insert(pool->held, GSIZE_TO_POINTER(family), GSIZE_TO_POINTER(bytes));
+    else
+        g_hash_table_remove(pool->held, GSIZE_TO_POINTER(family));
+}
+
+static bool has_room(const struct stack_pool *pool, uint64_t family, size_t bytes)
+{
+    return pool->bytes + bytes + (held_by(pool, family) + bytes) / MAX_SHARE <= MAX_POOL_BYTES;
+}
+
+struct pooled_stack *stack_pool_get(struct stack_pool *pool, uint64_t family,
+                                    const struct sample *sample)
+{
+    struct pooled_stack wanted = {pool, 1, .family = family, .depth = sample->depth,
+                                  .frames = sample->frames};
     uint64_t hash = 0;
 
     for (uint32_t i = 0; i < sample->depth; i++)
@@ -62,7 +87,7 @@ struct pooled_stack *stack_pool_get(struct stack_pool *pool, const struct sample
     wanted.hash = (uint32_t)(hash ^ hash >> 32);
 
     struct pooled_stack *stack = g_hash_table_lookup(pool->stacks, &wanted);
-    if (stack || pool->bytes + size_of(&wanted) > MAX_POOL_BYTES)
+    if (stack || !has_room(pool, family, size_of(&wanted)))
         return pooled_stack_ref(stack);
     stack = g_malloc(size_of(&wanted));
     *stack = wanted;
@@ -74,7 +99,7 @@ struct pooled_stack *stack_pool_get(struct stack_pool *pool, const struct sample
             stack->place = frames[i];
     }
     stack->frames = frames;
-    pool->bytes += size_of(stack);
+    set_held(pool, family, held_by(pool, family) + size_of(stack));
     g_hash_table_add(pool->stacks, stack);
     return stack;
 }
@@ -91,7 +116,7 @@ void pooled_stack_unref(struct pooled_stack *stack)
     if (!stack || --stack->references)
         return;
     g_hash_table_remove(stack->pool->stacks, stack);
-    stack->pool->bytes -= size_of(stack);
+    set_held(stack->pool, stack->family, held_by(stack->pool, stack->family) - size_of(stack));
     for (uint32_t i = 0; i < stack->depth; i++)
         frame_unref(stack->frames[i]);
     g_free(stack);

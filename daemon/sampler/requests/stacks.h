@@ -9,6 +9,7 @@ struct pooled_stack {
     struct stack_pool *pool;
     uint32_t references;
     uint32_t hash;
+    uint64_t family;           // whose share it counts against
     const struct frame *place; // the app's own frame nearest the leaf; may be NULL
     uint32_t depth;
     const struct frame *const *frames; // leaf first
@@ -17,8 +18,10 @@ struct pooled_stack {
 struct stack_pool *stack_pool_new(void);
 // Every stack must have been released.
 void stack_pool_free(struct stack_pool *pool);
-// A new reference to the sample's stack; NULL if the pool is full.
-struct pooled_stack *stack_pool_get(struct stack_pool *pool, const struct sample *sample);
+// A new reference to the sample's stack; NULL if the family, which is a process with its forks, has
+// had its share. A share shrinks as the pool fills, so that there is always room for a newcomer.
+struct pooled_stack *stack_pool_get(struct stack_pool *pool, uint64_t family,
+                                    const struct sample *sample);
 // These two are NULL-safe.
 struct pooled_stack *pooled_stack_ref(struct pooled_stack *stack);
 void pooled_stack_unref(struct pooled_stack *stack);

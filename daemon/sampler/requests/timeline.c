@@ -30,7 +30,7 @@ struct pooled_stack *stack_namer_name(const struct stack_namer *namer, const str
     if (!namer->target)
         return NULL;
     target_name_sample(namer->target, raw, namer->room, &sample);
-    return stack_pool_get(namer->pool, &sample);
+    return stack_pool_get(namer->pool, namer->target->vm_id, &sample);
 }
 
 static void clear_tick(void *tick)
