@@ -21,6 +21,21 @@ struct open_request *open_request_new(const struct request_event *begin, uint8_t
     return request;
 }
 
+struct open_request *open_request_of_sleeper(const struct sleeper *sleeper, pid_t pid,
+                                             int64_t period_ns)
+{
+    const struct request_event begin = {.time_ns = (uint64_t)clock_now_ns(),
+                                        .fiber.pid = (uint64_t)pid,
+                                        .tid = (uint32_t)sleeper->tid,
+                                        .is_first_look = true};
+    struct open_request *request = open_request_new(&begin, 0, sleeper->labels, period_ns);
+
+    waits_begin(request->waits, sleeper->peer, sleeper->stack ? sleeper->stack->place : NULL);
+    timeline_change(request->timeline,
+                    &(struct slice){0, sleeper->stack, sleeper->peer, THREAD_BLOCKED});
+    return request;
+}
+
 void open_request_free(struct open_request *request)
 {
     if (!request)

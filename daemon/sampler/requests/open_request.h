@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/requests/counting.h"
+#include "sampler/requests/sleepers.h"
 #include "sampler/requests/timeline.h"
 #include "sampler/requests/waits.h"
 
@@ -23,6 +24,9 @@ struct open_request {
 
 struct open_request *open_request_new(const struct request_event *begin, uint8_t level,
                                       const struct labels *labels, int64_t period_ns);
+// It counts from now, and has no level until the kernel gives it one.
+struct open_request *open_request_of_sleeper(const struct sleeper *sleeper, pid_t pid,
+                                             int64_t period_ns);
 // NULL-safe.
 void open_request_free(struct open_request *request);
 

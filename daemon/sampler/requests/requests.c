@@ -7,7 +7,10 @@
 #include "sampler/requests/server.h"
 
 // Under this name a target has its obstacle, as static text.
-#define NAME            "requests"
+#define NAME "requests"
+// Under this one, the number of the spell of looking in which its sleepers were sought.
+#define SOUGHT          "requests-sought"
+#define SEEKING_PARTS   10 // at most one in so many of the sampler's time goes to that
 #define RETRY_NS        (10 * NS_PER_SECOND)
 #define DRAIN_ATTEMPTS  3
 #define CALLS_LINGER_NS (60 * NS_PER_SECOND)
@@ -16,6 +19,9 @@ struct request_source {
     struct server_tools tools; // without `looks` until the sampler's thread listens to them
     GHashTable *servers;       // by pid
     bool is_looking;
+    guint spell; // counts the times that looking began
+    bool has_unsought;
+    int64_t seeking_due_ns;
     uint64_t targets_version;
     uint64_t known_losses;
     int64_t drained_ns;
@@ -167,6 +173,8 @@ static void start_looking(struct request_source *source, int64_t now_ns)
     if (source->is_looking || !source->tools.looks || now_ns < source->retry_ns)
         return;
     source->is_looking = request_looks_start(source->loaded, &error);
+    source->spell++;
+    source->has_unsought = true;
     source->failure = NULL;
     if (error)
         note_failure(source, error);
@@ -216,6 +224,50 @@ static void update_servers(struct request_source *source, bool must_drain)
         note_failure(source, error);
 }
 
+struct seeking {
+    struct request_source *source;
+    struct target *target;
+};
+
+static void take_sleeper(const struct sleeper *sleeper, void *data)
+{
+    const struct seeking *seeking = data;
+
+    server_take_sleeper(server_of(seeking->source, seeking->target), sleeper);
+}
+
+// A fork that the kernel has seen was watched from its birth.
+static void find_unsought(struct target *target, void *data)
+{
+    struct seeking *seeking = data;
+
+    if (target->status == PROCESS_PROFILING && !target->fork_site.parent &&
+        GPOINTER_TO_UINT(g_datalist_get_data(&target->attached, SOUGHT)) != seeking->source->spell)
+        seeking->target = target;
+}
+
+// In one process. Returns when the next is due.
+static int64_t seek_sleepers(struct request_source *source)
+{
+    const int64_t now_ns = clock_now_ns();
+    struct seeking seeking = {source, NULL};
+
+    if (!source->is_looking || !source->has_unsought)
+        return INT64_MAX;
+    if (now_ns < source->seeking_due_ns)
+        return source->seeking_due_ns;
+    targets_each(source->tools.context->targets, find_unsought, &seeking);
+    source->has_unsought = seeking.target != NULL;
+    if (!seeking.target)
+        return INT64_MAX;
+    // First, so that a process that stalls is not tried again.
+    g_datalist_set_data(&seeking.target->attached, SOUGHT, GUINT_TO_POINTER(source->spell));
+    sleepers_each(&(struct stack_namer){seeking.target, source->tools.room, source->tools.pool},
+                  take_sleeper, &seeking);
+    source->seeking_due_ns = now_ns + SEEKING_PARTS * (clock_now_ns() - now_ns);
+    return source->seeking_due_ns;
+}
+
 static void find_ruby(struct target *target, void *found)
 {
     *(bool *)found |= target->status == PROCESS_PROFILING;
@@ -247,6 +299,7 @@ static int64_t update(void *state, struct turn *turn)
     listen_if_loaded(source);
     if (has_changed) {
         source->targets_version = targets_version(context->targets);
+        source->has_unsought = true;
         source->has_rubies = false;
         targets_each(context->targets, find_ruby, &source->has_rubies);
     }
@@ -260,7 +313,7 @@ static int64_t update(void *state, struct turn *turn)
         source->survey_due_ns = turn->now_ns + SUBSCRIPTIONS_SURVEY_NS;
         targets_each(context->targets, note_obstacle, source);
     }
-    return INT64_MAX;
+    return seek_sleepers(source);
 }
 
 static struct type_support support(const struct target *target,

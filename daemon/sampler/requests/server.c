@@ -10,6 +10,7 @@
 
 #include "bpf/walk/entry_point.h"
 #include "process/shortage.h"
+#include "process/tasks.h"
 #include "sampler/requests/open_request.h"
 
 // A request's wait for the GVL is charged at least this often, so older holders are of no use.
@@ -27,6 +28,8 @@ struct fiber {
     uint64_t values;
     bool is_suspended;
     bool seemed_dead;
+    bool is_sleeper;          // the kernel has yet to see it (sleepers.h)
+    int64_t switches;         // of a sleeper's thread
     char *inherited_endpoint; // that of the request which this process was forked in
     struct open_request *request;
 };
@@ -139,6 +142,24 @@ static struct native_ticks *ticks_of(const struct server *server, uint32_t tid)
         g_hash_table_insert(server->threads, GUINT_TO_POINTER(tid), ticks);
     }
     return ticks;
+}
+
+void server_take_sleeper(struct server *server, const struct sleeper *sleeper)
+{
+    const struct request_fiber_key key = {server->instance, sleeper->context,
+                                          (uint64_t)server->pid};
+
+    if (find_fiber(server, key.context) || request_looks_have_fiber(server->tools->looks, &key))
+        return;
+
+    struct fiber *fiber = g_new(struct fiber, 1);
+    *fiber = (struct fiber){
+        .key = key,
+        .is_sleeper = true,
+        .switches = sleeper->switches,
+        .request = open_request_of_sleeper(sleeper, server->pid, server->tools->context->period_ns),
+    };
+    g_hash_table_insert(server->fibers, GSIZE_TO_POINTER(key.context), fiber);
 }
 
 void server_take_tick(struct server *server, const struct raw_sample *raw)
@@ -267,6 +288,32 @@ static void name_request(struct open_request *request, const struct request_even
     request->sighting.lacks_route = entry_role_is_rack(begin->begin.roles[request->naming_level]);
 }
 
+// Its request has ended unseen, some time after its thread was last found asleep.
+static void end_sleeper(struct server *server, struct fiber *fiber)
+{
+    const struct timeline *timeline = fiber->request->timeline;
+
+    end_request(server, fiber, timeline_start_ns(timeline) + timeline_length_ns(timeline));
+    fiber->is_sleeper = false;
+}
+
+// It is still in the same request only if the kernel's very first look at its thread finds that.
+static void wake_sleeper(struct server *server, struct fiber *fiber,
+                         const struct request_event *begin, const struct raw_sample *walk,
+                         const char *endpoint)
+{
+    struct open_request *request = fiber->request;
+
+    if (!begin->is_first_look ||
+        g_strcmp0(endpoint, labels_find(request->labels, "endpoint")) != 0) {
+        end_sleeper(server, fiber);
+        return;
+    }
+    request->level = request->naming_level = request_level(server_target(server), begin, walk);
+    open_request_follow(request, begin, NULL, server->holders);
+    fiber->is_sleeper = false;
+}
+
 static void begin_levels(struct server *server, struct fiber *fiber,
                          const struct request_event *begin, const struct raw_sample *walk)
 {
@@ -282,6 +329,8 @@ static void begin_levels(struct server *server, struct fiber *fiber,
 
     g_autoptr(const_labels) labels = labels_ref(labels_by(target, walk, walk->entry_point_count));
     const char *endpoint = labels_find(labels, "endpoint");
+    if (fiber->is_sleeper)
+        wake_sleeper(server, fiber, begin, walk, endpoint);
     if (!endpoint && walk->entry_point_count == 1 &&
         walk->entry_points[0].role == RAW_ROLE_RACK_SERVER && server->has_served)
         kernel_ignore_servers(server->tools->context->kernel, server->pid);
@@ -385,9 +434,11 @@ void server_take_event(struct server *server, const struct request_event *event,
         take_fiber_event(server, fiber, event, walk);
 }
 
-static gboolean has_left_kernel(void *context G_GNUC_UNUSED, void *fiber, void *looks)
+static gboolean has_left_kernel(void *context G_GNUC_UNUSED, void *item, void *looks)
 {
-    return !request_looks_have_fiber(looks, &((const struct fiber *)fiber)->key);
+    const struct fiber *fiber = item;
+
+    return !fiber->is_sleeper && !request_looks_have_fiber(looks, &fiber->key);
 }
 
 void server_note_loss(struct server *server)
@@ -423,6 +474,28 @@ static bool has_died(struct fiber *fiber, const struct target *target)
     return seemed_dead && fiber->seemed_dead;
 }
 
+// A sleeper that has run, and that the kernel did not find in a request, is in none any more.
+static void check_sleepers(struct server *server, int64_t drained_ns)
+{
+    GHashTableIter each;
+
+    g_hash_table_iter_init(&each, server->fibers);
+    for (void *item; g_hash_table_iter_next(&each, NULL, &item);) {
+        struct fiber *fiber = item;
+        const unsigned mark = shortage_mark();
+
+        if (!fiber->is_sleeper)
+            continue;
+        if (task_switches_if_asleep(server->pid, (pid_t)fiber->request->tid) == fiber->switches) {
+            open_request_advance(fiber->request, drained_ns, server->holders);
+        } else if (!shortage_since(mark) &&
+                   !request_looks_have_fiber(server->tools->looks, &fiber->key)) {
+            end_sleeper(server, fiber);
+            g_hash_table_iter_remove(&each);
+        }
+    }
+}
+
 static void check_fibers(struct server *server, const struct target *target, int64_t drained_ns)
 {
     GHashTableIter each;
@@ -452,6 +525,7 @@ void server_update(struct server *server, int64_t drained_ns)
     if (!target || drained_ns < server->check_due_ns)
         return;
     pass_on_all_ticks(server, drained_ns);
+    check_sleepers(server, drained_ns);
     check_fibers(server, target, drained_ns);
     sent_stacks_age(server->stacks, drained_ns);
     gvl_holders_forget_before(server->holders, drained_ns - HOLDERS_LIFE_NS);
@@ -463,6 +537,7 @@ void server_list_slow(struct server *server, int64_t drained_ns, GPtrArray *requ
     GHashTableIter each;
 
     pass_on_all_ticks(server, drained_ns);
+    check_sleepers(server, drained_ns);
     g_hash_table_iter_init(&each, server->fibers);
     for (void *item; g_hash_table_iter_next(&each, NULL, &item);) {
         struct open_request *request = ((const struct fiber *)item)->request;

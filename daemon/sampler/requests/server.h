@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/request_looks.h"
-#include "sampler/requests/stacks.h"
+#include "sampler/requests/sleepers.h"
 #include "sampler/source.h"
 
 // What all servers work with.
@@ -27,6 +27,8 @@ struct target *server_target(const struct server *server);
 // Whether it has shown a request, and not only frames that might have been one.
 bool server_has_served(const struct server *server);
 
+// Follows its request from now on, unless the kernel does already.
+void server_take_sleeper(struct server *server, const struct sleeper *sleeper);
 void server_take_tick(struct server *server, const struct raw_sample *raw);
 // `walk` is NULL if none came with it. A call that was cut short can be repeated.
 void server_take_event(struct server *server, const struct request_event *event,

@@ -9,6 +9,7 @@ class PlainRequestsTest < EndToEndTest
     has_yjit = finish(*RUBY, "--disable-gems", "--yjit", "-e", "print RubyVM::YJIT.enabled?").stdout == "true"
     app = start(*ruby_command("requests/plain.ru", *arguments, ruby: [*RUBY, *("--yjit" if has_yjit)]))
     @port = app.next_report
+    yield if block_given?
     @daemon = serve(app, rate: nil)
     @daemon.await(app.pid)
     app
@@ -69,6 +70,29 @@ class PlainRequestsTest < EndToEndTest
     refute_includes stuck_thread(late, app), "request_seconds"
   ensure
     client&.close
+  end
+
+  # On waking, one request ends before the kernel can look at it, and the other computes first.
+  def test_requests_that_were_blocked_before_the_daemon_began_are_listed
+    upstream = TCPServer.new("127.0.0.1", 0)
+    clients = peers = nil
+    start_app do
+      clients = [0, 0.05].map { |seconds| Thread.new { ask(@port, ["/upstream_first/#{upstream.addr[1]}/#{seconds}"]) } }
+      peers = Array.new(2) { upstream.accept.tap(&:gets) }
+    end
+    running = Patience.wait_for("two running requests") { slowest_of(@daemon, "rack").then { _1 if _1.size == 2 } }
+    peers.each(&:puts)
+    clients.each(&:join)
+    line = account_of(@port).first.last
+    ended = Patience.wait_for("their ends") { slowest_of(@daemon, "rack").then { |all| all if all.none? { _1["running"] } } }
+
+    assert_equal [[true, "127.0.0.1:#{upstream.addr[1]}", line]] * 2,
+                 running.map { [_1["running"], _1["waits"].first["peer"], File.basename(_1["waits"].first["place"])] }
+    assert_equal running.map { _1["id"] }.sort, ended.map { _1["id"] }.sort
+    assert_equal 2, row_of(@daemon, "rack")["count"]
+    assert_operator ended.map { _1["states"].fetch("running", 0) + _1["states"].fetch("cpu-wait", 0) }.max, :>, 0.02
+  ensure
+    [upstream, *peers].each(&:close)
   end
 
   def test_a_peer_is_named_unless_it_is_a_client
