@@ -1,5 +1,7 @@
 #include "http/requests_route.h"
 
+#include <stdlib.h>
+
 #include "base/clock.h"
 #include "base/json.h"
 #include "collect/windows.h"
@@ -17,17 +19,27 @@ bool requests_are_followed(const struct http_context *context)
     return context->history && windows_have_requests(context->history->windows);
 }
 
-static void add_running(const struct request *request, const struct range_query *query,
+static bool has_ended(const struct slow_request *request, const struct request_log *log)
+{
+    for (guint i = 0; i < log->slow->len; i++) {
+        const struct slow_request *other = ((struct kept_request *)log->slow->pdata[i])->request;
+
+        if (other->id == request->id && llabs(other->start_ns - request->start_ns) < NS_PER_SECOND)
+            return true;
+    }
+    return false;
+}
+
+static void add_running(const GPtrArray *running, const struct range_query *query,
                         struct request_log *log)
 {
     const struct time_range range = query->past.range;
-    g_autoptr(GPtrArray) running = sampler_list_slow_requests(request->context->sampler);
 
     for (guint i = 0; i < running->len; i++) {
         struct slow_request *slow = running->pdata[i];
 
         if (slow->start_ns / NS_PER_MS < range.to_ms &&
-            label_filter_matches(query->filter, slow->labels))
+            label_filter_matches(query->filter, slow->labels) && !has_ended(slow, log))
             request_log_add_slow(log, slow);
     }
     request_log_trim_slow(log, REQUEST_HISTORY_SLOW, REQUEST_HISTORY_SLOW);
@@ -61,12 +73,14 @@ static json_t *make_report(const struct request *request, const struct range_que
     const struct request_query wanted = {query->past.range, query->filter, miss,
                                          request_cancel(request)};
     struct time_range covered;
+    // First, or one that ends between the two would be in neither.
+    g_autoptr(GPtrArray) running = sampler_list_slow_requests(request->context->sampler);
     g_autoptr(request_log_t) log =
         request_history_read(request->context->history, &wanted, &covered, error);
 
     if (!log)
         return NULL;
-    add_running(request, query, log);
+    add_running(running, query, log);
 
     json_t *report = covered.to_ms ? json_pack("{sf,sf}", "from", past_seconds(covered.from_ms),
                                                "to", past_seconds(covered.to_ms))
