@@ -94,6 +94,8 @@ static json_t *describe_slow(const struct kept_request *kept)
     json_object_set_new(object, "seconds", seconds_of((double)request->duration_ns));
     if (request->is_running)
         json_object_set_new(object, "running", json_true());
+    if (request->may_be_older)
+        json_object_set_new(object, "may_be_older", json_true());
     for (enum thread_state state = 0; state < THREAD_STATE_COUNT; state++) {
         if (kept->states_ns[state])
             json_object_set_new(states, thread_state_name(state),
@@ -183,9 +185,11 @@ static void append_slow(GString *text, const json_t *request)
 
     append_time(text, 11, json_object_get(request, "seconds"), 1);
     append_field(text, "  ", request, "endpoint");
-    g_string_append_printf(text, "  %s%s  pid %" JSON_INTEGER_FORMAT,
+    g_string_append_printf(text, "  %s%s%s  pid %" JSON_INTEGER_FORMAT,
                            json_object_get(request, "running") ? "running since " : "",
-                           time ? time : "", json_integer_value(json_object_get(request, "pid")));
+                           time ? time : "",
+                           json_object_get(request, "may_be_older") ? " or earlier" : "",
+                           json_integer_value(json_object_get(request, "pid")));
     append_field(text, "  request=", request, "id");
     json_object_foreach(json_object_get(request, "states"), state, seconds)
     {

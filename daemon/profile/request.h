@@ -22,6 +22,7 @@ struct slow_request {
     bool is_running;
     // The execution context of the fiber that serves it; 0 unless it runs and was seen to begin.
     uint64_t context;
+    bool may_be_older; // it was under way when its process was first watched, and counts from then
     // Wall time from its start, in time order, with the labels `state` and `peer`. Its weights add
     // up to the duration.
     struct profile *profile;

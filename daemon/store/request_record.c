@@ -1,9 +1,9 @@
 // The section "requests".
+#include "store/request_record.h"
 #include "profile/latencies.h"
 #include "profile/request_log.h"
 #include "store/label_level.h"
 #include "store/label_sets.h"
-#include "store/request_record.h"
 
 // Past these, a file's rows give up labels, as a profile's do.
 #define COMFORTABLE_ROWS 2000
@@ -62,7 +62,8 @@ static History__Requests__Row *encode_row(const struct endpoint_row *row, GPtrAr
     NEW_COLUMN(memory, message, bucket_index, row->latencies->len);
     NEW_COLUMN(memory, message, bucket_count, row->latencies->len);
     for (guint i = 0; i < row->latencies->len; i++) {
-        const struct latency_bucket *bucket = &g_array_index(row->latencies, struct latency_bucket, i);
+        const struct latency_bucket *bucket =
+            &g_array_index(row->latencies, struct latency_bucket, i);
 
         message.bucket_index[i] = bucket->index;
         message.bucket_count[i] = (float)bucket->count;
@@ -78,6 +79,7 @@ static History__Requests__Slow *encode_slow(struct kept_request *kept, GPtrArray
     message.id = request->id;
     message.start_ns = request->start_ns;
     message.duration_ns = request->duration_ns;
+    message.may_be_older = request->may_be_older;
     message.n_state_ns = THREAD_STATE_COUNT;
     message.state_ns = kept->states_ns;
     message.gvl_holder = kept->gvl_holder;
@@ -143,15 +145,21 @@ static bool add_row(struct request_log *log, const struct labels *labels,
     for (size_t i = 0; is_sound && i < SUM_NUMBERS; i++)
         is_sound = is_amount(sum[i]) && (i % 2 == 0 || sum[i] == 0 || sum[i] > 1 / MAX_NUMBER);
     for (size_t i = 0; is_sound && i < message->n_bucket_index; i++) {
-        is_sound = message->bucket_index[i] < LATENCY_BUCKETS && is_amount(message->bucket_count[i]);
-        latencies_add_bucket(latencies,
-                             (struct latency_bucket){message->bucket_index[i], message->bucket_count[i]});
+        is_sound =
+            message->bucket_index[i] < LATENCY_BUCKETS && is_amount(message->bucket_count[i]);
+        latencies_add_bucket(
+            latencies, (struct latency_bucket){message->bucket_index[i], message->bucket_count[i]});
     }
     if (is_sound)
         request_log_add_row(log, labels,
-                            &(struct endpoint_row){labels, message->count, message->is_uncounted,
-                                                   message->max_ns, {sum[0], sum[1]}, {sum[2], sum[3]},
-                                                   {sum[4], sum[5]}, latencies});
+                            &(struct endpoint_row){labels,
+                                                   message->count,
+                                                   message->is_uncounted,
+                                                   message->max_ns,
+                                                   {sum[0], sum[1]},
+                                                   {sum[2], sum[3]},
+                                                   {sum[4], sum[5]},
+                                                   latencies});
     return is_sound;
 }
 
@@ -172,6 +180,7 @@ static bool add_slow(struct request_log *log, const struct labels *labels,
     request->labels = labels_ref(labels);
     request->start_ns = message->start_ns;
     request->duration_ns = message->duration_ns;
+    request->may_be_older = message->may_be_older;
     for (size_t i = 0; i < MIN(message->n_state_ns, THREAD_STATE_COUNT); i++)
         kept.states_ns[i] = message->state_ns[i];
     for (size_t i = 0; i < MIN(message->n_wait, REQUEST_LOG_WAITS); i++) {

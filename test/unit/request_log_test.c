@@ -45,6 +45,7 @@ static struct slow_request *new_slow(const struct labels *labels, int64_t durati
     request->id = ++last_id;
     request->labels = labels_ref(labels);
     request->start_ns = START_NS;
+    request->may_be_older = true;
     request->duration_ns = duration_ns;
     request->profile =
         profile_new(&(struct profile_header){.type = &profile_types[PROFILE_WALL], .period = 1});
@@ -139,6 +140,7 @@ static void merged_files_keep_counts_and_percentiles(G_GNUC_UNUSED void **state)
 
     g_autoptr(GBytes) bytes = request_report_text(report);
     g_autofree char *text = g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    assert_non_null(strstr(text, "Z or earlier  pid 1"));
     assert_non_null(strstr(text, "running 1.00 s, blocked 1.00 s"));
     assert_non_null(strstr(text, "1.00 s in 3 waits for 10.0.0.5:5432 at post.rb:12"));
     json_decref(report);

@@ -11,7 +11,6 @@ struct open_request *open_request_new(const struct request_event *begin, uint8_t
         .labels = labels_ref(labels),
         .level = level,
         .naming_level = level,
-        .is_first_look = begin->is_first_look,
         .sighting = {.start_ns = (int64_t)begin->time_ns,
                      .is_sure = true,
                      .sees_calls = begin->sees_calls},
@@ -26,10 +25,10 @@ struct open_request *open_request_of_sleeper(const struct sleeper *sleeper, pid_
 {
     const struct request_event begin = {.time_ns = (uint64_t)clock_now_ns(),
                                         .fiber.pid = (uint64_t)pid,
-                                        .tid = (uint32_t)sleeper->tid,
-                                        .is_first_look = true};
+                                        .tid = (uint32_t)sleeper->tid};
     struct open_request *request = open_request_new(&begin, 0, sleeper->labels, period_ns);
 
+    request->may_be_older = true;
     waits_begin(request->waits, sleeper->peer, sleeper->stack ? sleeper->stack->place : NULL);
     timeline_change(request->timeline,
                     &(struct slice){0, sleeper->stack, sleeper->peer, THREAD_BLOCKED});
@@ -141,9 +140,7 @@ struct slow_request *open_request_describe(struct open_request *request, bool is
     slow->duration_ns = timeline_length_ns(request->timeline);
     slow->is_running = is_running;
     slow->profile = timeline_profile(request->timeline, &owner, slow->start_ns);
-    if (request->is_first_look)
-        profile_add_comment(slow->profile, "it was under way when its thread was first seen, and "
-                                           "may have begun earlier");
+    slow->may_be_older = request->may_be_older;
     waits_list(request->waits, slow->waits);
     return slow;
 }

@@ -14,7 +14,7 @@ struct open_request {
     uint8_t level;        // whose frame lasts as long as it does
     uint8_t naming_level; // the innermost that has changed its endpoint
     bool has_final_name;
-    bool is_first_look;
+    bool may_be_older;        // as in struct slow_request
     struct sighting sighting; // of the naming level, once that has ended
     bool has_sighting;
     int64_t cpu_ns; // may be REQUEST_UNKNOWN

@@ -7,9 +7,7 @@
 #include "sampler/requests/server.h"
 
 // Under this name a target has its obstacle, as static text.
-#define NAME "requests"
-// Under this one, the number of the spell of looking in which its sleepers were sought.
-#define SOUGHT          "requests-sought"
+#define NAME            "requests"
 #define SEEKING_PARTS   10 // at most one in so many of the sampler's time goes to that
 #define RETRY_NS        (10 * NS_PER_SECOND)
 #define DRAIN_ATTEMPTS  3
@@ -19,7 +17,6 @@ struct request_source {
     struct server_tools tools; // without `looks` until the sampler's thread listens to them
     GHashTable *servers;       // by pid
     bool is_looking;
-    guint spell; // counts the times that looking began
     bool has_unsought;
     int64_t seeking_due_ns;
     uint64_t targets_version;
@@ -173,7 +170,7 @@ static void start_looking(struct request_source *source, int64_t now_ns)
     if (source->is_looking || !source->tools.looks || now_ns < source->retry_ns)
         return;
     source->is_looking = request_looks_start(source->loaded, &error);
-    source->spell++;
+    source->tools.looking_from_ns = now_ns;
     source->has_unsought = true;
     source->failure = NULL;
     if (error)
@@ -242,7 +239,7 @@ static void find_unsought(struct target *target, void *data)
     struct seeking *seeking = data;
 
     if (target->status == PROCESS_PROFILING && !target->fork_site.parent &&
-        GPOINTER_TO_UINT(g_datalist_get_data(&target->attached, SOUGHT)) != seeking->source->spell)
+        sleepers_sought_ns(target) < seeking->source->tools.looking_from_ns)
         seeking->target = target;
 }
 
@@ -260,8 +257,6 @@ static int64_t seek_sleepers(struct request_source *source)
     source->has_unsought = seeking.target != NULL;
     if (!seeking.target)
         return INT64_MAX;
-    // First, so that a process that stalls is not tried again.
-    g_datalist_set_data(&seeking.target->attached, SOUGHT, GUINT_TO_POINTER(source->spell));
     sleepers_each(&(struct stack_namer){seeking.target, source->tools.room, source->tools.pool},
                   take_sleeper, &seeking);
     source->seeking_due_ns = now_ns + SEEKING_PARTS * (clock_now_ns() - now_ns);

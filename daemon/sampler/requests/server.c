@@ -16,7 +16,8 @@
 // A request's wait for the GVL is charged at least this often, so older holders are of no use.
 #define CHARGE_NS         NS_PER_SECOND
 #define HOLDERS_LIFE_NS   (4 * CHARGE_NS)
-#define MAX_WAITING_TICKS 1024 // of one thread
+#define FIRST_LOOK_NS     (100 * NS_PER_MS) // within which a thread that is not asleep gets one
+#define MAX_WAITING_TICKS 1024              // of one thread
 
 #define EVENTS_LOST "rbloupe fell behind, or more requests ran at once than it can follow"
 #define FIBER_LOST  "a fiber's request ended unseen, with no system call after its last wait"
@@ -314,6 +315,17 @@ static void wake_sleeper(struct server *server, struct fiber *fiber,
     fiber->is_sleeper = false;
 }
 
+// A thread that is first seen later than this was asleep outside a request, or is new.
+static bool may_predate_looks(const struct server *server, struct target *target,
+                              const struct request_event *begin)
+{
+    const int64_t sought_ns = sleepers_sought_ns(target);
+
+    return begin->is_first_look && !target->fork_site.parent &&
+           (sought_ns < server->tools->looking_from_ns ||
+            (int64_t)begin->time_ns < sought_ns + FIRST_LOOK_NS);
+}
+
 static void begin_levels(struct server *server, struct fiber *fiber,
                          const struct request_event *begin, const struct raw_sample *walk)
 {
@@ -329,7 +341,7 @@ static void begin_levels(struct server *server, struct fiber *fiber,
 
     g_autoptr(const_labels) labels = labels_ref(labels_by(target, walk, walk->entry_point_count));
     const char *endpoint = labels_find(labels, "endpoint");
-    if (fiber->is_sleeper)
+    if (fiber->request && fiber->is_sleeper)
         wake_sleeper(server, fiber, begin, walk, endpoint);
     if (!endpoint && walk->entry_point_count == 1 &&
         walk->entry_points[0].role == RAW_ROLE_RACK_SERVER && server->has_served)
@@ -343,6 +355,7 @@ static void begin_levels(struct server *server, struct fiber *fiber,
     if (!fiber->request) {
         const uint8_t level = request_level(target, begin, walk);
         fiber->request = open_request_new(begin, level, labels, server->tools->context->period_ns);
+        fiber->request->may_be_older = may_predate_looks(server, target, begin);
     }
     name_request(fiber->request, begin, walk, labels);
     server->has_served = true;
@@ -548,7 +561,7 @@ void server_list_slow(struct server *server, int64_t drained_ns, GPtrArray *requ
         settle(server, request);
 
         struct slow_request *slow = open_request_describe(request, true);
-        slow->context = request->is_first_look ? 0 : ((const struct fiber *)item)->key.context;
+        slow->context = request->may_be_older ? 0 : ((const struct fiber *)item)->key.context;
         g_ptr_array_add(requests, slow);
     }
 }

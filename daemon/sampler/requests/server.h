@@ -12,6 +12,7 @@ struct server_tools {
     struct ruby_stack *room;
     struct stack_pool *pool;
     int64_t slow_ns;
+    int64_t looking_from_ns;
 };
 
 struct server;

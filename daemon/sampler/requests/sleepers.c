@@ -5,6 +5,9 @@
 #include "ruby/reader.h"
 #include "ruby/thread_peer.h"
 
+// Under this name a target has the time of its search.
+#define SOUGHT "sleepers"
+
 struct search {
     const struct stack_namer *namer;
     struct ruby_reader *reader;
@@ -60,6 +63,8 @@ void sleepers_each(const struct stack_namer *namer,
     g_autoptr(GArray) ractors = g_array_new(FALSE, FALSE, sizeof(struct ruby_ractor));
     g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 
+    // First, so that a process that stalls is not tried again.
+    g_datalist_set_data(&namer->target->attached, SOUGHT, GSIZE_TO_POINTER(clock_now_ns()));
     if (!ruby->vm->threads.list)
         return;
     // A list that changes meanwhile still has its old threads first, and new ones have run.
@@ -75,4 +80,9 @@ void sleepers_each(const struct stack_namer *namer,
     task_ids_clear(&search.ids);
     peers_free(search.peers);
     ruby_reader_free(search.reader);
+}
+
+int64_t sleepers_sought_ns(struct target *target)
+{
+    return (int64_t)GPOINTER_TO_SIZE(g_datalist_get_data(&target->attached, SOUGHT));
 }

@@ -16,3 +16,5 @@ struct sleeper {
 // Visits each thread that sleeps within a request. The sleeper is borrowed. It reads the target.
 void sleepers_each(const struct stack_namer *namer,
                    void (*visit)(const struct sleeper *sleeper, void *data), void *data);
+// When that was last done for the target; 0 if never.
+int64_t sleepers_sought_ns(struct target *target);

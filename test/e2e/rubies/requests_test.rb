@@ -88,7 +88,7 @@ class PlainRequestsTest < EndToEndTest
 
     assert_equal [[true, "127.0.0.1:#{upstream.addr[1]}", line]] * 2,
                  running.map { [_1["running"], _1["waits"].first["peer"], File.basename(_1["waits"].first["place"])] }
-    assert_equal running.map { _1["id"] }.sort, ended.map { _1["id"] }.sort
+    assert_equal running.map { [_1["id"], true] }.sort, ended.map { _1.values_at("id", "may_be_older") }.sort
     assert_equal 2, row_of(@daemon, "rack")["count"]
     assert_operator ended.map { _1["states"].fetch("running", 0) + _1["states"].fetch("cpu-wait", 0) }.max, :>, 0.02
   ensure
@@ -114,6 +114,7 @@ class PlainRequestsTest < EndToEndTest
     ask(@port, ["/forking"] * 2)
 
     assert_equal [app.pid] * 2, slowest_of(@daemon, "rack").map { _1["pid"] }
+    refute_includes slowest_of(@daemon, "rack").max_by { _1["start"] }, "may_be_older"
   end
 
   def test_time_on_a_cpu_has_its_stack_from_the_start
