@@ -73,6 +73,17 @@ void text_cut_to_width(char *text, size_t width)
     *text = '\0';
 }
 
+char *text_keep_end(const char *text, size_t width)
+{
+    size_t left = text_width(text);
+
+    if (left <= width)
+        return g_strdup(text);
+    for (; *text && left >= width; text = g_utf8_next_char(text))
+        left -= width_of_first(text);
+    return g_strconcat("…", text, NULL);
+}
+
 const char *text_pack(char **cursor, const char *text)
 {
     char *copy = *cursor;

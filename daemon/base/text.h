@@ -12,5 +12,7 @@ void text_append_printable(GString *to, const char *text);
 // In a terminal's columns, for printable text.
 size_t text_width(const char *text);
 void text_cut_to_width(char *text, size_t width);
+// A new string of at most that width: the end of printable text, after "…" if it was cut.
+char *text_keep_end(const char *text, size_t width);
 // Copies `text` to `*cursor`, moves the cursor past its terminator, and returns the copy.
 const char *text_pack(char **cursor, const char *text);

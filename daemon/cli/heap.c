@@ -60,15 +60,17 @@ static bool read_flags(char **arguments, struct heap_flags *flags, GError **erro
          "Show what grows in this time, like 30 or 5m", "TIME"},
         {"file", 'f', 0, G_OPTION_ARG_FILENAME, &flags->destination.file,
          "Where to write (default: standard output)", "FILE"},
-        {"format", 'o', 0, G_OPTION_ARG_FILENAME, &flags->destination.format, format_help, "FORMAT"},
+        {"format", 'o', 0, G_OPTION_ARG_FILENAME, &flags->destination.format, format_help,
+         "FORMAT"},
         {"census", 0, 0, G_OPTION_ARG_NONE, &flags->is_census,
          "Count by class only, which is quicker and takes little memory", NULL},
         {0},
     };
     const struct syntax syntax = {
         .usage = "heap --pid PID [OPTION...]",
-        .summary = "Shows a process's live objects by holder and by class, and accounts for all its\n"
-                   "memory. It needs only the right to read that memory, and never stops the process.",
+        .summary =
+            "Shows a process's live objects by holder and by class, and accounts for all its\n"
+            "memory. It needs only the right to read that memory, and never stops the process.",
         .flags = entries,
     };
 
@@ -236,9 +238,8 @@ int heap_command(char **arguments, GError **error)
         return EXIT_USAGE;
 
     g_auto(ruby_process_t) process = {0};
-    g_autoptr(output_t) output =
-        output_open(flags.destination.file ? flags.destination.file : "-",
-                    settings.format && settings.format->is_binary, error);
+    g_autoptr(output_t) output = output_open(flags.destination.file ? flags.destination.file : "-",
+                                             settings.format && settings.format->is_binary, error);
     return output && procfs_check_pid(settings.pid, error) &&
                    ruby_process_open(&process, settings.pid, true, error) &&
                    read_into(&process.ruby, &settings, output, error)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +14,10 @@
 #include "cli/session/caller.h"
 
 #define NEW_FILE_MODE 0666 // less the umask
+
+// Of a terminal that does not know its size.
+#define USUAL_COLUMNS 80
+#define USUAL_ROWS    24
 
 struct output {
     char *name;
@@ -188,7 +193,14 @@ static void write_profile(const void *data, struct sink *sink)
 
 bool output_write(struct output *output, const struct output_content *content, GError **error)
 {
-    return output_write_with(output, write_profile, content, error);
+    struct output_content fitted = *content;
+    struct winsize size;
+
+    if (output->stream >= 0 && ioctl(output->stream, TIOCGWINSZ, &size) == 0) {
+        fitted.options.columns = size.ws_col ? size.ws_col : USUAL_COLUMNS;
+        fitted.options.rows = size.ws_row ? size.ws_row : USUAL_ROWS;
+    }
+    return output_write_with(output, write_profile, &fitted, error);
 }
 
 bool output_write_with(struct output *output, void (*write)(const void *content, struct sink *sink),

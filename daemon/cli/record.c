@@ -83,8 +83,7 @@ static bool read_flags(char **arguments, struct record_flags *flags, GError **er
          "Where to write; - is standard output (default: a new file here)", "FILE"},
         {"format", 'o', 0, G_OPTION_ARG_FILENAME, &flags->destination.format, format_help,
          "FORMAT"},
-        {"by-thread", 0, 0, G_OPTION_ARG_NONE, &flags->destination.by_thread,
-         DESTINATION_BY_THREAD_HELP, NULL},
+        DESTINATION_VIEW_FLAGS(&flags->destination),
         {"type", 't', 0, G_OPTION_ARG_FILENAME, &flags->type, type_help, "TYPE"},
         {"column", 0, 0, G_OPTION_ARG_FILENAME, &flags->column,
          "Which of the type's values to show, like pauses for gc (default: the last)", "NAME"},
@@ -97,6 +96,8 @@ static bool read_flags(char **arguments, struct record_flags *flags, GError **er
          "Follow child processes (always on; accepted as in rbspy)", NULL},
         {"on-cpu", 'c', 0, G_OPTION_ARG_NONE, &is_always_on,
          "Changes nothing: cpu is the default type (accepted as in rbspy)", NULL},
+        {"nonblocking", 'n', 0, G_OPTION_ARG_NONE, &is_always_on,
+         "Never pause the process (always on; accepted as in rbspy)", NULL},
         {0},
     };
     const struct syntax syntax = {
@@ -128,9 +129,8 @@ static bool choose_formats(const struct destination_flags *flags, struct record_
         files[0].format = format_default();
         files[1].format = format_find("flamegraph", NULL);
     }
-    settings->format_options.by_thread = flags->by_thread;
     settings->recording.keeps_timeline = files[0].format->uses_timeline;
-    return true;
+    return destination_view(flags, files[0].format, &settings->format_options.view, error);
 }
 
 static bool read_settings(const struct record_flags *flags, struct record_settings *settings,
@@ -178,6 +178,22 @@ static bool open_files(const char *named, struct record_settings *settings, GErr
     return true;
 }
 
+static bool write_file(const struct profile *profile, const struct record_file *file,
+                       const struct record_settings *settings, GError **error)
+{
+    const struct view *view = &settings->format_options.view;
+    const bool is_for_people = file->format->is_for_people;
+    const bool is_changed = view_may_change(view, settings->recording.type, false, is_for_people);
+    g_autoptr(profile_t) shown =
+        is_changed ? view_apply(view, profile, is_for_people, error) : NULL;
+
+    return (shown || !is_changed) &&
+           output_write(file->output,
+                        &(struct output_content){file->format, shown ? shown : profile,
+                                                 settings->by_count, settings->format_options},
+                        error);
+}
+
 static bool save(const struct profile *profile, const struct record_settings *settings,
                  GError **error)
 {
@@ -190,10 +206,8 @@ static bool save(const struct profile *profile, const struct record_settings *se
         log_line("%s", (const char *)comments->pdata[i]);
     for (size_t i = 0; i < MAX_FILES && settings->files[i].format; i++) {
         const struct record_file *file = &settings->files[i];
-        const struct output_content content = {file->format, profile, settings->by_count,
-                                               settings->format_options};
 
-        if (!output_write(file->output, &content, error))
+        if (!write_file(profile, file, settings, error))
             return false;
         g_string_append_printf(names, "%s%s", i > 0 ? " and " : "", output_name(file->output));
     }
@@ -213,7 +227,9 @@ static int record(struct session *session, const struct record_settings *setting
         return EXIT_FAILURE;
 
     g_autoptr(GError) failure = NULL;
-    g_autoptr(profile_t) profile = (settings->recording.type->is_reading ? record_heap : recording_run)(session, &settings->recording, &failure);
+    g_autoptr(profile_t) profile = (settings->recording.type->is_reading
+                                        ? record_heap
+                                        : recording_run)(session, &settings->recording, &failure);
 
     // Told at once rather than on our way out, because the command may run for long yet.
     if (!profile || !save(profile, settings, &failure))

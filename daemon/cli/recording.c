@@ -75,8 +75,9 @@ struct profile *recording_run(struct session *session, const struct recording_op
         .duration_ns = options->duration_ns,
         .keeps_timeline = options->keeps_timeline,
         .wants_native = options->wants_native,
-        // A command is compared with another run of it, and not by the request.
-        .counts_requests = !session_has_command(session),
+        // A whole run is compared with another, and not by the request.
+        .counts_requests =
+            !session_has_command(session) || options->duration_ns != CAPTURE_UNLIMITED,
     };
     struct capture *capture = capture_start(session_sampler(session), &wanted);
     g_auto(scope_monitor_t) monitor = scope_monitor_begin(session, options->is_silent);
@@ -87,6 +88,8 @@ struct profile *recording_run(struct session *session, const struct recording_op
     }
     wait_until_done(&monitor, capture, options);
 
+    const bool is_whole_run = session_has_command(session) && capture_remaining_ms(capture) > 0 &&
+                              !session_was_asked_to_stop(session);
     g_auto(outcome_t) outcome = {0};
     g_autoptr(profile_t) profile = capture_finish(capture, &outcome, error);
 
@@ -95,6 +98,7 @@ struct profile *recording_run(struct session *session, const struct recording_op
     if (!profile ||
         (profile_row_count(profile) == 0 && !explain_emptiness(&monitor, options->type, error)))
         return NULL;
+    profile_add_extent(profile, EXTENT_RUNS, is_whole_run, false);
     if (options->type->caveat_if_attached && !session_has_command(session))
         profile_add_comment(profile, "%s", options->type->caveat_if_attached);
     return g_steal_pointer(&profile);

@@ -1,4 +1,4 @@
-// rbloupe report: converts, merges, filters and compares pprof files.
+// rbloupe report: converts, merges, filters and compares profiles in files.
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -9,10 +9,14 @@
 #include "cli/command.h"
 #include "cli/destination.h"
 #include "cli/options.h"
+#include "format/collapsed_reader.h"
 #include "format/encoders.h"
 #include "format/pprof_reader.h"
 #include "profile/basis.h"
+#include "profile/fairness.h"
 #include "store/reading.h"
+
+#define EXIT_REGRESSION 3
 
 typedef struct report_flags {
     char **inputs;
@@ -21,6 +25,7 @@ typedef struct report_flags {
     char **labels;
     char *type;
     char *column;
+    char *fail_above;
     gboolean is_silent;
     struct destination_flags destination;
 } report_flags_t;
@@ -33,6 +38,7 @@ static void report_flags_clear(struct report_flags *flags)
     g_strfreev(flags->labels);
     g_free(flags->type);
     g_free(flags->column);
+    g_free(flags->fail_above);
     destination_flags_clear(&flags->destination);
 }
 
@@ -42,15 +48,19 @@ static bool read_flags(char **arguments, struct report_flags *flags, GError **er
 {
     struct destination_flags *destination = &flags->destination;
     const char *summary =
-        "Merges pprof files, ours or others', and writes them in any format. With neither\n"
-        "--format nor --file, it prints a summary. It needs no privilege.";
+        "Merges pprof files or collapsed stacks, ours or others', and writes them in any format.\n"
+        "With neither --format nor --file, it prints a summary. It needs no privilege.";
     g_autofree char *format_help = destination_format_help();
     gboolean is_always_on = FALSE;
     const GOptionEntry entries[] = {
         {"input", 'i', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->inputs,
-         "A pprof file; - is standard input; more may follow", "FILE"},
+         "A profile; - is standard input; more may follow", "FILE"},
         {"base", 'b', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->bases,
          "Show the change from this profile; may be repeated", "FILE"},
+        {"per", 0, 0, G_OPTION_ARG_FILENAME, &destination->per,
+         "One of request, second, run, share (the unit of a comparison)", "UNIT"},
+        {"fail-above", 0, 0, G_OPTION_ARG_FILENAME, &flags->fail_above,
+         "Exit with 3 if the total grew by more than this, beyond sampling noise", "PERCENT"},
         {"label", 'l', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->labels,
          "Keep only samples with this label; repeat a key for \"or\"", "KEY=VALUE"},
         {"type", 't', 0, G_OPTION_ARG_FILENAME, &flags->type,
@@ -60,8 +70,7 @@ static bool read_flags(char **arguments, struct report_flags *flags, GError **er
         {"file", 'f', 0, G_OPTION_ARG_FILENAME, &destination->file,
          "Where to write (default: standard output)", "FILE"},
         {"format", 'o', 0, G_OPTION_ARG_FILENAME, &destination->format, format_help, "FORMAT"},
-        {"by-thread", 0, 0, G_OPTION_ARG_NONE, &destination->by_thread, DESTINATION_BY_THREAD_HELP,
-         NULL},
+        DESTINATION_VIEW_FLAGS(destination),
         {"native", 0, 0, G_OPTION_ARG_NONE, &is_always_on,
          "Show native frames (always on, for the files that have them)", NULL},
         {"silent", 0, 0, G_OPTION_ARG_NONE, &flags->is_silent, "Show only warnings and errors",
@@ -146,11 +155,12 @@ static bool name_file(const char *name, GError **error)
 
 // Their sum goes through pprof, so that all flags mean the same for it.
 static bool add_stored(const struct stored *stored, const struct pprof_reading *reading,
-                       bool by_thread, struct profile **profile, GError **error)
+                       bool needs_labels, struct profile **profile, GError **error)
 {
     const struct reading wanted = {.filter = reading->filter,
                                    .miss = reading->miss,
-                                   .label_use = by_thread ? LABEL_USE_REQUIRED : LABEL_USE_SHOWN};
+                                   .label_use =
+                                       needs_labels ? LABEL_USE_REQUIRED : LABEL_USE_SHOWN};
     g_autoptr(profile_t) sum = reading_of_files(stored->parts, &wanted, error);
 
     if (!sum)
@@ -182,7 +192,8 @@ static bool read_files(char *const *paths, const struct pprof_reading *reading,
 
         if (!content || !(file_reader_recognises(content)
                               ? set_aside(stored, name, content, reading->is_base, error)
-                              : pprof_read(content, reading, profile, error)))
+                              : (collapsed_recognises(content) ? collapsed_read : pprof_read)(
+                                    content, reading, profile, error)))
             return name_file(name, error);
     }
     return true;
@@ -203,7 +214,8 @@ static struct profile *read_all(const struct report_flags *flags, const struct l
         !read_files(flags->bases, &base, &stored, &profile, error))
         return NULL;
     if (stored.parts->len &&
-        !add_stored(&stored, &input, flags->destination.by_thread, &profile, error))
+        !add_stored(&stored, &input, flags->destination.by_thread || flags->destination.by,
+                    &profile, error))
         return NULL;
 
     if (flags->bases)
@@ -216,24 +228,56 @@ static struct profile *read_all(const struct report_flags *flags, const struct l
     return g_steal_pointer(&profile);
 }
 
-int report_command(char **arguments, GError **error)
+static bool read_threshold(const char *text, double *threshold, GError **error)
 {
-    g_auto(report_flags_t) flags = {0};
-    g_autoptr(label_filter_t) filter = label_filter_new();
-    const struct format *format = NULL;
+    g_autofree char *number = g_strstrip(g_strdelimit(g_strdup(text), "%", ' '));
+    char *end = NULL;
 
-    if (!read_flags(arguments, &flags, error))
-        return EXIT_SUCCESS;
-    if (!read_labels(flags.labels, filter, error) ||
-        !destination_format(&flags.destination, format_find("summary", NULL), &format, error))
+    *threshold = g_ascii_strtod(number, &end) / 100;
+    if (*number && !*end && !number[strspn(number, "+.0123456789")])
+        return true;
+    g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                "--fail-above: '%s' is not a percentage; write it like 10%% or 2.5%%", text);
+    return false;
+}
+
+// Takes the profile.
+static struct profile *show(struct profile *profile, const struct view *view, bool is_for_people,
+                            GError **error)
+{
+    if (!view_may_change(view, profile_header(profile)->type, profile_is_comparison(profile),
+                         is_for_people))
+        return profile;
+
+    struct profile *shown = view_apply(view, profile, is_for_people, error);
+    profile_free(profile);
+    return shown;
+}
+
+// It goes by what a summary would say, whatever the format.
+static int judge(const struct profile *profile, const struct view *view, double threshold,
+                 GError **error)
+{
+    if (!profile_is_comparison(profile)) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "--fail-above needs a --base to compare with");
         return EXIT_USAGE;
+    }
 
-    const char *path = flags.destination.file ? flags.destination.file : "-";
-    g_autoptr(output_t) output = output_open(path, format->is_binary, error);
-    g_autoptr(profile_t) profile = output ? read_all(&flags, filter, error) : NULL;
-    if (!profile)
+    g_autoptr(profile_t) shown = view_apply(view, profile, true, error);
+    if (!shown)
         return EXIT_FAILURE;
 
+    const struct growth growth = fairness_growth(shown);
+    if (growth.change - growth.margin <= threshold)
+        return EXIT_SUCCESS;
+    log_line("it grew by more than %g%%. %s", 100 * threshold, profile_terms(shown)->verdict);
+    return EXIT_REGRESSION;
+}
+
+static bool write_report(struct profile *profile, const struct format *format,
+                         const struct view *view, struct output *output, GError **error)
+{
     if (format->on_decreases && profile_has_decreases(profile))
         profile_add_comment(profile, "negative amounts %s", format->on_decreases);
 
@@ -242,13 +286,44 @@ int report_command(char **arguments, GError **error)
         log_line("%s", (const char *)comments->pdata[i]);
 
     const struct output_content content = {
-        .format = format, .profile = profile, .options.by_thread = flags.destination.by_thread};
-    if (!output_write(output, &content, error)) {
-        if (errno != EPIPE)
-            return EXIT_FAILURE;
-        g_clear_error(error); // as with `| head`
-    }
+        .format = format, .profile = profile, .options.view = *view};
+    if (output_write(output, &content, error))
+        return true;
+    if (errno != EPIPE)
+        return false;
+    g_clear_error(error); // as with `| head`
+    return true;
+}
+
+int report_command(char **arguments, GError **error)
+{
+    g_auto(report_flags_t) flags = {0};
+    g_autoptr(label_filter_t) filter = label_filter_new();
+    const struct format *format = NULL;
+    struct view view;
+    double threshold = 0;
+
+    if (!read_flags(arguments, &flags, error))
+        return EXIT_SUCCESS;
+    if (!read_labels(flags.labels, filter, error) ||
+        !destination_format(&flags.destination, format_find("summary", NULL), &format, error) ||
+        !destination_view(&flags.destination, format, &view, error) ||
+        (flags.fail_above && !read_threshold(flags.fail_above, &threshold, error)))
+        return EXIT_USAGE;
+
+    const char *path = flags.destination.file ? flags.destination.file : "-";
+    g_autoptr(output_t) output = output_open(path, format->is_binary, error);
+    g_autoptr(profile_t) profile = output ? read_all(&flags, filter, error) : NULL;
+    if (!profile)
+        return EXIT_FAILURE;
+
+    const int status = flags.fail_above ? judge(profile, &view, threshold, error) : EXIT_SUCCESS;
+    if (*error)
+        return status;
+    profile = show(profile, &view, format->is_for_people, error);
+    if (!profile || !write_report(profile, format, &view, output, error))
+        return EXIT_FAILURE;
     if (!flags.is_silent && !g_str_equal(path, "-"))
         log_line("wrote %s to %s", format->name, output_name(output));
-    return EXIT_SUCCESS;
+    return status;
 }

@@ -155,7 +155,7 @@ struct profile *capture_finish(struct capture *capture, struct outcome *outcome,
     }
     profile_set_window(profile, capture->from_epoch_ns, duration_ns);
     profile_start_timeline_at(profile, capture->from_ns);
-    profile_add_requests(profile, requests, false);
+    profile_add_extent(profile, EXTENT_REQUESTS, requests, false);
     capture_comment_on(profile, outcome);
     if (!check_refusal(capture, outcome->refusal, error))
         g_clear_pointer(&profile, profile_free);

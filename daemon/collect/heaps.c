@@ -6,9 +6,9 @@
 #include "process/stalls.h"
 
 // Shared out among the processes, so that the last is not lost to the limits of a profile.
-#define ALL_PATHS   100000
-#define MOST_PATHS  30000
-#define LEAST_PATHS 200
+#define ALL_PATHS    100000
+#define MOST_PATHS   30000
+#define LEAST_PATHS  200
 #define TURN_POLL_US (50 * G_TIME_SPAN_MILLISECOND)
 
 struct heaps {
@@ -100,8 +100,9 @@ static GPtrArray *list_wanted(struct heaps *heaps)
             g_ptr_array_remove_index(reports, i);
     }
     if (!heaps->marks)
-        heaps->max_paths = CLAMP((uint32_t)(ALL_PATHS * memory_budget_scale()) / MAX(reports->len, 1),
-                                 LEAST_PATHS, MOST_PATHS);
+        heaps->max_paths =
+            CLAMP((uint32_t)(ALL_PATHS * memory_budget_scale()) / MAX(reports->len, 1), LEAST_PATHS,
+                  MOST_PATHS);
     return reports;
 }
 
@@ -147,8 +148,9 @@ static void add_reading(struct heaps *heaps, const struct process_report *report
     profile_add_comment(profile, "pid %d: %s", report->pid, accounts);
     heap_reading_add_to(reading, report->labels, heaps->options.filter, profile);
     for (size_t i = 0; miss && i < profile_row_count(reading->profile); i++) {
-        g_autoptr(const_labels) labels = labels_with(
-            report->labels, "class", labels_find(profile_row(reading->profile, i)->labels, "class"));
+        g_autoptr(const_labels) labels =
+            labels_with(report->labels, "class",
+                        labels_find(profile_row(reading->profile, i)->labels, "class"));
 
         filter_miss_add(miss, labels);
     }

@@ -57,7 +57,8 @@ static void count_pages(const void *request, void *reply, G_GNUC_UNUSED int file
 
 static struct page_count count_in_worker(struct sampler *sampler, pid_t pid)
 {
-    static const struct worker_job job = {count_pages, sizeof(pid_t), sizeof(struct page_count), .limit_ns = COUNT_LIMIT_NS};
+    static const struct worker_job job = {count_pages, sizeof(pid_t), sizeof(struct page_count),
+                                          .limit_ns = COUNT_LIMIT_NS};
     const int64_t start_ns = clock_now_ns();
     g_auto(ruby_process_t) process = {0};
     struct page_count count;

@@ -12,6 +12,7 @@ encode_fn callgrind_write;
 encode_fn summary_write;
 encode_fn summary_by_line_write;
 encode_fn summary_by_gem_write;
+encode_fn app_lines_write;
 encode_fn calltree_write;
 encode_fn page_write;
 

@@ -31,6 +31,7 @@ struct graph {
     const struct method_node *nodes;
     const struct box *boxes; // by node
     GString *svg;
+    double noise_limit;
     uint32_t depth;
     bool has_origin[G_N_ELEMENTS(legend)];
 };
@@ -73,15 +74,14 @@ static struct box *place_boxes(const struct method_node *nodes, uint32_t count)
 
 static void append_amounts(const struct graph *graph, const struct amounts *total)
 {
-    const struct profile_type *type = profile_header(graph->profile)->type;
-    g_autofree char *now = amounts_format_now(total, type);
+    g_autofree char *now = amounts_format_now(total, graph->profile);
     g_autofree char *percent = amounts_format_percent(total, graph->nodes->total->now, 2);
 
     append_escaped(graph->svg, now);
     g_string_append_printf(graph->svg, " (%s%%)", percent);
     if (profile_is_comparison(graph->profile)) {
-        g_autofree char *base = amounts_format_base(total, type);
-        g_autofree char *change = amounts_format_change(total, type);
+        g_autofree char *base = amounts_format_base(total, graph->profile);
+        g_autofree char *change = amounts_format_change(total, graph->profile);
         g_autofree char *text = g_strdup_printf(", %s from %s in the base", change, base);
         append_escaped(graph->svg, text);
     }
@@ -133,7 +133,7 @@ static const char *choose_colour(const struct graph *graph, const struct method_
         return legend[origin].key;
     }
     *opacity = 1;
-    if (node->total->now == node->total->base)
+    if (!amounts_have_changed(node->total, graph->profile, graph->noise_limit))
         return "same";
     *opacity = 0.15 + 0.85 * fmin(1, fabs(now - base) / fmax(fabs(now), fabs(base)));
     return now > base ? "grew" : "shrank";
@@ -171,7 +171,7 @@ static void append_key(GString *svg, const struct legend_entry *entry, int *left
 static void append_legend(GString *svg, const struct graph *graph, unsigned baseline)
 {
     static const struct legend_entry changes[] = {
-        {"grew", "Grew"}, {"shrank", "Shrank or gone"}, {"same", "Unchanged"}};
+        {"grew", "Grew"}, {"shrank", "Shrank or gone"}, {"same", "Unchanged or noise"}};
     int left = MARGIN;
 
     g_string_append(svg, "<g id=\"legend\">\n");
@@ -184,6 +184,14 @@ static void append_legend(GString *svg, const struct graph *graph, unsigned base
     g_string_append(svg, "</g>\n");
 }
 
+static void append_note(GString *svg, const char *note, unsigned *baseline)
+{
+    *baseline += ROW_HEIGHT;
+    g_string_append_printf(svg, "<text class=\"note\" x=\"%d\" y=\"%u\">", MARGIN, *baseline);
+    append_escaped(svg, note);
+    g_string_append(svg, "</text>\n");
+}
+
 // Returns its height.
 static unsigned append_heading(GString *svg, const struct graph *graph)
 {
@@ -194,12 +202,10 @@ static unsigned append_heading(GString *svg, const struct graph *graph)
     g_string_append_printf(svg, "<text id=\"heading\" x=\"%d\" y=\"%u\">", MARGIN, baseline);
     append_escaped(svg, title);
     g_string_append(svg, "</text>\n");
-    for (guint i = 0; i < comments->len; i++) {
-        baseline += ROW_HEIGHT;
-        g_string_append_printf(svg, "<text class=\"note\" x=\"%d\" y=\"%u\">", MARGIN, baseline);
-        append_escaped(svg, comments->pdata[i]);
-        g_string_append(svg, "</text>\n");
-    }
+    if (profile_terms(graph->profile)->verdict)
+        append_note(svg, profile_terms(graph->profile)->verdict, &baseline);
+    for (guint i = 0; i < comments->len; i++)
+        append_note(svg, comments->pdata[i], &baseline);
     baseline += 2 * MARGIN;
     append_legend(svg, graph, baseline);
     return baseline + MARGIN;
@@ -238,7 +244,11 @@ void flamegraph_write(const struct profile *profile,
     g_autofree struct box *boxes = place_boxes(tree.nodes, tree.count);
     g_autoptr(GString) heading = g_string_new(NULL);
     GString *svg = sink->text;
-    struct graph graph = {.profile = profile, .nodes = tree.nodes, .boxes = boxes, .svg = svg};
+    struct graph graph = {.profile = profile,
+                          .nodes = tree.nodes,
+                          .boxes = boxes,
+                          .svg = svg,
+                          .noise_limit = amounts_noise_limit(profile_function_count(profile))};
 
     if (!survey_frames(&graph, sink))
         return;

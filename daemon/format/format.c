@@ -7,6 +7,8 @@
 
 #define EXTENSIONS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define PLAIN_TEXT      "text/plain; charset=utf-8"
+#define FOR_PEOPLE      .is_for_people = true, .holds_comments = true
+#define TABLES          FOR_PEOPLE, .has_tables = true, .has_limit = true
 #define NO_WIDTH        "are left out of the widths, and count in the figures"
 
 // For compression, a regular expression, the deepest stack, and chunks on their way.
@@ -23,7 +25,7 @@ static const struct format formats[] = {
      .on_decreases = "keep their sign, and flamegraph.pl leaves such lines out",
      .memory = {64, 0, 0, 0, 256, 0}},
     {"flamegraph",      EXTENSIONS(".svg"),                             "image/svg+xml",
-     .encode = flamegraph_write, .holds_comments = true, .on_decreases = NO_WIDTH,
+     .encode = flamegraph_write, FOR_PEOPLE, .on_decreases = NO_WIDTH,
      .memory = {84, 120, 0, 0, 576, 96}},
     {"speedscope",      EXTENSIONS(".speedscope.json", ".json"),        "application/json",
      .encode = speedscope_write, .shows_labels = true, .uses_timeline = true,
@@ -36,19 +38,22 @@ static const struct format formats[] = {
      .encode = callgrind_write, .on_decreases = "are set apart, in the event `decrease`",
      .memory = {64, 40, 0, 0, 576, 96}},
     {"summary",         EXTENSIONS(".txt"),                             PLAIN_TEXT,
-     .encode = summary_write, .holds_comments = true, .has_tables = true,
+     .encode = summary_write, TABLES,
      .memory = {24, 32, 0, 0, 640, 384}},
     {"summary-by-line", EXTENSIONS(".lines.txt"),                       PLAIN_TEXT,
-     .encode = summary_by_line_write, .holds_comments = true, .has_tables = true,
+     .encode = summary_by_line_write, TABLES,
      .memory = {24, 32, 0, 400, 576, 384}},
     {"summary-by-gem",  EXTENSIONS(".gems.txt"),                        PLAIN_TEXT,
-     .encode = summary_by_gem_write, .holds_comments = true, .has_tables = true,
+     .encode = summary_by_gem_write, TABLES,
      .memory = {16, 16, 0, 0, 160, 384}},
+    {"app-lines",       EXTENSIONS(".app.txt"),                         PLAIN_TEXT,
+     .encode = app_lines_write, TABLES,
+     .memory = {24, 32, 0, 400, 576, 384}},
     {"calltree",        EXTENSIONS(".calltree.txt"),                    PLAIN_TEXT,
-     .encode = calltree_write, .holds_comments = true,
+     .encode = calltree_write, FOR_PEOPLE, .has_limit = true,
      .memory = {84, 120, 0, 0, 576, 96}},
     {"page",            EXTENSIONS(".page.json"),                       "application/json",
-     .encode = page_write, .shows_labels = true, .holds_comments = true, .on_decreases = NO_WIDTH,
+     .encode = page_write, .shows_labels = true, FOR_PEOPLE, .on_decreases = NO_WIDTH,
      .memory = {12, 16, 0, 0, 640, 128}},
 };
 // clang-format on
@@ -56,6 +61,25 @@ static const struct format formats[] = {
 const struct format *format_default(void)
 {
     return &formats[0];
+}
+
+bool format_check_view(const struct format *format, const struct view *view, GError **error)
+{
+    const char *unused = format->has_tables ? NULL
+                         : view->by_thread  ? "by_thread"
+                         : *view->by        ? "by"
+                         : view->sort       ? "sort"
+                                            : NULL;
+
+    if (!unused && view->limit && !format->has_limit)
+        unused = "limit";
+    if (unused)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "%s is for summaries, not for %s", unused,
+                    format->name);
+    else if (view->by_thread && *view->by)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "by makes one table, so it cannot be one for each thread");
+    return !unused && !(view->by_thread && *view->by);
 }
 
 void format_write(const struct format *format, const struct profile *profile, bool by_count,

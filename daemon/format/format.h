@@ -6,7 +6,7 @@
 #include <glib.h>
 
 #include "base/sink.h"
-#include "profile/profile.h"
+#include "profile/view.h"
 
 enum audience {
     AUDIENCE_PEOPLE,  // names may be adjusted so that a viewer shows them whole
@@ -15,7 +15,10 @@ enum audience {
 
 struct format_options {
     enum audience audience;
-    bool by_thread; // for a format with tables
+    struct view view; // which the profile has been through already, but for its tables
+    // Of the terminal that it goes to; 0 if it goes elsewhere.
+    uint16_t columns;
+    uint16_t rows;
 };
 
 // It stops early if the sink fails. One that refuses the profile fails the sink, before any output.
@@ -38,7 +41,9 @@ struct format {
     const char *content_type;
     bool is_binary;
     bool holds_comments;
+    bool is_for_people; // and no program reads it
     bool has_tables;
+    bool has_limit;
     bool shows_labels;
     bool uses_timeline;
     const char *on_decreases; // what becomes of negative amounts; NULL if they show as they are
@@ -52,6 +57,9 @@ const struct format *format_find(const char *name, GError **error);
 // A file name with no extension at all gets `fallback`.
 const struct format *format_for_path(const char *path, const struct format *fallback,
                                      GError **error);
+// Fails with ERROR_USAGE if it has no use for one of the view's settings for tables. The message
+// begins with the setting's name, as /profile has it.
+bool format_check_view(const struct format *format, const struct view *view, GError **error);
 // With `by_count`, it shows the counts in place of the weights.
 void format_write(const struct format *format, const struct profile *profile, bool by_count,
                   const struct format_options *options, struct sink *sink);

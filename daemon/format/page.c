@@ -7,7 +7,7 @@
 #include "format/encoders.h"
 #include "format/legend.h"
 #include "format/numbering.h"
-#include "profile/method_tree.h"
+#include "profile/changes.h"
 #include "profile/path_ends.h"
 
 enum row_column {
@@ -171,6 +171,37 @@ static json_t *list_downloads(void)
     return extensions;
 }
 
+// Each is a method's index.
+static json_t *list_causes(const struct profile *profile, const struct numbering *methods)
+{
+    g_autoptr(ranker_t) ranker = ranker_new(profile, RANK_BY_METHOD);
+    g_auto(ranking_t) ranking = ranking_make(ranker, NULL);
+    const guint count = changes_put_causes_first(&ranking, ranker, profile);
+    json_t *causes = json_array();
+
+    for (guint i = 0; i < count; i++) {
+        const struct rank *cause = &g_array_index(ranking.ranks, struct rank, i);
+
+        for (guint j = 0; j < methods->items->len; j++) {
+            const struct function *method = methods->items->pdata[j];
+
+            if (method->name == cause->name && method->file == cause->file)
+                json_array_append_new(causes, json_integer(j));
+        }
+    }
+    return causes;
+}
+
+static json_t *describe_comparison(const struct profile *profile, const struct numbering *methods)
+{
+    const struct comparison_terms *terms = profile_terms(profile);
+
+    return json_pack("{ss*,ss*,sf,sf,sf,so}", "unit", terms->unit, "verdict", terms->verdict,
+                     "factor", terms->factor, "divisor", terms->divisor, "noiseLimit",
+                     amounts_noise_limit(methods->items->len), "causes",
+                     list_causes(profile, methods));
+}
+
 void page_write(const struct profile *profile, G_GNUC_UNUSED const struct format_options *options,
                 struct sink *sink)
 {
@@ -183,14 +214,18 @@ void page_write(const struct profile *profile, G_GNUC_UNUSED const struct format
     write_stacks(profile, &methods, sink);
     write_rows(profile, &label_sets, sink);
     write_events(profile, sink);
-    json_write(sink,
-               json_pack("{so,so,so,sI,sb,so,so,so}", "title", printable(title), "type",
-                         printable(header->type->name), "unit",
-                         printable(profile_type_measure(header->type)->unit), "startMs",
-                         (json_int_t)(header->time_ns / NS_PER_MS), "isComparison",
-                         profile_is_comparison(profile), "comments", list_comments(profile),
-                         "origins", list_origins(), "downloads", list_downloads()),
-               JSON_COMPACT | JSON_EMBED);
+    json_write(
+        sink,
+        json_pack("{so,so,so,sI,sI,sb,so*,ss*,so,so,so}", "title", printable(title), "type",
+                  printable(header->type->name), "unit",
+                  printable(profile_type_measure(header->type)->unit), "startMs",
+                  (json_int_t)(header->time_ns / NS_PER_MS), "durationMs",
+                  (json_int_t)(header->duration_ns / NS_PER_MS), "isComparison",
+                  profile_is_comparison(profile), "comparison",
+                  profile_is_comparison(profile) ? describe_comparison(profile, &methods) : NULL,
+                  "breakdown", header->type->breakdown, "comments", list_comments(profile),
+                  "origins", list_origins(), "downloads", list_downloads()),
+        JSON_COMPACT | JSON_EMBED);
     write_methods(methods.items, sink);
     g_string_append(sink->text, ",\"labelSets\":[");
     for (guint i = 0; i < label_sets.items->len && json_start_item(sink, i); i++)

@@ -373,6 +373,9 @@ static void write_header(struct encoder *encoder, const struct profile *profile)
     part.time_nanos = header->time_ns;
     // Parca takes 0 for "not a delta".
     part.duration_nanos = MAX(header->duration_ns, type->is_reading ? 0 : 1);
+    part.whole_runs = profile_extent(profile, EXTENT_RUNS, false);
+    part.base_whole_runs = profile_extent(profile, EXTENT_RUNS, true);
+    part.base_duration_nanos = profile_extent(profile, EXTENT_TIME, true);
     part.period_type = &period;
     part.period = header->period;
     write_part(encoder, &part);

@@ -230,12 +230,28 @@ static void add_comments(const struct reader *reader)
         if (basis_read_requests(comment, false))
             requests = basis_read_requests(comment, false);
         else if (basis_read_requests(comment, true))
-            profile_add_requests(reader->profile, is_whole ? basis_read_requests(comment, true) : 0,
-                                 true);
+            profile_add_extent(reader->profile, EXTENT_REQUESTS,
+                               is_whole ? basis_read_requests(comment, true) : 0, true);
         else if (!reader->has_estimates || !basis_is_comment(comment))
             profile_add_comment(reader->profile, "%s%s", reading->is_base ? "base: " : "", comment);
     }
-    profile_add_requests(reader->profile, is_whole ? requests : 0, reading->is_base);
+    profile_add_extent(reader->profile, EXTENT_REQUESTS, is_whole ? requests : 0, reading->is_base);
+}
+
+static void add_extents(struct profile *profile, const Pprof__Profile *whole, bool is_base)
+{
+    // A file of ours has 1 for none.
+    const int64_t duration_ns = whole->duration_nanos > 1 ? whole->duration_nanos : 0;
+
+    profile_add_extent(profile, EXTENT_RUNS, whole->whole_runs, is_base);
+    if (is_base)
+        profile_add_extent(profile, EXTENT_TIME, duration_ns, true);
+    else
+        profile_widen(profile, whole->time_nanos, whole->duration_nanos);
+    if (whole->base_whole_runs)
+        profile_add_extent(profile, EXTENT_RUNS, whole->base_whole_runs, true);
+    if (whole->base_duration_nanos)
+        profile_add_extent(profile, EXTENT_TIME, whole->base_duration_nanos, true);
 }
 
 static bool check_type(const struct profile_type *ours, const struct profile_type *theirs,
@@ -283,8 +299,7 @@ bool pprof_read(GBytes *file, const struct pprof_reading *reading, struct profil
         profile_add_comment(*profile, "a file has only zeros for %s; --column chooses among %s",
                             profile_type_measure(columns.type)->name, names);
     }
-    if (!reading->is_base)
-        profile_widen(*profile, whole->time_nanos, whole->duration_nanos);
+    add_extents(*profile, whole, reading->is_base);
     if (columns.type->is_periodic && MAX(whole->period, 1) != profile_header(*profile)->period)
         profile_add_comment(*profile, PPROF_MIXED_RATES);
     add_comments(reader);

@@ -33,7 +33,7 @@ static void insert_types(GString *page, const struct history *history)
         const struct profile_type *type = &profile_types[i];
         g_autofree char *option = g_markup_printf_escaped(
             "<option value=\"%s\"%s%s%s>%s</option>", type->name,
- type->is_reading ? " data-reading" : "",           type->kind == PROFILE_CPU ? " selected" : "",
+            type->is_reading ? " data-reading" : "", type->kind == PROFILE_CPU ? " selected" : "",
             history && windows_have(history->windows, type->kind) ? " data-always" : "",
             type->title);
 

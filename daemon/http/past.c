@@ -107,14 +107,14 @@ static void count_requests(const struct request *request, const struct history_q
     struct history *history = request->context->history;
     struct request_query wanted = {covered->range, query->filter, NULL, query->cancel};
 
-    profile_add_requests(profile,
-                         query->live ? profile_requests(query->live, false)
-                                     : request_history_count(history, &wanted, covered->range_ms),
-                         false);
+    profile_add_extent(profile, EXTENT_REQUESTS,
+                       query->live ? profile_extent(query->live, EXTENT_REQUESTS, false)
+                                   : request_history_count(history, &wanted, covered->range_ms),
+                       false);
     wanted.range = covered->base;
     if (covered->base.to_ms)
-        profile_add_requests(profile, request_history_count(history, &wanted, covered->base_ms),
-                             true);
+        profile_add_extent(profile, EXTENT_REQUESTS,
+                           request_history_count(history, &wanted, covered->base_ms), true);
 }
 
 struct profile *past_read(const struct request *request, struct history_query query, char **range,

@@ -80,7 +80,9 @@ static json_t *describe_process(const struct http_context *context,
     json_object_set_new(process, "sources", sources);
     json_object_set_new(process, "unavailable", unavailable);
     if (report->status == PROCESS_PROFILING && requests_are_followed(context))
-        json_object_set_new(process, "requests", json_text(report->requests.obstacle ? report->requests.obstacle : "counted"));
+        json_object_set_new(
+            process, "requests",
+            json_text(report->requests.obstacle ? report->requests.obstacle : "counted"));
     json_object_set_new(process, "figures", describe_figures(report, memory));
     return process;
 }

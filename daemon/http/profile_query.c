@@ -38,10 +38,9 @@ static bool read_format(struct profile_query *query, const struct parameter *giv
     return query->format != NULL;
 }
 
-static bool read_by_thread(struct profile_query *query, const struct parameter *given,
-                           GError **error)
+static bool read_view(struct profile_query *query, const struct parameter *given, GError **error)
 {
-    return parse_boolean(given->value, &query->by_thread, error);
+    return view_read(&query->view, given->name, given->value, error);
 }
 
 static bool read_keep(struct profile_query *query, const struct parameter *given, GError **error)
@@ -111,7 +110,14 @@ static const struct reader {
     {.name = "base_to", .read = read_past},
     {.name = "type", .read = read_type},
     {.name = "format", .read = read_format, .suits_kept = true},
-    {.name = "by_thread", .read = read_by_thread, .suits_kept = true},
+    {.name = "by", .read = read_view, .suits_kept = true},
+    {.name = "by_thread", .read = read_view, .suits_kept = true},
+    {.name = "sort", .read = read_view, .suits_kept = true},
+    {.name = "limit", .read = read_view, .suits_kept = true},
+    {.name = "focus", .read = read_view, .suits_kept = true},
+    {.name = "hide_gems", .read = read_view, .suits_kept = true},
+    {.name = "idle", .read = read_view, .suits_kept = true},
+    {.name = "per", .read = read_view, .suits_kept = true},
     {.name = "keep", .read = read_keep},
     {.name = "id", .read = read_id, .suits_kept = true},
     {.name = "request", .read = read_request},
@@ -197,12 +203,26 @@ static bool check_fit(const struct profile_query *query, GError **error)
         g_set_error(
             error, RBLOUPE_ERROR, ERROR_USAGE,
             "history has no heaps; give seconds for what grows, or ask it for rss or retained");
+    else if (query->view.per && !query->id && !past_has_base(&query->past))
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "per is the unit of a comparison; give base_from or base_version too");
     else if (query->wants_native && (is_past || past_has_base(&query->past)))
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "history has no native frames; native goes with seconds alone");
     else
         return !query->wants_native || capture_check_native(query->type, error);
     return false;
+}
+
+// by_thread suits any format, since it also asks history for the threads' labels.
+static bool fit_format_to_view(struct profile_query *query, bool has_format, GError **error)
+{
+    struct view view = query->view;
+
+    if (!has_format && (*view.by || view.sort || view.limit))
+        query->format = format_find("summary", NULL);
+    view.by_thread &= query->format->has_tables;
+    return format_check_view(query->format, &view, error);
 }
 
 struct profile_query *profile_query_parse(const struct parameter *parameters, size_t count,
@@ -241,7 +261,8 @@ struct profile_query *profile_query_parse(const struct parameter *parameters, si
         return NULL;
     if (query->request && !check_suits_request(query, earlier, error))
         return NULL;
-    if (!past_query_finish(&query->past, error) || !check_fit(query, error))
+    if (!past_query_finish(&query->past, error) || !check_fit(query, error) ||
+        !fit_format_to_view(query, earlier[find_reader("format", NULL) - readers] != NULL, error))
         return NULL;
     if (!query->duration_ns && !query->type->is_reading)
         query->duration_ns = DEFAULT_SECONDS * NS_PER_SECOND;

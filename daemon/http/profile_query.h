@@ -10,7 +10,7 @@ struct profile_query {
     struct past_query past;
     const struct profile_type *type;
     const struct format *format;
-    bool by_thread;
+    struct view view;
     bool wants_native;
     bool keeps;    // on the kept_profiles
     char *id;      // of a kept profile, to answer with; may be NULL

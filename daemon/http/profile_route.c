@@ -27,16 +27,37 @@ static enum request_news wait_for_window(const struct request *request,
     return news;
 }
 
+// A new reference to what the reply shows of it.
+static struct shared_profile *apply_view(const struct request *request,
+                                         const struct profile_query *query,
+                                         struct shared_profile *whole, GError **error)
+{
+    const struct profile *profile = whole->profile;
+    const bool is_for_people = query->format->is_for_people;
+    g_auto(memory_claim_t) claim = {0};
+
+    if (!view_may_change(&query->view, profile_header(profile)->type,
+                         profile_is_comparison(profile), is_for_people))
+        return shared_profile_ref(whole);
+    if (!request_claim_memory(request, &claim, 0, (int64_t)profile_memory(profile), error))
+        return NULL;
+
+    struct profile *shown = view_apply(&query->view, profile, is_for_people, error);
+    return shown ? shared_profile_new(shown, &claim) : NULL;
+}
+
 // Takes `claim`, which covers the encoder.
 static struct reply reply_encoded(const struct request *request, const struct profile_query *query,
-                                  enum audience audience, struct shared_profile *shared,
+                                  enum audience audience, struct shared_profile *whole,
                                   struct memory_claim *claim)
 {
     const struct format *format = query->format;
     g_autoptr(GError) error = NULL;
+    g_autoptr(shared_profile_t) shared = apply_view(request, query, whole, &error);
+    const struct format_options options = {.audience = audience, .view = query->view};
     struct reply_stream *stream =
-        reply_stream_start(shared, format, &(struct format_options){audience, query->by_thread},
-                           claim, request->client_fd, &error);
+        shared ? reply_stream_start(shared, format, &options, claim, request->client_fd, &error)
+               : NULL;
 
     if (!stream)
         return reply_error(error);
@@ -113,14 +134,22 @@ static struct reply reply_request(const struct request *request, const struct pr
 static struct history_query ask_of_history(const struct profile_query *query,
                                            enum audience audience)
 {
+    const struct view *view = &query->view;
+    struct format_memory encoder = query->format->memory;
+
+    if (view_may_change(view, query->type, past_has_base(&query->past),
+                        query->format->is_for_people)) {
+        encoder.node += VIEW_NODE_MEMORY;
+        encoder.row += VIEW_ROW_MEMORY;
+    }
     return (struct history_query){
         .type = query->type,
         .filter = query->filter,
         .range = query->past.range,
         .base = query->past.base,
-        .encoder = query->format->memory,
+        .encoder = encoder,
         .label_use = audience == AUDIENCE_SCRAPER                  ? LABEL_USE_NO_PROCESS
-                     : query->by_thread                            ? LABEL_USE_REQUIRED
+                     : view->by_thread || *view->by                ? LABEL_USE_REQUIRED
                      : query->keeps || query->format->shows_labels ? LABEL_USE_SHOWN
                                                                    : LABEL_USE_HIDDEN,
     };

@@ -17,9 +17,9 @@
 #include "process/workers.h"
 #include "ruby/process.h"
 
-#define LIMIT_NS    (60 * NS_PER_SECOND)
+#define LIMIT_NS            (60 * NS_PER_SECOND)
 #define BACKGROUND_LIMIT_NS (600 * NS_PER_SECOND)
-#define MAX_MESSAGE 512
+#define MAX_MESSAGE         512
 
 struct order {
     const struct inspection *inspection;
@@ -102,7 +102,8 @@ GBytes *inspection_run(const struct inspection *inspection, const struct ruby *r
     memcpy(order.arguments, arguments, inspection->argument_size);
     errno = ETIMEDOUT;
     if (stall_holds(stall_subject_of_process(pid)) ||
-        !workers_call(inspection->is_background ? &background : &prompt, pid, &order, &failure, files)) {
+        !workers_call(inspection->is_background ? &background : &prompt, pid, &order, &failure,
+                      files)) {
         procfs_set_error(error, errno, pid, inspection->subject);
         return NULL;
     }

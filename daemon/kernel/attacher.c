@@ -89,7 +89,8 @@ static void prepare(const void *request, void *reply, int files[WORKER_MAX_FILES
 // A handle on the file or, with errno set, -1.
 static int find_interpreter(const struct attachment *attachment)
 {
-    static const struct worker_job job = {prepare, sizeof(struct preparation), sizeof(int), .limit_ns = PREPARATION_NS};
+    static const struct worker_job job = {prepare, sizeof(struct preparation), sizeof(int),
+                                          .limit_ns = PREPARATION_NS};
     struct preparation preparation = {.list = attachment->list};
     int files[WORKER_MAX_FILES];
     int cause = 0;

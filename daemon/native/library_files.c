@@ -143,7 +143,8 @@ static void work(const void *request, void *reply, int files[WORKER_MAX_FILES])
 
 bool library_files_fetch(struct library_files *files, pid_t pid, const struct mapping *mapping)
 {
-    static const struct worker_job job = {work, sizeof(struct mapping_message), sizeof(bool), .limit_ns = NS_PER_SECOND};
+    static const struct worker_job job = {work, sizeof(struct mapping_message), sizeof(bool),
+                                          .limit_ns = NS_PER_SECOND};
     struct mapping_message message;
     int received[WORKER_MAX_FILES];
     bool is_final = false;

@@ -34,7 +34,7 @@
 #define STALLED_LOOKS 3
 // Any lower, and a busy host could keep it off the CPU while it holds a target's memory map.
 #define BACKGROUND_NICENESS 10
-#define CHANNEL       3
+#define CHANNEL             3
 
 struct worker {
     int channel;

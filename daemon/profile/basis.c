@@ -45,9 +45,10 @@ GPtrArray *basis_and_comments(const struct profile *profile)
     if (base)
         g_ptr_array_add(lines, g_strconcat(BASE, base, NULL));
     for (int of_base = 0; of_base <= 1; of_base++) {
-        if (profile_requests(profile, of_base))
-            g_ptr_array_add(lines, g_strdup_printf("%s" REQUESTS "%" PRId64, of_base ? BASE : "",
-                                                   profile_requests(profile, of_base)));
+        if (profile_extent(profile, EXTENT_REQUESTS, of_base))
+            g_ptr_array_add(lines,
+                            g_strdup_printf("%s" REQUESTS "%" PRId64, of_base ? BASE : "",
+                                            profile_extent(profile, EXTENT_REQUESTS, of_base)));
     }
     for (guint i = 0; i < comments->len; i++)
         g_ptr_array_add(lines, g_strdup(comments->pdata[i]));

@@ -178,3 +178,13 @@ size_t frames_in_use(void)
 {
     return intern_count(&frames);
 }
+
+const struct frame **frames_under(const struct frame *leaf, const struct frame *const *stack,
+                                  uint32_t depth)
+{
+    const struct frame **all = g_new(const struct frame *, (size_t)depth + 1);
+
+    all[0] = leaf;
+    memcpy(all + 1, stack, depth * sizeof(const struct frame *));
+    return all;
+}

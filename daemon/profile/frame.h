@@ -11,6 +11,10 @@
 #define FRAME_GC           "(garbage collection)"
 #define FRAME_MARKING      "(marking)"
 #define FRAME_SWEEPING     "(sweeping)"
+#define FRAME_GVL_WAIT     "(waiting for GVL)"
+#define FRAME_CPU_WAIT     "(waiting for CPU)"
+#define FRAME_ONLY_GEMS    "(gems that no app code called)"
+#define FRAME_REQUIRE      "(require " // the feature and ")" follow
 #define FRAME_C_FILE       "<cfunc>"
 #define FRAME_KERNEL_FILE  "[kernel]"
 
@@ -57,3 +61,6 @@ void function_unref(const struct function *function);
 void frame_unref(const struct frame *frame);
 // How many different ones there are, in the whole program.
 size_t frames_in_use(void);
+// A new array of the frames under `leaf`, which it borrows too. Both are leaf first.
+const struct frame **frames_under(const struct frame *leaf, const struct frame *const *stack,
+                                  uint32_t depth);

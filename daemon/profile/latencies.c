@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define LEAST_NS    1000.0
+#define LEAST_NS     1000.0
 #define PER_DOUBLING 16
 
 GArray *latencies_new(void)
@@ -14,17 +14,19 @@ void latencies_add(GArray *latencies, int64_t duration_ns, double count)
 {
     const double index = PER_DOUBLING * log2(MAX((double)duration_ns, LEAST_NS) / LEAST_NS);
 
-    latencies_add_bucket(
-        latencies, (struct latency_bucket){(uint32_t)MIN(index, LATENCY_BUCKETS - 1), count});
+    latencies_add_bucket(latencies,
+                         (struct latency_bucket){(uint32_t)MIN(index, LATENCY_BUCKETS - 1), count});
 }
 
 void latencies_add_bucket(GArray *latencies, struct latency_bucket bucket)
 {
     guint place = latencies->len;
 
-    while (place > 0 && g_array_index(latencies, struct latency_bucket, place - 1).index > bucket.index)
+    while (place > 0 &&
+           g_array_index(latencies, struct latency_bucket, place - 1).index > bucket.index)
         place--;
-    if (place > 0 && g_array_index(latencies, struct latency_bucket, place - 1).index == bucket.index)
+    if (place > 0 &&
+        g_array_index(latencies, struct latency_bucket, place - 1).index == bucket.index)
         g_array_index(latencies, struct latency_bucket, place - 1).count += bucket.count;
     else
         g_array_insert_val(latencies, place, bucket);

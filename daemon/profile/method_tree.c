@@ -1,83 +1,10 @@
 #include "profile/method_tree.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "profile/hash.h"
 #include "profile/path_ends.h"
-#include "profile/precision.h"
 #include "profile/source_files.h"
-
-static void add_by_jit(struct amounts *amounts, const struct profile_row *row)
-{
-    const char *jit = labels_find(row->labels, "jit");
-
-    if (g_strcmp0(labels_find(row->labels, "mode"), "jit") == 0)
-        amounts->compiled += row->weight;
-    else if (g_strcmp0(jit, "none") == 0)
-        amounts->without_jit += row->weight;
-    else if (jit)
-        amounts->not_compiled += row->weight;
-}
-
-// An estimate from n samples is off by about 1/sqrt(n) of itself. One from none is no better than
-// one from one.
-static double variance_of(const struct profile_row *row)
-{
-    const double weight = (double)row->weight;
-
-    return row->is_estimate ? weight * weight / (double)MAX(row->observations, 1) : 0;
-}
-
-void amounts_add_row(struct amounts *amounts, const struct profile_row *row)
-{
-    if (profile_row_is_base(row)) {
-        amounts->base -= row->weight;
-        amounts->base_variance += variance_of(row);
-        return;
-    }
-    amounts->now += row->weight;
-    amounts->now_variance += variance_of(row);
-    add_by_jit(amounts, row);
-}
-
-void amounts_add(struct amounts *amounts, const struct amounts *more)
-{
-    amounts->now += more->now;
-    amounts->base += more->base;
-    amounts->now_variance += more->now_variance;
-    amounts->base_variance += more->base_variance;
-    amounts->compiled += more->compiled;
-    amounts->not_compiled += more->not_compiled;
-    amounts->without_jit += more->without_jit;
-}
-
-char *amounts_format_now(const struct amounts *amounts, const struct profile_type *type)
-{
-    return profile_type_rounded_amount(type, amounts->now, sqrt(amounts->now_variance));
-}
-
-char *amounts_format_base(const struct amounts *amounts, const struct profile_type *type)
-{
-    return profile_type_rounded_amount(type, amounts->base, sqrt(amounts->base_variance));
-}
-
-char *amounts_format_change(const struct amounts *amounts, const struct profile_type *type)
-{
-    g_autofree char *change = profile_type_rounded_amount(
-        type, amounts->now - amounts->base, sqrt(amounts->now_variance + amounts->base_variance));
-
-    return g_strconcat(amounts->now > amounts->base ? "+" : "", change, NULL);
-}
-
-char *amounts_format_percent(const struct amounts *amounts, int64_t whole, int decimals)
-{
-    const double size = fabs((double)whole);
-
-    return whole ? precision_format(100 * (double)amounts->now / size,
-                                    100 * sqrt(amounts->now_variance) / size, decimals)
-                 : precision_format(0, 0, decimals);
-}
 
 struct method_key {
     const char *name;
@@ -141,7 +68,8 @@ const struct function **methods_of_stacks(const struct profile *profile)
         // sides.
         const bool goes_by_line =
             g_str_has_prefix(function->name, "block ") && !profile_is_comparison(profile);
-        const struct method_key key = {function->name, file_of(files, function),
+        const char *name = source_path(function) == function->name ? FRAME_REQUIRE : function->name;
+        const struct method_key key = {name, file_of(files, function),
                                        goes_by_line ? function->first_line : 0};
         if (!g_hash_table_contains(distinct, &key))
             g_hash_table_insert(distinct, g_memdup2(&key, sizeof(key)), (void *)function);

@@ -1,29 +1,7 @@
 // A profile's stacks without their lines, with the amounts at each node: what a flame graph shows.
 #pragma once
 
-#include "profile/profile.h"
-
-// Sums of weights. `base` has the sign that it had before it became a comparison's base.
-struct amounts {
-    int64_t now;
-    int64_t base;
-    // The squares of their standard errors, which are 0 for exact amounts:
-    double now_variance;
-    double base_variance;
-    // Parts of `now`:
-    int64_t compiled;     // in a JIT's code
-    int64_t not_compiled; // elsewhere, in a process that had one on
-    int64_t without_jit;  // in a process that had none on
-};
-
-void amounts_add_row(struct amounts *amounts, const struct profile_row *row);
-void amounts_add(struct amounts *amounts, const struct amounts *more);
-// New strings, with only the digits that the samples support. A change that is a rise has a "+".
-char *amounts_format_now(const struct amounts *amounts, const struct profile_type *type);
-char *amounts_format_base(const struct amounts *amounts, const struct profile_type *type);
-char *amounts_format_change(const struct amounts *amounts, const struct profile_type *type);
-// Of `whole`, without the sign "%".
-char *amounts_format_percent(const struct amounts *amounts, int64_t whole, int decimals);
+#include "profile/amounts.h"
 
 // The root is node 0, and a parent comes before its children. A link is 0 if there is none.
 struct method_node {

@@ -59,6 +59,32 @@ static bool is_rubys_own(const char *path)
            (library && g_ascii_isdigit(library[0]) && library[1] == '.' && strstr(path, "/lib"));
 }
 
+// A script of the user's own may lie beside them, and loses only its top level to this.
+bool origin_is_launcher(const struct function *function)
+{
+    static const char *const programs[] = {
+        "bundle",    "bundler",   "falcon", "good_job", "irb",           "jobs",
+        "passenger", "pitchfork", "puma",   "pumactl",  "rackup",        "rails",
+        "rake",      "resque",    "rspec",  "rubocop",  "sidekiq",       "sidekiqswarm",
+        "spring",    "thin",      "thrust", "unicorn",  "unicorn_rails", NULL};
+    static const char *const places[] = {
+        "/usr/local/bundle/", "/.rbenv/", "/.rvm/", "/.asdf/", "/mise/", "/.gem/", "/bundle/ruby/"};
+    const char *path = function->file;
+    const char *program =
+        g_str_has_prefix(path, "bin/") ? path + strlen("bin/") : after_last(path, "/bin/");
+
+    if (!program || strchr(program, '/') ||
+        !(g_str_has_suffix(function->name, "<main>") ||
+          g_str_has_suffix(function->name, "<top (required)>")))
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        if (strstr(path, places[i]))
+            return true;
+    }
+    return g_str_has_prefix(path, "/usr/bin/") || g_str_has_prefix(path, "/bin/") ||
+           g_strv_contains(programs, program);
+}
+
 static bool is_c_method(const struct function *function)
 {
     return g_str_equal(function->file, FRAME_C_FILE) || g_str_equal(function->file, RBSPY_C_FILE);
@@ -80,7 +106,9 @@ enum code_origin origin_of(const struct function *function)
         return function->native ? ORIGIN_NATIVE : ORIGIN_KERNEL;
     if (find_gem(function->file, &size))
         return ORIGIN_GEM;
-    return is_c_method(function) || is_rubys_own(function->file) ? ORIGIN_RUBY : ORIGIN_APP;
+    return is_c_method(function) || is_rubys_own(function->file) || origin_is_launcher(function)
+               ? ORIGIN_RUBY
+               : ORIGIN_APP;
 }
 
 char *origin_gem(const struct function *function)
@@ -94,4 +122,31 @@ char *origin_gem(const struct function *function)
 bool origin_is_callers(const struct function *function)
 {
     return !*function->file || is_c_method(function) || function->native || is_kernels(function);
+}
+
+bool origin_is_loader(const struct function *function)
+{
+    static const char *const names[] = {"Kernel#require",
+                                        "Kernel.require",
+                                        "Kernel#load",
+                                        "Kernel.load",
+                                        "Kernel#replace_require",
+                                        "Kernel.replace_require",
+                                        "Bootsnap::",
+                                        "ActiveSupport::Dependencies::Loadable#"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        if (strstr(function->name, names[i]))
+            return true;
+    }
+    return false;
+}
+
+char *origin_feature(const struct function *function)
+{
+    const char *name = function->name;
+
+    return !*function->file && g_str_has_prefix(name, FRAME_REQUIRE) && g_str_has_suffix(name, ")")
+               ? g_strndup(name + strlen(FRAME_REQUIRE), strlen(name) - strlen(FRAME_REQUIRE) - 1)
+               : NULL;
 }

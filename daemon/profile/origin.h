@@ -8,7 +8,7 @@
 enum code_origin {
     ORIGIN_APP,
     ORIGIN_GEM,
-    ORIGIN_RUBY, // C methods, the standard library, RubyGems
+    ORIGIN_RUBY, // C methods, the standard library, RubyGems, launchers such as bin/rails
     ORIGIN_GC,
     ORIGIN_NATIVE,
     ORIGIN_KERNEL,
@@ -20,3 +20,9 @@ enum code_origin origin_of(const struct function *function);
 char *origin_gem(const struct function *function);
 // Whether it has no lines of its own, so that its caller's line is the one to look at.
 bool origin_is_callers(const struct function *function);
+// Whether it only passes a `require` or a `load` on.
+bool origin_is_loader(const struct function *function);
+// A new string if it is the frame of a `require`: the feature. Else NULL.
+char *origin_feature(const struct function *function);
+// Whether it is the stub that RubyGems, Bundler or a package installs to start a gem's program.
+bool origin_is_launcher(const struct function *function);

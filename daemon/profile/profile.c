@@ -40,7 +40,8 @@ struct profile {
         int64_t base_weight;
         double magnitude;
     } sums;
-    int64_t requests[2]; // its own and its base's; negative once unknown
+    int64_t extents[EXTENT_COUNT][2]; // its own and its base's; negative once unknown
+    struct comparison_terms terms;
     bool is_comparison;
     bool lacks_counts;
     GArray *timeline;
@@ -53,6 +54,7 @@ struct profile *profile_new(const struct profile_header *header)
     *profile = (struct profile){
         .header = *header,
         .limit_scale = 1,
+        .terms = {.factor = 1, .divisor = 1},
         .stacks = stack_tree_new(),
         .usages = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .functions = g_hash_table_new(NULL, NULL),
@@ -73,6 +75,8 @@ void profile_free(struct profile *profile)
     g_ptr_array_unref(profile->comments);
     profile_drop_timeline(profile);
     frame_unref(profile->truncated);
+    g_free((char *)profile->terms.title);
+    g_free((char *)profile->terms.verdict);
     g_free(profile);
 }
 
@@ -84,7 +88,7 @@ struct profile *profile_copy(const struct profile *profile)
     copy->stacks = stack_tree_copy(profile->stacks);
     copy->rows = row_table_copy(&profile->rows);
     copy->sums = profile->sums;
-    memcpy(copy->requests, profile->requests, sizeof(copy->requests));
+    memcpy(copy->extents, profile->extents, sizeof(copy->extents));
     copy->is_comparison = profile->is_comparison;
     copy->lacks_counts = profile->lacks_counts;
     for (guint i = 0; i < profile->comments->len; i++)
@@ -346,43 +350,66 @@ void profile_merge(struct profile *profile, const struct profile *other,
         (as_base ? profile_add_base : profile_add)(profile, &sample);
     }
     profile->lacks_counts |= other->lacks_counts;
-    profile_add_requests(profile,
-                         filter && label_filter_count(filter) ? 0 : profile_requests(other, false),
-                         as_base);
-    if (!as_base)
+    profile_add_extent(
+        profile, EXTENT_REQUESTS,
+        filter && label_filter_count(filter) ? 0 : profile_extent(other, EXTENT_REQUESTS, false),
+        as_base);
+    if (as_base)
+        profile_add_extent(profile, EXTENT_TIME, other->header.duration_ns, true);
+    else
         profile_widen(profile, other->header.time_ns, other->header.duration_ns);
 }
 
-struct profile *profile_of_counts(const struct profile *profile)
+void profile_copy_changed(const struct profile *profile, sample_change_fn *change, void *data,
+                          struct profile *copy)
 {
     const GArray *timeline = profile->timeline;
     g_autoptr(GPtrArray) frames = g_ptr_array_new();
     g_autofree bool *is_row_met = g_new0(bool, profile_row_count(profile));
+
+    copy->is_comparison = profile->is_comparison;
+    for (guint i = 0; i < profile->comments->len; i++)
+        g_ptr_array_add(copy->comments, g_strdup(profile->comments->pdata[i]));
+    if (timeline)
+        profile_keep_timeline(copy);
+    for (uint32_t i = 0; i < (timeline ? timeline->len : profile_row_count(profile)); i++) {
+        const struct profile_event *event =
+            timeline ? &g_array_index(timeline, struct profile_event, i) : NULL;
+        const uint32_t index = event ? event->row : i;
+        struct sample sample = profile_sample_of_row(profile, profile_row(profile, index), frames);
+
+        if (event) {
+            sample.time_ns = event->time_ns;
+            sample.tid = event->tid;
+            sample.count = event->count;
+            sample.weight = event->weight;
+        }
+        sample.observations = is_row_met[index] ? 0 : sample.observations;
+        is_row_met[index] = true;
+        if (!change(&sample, profile_row(profile, index), frames, data))
+            continue;
+        sample.depth = frames->len;
+        sample.frames = (const struct frame *const *)frames->pdata;
+        profile_add(copy, &sample);
+    }
+}
+
+static bool weigh_by_count(struct sample *sample, G_GNUC_UNUSED const struct profile_row *row,
+                           G_GNUC_UNUSED GPtrArray *frames, G_GNUC_UNUSED void *data)
+{
+    sample->weight = sample->count;
+    return true;
+}
+
+struct profile *profile_of_counts(const struct profile *profile)
+{
     struct profile *counts = profile_new(&profile->header);
 
     counts->header.type =
         profile_type_of_values(&profile->header.type->count, &(struct value_type){0}, NULL);
     counts->header.period = 1;
-    memcpy(counts->requests, profile->requests, sizeof(counts->requests));
-    counts->is_comparison = profile->is_comparison;
-    for (guint i = 0; i < profile->comments->len; i++)
-        g_ptr_array_add(counts->comments, g_strdup(profile->comments->pdata[i]));
-    if (timeline)
-        profile_keep_timeline(counts);
-    for (uint32_t i = 0; i < (timeline ? timeline->len : profile_row_count(profile)); i++) {
-        const struct profile_event event =
-            timeline ? g_array_index(timeline, struct profile_event, i)
-                     : (struct profile_event){.row = i, .count = profile_row(profile, i)->count};
-        struct sample sample =
-            profile_sample_of_row(profile, profile_row(profile, event.row), frames);
-
-        sample.time_ns = event.time_ns;
-        sample.tid = event.tid;
-        sample.count = sample.weight = event.count;
-        sample.observations = is_row_met[event.row] ? 0 : sample.observations;
-        is_row_met[event.row] = true;
-        profile_add(counts, &sample);
-    }
+    memcpy(counts->extents, profile->extents, sizeof(counts->extents));
+    profile_copy_changed(profile, weigh_by_count, NULL, counts);
     return counts;
 }
 
@@ -428,16 +455,31 @@ void profile_set_window(struct profile *profile, int64_t time_ns, int64_t durati
     profile->header.duration_ns = duration_ns;
 }
 
-void profile_add_requests(struct profile *profile, int64_t count, bool of_base)
+void profile_add_extent(struct profile *profile, enum extent extent, int64_t amount, bool of_base)
 {
-    int64_t *sum = &profile->requests[of_base];
+    int64_t *sum = &profile->extents[extent][of_base];
 
-    *sum = *sum < 0 || count <= 0 || count > INT64_MAX - *sum ? -1 : *sum + count;
+    *sum = *sum < 0 || amount <= 0 || amount > INT64_MAX - *sum ? -1 : *sum + amount;
 }
 
-int64_t profile_requests(const struct profile *profile, bool of_base)
+int64_t profile_extent(const struct profile *profile, enum extent extent, bool of_base)
 {
-    return MAX(profile->requests[of_base], 0);
+    return extent == EXTENT_TIME && !of_base ? profile->header.duration_ns
+                                             : MAX(profile->extents[extent][of_base], 0);
+}
+
+void profile_set_terms(struct profile *profile, const struct comparison_terms *terms)
+{
+    g_free((char *)profile->terms.title);
+    g_free((char *)profile->terms.verdict);
+    profile->terms = *terms;
+    profile->terms.title = g_strdup(terms->title);
+    profile->terms.verdict = g_strdup(terms->verdict);
+}
+
+const struct comparison_terms *profile_terms(const struct profile *profile)
+{
+    return &profile->terms;
 }
 
 void profile_add_comment(struct profile *profile, const char *format, ...)
@@ -526,18 +568,24 @@ const GArray *profile_timeline(const struct profile *profile)
 
 static void append_basis(GString *text, const struct profile *profile, bool of_base)
 {
+    const int64_t duration_ns = profile_extent(profile, EXTENT_TIME, of_base);
+    const int64_t requests = profile_extent(profile, EXTENT_REQUESTS, of_base);
     g_autofree char *basis = basis_describe(profile, of_base);
 
-    if (profile_requests(profile, of_base))
-        g_string_append_printf(text, ", for %" PRId64 " request%s",
-                               profile_requests(profile, of_base),
-                               profile_requests(profile, of_base) == 1 ? "" : "s");
+    if (duration_ns >= NS_PER_MS)
+        g_string_append_printf(text, " over %.1f s", (double)duration_ns / NS_PER_SECOND);
+    if (requests)
+        g_string_append_printf(text, ", for %" PRId64 " request%s", requests,
+                               requests == 1 ? "" : "s");
     if (basis)
         g_string_append_printf(text, ", %s", basis);
 }
 
 char *profile_describe(const struct profile *profile)
 {
+    if (profile->terms.title)
+        return g_strdup(profile->terms.title);
+
     const struct profile_type *type = profile->header.type;
     g_autofree char *amount = profile_type_amount(type, profile->sums.weight);
     g_autofree char *base = profile_type_amount(type, profile->sums.base_weight);
@@ -546,9 +594,6 @@ char *profile_describe(const struct profile *profile)
     g_string_append_printf(text, ": %s%s%" PRId64 " %s%s", type->weight.name ? amount : "",
                            type->weight.name ? " in " : "", profile->sums.count, type->event,
                            profile->sums.count == 1 ? "" : "s");
-    if (profile->header.duration_ns >= NS_PER_MS)
-        g_string_append_printf(text, " over %.1f s",
-                               (double)profile->header.duration_ns / NS_PER_SECOND);
     append_basis(text, profile, false);
     if (profile->is_comparison) {
         g_string_append_printf(text, ", against %s in the base", base);

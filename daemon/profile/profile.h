@@ -44,6 +44,23 @@ struct profile_event {
     uint32_t tid;
 };
 
+// Measures of how much work a profile covers.
+enum extent {
+    EXTENT_REQUESTS, // and jobs, that ended in its time
+    EXTENT_RUNS,     // of a command, each from its start to its end
+    EXTENT_TIME,     // in nanoseconds; a profile's own is its duration
+    EXTENT_COUNT,
+};
+
+// How profile/view.h has made a comparison fair.
+struct comparison_terms {
+    double factor;       // the base's amounts were multiplied by this
+    double divisor;      // amounts are shown divided by this
+    const char *unit;    // static: "per request"; NULL if they are as they were recorded
+    const char *title;   // of the profile as it was recorded; may be NULL
+    const char *verdict; // on the whole, in a sentence; may be NULL
+};
+
 struct profile;
 
 struct profile *profile_new(const struct profile_header *header);
@@ -60,6 +77,13 @@ void profile_add_base(struct profile *profile, const struct sample *sample);
 void profile_mark_comparison(struct profile *profile);
 // For one with counts that are only of a file's records, and say nothing of their weights.
 void profile_mark_lacking_counts(struct profile *profile);
+// It may change the sample and the array of its frames. False leaves the sample out.
+typedef bool sample_change_fn(struct sample *sample, const struct profile_row *row,
+                              GPtrArray *frames, void *data);
+// Gives `copy`, which is new, each sample as `change` leaves it, in its place in any timeline. It
+// also gets the comments, but no extent.
+void profile_copy_changed(const struct profile *profile, sample_change_fn *change, void *data,
+                          struct profile *copy);
 // A new profile like it, with the counts for weights.
 struct profile *profile_of_counts(const struct profile *profile);
 // Adds the rows that `filter`, if any, takes, and but for a base the window. Not the comments.
@@ -77,9 +101,11 @@ void profile_start_timeline_at(struct profile *profile, int64_t time_ns);
 // Takes in a further window: the start is the earliest, and the duration the sum.
 void profile_widen(struct profile *profile, int64_t time_ns, int64_t duration_ns);
 void profile_set_window(struct profile *profile, int64_t time_ns, int64_t duration_ns);
-// How many requests and jobs ended in the time that it, or its base, was given last. One part with
-// none known, which is 0 or less, leaves the sum unknown.
-void profile_add_requests(struct profile *profile, int64_t count, bool of_base);
+// For the part that it, or its base, was given last. One part with none known, which is 0 or less,
+// leaves the sum unknown.
+void profile_add_extent(struct profile *profile, enum extent extent, int64_t amount, bool of_base);
+// It copies the texts.
+void profile_set_terms(struct profile *profile, const struct comparison_terms *terms);
 // A line for whoever reads the profile; each is kept once.
 void profile_add_comment(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);
 // Removes the labels in the NULL-terminated `keys`, and merges the rows that become equal. It
@@ -110,7 +136,8 @@ char *profile_describe(const struct profile *profile);
 // The sum of all values without their signs.
 double profile_magnitude(const struct profile *profile);
 // 0 if that is not known.
-int64_t profile_requests(const struct profile *profile, bool of_base);
+int64_t profile_extent(const struct profile *profile, enum extent extent, bool of_base);
+const struct comparison_terms *profile_terms(const struct profile *profile);
 // An array of strings.
 const GPtrArray *profile_comments(const struct profile *profile);
 // The count of all samples but the base's, and of those that lost their stack to the limits above.

@@ -19,25 +19,25 @@ const struct profile_type profile_types[PROFILE_TYPE_COUNT] = {
         PROFILE_WALL, "wall", "Wall time", .source = "wall",
         .count = {"samples", "count"}, .weight = {"wall", "nanoseconds"}, .event = "sample",
         .if_empty = "Ruby ran too briefly",
-        .labels = {"state", "gvl_holder", "peer"}, .is_periodic = true,
+        .labels = {"state", "gvl_holder", "peer"}, .breakdown = "state", .is_periodic = true,
     },
     [PROFILE_GC] = {
         PROFILE_GC, "gc", "GC pauses", .source = "probes",
         .count = {"pauses", "count"}, .weight = {"pause", "nanoseconds"}, .event = "pause",
         .if_empty = "the garbage collector was not seen to run",
-        .labels = {"phase", "kind", "reason"},
+        .labels = {"phase", "kind", "reason"}, .breakdown = "reason",
     },
     [PROFILE_ALLOC] = {
         PROFILE_ALLOC, "alloc", "Allocations", .source = "probes",
         .count = {"alloc_objects", "count"}, .event = "allocation",
         .if_empty = "Ruby allocated nothing, or too little to be sampled",
-        .labels = {"class"},
+        .labels = {"class"}, .breakdown = "class",
     },
     [PROFILE_EXCEPTIONS] = {
         PROFILE_EXCEPTIONS, "exceptions", "Exceptions", .source = "probes",
         .count = {"exceptions", "count"}, .event = "exception",
         .if_empty = "no exception was raised while the probes were on",
-        .labels = {"class"},
+        .labels = {"class"}, .breakdown = "class",
     },
     [PROFILE_REQUIRE] = {
         PROFILE_REQUIRE, "require", "Requires", .source = "probes",
@@ -59,19 +59,20 @@ const struct profile_type profile_types[PROFILE_TYPE_COUNT] = {
         PROFILE_RSS, "rss", "Resident growth", .source = "faults",
         .count = {"faults", "count"}, .weight = {"resident", "bytes"}, .event = "fault",
         .if_empty = "no memory became resident and stayed so, or too little to be sampled",
-        .labels = {"cause"}, .counts_what_lasts = true,
+        .labels = {"cause"}, .breakdown = "cause", .counts_what_lasts = true,
     },
     [PROFILE_RETAINED] = {
         PROFILE_RETAINED, "retained", "Retained objects", .source = "probes",
         .count = {"inuse_objects", "count"}, .weight = {"inuse_space", "bytes"}, .event = "object",
         .if_empty = "no sampled object outlived a collection; a longer window sees slower leaks",
-        .labels = {"class"}, .counts_what_lasts = true, .is_named_by_period = true,
+        .labels = {"class"}, .breakdown = "class",
+        .counts_what_lasts = true, .is_named_by_period = true,
     },
     [PROFILE_HEAP] = {
         PROFILE_HEAP, "heap", "Heap",
         .count = {"inuse_objects", "count"}, .weight = {"inuse_space", "bytes"}, .event = "object",
         .if_empty = "nothing in the heap changed",
-        .labels = {"class"}, .is_reading = true, .is_named_by_period = true,
+        .labels = {"class"}, .breakdown = "class", .is_reading = true, .is_named_by_period = true,
     },
 };
 

@@ -42,7 +42,8 @@ struct profile_type {
     const char *if_empty;     // what it means if a Ruby gave none
     // Those that its samples have beyond a process's, a thread's and an endpoint's.
     const char *labels[PROFILE_TYPE_MAX_LABELS + 1];
-    bool is_periodic; // a count is of equal periods of time
+    const char *breakdown; // the one of those that a summary opens with; may be NULL
+    bool is_periodic;      // a count is of equal periods of time
     // It is time on a CPU: every Ruby gives it, none at all is an answer too, and it can go on into
     // machine code.
     bool is_cpu_time;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "profile/gem_names.h"
 #include "profile/hash.h"
 #include "profile/origin.h"
 
@@ -11,6 +12,8 @@ struct subject {
     const char *name;
     const char *file;
     int32_t line;
+    bool is_app;
+    bool is_excluded;
     uint32_t rank;       // in the ranking that is being made, as an index plus one
     uint32_t recursions; // how often it is in the stack that the walk is at
 };
@@ -24,8 +27,9 @@ struct owner {
 // A frame of the stack that the walk is at.
 struct level {
     struct subject *subject;
-    // The nearest frame towards the root that answers for this one; NULL if there is none.
-    const struct frame *responsible;
+    // The nearest stack towards the root whose leaf answers for this one; STACK_EMPTY if none.
+    uint32_t responsible;
+    bool is_excluded;
     struct amounts total;
 };
 
@@ -36,8 +40,8 @@ struct ranker {
     struct stack_walk *walk;
     GHashTable *subjects; // a set
     GHashTable *by_owner;
-    GStringChunk *names;
-    GArray *levels; // by depth
+    struct gem_names *gems; // NULL unless it ranks those
+    GArray *levels;         // by depth
 };
 
 static guint subject_hash(const void *item)
@@ -81,7 +85,7 @@ struct ranker *ranker_new(const struct profile *profile, enum ranking_key key)
         .walk = stack_walk_new(profile),
         .subjects = g_hash_table_new_full(subject_hash, subject_equal, g_free, NULL),
         .by_owner = g_hash_table_new_full(owner_hash, owner_equal, g_free, NULL),
-        .names = g_string_chunk_new(256),
+        .gems = key == RANK_BY_GEM ? gem_names_new(profile) : NULL,
         .levels = g_array_new(FALSE, TRUE, sizeof(struct level)),
     };
     return ranker;
@@ -90,7 +94,7 @@ struct ranker *ranker_new(const struct profile *profile, enum ranking_key key)
 void ranker_free(struct ranker *ranker)
 {
     g_array_unref(ranker->levels);
-    g_string_chunk_free(ranker->names);
+    gem_names_free(ranker->gems);
     g_hash_table_unref(ranker->by_owner);
     g_hash_table_unref(ranker->subjects);
     stack_walk_free(ranker->walk);
@@ -98,38 +102,45 @@ void ranker_free(struct ranker *ranker)
     g_free(ranker);
 }
 
-static const char *gem_name(const struct ranker *ranker, const struct function *function)
+// A line is one row, whichever of its method's blocks ran it.
+static const char *without_block(const char *name)
 {
-    static const char *const names[] = {
-        [ORIGIN_APP] = "(app)",       [ORIGIN_RUBY] = "(ruby)",
-        [ORIGIN_GC] = FRAME_GC,       [ORIGIN_NATIVE] = "(native code)",
-        [ORIGIN_KERNEL] = "(kernel)", [ORIGIN_NONE] = FRAME_UNKNOWN,
-    };
-    g_autofree char *gem = origin_gem(function);
+    static const char *const starts[] = {"block in ", "block (", "rescue in ", "ensure in "};
 
-    return gem ? g_string_chunk_insert_const(ranker->names, gem) : names[origin_of(function)];
+    for (size_t i = 0; i < G_N_ELEMENTS(starts); i++) {
+        if (g_str_has_prefix(name, starts[i]) && strstr(name, " in "))
+            return without_block(strstr(name, " in ") + strlen(" in "));
+    }
+    return name;
 }
 
 static struct subject describe(const struct ranker *ranker, const struct function *method,
-                               const struct frame *place)
+                               uint32_t place)
 {
+    const struct frame *frame = ranker->stacks[place].frame;
+
     if (ranker->key == RANK_BY_GEM)
-        return (struct subject){
-            .name = gem_name(ranker, place->function), .file = "", .line = FRAME_NO_LINE};
-    if (ranker->key == RANK_BY_LINE)
-        return (struct subject){
-            .name = method->name, .file = place->function->file, .line = frame_line(place)};
-    return (struct subject){
-        .name = method->name, .file = method->file, .line = function_line(method)};
+        return (struct subject){.name = gem_names_find(ranker->gems, frame->function),
+                                .file = "",
+                                .line = FRAME_NO_LINE};
+    if (ranker->key != RANK_BY_METHOD)
+        return (struct subject){.name = without_block(method->name),
+                                .file = ranker->methods[place]->file,
+                                .line = frame_line(frame)};
+    return (struct subject){.name = method->name,
+                            .file = method->file,
+                            .line = function_line(method),
+                            .is_app = origin_of(method) == ORIGIN_APP};
 }
 
-static struct subject *subject_of(const struct ranker *ranker, uint32_t stack,
-                                  const struct frame *place)
+static struct subject *subject_of(const struct ranker *ranker, uint32_t stack, uint32_t place)
 {
+    const struct frame *frame = ranker->stacks[place].frame;
     const struct owner owner =
         ranker->key == RANK_BY_GEM
-            ? (struct owner){.place = place->function}
-            : (struct owner){ranker->methods[stack], ranker->key == RANK_BY_LINE ? place : NULL};
+            ? (struct owner){.place = frame->function}
+            : (struct owner){ranker->methods[ranker->key == RANK_BY_APP_LINE ? place : stack],
+                             ranker->key == RANK_BY_METHOD ? NULL : frame};
     struct subject *subject = g_hash_table_lookup(ranker->by_owner, &owner);
 
     if (subject)
@@ -145,10 +156,21 @@ static struct subject *subject_of(const struct ranker *ranker, uint32_t stack,
     return subject;
 }
 
+// A file's loading is for whoever asked for it, and not for the gem that wraps `require`.
 static bool answers_for_itself(const struct ranker *ranker, const struct function *function)
 {
-    return ranker->key == RANK_BY_METHOD || !origin_is_callers(function) ||
-           (ranker->key == RANK_BY_GEM && origin_of(function) == ORIGIN_GC);
+    switch (ranker->key) {
+    case RANK_BY_APP_LINE:
+        return origin_of(function) == ORIGIN_APP;
+    case RANK_BY_GEM:
+        return origin_is_callers(function) ? origin_of(function) == ORIGIN_GC ||
+                                                 g_str_has_prefix(function->name, FRAME_REQUIRE)
+                                           : !origin_is_loader(function);
+    case RANK_BY_LINE:
+        return !origin_is_callers(function);
+    default:
+        return true;
+    }
 }
 
 static struct level *level_of(const struct ranker *ranker, uint32_t stack)
@@ -170,27 +192,34 @@ static bool has_rank(const struct ranking *ranking, const struct subject *subjec
 {
     if (!subject->rank || subject->rank > ranking->ranks->len)
         return false;
-
-    const struct rank *rank = rank_of(ranking, subject);
-    return rank->name == subject->name && rank->file == subject->file &&
-           rank->line == subject->line;
+    return rank_of(ranking, subject)->subject == subject;
 }
 
 static void enter(const struct ranker *ranker, uint32_t stack, struct ranking *ranking)
 {
-    const struct frame *frame = ranker->stacks[stack].frame;
+    const struct stack_node *node = &ranker->stacks[stack];
     struct level *level = level_of(ranker, stack);
-    const struct frame *responsible =
-        answers_for_itself(ranker, frame->function) ? frame : level[-1].responsible;
-    struct subject *subject = subject_of(ranker, stack, responsible ? responsible : frame);
+    const uint32_t responsible =
+        answers_for_itself(ranker, node->frame->function) ? stack : level[-1].responsible;
 
-    *level = (struct level){.subject = subject, .responsible = responsible};
+    *level = (struct level){.responsible = responsible, .is_excluded = level[-1].is_excluded};
+    if (!responsible && ranker->key == RANK_BY_APP_LINE)
+        return;
+
+    struct subject *subject = subject_of(ranker, stack, responsible ? responsible : stack);
+    level->subject = subject;
+    level->is_excluded |= subject->is_excluded;
     subject->recursions++;
     if (has_rank(ranking, subject))
         return;
-    g_array_append_vals(
-        ranking->ranks,
-        &(struct rank){.name = subject->name, .file = subject->file, .line = subject->line}, 1);
+    g_array_append_vals(ranking->ranks,
+                        &(struct rank){.name = subject->name,
+                                       .file = subject->file,
+                                       .line = subject->line,
+                                       .depth = node->depth,
+                                       .is_app = subject->is_app,
+                                       .subject = subject},
+                        1);
     subject->rank = ranking->ranks->len;
 }
 
@@ -200,6 +229,8 @@ static void add_row(const struct ranker *ranker, const struct profile_row *row,
     struct level *level = level_of(ranker, row->stack);
     struct amounts amounts = {0};
 
+    if (level->is_excluded)
+        return;
     amounts_add_row(&amounts, row);
     amounts_add(&ranking->sum, &amounts);
     amounts_add(&level->total, &amounts);
@@ -214,7 +245,7 @@ static void leave(const struct ranker *ranker, uint32_t stack, const struct rank
 
     if (ranker->stacks[stack].depth > 1)
         amounts_add(&level[-1].total, &level->total);
-    if (--level->subject->recursions == 0)
+    if (level->subject && --level->subject->recursions == 0)
         amounts_add(&rank_of(ranking, level->subject)->total, &level->total);
 }
 
@@ -256,6 +287,38 @@ struct ranking ranking_make(struct ranker *ranker, const struct row_list *rows)
             add_row(ranker, step.row, &ranking);
         else
             leave(ranker, step.stack, &ranking);
+    }
+    g_array_sort(ranking.ranks, compare_ranks);
+    return ranking;
+}
+
+void rank_exclude(const struct rank *rank)
+{
+    ((struct subject *)rank->subject)->is_excluded = true;
+}
+
+struct ranking ranking_by_label(const struct profile *profile, const char *key)
+{
+    struct ranking ranking = {.ranks = g_array_new(FALSE, FALSE, sizeof(struct rank))};
+    g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
+
+    for (size_t i = 0; i < profile_row_count(profile); i++) {
+        const struct profile_row *row = profile_row(profile, i);
+        const char *value = labels_find(row->labels, key);
+        const char *name = value ? value : RANK_NO_VALUE;
+        guint number = GPOINTER_TO_UINT(g_hash_table_lookup(numbers, name));
+
+        if (!number) {
+            g_array_append_vals(ranking.ranks,
+                                &(struct rank){.name = name, .file = "", .line = FRAME_NO_LINE}, 1);
+            number = ranking.ranks->len;
+            g_hash_table_insert(numbers, (void *)name, GUINT_TO_POINTER(number));
+        }
+
+        struct rank *rank = &g_array_index(ranking.ranks, struct rank, number - 1);
+        amounts_add_row(&rank->self, row);
+        amounts_add_row(&ranking.sum, row);
+        rank->total = rank->self;
     }
     g_array_sort(ranking.ranks, compare_ranks);
     return ranking;

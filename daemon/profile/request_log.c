@@ -114,7 +114,8 @@ void request_log_add_row(struct request_log *log, const struct labels *labels,
     add_sum(&sum->cpu_ns, row->cpu_ns);
     add_sum(&sum->waits, row->waits);
     for (guint i = 0; i < row->latencies->len; i++)
-        latencies_add_bucket(sum->latencies, g_array_index(row->latencies, struct latency_bucket, i));
+        latencies_add_bucket(sum->latencies,
+                             g_array_index(row->latencies, struct latency_bucket, i));
 }
 
 static const char *main_gvl_holder(const struct profile *profile)
@@ -202,7 +203,8 @@ void request_log_trim_slow(struct request_log *log, guint limit, guint limit_eac
 
     g_ptr_array_sort(log->slow, slowest_first);
 
-    g_autofree struct kept_request **slow = (struct kept_request **)g_ptr_array_steal(log->slow, &count);
+    g_autofree struct kept_request **slow =
+        (struct kept_request **)g_ptr_array_steal(log->slow, &count);
     for (gsize i = 0; i < count; i++) {
         const char *service = labels_find(slow[i]->request->labels, "service");
         char *key = g_strconcat(service ? service : "", "\n",
@@ -254,7 +256,8 @@ int64_t slow_request_id_start(const char *id)
 {
     guint64 number;
 
-    return strlen(id) == ID_DIGITS && g_ascii_string_to_unsigned(id, 16, 0, G_MAXUINT64, &number, NULL)
+    return strlen(id) == ID_DIGITS &&
+                   g_ascii_string_to_unsigned(id, 16, 0, G_MAXUINT64, &number, NULL)
                ? (int64_t)(number >> 32)
                : -1;
 }

@@ -4,12 +4,12 @@
 #include "profile/request.h"
 #include "profile/thread_state.h"
 
-#define REQUEST_LOG_ROWS         20000 // past these, one row takes all further endpoints
-#define REQUEST_LOG_SLOW         96
-#define REQUEST_LOG_SLOW_EACH    32 // of one endpoint
-#define REQUEST_LOG_WAITS        8  // of one request
+#define REQUEST_LOG_ROWS        20000 // past these, one row takes all further endpoints
+#define REQUEST_LOG_SLOW        96
+#define REQUEST_LOG_SLOW_EACH   32 // of one endpoint
+#define REQUEST_LOG_WAITS       8  // of one request
 #define REQUEST_OTHER_ENDPOINTS "(others)"
-#define THREAD_STATE_COUNT       (THREAD_BLOCKED + 1)
+#define THREAD_STATE_COUNT      (THREAD_BLOCKED + 1)
 
 // A sum, and how many requests it is of.
 struct request_sum {
@@ -37,8 +37,8 @@ struct kept_request {
 
 struct request_log {
     int64_t duration_ms;
-    GHashTable *rows; // of struct endpoint_row, by their labels
-    GPtrArray *slow;  // of struct kept_request
+    GHashTable *rows;     // of struct endpoint_row, by their labels
+    GPtrArray *slow;      // of struct kept_request
     bool lacks_processes; // some rows gave up the labels of theirs
 };
 
@@ -58,8 +58,8 @@ void request_log_merge(struct request_log *log, const struct request_log *other)
 // second, so that one that is always slow does not push out one that seldom is.
 void request_log_trim_slow(struct request_log *log, guint limit, guint limit_each);
 
-// What a filter on a profile's samples says of requests: it loses the labels that only samples have.
-// NULL if it takes only a part of each request's process, as one on `thread` does.
+// What a filter on a profile's samples says of requests: it loses the labels that only samples
+// have. NULL if it takes only a part of each request's process, as one on `thread` does.
 struct label_filter *request_filter_of(const struct label_filter *filter);
 
 // A new string that also says when it began, so that it can be found again.

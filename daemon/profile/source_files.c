@@ -61,6 +61,12 @@ static struct path *path_new(struct source_files *files, const GRegex *release, 
     return path;
 }
 
+const char *source_path(const struct function *function)
+{
+    return !*function->file && g_str_has_prefix(function->name, FRAME_REQUIRE "/") ? function->name
+                                                                                   : function->file;
+}
+
 static void add_paths(struct source_files *files, const struct stack_tree *stacks)
 {
     g_autoptr(GRegex) release = g_regex_new(RELEASE_PART, G_REGEX_RAW, 0, NULL);
@@ -71,9 +77,9 @@ static void add_paths(struct source_files *files, const struct stack_tree *stack
         if (g_hash_table_contains(files->by_function, function))
             continue;
 
-        struct path *path = g_hash_table_lookup(files->paths, function->file);
+        struct path *path = g_hash_table_lookup(files->paths, source_path(function));
         g_hash_table_insert(files->by_function, (void *)function,
-                            path ? path : path_new(files, release, function->file));
+                            path ? path : path_new(files, release, source_path(function)));
     }
 }
 

@@ -13,6 +13,9 @@ struct source_file {
 
 struct source_files;
 
+// Its file or, for the frame of a `require` of a whole path, its name.
+const char *source_path(const struct function *function);
+
 // It borrows from the profile.
 struct source_files *source_files_new(const struct profile *profile);
 void source_files_free(struct source_files *files);

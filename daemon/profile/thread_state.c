@@ -13,6 +13,13 @@ enum thread_state thread_state_from(const struct thread_signs *signs)
     return signs->wants_gvl && !signs->holds_gvl ? THREAD_GVL_WAIT : THREAD_BLOCKED;
 }
 
+const struct frame *thread_state_leaf(enum thread_state state)
+{
+    if (state != THREAD_GVL_WAIT && state != THREAD_CPU_WAIT)
+        return NULL;
+    return frame_get_marker(state == THREAD_GVL_WAIT ? FRAME_GVL_WAIT : FRAME_CPU_WAIT);
+}
+
 const char *thread_state_name(enum thread_state state)
 {
     static const char *const names[] = {

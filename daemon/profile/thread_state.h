@@ -23,5 +23,8 @@ struct thread_signs {
 
 enum thread_state thread_state_from(const struct thread_signs *signs);
 const char *thread_state_name(enum thread_state state);
+// A new reference to the frame that goes on top of a stack in this state, so that the method below
+// is not blamed for the wait. NULL if it has none.
+const struct frame *thread_state_leaf(enum thread_state state);
 // A new string: its name or, if that is NULL or empty, where its outermost frame begins.
 char *thread_title(const char *name, const struct frame *root);

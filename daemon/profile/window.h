@@ -7,8 +7,8 @@
 
 // What a window has besides its profiles. store/record_type.h says how each is kept.
 enum record_kind {
-    RECORD_FIGURES, // struct figures
-    RECORD_REQUESTS, // struct request_log
+    RECORD_FIGURES,       // struct figures
+    RECORD_REQUESTS,      // struct request_log
     RECORD_SLOW_PROFILES, // likewise, with only its slow requests
     RECORD_KIND_COUNT,
 };

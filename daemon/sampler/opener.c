@@ -80,7 +80,8 @@ static void read_reply(const struct reply *reply, struct opening *opening)
 
 static void open_process(void *item, void *data)
 {
-    static const struct worker_job job = {open_in_worker, sizeof(pid_t), sizeof(struct reply), .limit_ns = LIMIT_NS};
+    static const struct worker_job job = {open_in_worker, sizeof(pid_t), sizeof(struct reply),
+                                          .limit_ns = LIMIT_NS};
     const struct opener *opener = data;
     struct opening *opening = item;
     struct reply reply;

@@ -11,16 +11,16 @@
 #define MAX_PLANS (GRAIN_COUNT + 1)
 
 // The windows so far and the open one, with none missing or in both.
-typedef struct view {
+typedef struct history_view {
     struct store *store;
     enum profile_kind kind;
     GArray *segments;
     GArray *waiting;      // of struct window_file
     struct profile *open; // NULL if that kind is not on
     struct memory_claim claim;
-} view_t;
+} history_view_t;
 
-static void view_clear(struct view *view)
+static void history_view_clear(struct history_view *view)
 {
     g_array_unref(view->segments);
     g_array_unref(view->waiting);
@@ -28,18 +28,19 @@ static void view_clear(struct view *view)
     memory_claim_clear(&view->claim);
 }
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(view_t, view_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(history_view_t, history_view_clear)
 
 static void list_segments(void *data)
 {
-    struct view *view = data;
+    struct history_view *view = data;
 
     view->segments = store_list(view->store, view->waiting);
 }
 
-static struct view take_view(const struct history *history, enum profile_kind kind)
+static struct history_view take_view(const struct history *history, enum profile_kind kind)
 {
-    struct view view = {.store = history->store, .kind = kind, .waiting = window_files_new()};
+    struct history_view view = {
+        .store = history->store, .kind = kind, .waiting = window_files_new()};
     struct profile *open = windows_peek(history->windows, kind, list_segments, &view);
 
     view.open = open;
@@ -52,7 +53,7 @@ static bool touches(const struct segment *segment, enum profile_kind kind, struc
            segment->from_ms < range.to_ms;
 }
 
-static void add_parts(const struct view *view, struct time_range range, bool finest,
+static void add_parts(const struct history_view *view, struct time_range range, bool finest,
                       GPtrArray *parts)
 {
     g_autoptr(GArray) plan =
@@ -92,7 +93,7 @@ static bool has_base(const struct history_query *query)
     return query->base.from_ms < query->base.to_ms;
 }
 
-static GPtrArray *find_parts(const struct view *view, const struct history_query *query)
+static GPtrArray *find_parts(const struct history_view *view, const struct history_query *query)
 {
     GPtrArray *parts = parts_new();
 
@@ -128,8 +129,8 @@ static struct history_coverage coverage_of(const GPtrArray *parts)
     return coverage;
 }
 
-static void mention_damage(const struct view *view, struct time_range range, const char *prefix,
-                           struct profile *profile)
+static void mention_damage(const struct history_view *view, struct time_range range,
+                           const char *prefix, struct profile *profile)
 {
     guint count = 0;
 
@@ -158,7 +159,7 @@ static struct profile *try_reading(struct history *history, const struct history
 {
     const struct reading reading = {query->type,      query->filter, query->miss,
                                     query->label_use, query->cancel, query->encoder};
-    g_auto(view_t) view = take_view(history, query->type->kind);
+    g_auto(history_view_t) view = take_view(history, query->type->kind);
 
     if (view.open &&
         !memory_claim_extend(&view.claim, (int64_t)profile_memory(view.open), 0, error))
@@ -211,7 +212,7 @@ static void point_clear(void *item)
 
 static GArray *try_timeline(struct history *history, struct time_range range, bool may_give_up)
 {
-    g_auto(view_t) view = take_view(history, PROFILE_CPU);
+    g_auto(history_view_t) view = take_view(history, PROFILE_CPU);
     g_autoptr(GPtrArray) parts = parts_new();
     g_autoptr(GArray) points = g_array_new(FALSE, FALSE, sizeof(struct history_point));
 
@@ -257,7 +258,7 @@ static bool hand_on(enum record_kind kind, const struct segment *window, void *r
 static bool try_visiting(struct history *history, enum record_kind kind, struct time_range range,
                          const struct record_visitor *visitor, bool *has_faults, GError **error)
 {
-    g_auto(view_t)
+    g_auto(history_view_t)
         view = {.store = history->store, .kind = RECORD_FILE_KIND, .waiting = window_files_new()};
     struct open_record open = windows_peek_record(history->windows, kind, list_segments, &view);
     const struct segment present = {view.kind, .from_ms = open.from_ms, .to_ms = open.to_ms};

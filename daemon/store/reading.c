@@ -52,6 +52,8 @@ static void add_facts(const GPtrArray *parts, struct profile *profile)
         if (!part->fault)
             part_add_facts(part, part->is_base ? base : profile);
     }
+    if (profile_header(base)->duration_ns)
+        profile_add_extent(profile, EXTENT_TIME, profile_header(base)->duration_ns, true);
     for (guint i = 0; i < comments->len; i++)
         profile_add_comment(profile, READING_BASE_PREFIX "%s", (const char *)comments->pdata[i]);
 }

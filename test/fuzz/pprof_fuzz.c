@@ -54,7 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     encode_all(profile, &(struct format_options){
                             .audience = size & 2 ? AUDIENCE_SCRAPER : AUDIENCE_PEOPLE,
-                            .by_thread = size & 4,
+                            .view.by_thread = size & 4,
                         });
     return 0;
 }

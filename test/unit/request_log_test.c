@@ -212,14 +212,14 @@ static int64_t requests_after_reading(const int64_t *counts, size_t size,
         g_autoptr(profile_t) profile = new_profile();
 
         add_stack(profile, "a", 1, "1");
-        profile_add_requests(profile, counts[i], false);
+        profile_add_extent(profile, EXTENT_REQUESTS, counts[i], false);
 
         g_autoptr(GBytes) file =
             format_encode(format_default(), profile, false, &(struct format_options){0});
         assert_true(pprof_read(file, &(struct pprof_reading){.filter = filter}, &sum, NULL));
     }
     assert_int_equal(profile_comments(sum)->len, 0);
-    return profile_requests(sum, false);
+    return profile_extent(sum, EXTENT_REQUESTS, false);
 }
 
 static void files_carry_their_counts_only_while_those_stay_true(G_GNUC_UNUSED void **state)

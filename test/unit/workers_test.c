@@ -89,7 +89,7 @@ static void die(const void *request G_GNUC_UNUSED, void *reply G_GNUC_UNUSED,
 // A worker finds its job by address, so each must be there before the workers are started.
 #define JOB(work)                                                                                  \
     {                                                                                              \
-        work, sizeof(int), sizeof(struct answer), .limit_ns = LIMIT_NS                                      \
+        work, sizeof(int), sizeof(struct answer), .limit_ns = LIMIT_NS                             \
     }
 static const struct worker_job adding = JOB(add);
 static const struct worker_job making_file = JOB(make_file);
@@ -98,7 +98,8 @@ static const struct worker_job reading_mount = JOB(read_mount);
 static const struct worker_job reading_fork = JOB(read_fork);
 static const struct worker_job dying = JOB(die);
 static const struct worker_job spinning = JOB(spin);
-static const struct worker_job spinning_briefly = {spin, sizeof(int), sizeof(struct answer), .limit_ns = 200 * NS_PER_MS};
+static const struct worker_job spinning_briefly = {spin, sizeof(int), sizeof(struct answer),
+                                                   .limit_ns = 200 * NS_PER_MS};
 
 static struct answer call(const struct worker_job *job, int request)
 {

@@ -80,7 +80,8 @@ static bool read_slow(const char *text, int64_t *slow_ns, GError **error)
         return false;
     if (*slow_ns < 10 * NS_PER_SECOND || !g_ascii_isdigit(bare[strlen(bare) - 1]))
         return true;
-    g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "'%s' needs a unit: %sms or %ss", bare, bare, bare);
+    g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "'%s' needs a unit: %sms or %ss", bare, bare,
+                bare);
     return false;
 }
 

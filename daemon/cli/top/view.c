@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "format/table.h"
-#include "profile/path_ends.h"
 
 #define MAX_WINDOWS 10
 #define WIDE_ENOUGH 200 // for whole paths
@@ -72,18 +71,6 @@ static void append_status(GString *text, const struct profile *profile, bool is_
     g_string_append(text, is_paused ? " (paused)\n" : "\n");
 }
 
-// The end of a path says most, and is what a narrow terminal would cut off.
-static void shorten_paths(struct ranking *ranking)
-{
-    g_autoptr(GHashTable) ends = path_ends_new();
-    struct rank *ranks = (struct rank *)ranking->ranks->data;
-
-    for (guint i = 0; i < ranking->ranks->len; i++)
-        path_ends_add(ends, ranks[i].file);
-    for (guint i = 0; i < ranking->ranks->len; i++)
-        ranks[i].file = path_ends_shortest(ends, ranks[i].file, 2);
-}
-
 char *top_view_render(const struct top_view *view, guint rows, guint width)
 {
     struct profile_header header = *profile_header(view->windows.head->data);
@@ -102,8 +89,10 @@ char *top_view_render(const struct top_view *view, guint rows, guint width)
     append_status(text, profile, view->is_paused);
     if (width)
         g_string_append(text, KEYS_HELP "\n\n");
+
+    g_auto(table_t) table = {.profile = profile, .sink = &sink, .columns = width};
     if (width && width < WIDE_ENOUGH)
-        shorten_paths(&ranking);
-    table_write_ranking(&sink, profile, &ranking, view->key, rows - MIN(rows, TOP_TITLE_ROW + 1));
+        table_shorten_paths(&table);
+    table_write_ranking(&table, &ranking, view->key, rows - MIN(rows, TOP_TITLE_ROW + 1));
     return g_strdup(text->str);
 }

@@ -8,10 +8,10 @@
 #include "inspect/job.h"
 
 // A worker takes this much beside the reading's own: its code, and the profile that it sends.
-#define WORKER_BYTES   (INT64_C(8) << 20)
-#define BYTES_PER_PATH 400
+#define WORKER_BYTES    (INT64_C(8) << 20)
+#define BYTES_PER_PATH  400
 #define LIKELY_PER_SLOT 64
-#define UNLIMITED      (INT64_C(1) << 40)
+#define UNLIMITED       (INT64_C(1) << 40)
 
 // The profile follows it, as pprof.
 struct summary {
@@ -43,7 +43,8 @@ static bool decode(GBytes *result, struct heap_reading *reading, GError **error)
     struct summary summary;
 
     memcpy(&summary, g_bytes_get_data(result, NULL), sizeof(summary));
-    *reading = (struct heap_reading){.accounts = summary.accounts, .has_holders = summary.has_holders};
+    *reading =
+        (struct heap_reading){.accounts = summary.accounts, .has_holders = summary.has_holders};
     return pprof_read(file, &(struct pprof_reading){0}, &reading->profile, error);
 }
 

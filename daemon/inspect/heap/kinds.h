@@ -8,7 +8,7 @@ struct object_kind {
     const struct frame *name; // its class's, or a word in brackets for what has none
     uint64_t klass;           // past any singleton class; 0 if it is hidden from the program
     uint8_t type;
-    const char *detail;  // the name of its kind of internal object or of its C type; may be NULL
+    const char *detail;   // the name of its kind of internal object or of its C type; may be NULL
     bool has_named_class; // which is then not what keeps it, or kept by it
     bool is_code;
     bool is_transparent; // a programmer sees what it holds as held by its holder

@@ -28,19 +28,19 @@ enum {
     IMEMO_ISEQ = 7,
 };
 
-#define RUBY_IMEMO_SHIFT       12
-#define RUBY_HAS_GENERIC       (1U << 10) // FL_EXIVAR, before 4.0
-#define RUBY_HASH_HAS_TABLE    (1U << 15)
-#define RUBY_HASH_BOUND_SHIFT  20
-#define RUBY_HASH_BOUND_MASK   0xf
-#define RUBY_HASH_SMALL_PAIRS  8
-#define RUBY_STRUCT_SHIFT      13
-#define RUBY_BIGNUM_EMBEDDED   (1U << 14)
-#define RUBY_OBJECT_EMBEDDED   (1U << 13) // before 4.0
-#define RUBY_OBJECT_APART      (1U << 16) // from 4.0 on
-#define RUBY_DATA_IS_TYPED (1U << 6) // likewise
-#define RUBY_ENV_ESCAPED 0x0004
-#define RUBY_SHAPE_SHIFT       32
+#define RUBY_IMEMO_SHIFT      12
+#define RUBY_HAS_GENERIC      (1U << 10) // FL_EXIVAR, before 4.0
+#define RUBY_HASH_HAS_TABLE   (1U << 15)
+#define RUBY_HASH_BOUND_SHIFT 20
+#define RUBY_HASH_BOUND_MASK  0xf
+#define RUBY_HASH_SMALL_PAIRS 8
+#define RUBY_STRUCT_SHIFT     13
+#define RUBY_BIGNUM_EMBEDDED  (1U << 14)
+#define RUBY_OBJECT_EMBEDDED  (1U << 13) // before 4.0
+#define RUBY_OBJECT_APART     (1U << 16) // from 4.0 on
+#define RUBY_DATA_IS_TYPED    (1U << 6)  // likewise
+#define RUBY_ENV_ESCAPED      0x0004
+#define RUBY_SHAPE_SHIFT      32
 
 // Word indexes.
 enum {
@@ -72,8 +72,8 @@ struct page_bitmaps {
 struct shape_layout {
     uint8_t size;
     uint8_t parent;
-    uint8_t count;        // next_iv_index, which capacity follows
-    uint8_t count_size;   // of each of the two
+    uint8_t count;      // next_iv_index, which capacity follows
+    uint8_t count_size; // of each of the two
     uint8_t type;
     uint8_t complex_type; // SHAPE_OBJ_TOO_COMPLEX; 0 if a bit of the shape's id says so
 };
@@ -101,7 +101,7 @@ struct heap_objects_layout {
     uint32_t major;
     uint32_t minor;
 
-    uint8_t page_list; // heap_pages.sorted, which lies this far before profile.minor_gc_count
+    uint8_t page_list;       // heap_pages.sorted, which lies this far before profile.minor_gc_count
     bool page_list_has_size; // it is a darray; else the count follows the pointer
     struct page_bitmaps bitmaps;
 

@@ -40,7 +40,8 @@ static bool read_shape(struct heap_reader *reader, uint64_t list, uint32_t id,
     return true;
 }
 
-// The tree's structure starts with the list of shapes and then the root, which is the first of them.
+// The tree's structure starts with the list of shapes and then the root, which is the first of
+// them.
 static bool is_tree(struct heap_reader *reader, const uint64_t words[2])
 {
     struct ruby_shape root;

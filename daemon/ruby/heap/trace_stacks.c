@@ -1,14 +1,14 @@
 // The references of threads and fibers: their stacks, and their local storage.
 #include "ruby/heap/tracer.h"
 
-#define FIBER_OBJECT    2  // the word in rb_fiber_t
-#define FIBER_CONTEXT   80 // its offset there
-#define FIBER_WORDS     80
-#define THREAD_WORDS_AT_MOST 64
-#define FRAME_STACK     1 // the word with its stack pointer
-#define FRAME_BLOCK     5
-#define REGISTER_WORDS  25
-#define MACHINE_STACK_LIMIT (1U << 20) // words
+#define FIBER_OBJECT          2  // the word in rb_fiber_t
+#define FIBER_CONTEXT         80 // its offset there
+#define FIBER_WORDS           80
+#define THREAD_WORDS_AT_MOST  64
+#define FRAME_STACK           1 // the word with its stack pointer
+#define FRAME_BLOCK           5
+#define REGISTER_WORDS        25
+#define MACHINE_STACK_LIMIT   (1U << 20) // words
 #define CONTEXT_WORDS_AT_MOST 24
 
 static void take_thread_local(uint64_t id, uint64_t value, void *tracer)
@@ -65,11 +65,12 @@ static void trace_machine_stack(struct tracer *tracer, uint64_t address)
         stack.start < stack.end)
         return;
     trace_run(tracer,
-              (struct value_run){.address = stack.end & -(uint64_t)WORD_BYTES,
-                                 .count = MIN((stack.start - stack.end) / WORD_BYTES,
-                                              MACHINE_STACK_LIMIT)},
+              (struct value_run){
+                  .address = stack.end & -(uint64_t)WORD_BYTES,
+                  .count = MIN((stack.start - stack.end) / WORD_BYTES, MACHINE_STACK_LIMIT)},
               HOLD_GUESSED);
-    trace_run(tracer, (struct value_run){.address = address + sizeof(stack), .count = REGISTER_WORDS},
+    trace_run(tracer,
+              (struct value_run){.address = address + sizeof(stack), .count = REGISTER_WORDS},
               HOLD_GUESSED);
 }
 
@@ -101,7 +102,8 @@ static void trace_structure(struct tracer *tracer, const uint64_t *words, size_t
 
     for (size_t i = 0; i < count; i++) {
         if (!trace_value(tracer, words[i], HOLD_PASSING, HOLDER_NONE) &&
-            heap_anonymous_words(reader, words[i]) && heap_word(reader, words[i] + back) == words[i])
+            heap_anonymous_words(reader, words[i]) &&
+            heap_word(reader, words[i] + back) == words[i])
             trace_value(tracer, heap_word(reader, words[i] + FIBER_OBJECT * WORD_BYTES),
                         HOLD_LASTING, HOLDER_NONE);
     }

@@ -89,7 +89,7 @@ static bool encloses(const struct load *load, const struct raw_event *event,
 
 static struct held *show(const struct load *outer, const struct sample *sample, const char *feature)
 {
-    g_autofree char *name = g_strdup_printf("(require %s)", feature);
+    g_autofree char *name = g_strdup_printf(FRAME_REQUIRE "%s)", feature);
     const struct frame *leaf = frame_get_marker(name);
     const uint32_t own = sample->depth - (outer ? outer->stack->depth : 0);
     struct sample nested = *sample;

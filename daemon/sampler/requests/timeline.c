@@ -233,6 +233,18 @@ static const struct labels *labels_of(const struct slice *slice, const struct la
                        slice->other);
 }
 
+static void add_in_state(struct profile *profile, struct sample sample, enum thread_state state)
+{
+    const struct frame *leaf = thread_state_leaf(state);
+    g_autofree const struct frame **frames =
+        leaf ? frames_under(leaf, sample.frames, sample.depth++) : NULL;
+
+    sample.frames = leaf ? frames : sample.frames;
+    profile_add(profile, &sample);
+    if (leaf)
+        frame_unref(leaf);
+}
+
 struct profile *timeline_profile(const struct timeline *timeline, const struct sample *owner,
                                  int64_t epoch_ns)
 {
@@ -254,7 +266,7 @@ struct profile *timeline_profile(const struct timeline *timeline, const struct s
         sample.labels = labels;
         sample.depth = slice->stack ? slice->stack->depth : 1;
         sample.frames = slice->stack ? slice->stack->frames : &not_observed;
-        profile_add(profile, &sample);
+        add_in_state(profile, sample, slice->state);
         sample.time_ns = to_ns;
     }
     frame_unref(not_observed);

@@ -19,15 +19,22 @@ void watched_flush(struct watched *watched, const struct wall_tools *tools)
 {
     const struct held *held = watched->held;
 
-    if (held && watched->to_ns > watched->from_ns)
+    if (held && watched->to_ns > watched->from_ns) {
+        const struct frame *leaf = thread_state_leaf(watched->state);
+        g_autofree const struct frame **frames =
+            leaf ? frames_under(leaf, held->frames, held->depth) : NULL;
+
         subscriptions_deliver_span(tools->subscriptions, &profile_types[PROFILE_WALL],
                                    &(struct sample){.time_ns = watched->from_ns,
                                                     .pid = held->pid,
                                                     .tid = held->tid,
                                                     .weight = watched->to_ns - watched->from_ns,
                                                     .labels = watched->labels,
-                                                    .depth = held->depth,
-                                                    .frames = held->frames});
+                                                    .depth = held->depth + (leaf != NULL),
+                                                    .frames = leaf ? frames : held->frames});
+        if (leaf)
+            frame_unref(leaf);
+    }
     watched->from_ns = watched->to_ns;
 }
 
