@@ -189,7 +189,7 @@ static const char *diagnose(const struct pprof_message *message)
     if (message->whole.is_full)
         return "it is too large: it would take over 1 GiB of memory";
     if (g_utf8_validate((const char *)data, (gssize)MIN(size, 64), NULL) && g_ascii_isprint(*data))
-        return "it is not a pprof file, but text; only pprof can be converted";
+        return "it is not a pprof file, but text";
     return "it is not a pprof file, or is cut short";
 }
 

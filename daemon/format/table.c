@@ -9,6 +9,7 @@
 #define MAX_NAME_WIDTH 56  // longer names push their place to the right
 #define WIDE_ENOUGH    120 // for all the columns
 #define LEAST_WIDTH    8   // of a name or a place that is cut
+#define SHORT_PATH     32
 #define GAP            2
 #define NOISE_TITLE    "Within sampling noise:"
 
@@ -180,14 +181,16 @@ void table_append_place(GString *text, const char *file, int32_t line)
 
 static char *place_of(const struct table *table, const struct rank *rank)
 {
+    const bool is_whole =
+        !table->path_ends || (!is_narrow(table) && strlen(rank->file) <= SHORT_PATH);
     GString *place = g_string_new(NULL);
 
     if (*rank->file)
-        table_append_place(place,
-                           table->path_ends ? path_ends_shortest(table->path_ends, rank->file,
-                                                                 is_narrow(table) ? 1 : 3)
-                                            : rank->file,
-                           rank->line);
+        table_append_place(
+            place,
+            is_whole ? rank->file
+                     : path_ends_shortest(table->path_ends, rank->file, is_narrow(table) ? 1 : 3),
+            rank->line);
     return g_string_free(place, FALSE);
 }
 

@@ -1,7 +1,6 @@
 #include "profile/amounts.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "profile/precision.h"
 
@@ -104,6 +103,30 @@ double amounts_change_error(const struct amounts *amounts, const struct profile 
     return sqrt(amounts->now_variance * factor + amounts->base_variance / factor);
 }
 
+static double surprise(double seen, double expected)
+{
+    return seen > 0 ? seen * log(seen / expected) : 0;
+}
+
+// A few samples are far from a normal distribution, and would pass for a change too often. So this
+// is the root of the likelihood ratio, which is the same for many.
+double amounts_change_score(const struct amounts *amounts, const struct profile *profile)
+{
+    const double factor = profile_terms(profile)->factor;
+    const double variance = amounts->now_variance + amounts->base_variance / (factor * factor);
+    const double now = fabs((double)amounts->now);
+    const double base = fabs((double)amounts->base) / factor;
+
+    if (amounts->now == amounts->base)
+        return 0;
+    if (variance == 0)
+        return INFINITY;
+
+    const double expected = (now + base) * factor / (1 + factor);
+    const double ratio = surprise(now, expected) + surprise(base, now + base - expected);
+    return sqrt(2 * MAX(ratio, 0) * (now + base) / variance);
+}
+
 double amounts_noise_limit(size_t candidates)
 {
     return sqrt(2 * log(FALSE_ALARM_ODDS * (double)MAX(candidates, 1)));
@@ -112,6 +135,5 @@ double amounts_noise_limit(size_t candidates)
 bool amounts_have_changed(const struct amounts *amounts, const struct profile *profile,
                           double noise_limit)
 {
-    return (double)llabs(amounts->now - amounts->base) >
-           noise_limit * amounts_change_error(amounts, profile);
+    return amounts_change_score(amounts, profile) > noise_limit;
 }

@@ -28,7 +28,9 @@ char *amounts_format_percent(const struct amounts *amounts, int64_t whole, int d
 
 // The standard error of its change, were both sides samples of the same work. 0 if it is exact.
 double amounts_change_error(const struct amounts *amounts, const struct profile *profile);
-// How many such errors a change must pass to be more than chance, as one of so many that are looked
+// The size of its change in such errors, also for few samples. An exact change is infinite.
+double amounts_change_score(const struct amounts *amounts, const struct profile *profile);
+// The score that a change must pass to be more than chance, as one of so many that are looked
 // at. Chance then passes it in fewer than one report in a hundred.
 double amounts_noise_limit(size_t candidates);
 bool amounts_have_changed(const struct amounts *amounts, const struct profile *profile,

@@ -39,10 +39,11 @@ static double score_of(const struct rank *rank, const struct profile *profile, d
 {
     const double change = (double)change_of(&rank->total);
     const double size = size_of(&rank->total);
-    const double error = amounts_change_error(&rank->total, profile);
-    const double variance = error > 0 ? error * error : size * whole / EXACT_SAMPLES;
+    const double score = amounts_change_score(&rank->total, profile);
+    const double sureness =
+        isinf(score) ? change * change / (size * whole / EXACT_SAMPLES) : score * score;
 
-    return change * change / variance * change / size * (rank->is_app ? APP_BONUS : 1);
+    return sureness * change / size * (rank->is_app ? APP_BONUS : 1);
 }
 
 // Among methods with the same stacks: the outermost of new or removed code, else the innermost.

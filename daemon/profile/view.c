@@ -216,7 +216,7 @@ static void settle_terms(const struct profile *profile, struct comparison_terms 
 {
     profile_set_terms(shown, &terms);
     if (!is_for_people) {
-        if (terms.unit)
+        if (terms.factor != 1)
             profile_add_comment(shown, "compared %s: the base's amounts are multiplied by %.4g",
                                 terms.unit, terms.factor);
         return;

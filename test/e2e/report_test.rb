@@ -98,7 +98,7 @@ class ReportTest < EndToEndTest
     { "empty" => ["", "it is empty"],
       "cut.gz" => [whole[0..-20], "it is cut short"],
       "damaged.gz" => [whole[0..-9] + ("\0" * 8), "it is damaged"],
-      "stacks.folded" => ["a;b 1\n", "it is not a pprof file, but text"],
+      "stacks.folded" => ["a;b 1\n", "collapsed stacks have no unit"],
       "picture.png" => ["\x89PNG\r\n\x1a\n".b * 9, "it is not a pprof file"],
       "bomb.gz" => [Zlib.gzip("\x32\x01a" * 2**20) * 86, "it is too large"] }.each do |name, (content, cause)|
       File.binwrite(scratch(name), content)

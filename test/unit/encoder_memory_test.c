@@ -98,8 +98,10 @@ static bool send_to(struct client *client, const struct format *format,
 {
     g_auto(sink_t) sink = sink_to(take_chunk, client);
 
-    format_write(format, profile, false,
-                 &(struct format_options){.view.by_thread = format->has_tables}, &sink);
+    format_write(
+        format, profile, false,
+        &(struct format_options){.view = {.by_thread = format->has_tables, .limit = VIEW_NO_LIMIT}},
+        &sink);
     return sink_finish(&sink, NULL);
 }
 

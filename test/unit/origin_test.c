@@ -63,6 +63,29 @@ static void the_rest_is_ruby_or_the_app(G_GNUC_UNUSED void **state)
         assert_origin(apps[i], ORIGIN_APP, NULL);
 }
 
+static void a_launcher_is_not_the_app(G_GNUC_UNUSED void **state)
+{
+    static const struct {
+        const char *name;
+        const char *path;
+        enum code_origin origin;
+    } cases[] = {
+        {"<main>", "/usr/bin/puma", ORIGIN_RUBY},
+        {"<top (required)>", "/usr/local/bundle/bin/anything", ORIGIN_RUBY},
+        {"<main>", "/home/a/.rbenv/versions/3.3.5/bin/anything", ORIGIN_RUBY},
+        {"<main>", "bin/rails", ORIGIN_RUBY},
+        {"<main>", "/srv/shop/bin/import", ORIGIN_APP},
+        {"<main>", "/srv/bin/rails/run.rb", ORIGIN_APP},
+        {"Backup#run", "/usr/bin/backup", ORIGIN_APP},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        if (origin_of(&(struct function){.name = cases[i].name, .file = cases[i].path}) !=
+            cases[i].origin)
+            fail_msg("%s has the wrong origin", cases[i].path);
+    }
+}
+
 // `stack` is names and files in turn, leaf first, and ends with NULL.
 static void add_calls(struct profile *profile, const char *const *stack)
 {
@@ -97,6 +120,46 @@ static void assert_ranking(const struct profile *profile, enum ranking_key key,
     assert_string_equal(text->str, expected);
 }
 
+static void a_load_is_charged_to_what_it_loads(G_GNUC_UNUSED void **state)
+{
+#define WRAPPER                                                                                    \
+    "Kernel#require", FRAME_C_FILE, "Kernel#require", "/gems/zeitwerk-2.6.1/lib/z/kernel.rb"
+#define RUBYZIP "<top (required)>", "/gems/rubyzip-2.3.2/lib/zip.rb", "(require zip)", ""
+    g_autoptr(profile_t) profile = new_profile();
+
+    ADD_CALLS(profile, "(require zip/entry)", "", WRAPPER, RUBYZIP, WRAPPER, "<main>", "app.rb");
+    ADD_CALLS(profile, "(require zip)", "", WRAPPER, "<main>", "app.rb");
+    ADD_CALLS(profile, WRAPPER, RUBYZIP, WRAPPER, "<main>", "app.rb");
+    ADD_CALLS(profile, "(require /gems/pg-1.5.9/lib/pg_ext)", "", WRAPPER, "<main>", "app.rb");
+    ADD_CALLS(profile, "(require rouge/lexer)", "", WRAPPER, "<main>", "app.rb");
+    assert_ranking(profile, RANK_BY_GEM, "rubyzip 3/3;pg 1/1;rouge 1/1;(app) 0/5;");
+}
+
+static void a_line_is_one_row_whichever_block_ran_it(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(profile_t) profile = new_profile();
+
+    ADD_CALLS(profile, "Cart#sum", "cart.rb");
+    ADD_CALLS(profile, "Rack.run", "/gems/rack-3.1.8/lib/rack.rb", "block in Cart#sum", "cart.rb",
+              "Cart#sum", "cart.rb");
+    ADD_CALLS(profile, "block (2 levels) in Cart#sum", "cart.rb", "Cart#sum", "cart.rb");
+    ADD_CALLS(profile, "Rack.run", "/gems/rack-3.1.8/lib/rack.rb");
+    assert_ranking(profile, RANK_BY_APP_LINE, "Cart#sum 3/3;");
+    assert_ranking(profile, RANK_BY_LINE, "Cart#sum 2/3;Rack.run 2/2;");
+}
+
+static void a_required_path_is_one_row_in_every_release(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(profile_t) profile = new_profile();
+
+    ADD_CALLS(profile, "(require /srv/releases/7/app/order.rb)", "");
+    ADD_CALLS(profile, "(require /srv/releases/8/app/order.rb)", "");
+    ADD_CALLS(profile, "(require /srv/releases/8/app/cart.rb)", "");
+    assert_ranking(profile, RANK_BY_METHOD,
+                   "(require /srv/releases/7/app/order.rb) 2/2;"
+                   "(require /srv/releases/8/app/cart.rb) 1/1;");
+}
+
 static void a_c_method_is_charged_to_its_callers_gem(G_GNUC_UNUSED void **state)
 {
     g_autoptr(profile_t) profile = new_profile();
@@ -125,6 +188,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gems_are_named_wherever_they_are),
         cmocka_unit_test(the_rest_is_ruby_or_the_app),
+        cmocka_unit_test(a_launcher_is_not_the_app),
+        cmocka_unit_test(a_load_is_charged_to_what_it_loads),
+        cmocka_unit_test(a_line_is_one_row_whichever_block_ran_it),
+        cmocka_unit_test(a_required_path_is_one_row_in_every_release),
         cmocka_unit_test(a_c_method_is_charged_to_its_callers_gem),
         cmocka_unit_test(releases_line_up_and_namesakes_do_not),
     };

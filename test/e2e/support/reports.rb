@@ -4,7 +4,7 @@ require_relative "probing"
 # Reads the formats other than pprof.
 module Reports
   FORMATS = %w[pprof collapsed flamegraph speedscope firefox callgrind summary summary-by-line summary-by-gem
-               calltree].freeze
+               app-lines calltree].freeze
   UNITS = { nil => 1, "ms" => 1e6, "s" => 1e9 }.freeze
   AMOUNT = /[-+]?[\d.]+(?: m?s\b)?/
   # The thread and the method of hostile_names.rb, and how a table shows them.
