@@ -72,8 +72,10 @@ __noinline int unwind_announce_entry_point(__u32 cpu, __u64 index)
     struct raw_entry_point *entry = entry_point_at(sample, index);
     const bool has_action = entry->role == RAW_ROLE_ACTION || entry_role_is_rack(entry->role);
     const __u64 symbol = has_action && !sample->action.length ? sample->action_name : 0;
+    // Walks for requests have a ring of their own, which the daemon may read after the samples'.
+    const __u64 news = identity_mix(entry->key, symbol) + (unwinder->context != 0);
 
-    if (!entry->is_unread && !memo_announce(&unwinder->stamps, identity_mix(entry->key, symbol)))
+    if (!entry->is_unread && !memo_announce(&unwinder->stamps, news))
         return 0;
     unwinder->news |= NEWS_URGENT;
     if (!entry->is_unread)

@@ -27,7 +27,7 @@ class ProbeRequestsTest < EndToEndTest
     daemon = serve(target, env: { "RBLOUPE_ALWAYS" => "cpu,exceptions", "RBLOUPE_MAX_OVERHEAD" => "50%" })
     entry = daemon.await(target.pid)
     assert_equal entry["types"], entry["sources"].keys
-    assert_equal %w[alloc calls cpu exceptions gc require retained rss wall], (entry["types"] + entry["unavailable"].keys).sort
+    assert_equal %w[alloc calls cpu exceptions gc heap require retained rss wall], (entry["types"] + entry["unavailable"].keys).sort
     need "exceptions", entry
     profile = daemon.profile("type=exceptions&seconds=0.5&class=KeyError")
     assert_equal ["exceptions/count"], profile.sample_types
@@ -70,7 +70,7 @@ class ProbeRequestsTest < EndToEndTest
   def test_bad_settings_name_their_flag
     [[%w[serve --max-overhead 0], {}, /--max-overhead: '0'/],
      [%w[record --max-overhead lots], {}, /--max-overhead: 'lots'/],
-     [%w[serve --always gc,heap], {}, /--always: .*'heap'/],
+     [%w[serve --always gc,disk], {}, /--always: .*'disk'/],
      [%w[serve --always calls], {}, /--allow-call-probes/],
      [%w[serve], { "RBLOUPE_ALLOW_CALL_PROBES" => "maybe" }, /RBLOUPE_ALLOW_CALL_PROBES: 'maybe'/]].each do |args, env, cause|
       child = finish(RBLOUPE, *args, "--", "true", env: env)

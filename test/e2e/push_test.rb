@@ -90,7 +90,7 @@ class PushTest < EndToEndTest
       [*push, "--label", "9=x"] => /KEY=VALUE/,
       [*push, "--label", "__name__=x"] => /KEY=VALUE/,
       ["--push-drop-label", "pod"] => /need --push/,
-      [*push, "--push-drop-label", "pod,pods"] => /unknown label 'pods'; the choices are: endpoint, .*, class$/,
+      [*push, "--push-drop-label", "pod,pods"] => /unknown label 'pods'; the choices are: endpoint, .*, class, cause$/,
       [*push, "--push-drop-label", ","] => /the choices are/,
       [*push, "--push-drop-label", "service"] => /service cannot be left out.*--label service_name=/,
       [*push, "--push-drop-label", "instance"] => /instance cannot be left out.*--label instance=/,

@@ -74,7 +74,7 @@ class WallTimeTest < EndToEndTest
 
   def test_overlapping_windows_each_add_up_and_then_the_scheduler_is_left_alone
     target = start_scene("blocked")
-    daemon = serve(target)
+    daemon = serve(target, flags: ["--no-requests"])
     daemon.await(target.pid)
     queries = ["seconds=0.6", "seconds=0.25", "seconds=0.4&state=blocked"]
     profiles = in_parallel(queries) { |query| daemon.profile("type=wall&#{query}") }
