@@ -7,6 +7,7 @@
 
 #define MAX_DEPTH       4096
 #define MAX_MAGNITUDE   0x1p61
+#define MAX_KNOWN       100000 // frames; the profile keeps those that it has room for
 #define SNIFFED_SIZE    4096
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -16,7 +17,21 @@ struct reader {
     const struct labels *labels;
     GHashTable *frames; // by their text
     GPtrArray *stack;
-    int columns; // of numbers, as the first line has them
+    int columns;         // of numbers
+    double fractions[2]; // what rounding has left of each column so far
+};
+
+// A place in the text. Lines are copied one at a time, since a file may have a hundred million.
+struct lines {
+    const char *next;
+    const char *end;
+    char separator;
+    size_t number; // of the last one taken
+};
+
+struct number {
+    int64_t whole;
+    double fraction;
 };
 
 // Windows's shells save a command's output as UTF-16.
@@ -71,7 +86,7 @@ static const struct frame *frame_named(const struct reader *reader, const char *
 }
 
 // Cuts the last word off the line, if that is a number.
-static bool take_number(char *line, int64_t *number)
+static bool take_number(char *line, struct number *number)
 {
     char *word = line + strlen(line);
     char *end = NULL;
@@ -80,10 +95,11 @@ static bool take_number(char *line, int64_t *number)
         word--;
 
     const double value = g_ascii_strtod(word, &end);
-    if (word == line || !*word || *end || word[strspn(word, "-+.0123456789e")] ||
+    if (word == line || !*word || *end || word[strspn(word, "-+.0123456789eE")] ||
         fabs(value) > MAX_MAGNITUDE)
         return false;
-    *number = strpbrk(word, ".e") ? llround(value) : g_ascii_strtoll(word, NULL, 10);
+    *number = strpbrk(word, ".eE") ? (struct number){llround(value), value - round(value)}
+                                   : (struct number){g_ascii_strtoll(word, NULL, 10), 0};
     *word = '\0';
     g_strchomp(line);
     return true;
@@ -92,6 +108,8 @@ static bool take_number(char *line, int64_t *number)
 static void read_stack(const struct reader *reader, char *line)
 {
     g_ptr_array_set_size(reader->stack, 0);
+    if (g_hash_table_size(reader->frames) > MAX_KNOWN)
+        g_hash_table_remove_all(reader->frames);
     for (char *end = line + strlen(line); end >= line; end--) {
         if (end > line && end[-1] != ';')
             continue;
@@ -109,15 +127,30 @@ static void read_stack(const struct reader *reader, char *line)
         g_ptr_array_add(reader->stack, (void *)frame_named(reader, FRAME_UNKNOWN));
 }
 
+// Rounding each line by itself would lose all that are under a half.
+static int64_t round_amount(struct reader *reader, int column, const struct number *number)
+{
+    if (number->fraction == 0)
+        return number->whole;
+
+    const double left = reader->fractions[column] + number->fraction;
+    profile_add_comment(reader->profile, "fractions are rounded, so that each sum is right to 1");
+    reader->fractions[column] = left - round(left);
+    return number->whole + llround(left);
+}
+
 // NULL, or what is wrong.
 static const char *add_line(struct reader *reader, char *line)
 {
-    int64_t amounts[2] = {0};
+    struct number numbers[2] = {0};
 
-    if (!take_number(line, &amounts[0]))
+    if (!take_number(line, &numbers[0]))
         return "does not end in a number";
-    if (reader->columns == 2 && !take_number(line, &amounts[1]))
+    if (reader->columns == 2 && !take_number(line, &numbers[1]))
         return "has only one number";
+
+    const int64_t amounts[] = {round_amount(reader, 0, &numbers[0]),
+                               round_amount(reader, 1, &numbers[1])};
     if (profile_magnitude(reader->profile) +
             2 * (fabs((double)amounts[0]) + fabs((double)amounts[1])) >
         MAX_MAGNITUDE)
@@ -137,27 +170,47 @@ static const char *add_line(struct reader *reader, char *line)
     return NULL;
 }
 
+// A name may start with "#" too, as in "#<Class:Cart>#sum".
+static bool is_comment(const char *line)
+{
+    return *line == '#' && (g_ascii_isspace(line[1]) || !g_ascii_isdigit(line[strlen(line) - 1]));
+}
+
+// The next that is neither blank nor a comment, trimmed, as a new string. NULL at the end.
+static char *take_line(struct lines *lines)
+{
+    while (lines->next < lines->end) {
+        const char *start = lines->next;
+        const char *found = memchr(start, lines->separator, (size_t)(lines->end - start));
+        const size_t size = (size_t)((found ? found : lines->end) - start);
+        g_autofree char *line = size ? g_strstrip(g_strndup(start, size)) : NULL;
+
+        lines->next = found ? found + 1 : lines->end;
+        lines->number++;
+        if (line && *line && !is_comment(line))
+            return g_steal_pointer(&line);
+    }
+    return NULL;
+}
+
 // A name may end in a number too, so it takes two on every line to make a comparison.
-static int count_columns(char *const *lines)
+static int count_columns(struct lines lines)
 {
     int columns = 0;
 
-    for (; *lines && columns != 1; lines++) {
-        g_autofree char *copy = g_strdup(*lines);
-        int64_t number;
+    for (char *line; columns != 1 && (line = take_line(&lines)); g_free(line)) {
+        struct number number;
 
-        if (take_number(copy, &number))
-            columns = take_number(copy, &number) ? 2 : 1;
+        if (take_number(line, &number))
+            columns = take_number(line, &number) ? 2 : 1;
     }
     return columns;
 }
 
-static bool add_lines(struct reader *reader, char **lines, GError **error)
+static bool add_lines(struct reader *reader, struct lines lines, GError **error)
 {
-    for (char **line = lines; *line; line++) {
-        if (*g_strstrip(*line) == '#' && !g_ascii_isdigit((*line)[strlen(*line) - 1]))
-            **line = '\0';
-    }
+    const char *fault = NULL;
+
     reader->columns = count_columns(lines);
     if (!reader->columns || (reader->columns == 2 && reader->reading->is_base)) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
@@ -166,34 +219,44 @@ static bool add_lines(struct reader *reader, char **lines, GError **error)
                         : "it is text, but neither pprof nor collapsed stacks like `main;work 12`");
         return false;
     }
-    for (size_t i = 0; lines[i]; i++) {
-        const char *fault = *lines[i] ? add_line(reader, lines[i]) : NULL;
-
-        if (fault) {
-            g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
-                        "it is neither pprof nor collapsed stacks: line %zu %s", i + 1, fault);
-            return false;
-        }
-    }
-    return true;
+    if (reader->columns == 2)
+        profile_mark_comparison(reader->profile);
+    for (char *line; !fault && (line = take_line(&lines)); g_free(line))
+        fault = add_line(reader, line);
+    if (fault)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
+                    "it is neither pprof nor collapsed stacks: line %zu %s", lines.number, fault);
+    return !fault;
 }
 
-static GStrv split_lines(GBytes *file, GError **error)
+static GBytes *decode(GBytes *file, GError **error)
 {
     size_t size = 0;
     const char *bytes = g_bytes_get_data(file, &size);
-    g_autofree char *text = is_utf16(bytes, size) ? g_convert(bytes, (gssize)size, "UTF-8",
-                                                              "UTF-16", NULL, &size, error)
-                                                  : g_strndup(bytes, size);
 
-    if (!text)
-        return NULL;
-    if (strlen(text) != size) {
+    if (!is_utf16(bytes, size))
+        return g_bytes_ref(file);
+
+    char *text = g_convert(bytes, (gssize)size, "UTF-8", "UTF-16", NULL, &size, error);
+    return text ? g_bytes_new_take(text, size) : NULL;
+}
+
+static bool find_lines(GBytes *content, struct lines *lines, GError **error)
+{
+    const size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t size = 0;
+    const char *text = g_bytes_get_data(content, &size);
+
+    if (memchr(text, '\0', size)) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is damaged: its text has a NUL byte");
-        return NULL;
+        return false;
     }
-    return g_strsplit(text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? 3 : 0),
-                      strchr(text, '\n') ? "\n" : "\r", -1);
+    *lines = (struct lines){
+        .next = text + (size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0),
+        .end = text + size,
+        .separator = memchr(text, '\n', size) ? '\n' : '\r',
+    };
+    return true;
 }
 
 static bool check_wanted(const struct pprof_reading *reading, const struct profile *profile,
@@ -219,10 +282,11 @@ bool collapsed_read(GBytes *file, const struct pprof_reading *reading, struct pr
 {
     const struct profile_type *type = profile_type_of_values(
         &(struct value_type){"samples", "count"}, &(struct value_type){0}, NULL);
-    g_auto(GStrv) lines =
-        check_wanted(reading, *profile, type, error) ? split_lines(file, error) : NULL;
+    g_autoptr(GBytes) text =
+        check_wanted(reading, *profile, type, error) ? decode(file, error) : NULL;
+    struct lines lines;
 
-    if (!lines)
+    if (!text || !find_lines(text, &lines, error))
         return false;
     if (!*profile)
         *profile = profile_new(&(struct profile_header){.type = type, .period = 1});
@@ -231,5 +295,10 @@ bool collapsed_read(GBytes *file, const struct pprof_reading *reading, struct pr
     g_autoptr(GHashTable) frames =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)frame_unref);
     g_autoptr(GPtrArray) stack = g_ptr_array_new();
-    return add_lines(&(struct reader){reading, *profile, labels, frames, stack, 0}, lines, error);
+    struct reader reader = {.reading = reading,
+                            .profile = *profile,
+                            .labels = labels,
+                            .frames = frames,
+                            .stack = stack};
+    return add_lines(&reader, lines, error);
 }
