@@ -4,10 +4,16 @@
 
 #include "profile/origin.h"
 
+// Of a feature's directories, so many may tell its gem, as in "opentelemetry/instrumentation/pg".
+#define MAX_PARTS 3
+
 struct gem_names {
     const struct profile *profile;
     GStringChunk *texts;
-    GHashTable *by_entry; // NULL until a feature is asked for
+    // Gems by what is in the load path: "net/imap" for net/imap.rb, and for net/imap/. Both are
+    // NULL until a feature is asked for.
+    GHashTable *by_file;
+    GHashTable *by_directory; // NULL for one that several share
 };
 
 struct gem_names *gem_names_new(const struct profile *profile)
@@ -22,7 +28,8 @@ void gem_names_free(struct gem_names *names)
 {
     if (!names)
         return;
-    g_clear_pointer(&names->by_entry, g_hash_table_unref);
+    g_clear_pointer(&names->by_file, g_hash_table_unref);
+    g_clear_pointer(&names->by_directory, g_hash_table_unref);
     g_string_chunk_free(names->texts);
     g_free(names);
 }
@@ -39,12 +46,19 @@ static const char *name_by_file(struct gem_names *names, const struct function *
     return gem ? g_string_chunk_insert_const(names->texts, gem) : others[origin_of(function)];
 }
 
-// What "active_record/base" and "active_record.rb" are found under in the load path.
-static const char *entry_of(struct gem_names *names, const char *feature)
+// The first parts of "net/imap/errors.rb", without any extension. NULL if it has fewer.
+static const char *start_of(struct gem_names *names, const char *feature, int parts)
 {
-    g_autofree char *entry = g_strndup(feature, strcspn(feature, "/."));
+    size_t size = strcspn(feature, "/.");
 
-    return g_string_chunk_insert_const(names->texts, entry);
+    for (; parts > 1; parts--) {
+        if (feature[size] != '/')
+            return NULL;
+        size += 1 + strcspn(feature + size + 1, "/.");
+    }
+
+    g_autofree char *start = g_strndup(feature, size);
+    return g_string_chunk_insert_const(names->texts, start);
 }
 
 // The part of a path after the directory that would be in the load path, or NULL.
@@ -53,6 +67,8 @@ static const char *feature_in(const char *path)
     const char *library = g_strrstr(path, "/lib/");
     const char *feature = library ? library + strlen("/lib/") : NULL;
 
+    if (feature && g_str_has_prefix(feature, "concurrent-ruby/")) // as its gemspec says
+        return feature + strlen("concurrent-ruby/");
     if (feature && g_str_has_prefix(feature, "ruby/")) {
         feature = strchr(feature + strlen("ruby/"), '/');
         return feature ? feature + 1 : NULL;
@@ -60,22 +76,34 @@ static const char *feature_in(const char *path)
     return feature;
 }
 
-// Gems add files under each other's entries, so the one with the entry's own file has it.
-static void index_entries(struct gem_names *names)
+static void index_file(struct gem_names *names, const char *feature, const char *gem)
+{
+    const char *start;
+
+    for (int parts = 1; parts <= MAX_PARTS && (start = start_of(names, feature, parts)); parts++) {
+        void *owner = NULL;
+
+        if (feature[strlen(start)] != '/')
+            g_hash_table_insert(names->by_file, (void *)start, (void *)gem);
+        else if (!g_hash_table_lookup_extended(names->by_directory, start, NULL, &owner))
+            g_hash_table_insert(names->by_directory, (void *)start, (void *)gem);
+        else if (owner != gem)
+            g_hash_table_insert(names->by_directory, (void *)start, NULL);
+    }
+}
+
+static void index_files(struct gem_names *names)
 {
     const struct stack_tree *stacks = profile_stacks(names->profile);
     g_autoptr(GHashTable) met = g_hash_table_new(NULL, NULL);
 
-    names->by_entry = g_hash_table_new(NULL, NULL);
+    names->by_file = g_hash_table_new(NULL, NULL);
+    names->by_directory = g_hash_table_new(NULL, NULL);
     for (uint32_t id = 1; id < stack_tree_size(stacks); id++) {
         const struct function *function = stack_tree_nodes(stacks)[id].frame->function;
-        const char *feature =
-            g_hash_table_add(met, (void *)function) ? feature_in(function->file) : NULL;
-        const char *entry = feature ? entry_of(names, feature) : NULL;
 
-        if (entry && (!strchr(feature, '/') || !g_hash_table_contains(names->by_entry, entry)))
-            g_hash_table_insert(names->by_entry, (void *)entry,
-                                (void *)name_by_file(names, function));
+        if (g_hash_table_add(met, (void *)function) && feature_in(function->file))
+            index_file(names, feature_in(function->file), name_by_file(names, function));
     }
 }
 
@@ -85,12 +113,17 @@ static const char *name_by_feature(struct gem_names *names, const char *feature)
 {
     if (*feature == '/' || *feature == '.')
         return name_by_file(names, &(struct function){.name = "", .file = feature});
-    if (!names->by_entry)
-        index_entries(names);
+    if (!names->by_file)
+        index_files(names);
+    // Gems add files to each other's directories, so the longest match has it.
+    for (int parts = MAX_PARTS; parts > 0; parts--) {
+        const char *start = start_of(names, feature, parts);
+        const char *gem = g_hash_table_lookup(names->by_file, start);
 
-    const char *entry = entry_of(names, feature);
-    const char *known = g_hash_table_lookup(names->by_entry, entry);
-    return known ? known : entry;
+        if (gem || (gem = g_hash_table_lookup(names->by_directory, start)))
+            return gem;
+    }
+    return start_of(names, feature, 1);
 }
 
 const char *gem_names_find(struct gem_names *names, const struct function *function)

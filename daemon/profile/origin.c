@@ -139,7 +139,10 @@ bool origin_is_loader(const struct function *function)
         if (strstr(function->name, names[i]))
             return true;
     }
-    return false;
+    // Other profilers give no class, and Active Support copies the methods to Object.
+    return g_str_has_suffix(function->file, "/zeitwerk/kernel.rb") ||
+           g_str_has_suffix(function->file, "/zeitwerk/core_ext/kernel.rb") ||
+           g_str_has_suffix(function->file, "/kernel_require.rb");
 }
 
 char *origin_feature(const struct function *function)

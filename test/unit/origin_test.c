@@ -135,6 +135,23 @@ static void a_load_is_charged_to_what_it_loads(G_GNUC_UNUSED void **state)
     assert_ranking(profile, RANK_BY_GEM, "rubyzip 3/3;pg 1/1;rouge 1/1;(app) 0/5;");
 }
 
+static void gems_that_share_a_directory_keep_their_own_loads(G_GNUC_UNUSED void **state)
+{
+#define LOADING(feature, file) "<top (required)>", file, "(require " feature ")", ""
+    g_autoptr(profile_t) profile = new_profile();
+
+    ADD_CALLS(profile, "(require net/imap/errors)", "",
+              LOADING("net/imap", "/gems/net-imap-0.4.1/lib/net/imap.rb"));
+    ADD_CALLS(profile, "(require net/ldap/dn)", "", "Object#require",
+              "/gems/zeitwerk-2.6.1/lib/zeitwerk/kernel.rb",
+              LOADING("net/ldap", "/gems/net-ldap-0.19.0/lib/net/ldap.rb"));
+    ADD_CALLS(
+        profile, "(require concurrent/map)", "",
+        LOADING("concurrent", "/gems/concurrent-ruby-1.3.4/lib/concurrent-ruby/concurrent.rb"));
+    ADD_CALLS(profile, "(require net/ssh)", "");
+    assert_ranking(profile, RANK_BY_GEM, "concurrent-ruby 1/1;net 1/1;net-imap 1/1;net-ldap 1/1;");
+}
+
 static void a_line_is_one_row_whichever_block_ran_it(G_GNUC_UNUSED void **state)
 {
     g_autoptr(profile_t) profile = new_profile();
@@ -190,6 +207,7 @@ int main(void)
         cmocka_unit_test(the_rest_is_ruby_or_the_app),
         cmocka_unit_test(a_launcher_is_not_the_app),
         cmocka_unit_test(a_load_is_charged_to_what_it_loads),
+        cmocka_unit_test(gems_that_share_a_directory_keep_their_own_loads),
         cmocka_unit_test(a_line_is_one_row_whichever_block_ran_it),
         cmocka_unit_test(a_required_path_is_one_row_in_every_release),
         cmocka_unit_test(a_c_method_is_charged_to_its_callers_gem),
