@@ -114,13 +114,16 @@ double amounts_change_score(const struct amounts *amounts, const struct profile 
 {
     const double factor = profile_terms(profile)->factor;
     const double variance = amounts->now_variance + amounts->base_variance / (factor * factor);
-    const double now = fabs((double)amounts->now);
-    const double base = fabs((double)amounts->base) / factor;
+    const double now = (double)amounts->now;
+    const double base = (double)amounts->base / factor;
 
     if (amounts->now == amounts->base)
         return 0;
     if (variance == 0)
         return INFINITY;
+    if (amounts->now < 0 || amounts->base < 0) // no count of events, such as a heap's change
+        return fabs((double)amounts->now - (double)amounts->base) /
+               amounts_change_error(amounts, profile);
 
     const double expected = (now + base) * factor / (1 + factor);
     const double ratio = surprise(now, expected) + surprise(base, now + base - expected);

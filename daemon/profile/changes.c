@@ -53,6 +53,13 @@ static bool is_more_telling(const struct rank *rank, const struct rank *other)
                                                : rank->depth < other->depth;
 }
 
+// These change with how well each side was measured.
+static bool is_code(const struct rank *rank)
+{
+    return !g_str_equal(rank->name, FRAME_NOT_OBSERVED) &&
+           !g_str_equal(rank->name, FRAME_TRUNCATED);
+}
+
 static const struct rank *find_cause(const struct ranking *ranking, const struct profile *profile,
                                      double whole)
 {
@@ -63,7 +70,7 @@ static const struct rank *find_cause(const struct ranking *ranking, const struct
     for (guint i = 0; i < ranking->ranks->len; i++) {
         const struct rank *rank = rank_at(ranking, i);
 
-        if (!amounts_have_changed(&rank->total, profile, noise_limit))
+        if (!is_code(rank) || !amounts_have_changed(&rank->total, profile, noise_limit))
             continue;
 
         const double score = score_of(rank, profile, whole);

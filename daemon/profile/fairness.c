@@ -54,6 +54,7 @@ static bool choose_by_extent(const struct profile *profile, const struct unit *u
         terms->factor = own / (double)profile_extent(profile, unit->extent, true);
         terms->divisor = own / unit->size;
         terms->unit = unit->name;
+        terms->is_rate = unit->extent != EXTENT_RUNS;
     } else if (unit->if_unknown) {
         g_set_error(error, RBLOUPE_ERROR, ERROR_UNSUPPORTED, "cannot compare %s: the %s %s",
                     unit->name, own > 1 ? "base" : "profile", unit->if_unknown);

@@ -35,13 +35,14 @@ static const char *with_last_directory(const char *path)
 }
 
 // A successor is a guess. A name without a class, like `<top (required)>`, does not bear it out,
-// and needs the same last directory.
+// and needs the same last directory, or other files that moved alike. A program has one `<main>`.
 static const struct source_file *file_of(const struct source_files *files,
                                          const struct function *function)
 {
     const struct source_file *file = source_files_find(files, function);
 
-    return file->successor && (strpbrk(function->name, "#.") ||
+    return file->successor && (strpbrk(function->name, "#.") || file->moved_with_others ||
+                               g_str_has_suffix(function->name, "<main>") ||
                                g_str_equal(with_last_directory(file->path),
                                            with_last_directory(file->successor->path)))
                ? file->successor

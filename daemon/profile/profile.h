@@ -56,6 +56,7 @@ enum extent {
 struct comparison_terms {
     double factor;       // the base's amounts were multiplied by this
     double divisor;      // amounts are shown divided by this
+    bool is_rate;        // for each request or second
     const char *unit;    // static: "per request"; NULL if they are as they were recorded
     const char *title;   // of the profile as it was recorded; may be NULL
     const char *verdict; // on the whole, in a sentence; may be NULL

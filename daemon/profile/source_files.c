@@ -178,6 +178,29 @@ static GHashTable *files_only_in(const struct source_files *files, enum side sid
     return found;
 }
 
+// A new string: the two paths without the end that they share.
+static char *describe_move(const char *from, const char *to)
+{
+    size_t from_size = strlen(from);
+    size_t to_size = strlen(to);
+
+    for (; from_size && to_size && from[from_size - 1] == to[to_size - 1]; from_size--)
+        to_size--;
+    return g_strdup_printf("%.*s\n%.*s", (int)from_size, from, (int)to_size, to);
+}
+
+// `moves` has the first file for each.
+static void note_move(GHashTable *moves, struct source_file *file)
+{
+    g_autofree char *move = describe_move(file->path, file->successor->path);
+    struct source_file *first = g_hash_table_lookup(moves, move);
+
+    if (first)
+        first->moved_with_others = file->moved_with_others = true;
+    else
+        g_hash_table_insert(moves, g_steal_pointer(&move), file);
+}
+
 // Two checkouts can be called anything. So a file that went and one that came are one, if no other
 // of either kind ends as they do.
 static void find_successors(const struct source_files *files)
@@ -186,6 +209,7 @@ static void find_successors(const struct source_files *files)
     g_autoptr(GHashTable) come = files_only_in(files, SIDE_NOW);
     g_autoptr(GHashTable) gone_ends = path_ends_new();
     g_autoptr(GHashTable) come_ends = path_ends_new();
+    g_autoptr(GHashTable) moves = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     GHashTableIter each;
 
     g_hash_table_iter_init(&each, come);
@@ -205,6 +229,8 @@ static void find_successors(const struct source_files *files)
                (end = path_end_before(file->path, end)))
             match = path_ends_owner(come_ends, end);
         file->successor = match ? g_hash_table_lookup(come, match) : NULL;
+        if (file->successor)
+            note_move(moves, file);
     }
 }
 

@@ -7,7 +7,8 @@
 struct source_file {
     // In a comparison, for a file that only the base has: the one that it has most likely become.
     const struct source_file *successor;
-    const char *path; // one of them
+    bool moved_with_others; // from the same directory to the same other, as in a new checkout
+    const char *path;       // one of them
     unsigned sides;
 };
 

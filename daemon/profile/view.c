@@ -119,10 +119,12 @@ static int64_t scale(int64_t amount, double factor, double *left)
     return rounded;
 }
 
-// Another profiler's samples count too, but not its objects or its bytes.
-static bool is_sampled(const struct profile_type *type)
+// Another profiler's samples count too, but not its objects or its bytes. Events that are all
+// counted still fall into a window by chance, and its ends cut through requests.
+static bool is_left_to_chance(const struct profile_type *type, const struct comparison_terms *terms)
 {
-    return type->is_periodic || g_str_equal(type->count.name, "samples");
+    return type->is_periodic || g_str_equal(type->count.name, "samples") ||
+           (terms->is_rate && !type->is_reading);
 }
 
 // Timers take samples too, though one profile alone is not called an estimate for that.
@@ -243,7 +245,8 @@ struct profile *view_apply(const struct view *view, const struct profile *profil
         return NULL;
     viewing.factor = terms.factor;
     viewing.shows_noise = profile_is_comparison(profile) && !profile_lacks_counts(profile) &&
-                          is_sampled(header->type) && (is_for_people || terms.factor != 1);
+                          is_left_to_chance(header->type, &terms) &&
+                          (is_for_people || terms.factor != 1);
     viewing.only_gems = frame_get_marker(FRAME_ONLY_GEMS);
 
     struct profile *shown = profile_new(header);

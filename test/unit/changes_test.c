@@ -97,12 +97,73 @@ static void equal_code_at_unequal_traffic_shows_only_noise(G_GNUC_UNUSED void **
     assert_in_range(alarms, 0, TRIALS / 100);
 }
 
+// How often a method raised an exception on each side.
+struct raising {
+    const char *method;
+    int now;
+    int base;
+};
+
+static struct profile *compare_counts(const struct raising *calls, size_t count, int requests,
+                                      int base_requests)
+{
+    const struct profile_header header = {.type = &profile_types[PROFILE_EXCEPTIONS], .period = 1};
+    g_autoptr(profile_t) both = profile_new(&header);
+    g_autoptr(const_labels) labels = labels_get(NULL, 0);
+
+    for (const struct raising *call = calls; call < calls + count; call++) {
+        const struct frame *frame = new_frame(call->method, 1);
+        struct sample sample = {.labels = labels, .depth = 1, .frames = &frame};
+
+        sample.count = sample.weight = call->now;
+        profile_add(both, &sample);
+        sample.count = sample.weight = call->base;
+        profile_add_base(both, &sample);
+        frame_unref(frame);
+    }
+    profile_add_extent(both, EXTENT_REQUESTS, requests, false);
+    profile_add_extent(both, EXTENT_REQUESTS, base_requests, true);
+    return view_apply(&(struct view){0}, both, true, NULL);
+}
+
+static void counted_events_have_noise_too(G_GNUC_UNUSED void **state)
+{
+    const struct raising calls[] = {{"Cart#find", 141, 400}, {"Audit#stamp", 70, 1}};
+    g_autoptr(profile_t) same = compare_counts(calls, 1, 70, 200);
+    g_autoptr(profile_t) changed = compare_counts(calls, 2, 70, 200);
+    g_autofree char *first = find_first(changed);
+
+    assert_null(find_first(same));
+    assert_string_equal(first, "Audit#stamp");
+}
+
+static void what_was_not_observed_is_no_cause(G_GNUC_UNUSED void **state)
+{
+    const struct raising calls[] = {{FRAME_NOT_OBSERVED, 1, 900}, {"Audit#stamp", 70, 1}};
+    g_autoptr(profile_t) profile = compare_counts(calls, 2, 100, 100);
+    g_autofree char *first = find_first(profile);
+
+    assert_string_equal(first, "Audit#stamp");
+}
+
+static void an_amount_that_changes_its_sign_has_changed(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(profile_t) profile =
+        compare_counts(&(struct raising){"Cache#put", -100, 100}, 1, 9, 9);
+    g_autofree char *first = find_first(profile);
+
+    assert_non_null(first);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_method_added_at_half_the_traffic_comes_first),
         cmocka_unit_test(a_removed_method_comes_first_too),
         cmocka_unit_test(equal_code_at_unequal_traffic_shows_only_noise),
+        cmocka_unit_test(counted_events_have_noise_too),
+        cmocka_unit_test(what_was_not_observed_is_no_cause),
+        cmocka_unit_test(an_amount_that_changes_its_sign_has_changed),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -84,12 +84,29 @@ static void a_comparison_pairs_the_files_of_two_checkouts(G_GNUC_UNUSED void **s
     }
 }
 
+static void a_checkouts_top_files_move_with_the_rest(G_GNUC_UNUSED void **state)
+{
+    static const char *const script[] = {"/blue/bench.rb", "/green/bench.rb"};
+    g_autoptr(profile_t) profile = new_profile();
+
+    assert_int_equal(count_rows("block in <main>", script, "2", true), 1);
+    add_call(profile, "<top (required)>", "/blue/boot.rb", "1", true);
+    add_call(profile, "<top (required)>", "/green/boot.rb", "2", false);
+    add_call(profile, "Cart#sum", "/blue/lib/cart.rb", "1", true);
+    add_call(profile, "Cart#sum", "/green/lib/cart.rb", "2", false);
+
+    g_autoptr(ranker_t) ranker = ranker_new(profile, RANK_BY_METHOD);
+    g_auto(ranking_t) ranking = ranking_make(ranker, NULL);
+    assert_int_equal(ranking.ranks->len, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(releases_are_one_file_unless_one_process_runs_both),
         cmocka_unit_test(other_files_are_apart_whatever_their_names),
         cmocka_unit_test(a_comparison_pairs_the_files_of_two_checkouts),
+        cmocka_unit_test(a_checkouts_top_files_move_with_the_rest),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
