@@ -19,10 +19,12 @@
 // Indentation starts over after so many levels.
 #define LEVELS        16
 #define NARROW_LEVELS 6
+#define TINY_LEVELS   2
 
 struct calltree {
     const struct method_node *nodes;
-    int64_t least; // smaller calls are left out
+    const int64_t *changes; // by node: see find_changes()
+    int64_t least;          // smaller calls are left out
     bool folds;
 };
 
@@ -34,9 +36,28 @@ struct line {
     GArray *levels; // of the callers' lines, by their nodes' depth
 };
 
-static int64_t size_of(const struct method_node *node)
+// A comparison is read for what changed, which may be a small part of the time. So there a call is
+// as large as the largest change beyond noise at or below it. NULL if there is none at all.
+static int64_t *find_changes(const struct method_tree *tree, const struct profile *profile)
 {
-    return MAX(llabs(node->total->now), llabs(node->total->base));
+    const double noise_limit = amounts_noise_limit(tree->count);
+    g_autofree int64_t *changes = g_new0(int64_t, tree->count);
+
+    for (uint32_t id = tree->count - 1; id > 0; id--) {
+        const struct method_node *node = &tree->nodes[id];
+
+        if (amounts_have_changed(node->total, profile, noise_limit))
+            changes[id] = MAX(changes[id], llabs(node->total->now - node->total->base));
+        changes[node->parent] = MAX(changes[node->parent], changes[id]);
+    }
+    return changes[0] ? g_steal_pointer(&changes) : NULL;
+}
+
+static int64_t size_of(const struct calltree *tree, uint32_t id)
+{
+    const struct amounts *total = tree->nodes[id].total;
+
+    return tree->changes ? tree->changes[id] : MAX(llabs(total->now), llabs(total->base));
 }
 
 // 0 unless it has one that is shown, and that has nearly all of its amount.
@@ -46,15 +67,14 @@ static uint32_t sole_callee(const struct calltree *tree, uint32_t id)
     uint32_t found = 0;
 
     for (uint32_t child = nodes[id].first_child; child; child = nodes[child].next_sibling) {
-        if (size_of(&nodes[child]) < tree->least)
+        if (size_of(tree, child) < tree->least)
             continue;
         if (found)
             return 0;
         found = child;
     }
-    return found && (double)size_of(&nodes[found]) >= PASSED_ON * (double)size_of(&nodes[id])
-               ? found
-               : 0;
+    return found && (double)size_of(tree, found) >= PASSED_ON * (double)size_of(tree, id) ? found
+                                                                                          : 0;
 }
 
 static void fold_run(const struct calltree *tree, struct line *line)
@@ -78,7 +98,7 @@ static bool next_line(const struct calltree *tree, struct line *line)
     const struct method_node *nodes = tree->nodes;
     uint32_t id = method_tree_next(nodes, line->node, true);
 
-    while (id && size_of(&nodes[id]) < tree->least)
+    while (id && size_of(tree, id) < tree->least)
         id = method_tree_next(nodes, id, false);
     if (!id)
         return false;
@@ -120,7 +140,7 @@ static void choose_least(struct calltree *tree, uint32_t limit, GArray *levels)
     if (fits(tree, limit, levels))
         return;
     for (uint32_t id = tree->nodes->first_child; id; id = tree->nodes[id].next_sibling)
-        enough = MAX(enough, size_of(&tree->nodes[id]));
+        enough = MAX(enough, size_of(tree, id));
     while (enough - too_small > 1 + enough / 100) {
         tree->least = too_small + (enough - too_small) / 2;
         *(fits(tree, limit, levels) ? &enough : &too_small) = tree->least;
@@ -147,7 +167,9 @@ static void write_line(struct table *table, const struct method_node *nodes,
 {
     const struct method_node *node = &nodes[line->node];
     const struct function *method = node->function;
-    const uint32_t levels = table->columns && table->columns < 120 ? NARROW_LEVELS : LEVELS;
+    const uint32_t levels = !table->columns || table->columns >= TABLE_WIDE ? LEVELS
+                            : table->columns >= TABLE_NARROW                ? NARROW_LEVELS
+                                                                            : TINY_LEVELS;
     GString *text = table->sink->text;
     const size_t start = text->len;
 
@@ -175,7 +197,12 @@ static void say_what_went(struct table *table, const struct calltree *tree)
 {
     g_autofree char *least =
         amounts_format_now(&(struct amounts){.now = tree->least}, table->profile);
-    g_autofree char *small = g_strdup_printf("calls under %s are left out, and ", least);
+    g_autofree char *small =
+        !tree->changes ? g_strdup_printf("calls under %s are left out, and ", least)
+        : tree->least > 1
+            ? g_strdup_printf("only calls that lead to a change of %s or more are shown, and ",
+                              least)
+            : g_strdup("only calls that lead to a change beyond noise are shown, and ");
     g_autofree char *note =
         g_strdup_printf("Note: %s(+N) stands for N callers in libraries; a limit of 0 shows all",
                         tree->least ? small : "");
@@ -193,7 +220,9 @@ void calltree_write(const struct profile *profile, const struct format_options *
 
     g_auto(method_tree_t) methods = method_tree_make(profile);
     g_autoptr(GArray) levels = g_array_new(FALSE, TRUE, sizeof(uint32_t));
-    struct calltree tree = {.nodes = methods.nodes};
+    g_autofree int64_t *changes =
+        profile_is_comparison(profile) ? find_changes(&methods, profile) : NULL;
+    struct calltree tree = {.nodes = methods.nodes, .changes = changes};
 
     table_write_heading(&table);
 

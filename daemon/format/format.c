@@ -51,7 +51,7 @@ static const struct format formats[] = {
      .memory = {24, 32, 0, 400, 576, 384}},
     {"calltree",        EXTENSIONS(".calltree.txt"),                    PLAIN_TEXT,
      .encode = calltree_write, FOR_PEOPLE, .has_limit = true,
-     .memory = {84, 120, 0, 0, 576, 96}},
+     .memory = {92, 120, 0, 0, 576, 96}},
     {"page",            EXTENSIONS(".page.json"),                       "application/json",
      .encode = page_write, .shows_labels = true, FOR_PEOPLE, .on_decreases = NO_WIDTH,
      .memory = {12, 16, 0, 0, 640, 128}},

@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "profile/path_ends.h"
 
-#define MAX_NAME_WIDTH 56  // longer names push their place to the right
-#define WIDE_ENOUGH    120 // for all the columns
-#define LEAST_WIDTH    8   // of a name or a place that is cut
+#define MAX_NAME_WIDTH 56 // longer names push their place to the right
+#define LEAST_WIDTH    4  // of a text that is cut
+#define ROOM_FOR_TWO   24 // a name and a place
 #define SHORT_PATH     32
 #define GAP            2
 #define NOISE_TITLE    "Within sampling noise:"
@@ -33,7 +33,12 @@ void table_clear(struct table *table)
 
 static bool is_narrow(const struct table *table)
 {
-    return table->columns && table->columns < WIDE_ENOUGH;
+    return table->columns && table->columns < TABLE_WIDE;
+}
+
+static bool is_tiny(const struct table *table)
+{
+    return table->columns && table->columns < TABLE_NARROW;
 }
 
 static void end_line(struct table *table)
@@ -48,7 +53,10 @@ void table_write_text(struct table *table, const char *text)
     const size_t room = MAX(table->columns, LEAST_WIDTH);
 
     for (const char *rest = printable;;) {
-        g_autofree char *line = g_strndup(rest, table->columns ? 8 * room : strlen(rest));
+        // Copying all of the rest for each line would take the square of a long text.
+        const char *end = NULL;
+        g_utf8_validate_len(rest, strnlen(rest, table->columns ? 8 * room : SIZE_MAX / 2), &end);
+        g_autofree char *line = g_strndup(rest, (size_t)(end - rest));
 
         if (table->columns)
             text_cut_to_width(line, room);
@@ -96,7 +104,11 @@ size_t table_append_titles(const struct table *table)
     GString *text = table->sink->text;
     const size_t start = text->len;
 
-    if (profile_is_comparison(table->profile) && is_narrow(table))
+    if (profile_is_comparison(table->profile) && is_tiny(table))
+        g_string_append_printf(text, "%9s %9s  ", "Self chg.", "Tot. chg.");
+    else if (is_tiny(table))
+        g_string_append_printf(text, "%6s %6s  ", "Self%", "Total%");
+    else if (profile_is_comparison(table->profile) && is_narrow(table))
         g_string_append_printf(text, "%9s %9s %9s  ", "Self chg.", "Tot. chg.", "Tot. base");
     else if (profile_is_comparison(table->profile))
         g_string_append_printf(text, "%11s %11s %11s %11s %11s %11s  ", "Self change", "Base",
@@ -131,6 +143,8 @@ static void append_columns(const struct table *table, const struct amounts *amou
 
     if (profile_is_comparison(profile)) {
         append_cell(table, amounts_format_change(amounts, profile));
+        if (is_tiny(table))
+            return;
         append_cell(table, amounts_format_base(amounts, profile));
     }
     append_cell(table, amounts_format_now(amounts, profile));
@@ -163,9 +177,10 @@ size_t table_append_amounts(const struct table *table, const struct amounts *sel
     } else if (profile_is_comparison(profile)) {
         append_cell(table, amounts_format_change(self, profile));
         append_cell(table, amounts_format_change(total, profile));
-        append_cell(table, amounts_format_base(total, profile));
+        if (!is_tiny(table))
+            append_cell(table, amounts_format_base(total, profile));
     } else {
-        append_columns(table, self, sum);
+        (is_tiny(table) ? append_share : append_columns)(table, self, sum);
         append_share(table, total, sum);
     }
     g_string_append_c(text, ' ');
@@ -194,18 +209,21 @@ static char *place_of(const struct table *table, const struct rank *rank)
     return g_string_free(place, FALSE);
 }
 
-// The second keeps up to two fifths of the room, and the first what is left.
+// The second keeps up to two fifths of the room, and the first what is left. With too little for
+// both to be read, the first has it all.
 static void end_with(struct table *table, size_t used, const char *first, size_t first_width,
                      const char *second)
 {
     const size_t room =
-        table->columns ? MAX(table->columns, used + 2 * LEAST_WIDTH + GAP) - used : SIZE_MAX / 2;
-    const size_t kept = *second ? MIN(text_width(second), MAX(room / 5 * 2, LEAST_WIDTH)) + GAP : 0;
+        table->columns ? MAX(table->columns, used + LEAST_WIDTH) - used : SIZE_MAX / 2;
+    const size_t kept = *second && room >= ROOM_FOR_TWO && !is_tiny(table)
+                            ? MIN(text_width(second), room / 5 * 2) + GAP
+                            : 0;
     g_autofree char *left = text_keep_end(first, room - kept);
     const size_t column = MAX(MIN(first_width, room - kept), text_width(left)) + GAP;
 
     g_string_append(table->sink->text, left);
-    if (*second) {
+    if (kept) {
         g_autofree char *right = text_keep_end(second, room - column);
 
         g_string_append_printf(table->sink->text, "%*s%s", (int)(column - text_width(left)), "",
@@ -257,17 +275,25 @@ void table_write_ranking(struct table *table, const struct ranking *ranking, enu
     const guint count = MIN(limit, ranking->ranks->len);
     const size_t used = table_append_titles(table);
     const size_t width = name_width(table, ranking, count, used);
+    const bool has_only_places = is_tiny(table) && key != RANK_BY_METHOD;
 
     if (key == RANK_BY_GEM)
         end_with(table, used, "Gem", 0, "");
+    else if (has_only_places)
+        end_with(table, used, "Line", 0, "");
     else
         end_with(table, used, "Method", width, key == RANK_BY_METHOD ? "Location" : "Line");
     for (guint i = 0; i < count && sink_drain(table->sink); i++) {
         const struct rank *rank = rank_at(ranking, i);
+        g_autofree char *place = has_only_places && *rank->file ? place_of(table, rank) : NULL;
 
         mark_noise(table, ranking, i);
-        table_end_row(table, table_append_amounts(table, &rank->self, &rank->total, &ranking->sum),
-                      rank, width);
+
+        const size_t start = table_append_amounts(table, &rank->self, &rank->total, &ranking->sum);
+        if (place)
+            end_with(table, start, place, 0, "");
+        else
+            table_end_row(table, start, rank, width);
     }
 }
 
@@ -286,8 +312,10 @@ void table_write_parts(struct table *table, const struct ranking *ranking, const
     table_write_text(table, title);
     if (profile_is_comparison(table->profile)) {
         append_cell(table, g_strdup("Change"));
-        append_cell(table, g_strdup("Base"));
-        append_cell(table, g_strdup("Now"));
+        if (!is_tiny(table)) {
+            append_cell(table, g_strdup("Base"));
+            append_cell(table, g_strdup("Now"));
+        }
         g_string_truncate(text, text->len - 1);
         end_line(table);
     }

@@ -5,6 +5,9 @@
 #include "profile/ranking.h"
 
 #define TABLE_AMOUNTS_WIDTH 40 // at least
+// A terminal needs so many columns for all of the amounts, and for both a name and a place.
+#define TABLE_WIDE   120
+#define TABLE_NARROW 60
 
 typedef struct table {
     const struct profile *profile;

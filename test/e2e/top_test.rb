@@ -33,7 +33,6 @@ class TopTest < EndToEndTest
     top, terminal = start_top
     shown = ->(what, &test) { top.wait_for(what) { screen(terminal).then { |lines| lines if test.call(lines) } } }
     lines = shown.call("a table") { |now| now[4]&.include?("Object#spin") }
-    assert_includes lines.join, "Shop##{NASTY_AS_TEXT}"
     refute_match CONTROL, lines.join
 
     { "l" => [3, /Method +Line/], "g" => [4, /\(app\)/], "m" => [3, /Location/], "t" => [4, /100.0% /],
@@ -44,7 +43,8 @@ class TopTest < EndToEndTest
     terminal.resize(6, 50)
     shown.call("a small table") { |now| now.size == 6 && now.map(&:size).max == 49 }
     terminal.resize(40, 150)
-    shown.call("a large table") { |now| now.size > 6 && now[3].size == 149 }
+    lines = shown.call("a large table") { |now| now.size > 6 && now[3].size == 149 && now.join.include?("Shop#day") }
+    assert_includes lines.join, "Shop##{NASTY_AS_TEXT}"
     terminal.type("q")
     assert_restored top, terminal
   end

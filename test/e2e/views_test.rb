@@ -9,7 +9,7 @@ class ViewsTest < EndToEndTest
 
   def test_a_deploy_with_less_traffic_is_compared_per_request
     before = record_release("before", [0.001])
-    after = record_release("after", [0.012, "audited"])
+    after = record_release("after", [0.03, "audited"])
     text = report(after, "--base", before)
 
     assert_match(/^Compared per request: .*: \+\d+%/, text)
@@ -43,7 +43,7 @@ class ViewsTest < EndToEndTest
     assert_match(/^By endpoint\n.*%  rack$/, text)
     assert_match(/\AApp#call +\S*release\.ru:#{@hot_line}\z/, table_rows(report(path, "-o", "app-lines")).first.text)
     assert_operator table_rows(report(path, "-o", "calltree", "--limit", 12)).size, :<=, 12
-    %w[summary summary-by-line calltree].each { assert_fits path, _1 }
+    %w[summary summary-by-line calltree].product([40, 70]) { |format, columns| assert_fits path, format, columns }
     assert_tables path
   end
 
@@ -87,6 +87,19 @@ class ViewsTest < EndToEndTest
     assert_refused 1, "line 2 does not end in a number", "bad.folded"
   end
 
+  def test_collapsed_stacks_keep_their_fractions_and_sides_and_not_their_comments
+    File.write(scratch("small.folded"), "# taken in 2026\n#{"main;a 0.25\n" * 8}#<Class:A>#b 1E1\n")
+    assert_equal ["#<Class:A>#b 10\n", "main;a 2\n"], report("small.folded", "-o", "collapsed").lines.sort
+    File.write(scratch("new.folded"), "main;a 0 900\n")
+    assert_equal 3, finish(RBLOUPE, "report", "new.folded", "--fail-above", 5).status.exitstatus
+  end
+
+  def test_a_comparisons_calltree_leads_to_a_change_beside_larger_calls
+    File.write(scratch("both.folded"), "#{(1..40).map { "main;steady#{_1} 5000 5001\n" }.join}main;audit;stamp 0 300\n")
+
+    assert_equal %w[main audit stamp], report("both.folded", "-o", "calltree", "--limit", 10).scan(/ (main|audit|stamp|steady)\d*$/).flatten
+  end
+
   private
 
   def record_to(name, *flags) = scratch("#{name}.pprof").tap { finish!(RBLOUPE, "record", "--nonblocking", "--rate", 999, "-f", _1, *flags) }
@@ -105,14 +118,14 @@ class ViewsTest < EndToEndTest
     assert_includes child.stderr, cause
   end
 
-  def assert_fits(path, format)
-    child, terminal = start_on_terminal("sh", "-c", 'stty cols 70 rows 24; exec "$@"', "sh", RBLOUPE, "report", path, "-o", format)
+  def assert_fits(path, format, columns)
+    child, terminal = start_on_terminal("sh", "-c", "stty cols #{columns} rows 24; exec \"$@\"", "sh", RBLOUPE, "report", path, "-o", format)
     assert_exit 0, child
     lines = terminal.text.force_encoding("UTF-8").lines(chomp: true)
 
     assert_operator lines.size, :<, 24, lines.join("\n")
-    assert_operator lines.map(&:size).max, :<=, 70, lines.join("\n")
-    assert_match(/Have\.render /, lines.join)
+    assert_operator lines.map(&:size).max, :<=, columns, lines.join("\n")
+    assert_match(columns > 40 ? /Have\.render / : /\.render$|\.r[bu]:\d+$/, lines.join("\n"))
   end
 
   def assert_tables(path)

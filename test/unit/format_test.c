@@ -7,6 +7,7 @@
 #include "format/encoders.h"
 #include "format/gunzip.h"
 #include "format/gzip.h"
+#include "format/table.h"
 #include "profile.pb-c.h"
 #include "samples.h"
 #include "unit.h"
@@ -333,6 +334,19 @@ static void the_jit_column_tells_no_jit_from_not_compiled(void **state G_GNUC_UN
     assert_jit_column(rows + 1, 3, "%  50%  hot");
 }
 
+static void a_wrapped_text_is_cut_between_characters(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GString) text = g_string_new("a");
+    g_auto(sink_t) sink = sink_to_memory();
+
+    for (int i = 0; i < 400; i++)
+        g_string_append(text, "\xcc\x81"); // an accent, which has no width
+    table_write_text(&(struct table){.sink = &sink, .columns = 40}, text->str);
+    assert_true(g_utf8_validate(sink.text->str, -1, NULL));
+    g_string_replace(sink.text, "\n", "", 0);
+    assert_string_equal(sink.text->str, text->str);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -345,6 +359,7 @@ int main(void)
         cmocka_unit_test(collapsed_replaces_its_own_syntax),
         cmocka_unit_test(each_type_has_its_own_values),
         cmocka_unit_test(the_jit_column_tells_no_jit_from_not_compiled),
+        cmocka_unit_test(a_wrapped_text_is_cut_between_characters),
         cmocka_unit_test(formats_are_found_by_name_and_extension),
     };
 
