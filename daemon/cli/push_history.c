@@ -13,7 +13,7 @@ static struct push_span find_window(void *history, struct push_span span)
     for (int64_t length_ms = FIRST_LOOK_MS; span.from_ms < span.to_ms && !window.to_ms;
          length_ms *= 2) {
         const struct time_range range = {span.from_ms, MIN(span.from_ms + length_ms, span.to_ms)};
-        g_autoptr(GArray) points = history_timeline(history, range);
+        g_autoptr(GArray) points = history_timeline(history, range, NULL, (struct cancel){0}, NULL);
 
         for (guint i = 0; i < points->len; i++) {
             const struct time_range found = g_array_index(points, struct history_point, i).range;

@@ -8,6 +8,7 @@
 #include "collect/capture.h"
 #include "collect/figure_reader.h"
 #include "profile/request_log.h"
+#include "profile/version_log.h"
 
 #define MIN_CLOCK_STEP_MS 1000
 #define MIN_WINDOW_MS     50
@@ -104,6 +105,29 @@ static struct figures *read_figures(struct windows *windows, int64_t length_ms, 
     return windows->figures ? figure_reader_read(windows->figures, length_ms, is_closed) : NULL;
 }
 
+// Of the window that ends with the cut, on the wall clock. NULL if no process had a version.
+static struct version_log *read_versions(const struct windows *windows, const struct cut *cut,
+                                         int64_t length_ms, bool is_closed)
+{
+    g_autoptr(version_log_t) seen = sampler_log_versions(windows->sampler, is_closed);
+    g_autoptr(version_log_t) log = version_log_new();
+    const int64_t from_ms = windows->from_ms;
+    const int64_t to_ms = from_ms + length_ms;
+    const int64_t shift_ms = to_ms - cut->time_ns / NS_PER_MS;
+
+    for (guint i = 0; i < seen->spans->len; i++) {
+        const struct version_span *span = version_log_span(seen, i);
+        // The clocks' milliseconds do not begin together, which must leave no gap between windows.
+        const bool was_running = span->from_ms <= windows->from_ns / NS_PER_MS;
+
+        version_log_add(log, (struct version_span){
+                                 span->labels,
+                                 was_running ? from_ms : MAX(span->from_ms + shift_ms, from_ms),
+                                 MIN(span->to_ms + shift_ms, to_ms)});
+    }
+    return log->spans->len ? g_steal_pointer(&log) : NULL;
+}
+
 static void close_window(struct windows *windows)
 {
     struct cut cut = {.windows = windows};
@@ -125,12 +149,14 @@ static void close_window(struct windows *windows)
         requests->duration_ms = length_ms;
     cut.window.records[RECORD_SLOW_PROFILES] = requests && requests->slow->len ? requests : NULL;
     cut.window.records[RECORD_FIGURES] = read_figures(windows, length_ms, true);
+    cut.window.records[RECORD_VERSIONS] = read_versions(windows, &cut, length_ms, true);
     windows->from_ns = cut.time_ns;
     windows->from_ms = cut.time_ms;
     windows->take(&cut.window, windows->data);
     for (enum profile_kind kind = 0; kind < PROFILE_TYPE_COUNT; kind++)
         profile_free(cut.window.profiles[kind]);
     figures_free(cut.window.records[RECORD_FIGURES]);
+    version_log_free(cut.window.records[RECORD_VERSIONS]);
     request_log_free(requests);
 }
 
@@ -304,10 +330,14 @@ struct open_record windows_peek_record(struct windows *windows, enum record_kind
     G_GNUC_UNUSED g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&windows->turn);
     struct cut cut = {.time_ns = clock_now_ns(), .time_ms = clock_epoch_ms()};
     const int64_t length_ms = measure(windows, &cut);
+    struct open_record open = {NULL, cut.time_ms - length_ms, cut.time_ms};
 
     meanwhile(data);
-    return (struct open_record){kind == RECORD_FIGURES
-                                    ? (void *)read_figures(windows, length_ms, false)
-                                    : peek_requests(windows, length_ms),
-                                cut.time_ms - length_ms, cut.time_ms};
+    if (kind == RECORD_FIGURES)
+        open.record = read_figures(windows, length_ms, false);
+    else if (kind == RECORD_VERSIONS)
+        open.record = read_versions(windows, &cut, length_ms, false);
+    else
+        open.record = peek_requests(windows, length_ms);
+    return open;
 }

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "store/request_history.h"
+#include "store/version_history.h"
 
 #define UNSET       (-1)
 #define FIRST_CLAIM (4 << 20)
@@ -112,14 +113,40 @@ static void count_requests(const struct request *request, const struct history_q
                                    : request_history_count(history, &wanted, covered->range_ms),
                        false);
     wanted.range = covered->base;
+    wanted.filter = query->base_filter ? query->base_filter : query->filter;
     if (covered->base.to_ms)
         profile_add_extent(profile, EXTENT_REQUESTS,
                            request_history_count(history, &wanted, covered->base_ms), true);
 }
 
+// A version's samples are of the time for which it ran, which may be a small part of the range.
+static bool time_versions(struct history *history, const struct history_query *query,
+                          const struct history_coverage *covered, struct profile *profile,
+                          GError **error)
+{
+    g_autoptr(version_log_t) own =
+        version_history_read(history, covered->range, query->filter, query->cancel, error);
+
+    if (!own)
+        return false;
+    if (own->spans->len)
+        profile_set_window(profile, version_log_span(own, 0)->from_ms * NS_PER_MS,
+                           version_log_time_ms(own) * NS_PER_MS);
+    if (!covered->base.to_ms)
+        return true;
+
+    g_autoptr(version_log_t) base =
+        version_history_read(history, covered->base, query->base_filter, query->cancel, error);
+    if (base)
+        profile_add_extent(profile, EXTENT_TIME, version_log_time_ms(base) * NS_PER_MS, true);
+    return base != NULL;
+}
+
 struct profile *past_read(const struct request *request, struct history_query query, char **range,
                           GError **error)
 {
+    struct history *history = request->context->history;
+    const bool is_of_versions = label_filter_find(query.filter, "version") != NULL;
     struct history_coverage covered;
     struct memory_claim room = {0};
 
@@ -128,9 +155,11 @@ struct profile *past_read(const struct request *request, struct history_query qu
         return NULL;
     memory_claim_clear(&room);
     query.cancel = request_cancel(request);
+    if (is_of_versions && !query.base_filter)
+        query.base_filter = query.filter;
 
-    struct profile *profile = history_read(request->context->history, &query, &covered, error);
-    if (!profile)
+    g_autoptr(profile_t) profile = history_read(history, &query, &covered, error);
+    if (!profile || (is_of_versions && !time_versions(history, &query, &covered, profile, error)))
         return NULL;
     count_requests(request, &query, &covered, profile);
     if (!query.live) {
@@ -139,5 +168,5 @@ struct profile *past_read(const struct request *request, struct history_query qu
     }
     if (profile_is_comparison(profile))
         say_what_is_covered(profile, "its base", covered.base);
-    return profile;
+    return g_steal_pointer(&profile);
 }

@@ -96,6 +96,16 @@ static bool read_label(struct profile_query *query, const struct parameter *give
     return true;
 }
 
+static bool read_base_version(struct profile_query *query, const struct parameter *given,
+                              GError **error)
+{
+    g_free(query->base_version);
+    query->base_version = g_strdup(given->value);
+    if (!*given->value)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "no value is given, and no label is empty");
+    return *given->value != '\0';
+}
+
 static const struct reader {
     const char *name;
     bool (*read)(struct profile_query *query, const struct parameter *given, GError **error);
@@ -108,6 +118,7 @@ static const struct reader {
     {.name = "to", .read = read_past},
     {.name = "base_from", .read = read_past},
     {.name = "base_to", .read = read_past},
+    {.name = "base_version", .read = read_base_version},
     {.name = "type", .read = read_type},
     {.name = "format", .read = read_format, .suits_kept = true},
     {.name = "by", .read = read_view, .suits_kept = true},
@@ -128,6 +139,7 @@ static const struct reader {
     {.name = "ruby", .read = read_label, .may_repeat = true},
     {.name = "jit", .read = read_label, .may_repeat = true},
     {.name = "service", .read = read_label, .may_repeat = true},
+    {.name = "version", .read = read_label, .may_repeat = true},
     {.name = "endpoint", .read = read_label, .may_repeat = true},
     {.name = "unit", .read = read_label, .may_repeat = true},
     {.name = "container_id", .read = read_label, .may_repeat = true},
@@ -199,14 +211,14 @@ static bool check_fit(const struct profile_query *query, GError **error)
     if (query->duration_ns && is_past)
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "seconds is for the future, and last and from for the past; give one of them");
-    else if (query->type->is_reading && (is_past || past_has_base(&query->past)))
+    else if (query->type->is_reading && (is_past || profile_query_has_base(query)))
         g_set_error(
             error, RBLOUPE_ERROR, ERROR_USAGE,
             "history has no heaps; give seconds for what grows, or ask it for rss or retained");
-    else if (query->view.per && !query->id && !past_has_base(&query->past))
+    else if (query->view.per && !query->id && !profile_query_has_base(query))
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "per is the unit of a comparison; give base_from or base_version too");
-    else if (query->wants_native && (is_past || past_has_base(&query->past)))
+    else if (query->wants_native && (is_past || profile_query_has_base(query)))
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
                     "history has no native frames; native goes with seconds alone");
     else
@@ -269,12 +281,20 @@ struct profile_query *profile_query_parse(const struct parameter *parameters, si
     return g_steal_pointer(&query);
 }
 
+bool profile_query_has_base(const struct profile_query *query)
+{
+    return query->base_version || past_has_base(&query->past);
+}
+
 void profile_query_free(struct profile_query *query)
 {
     if (!query)
         return;
     label_filter_free(query->filter);
     g_array_unref(query->pids);
+    label_filter_free(query->base_filter);
+    g_free(query->base_version);
+    g_free(query->versions_note);
     g_free(query->id);
     g_free(query->request);
     g_free(query);

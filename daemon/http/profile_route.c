@@ -11,6 +11,7 @@
 #include "http/profile_query.h"
 #include "http/reply_stream.h"
 #include "http/requests_route.h"
+#include "http/version_choice.h"
 #include "profile/basis.h"
 #include "push/scrape.h"
 
@@ -78,6 +79,8 @@ static struct reply reply_finished(const struct request *request, const struct p
 {
     g_autoptr(GError) error = NULL;
 
+    if (query->versions_note)
+        profile_add_comment(profile, "%s", query->versions_note);
     if (audience == AUDIENCE_SCRAPER)
         scrape_fit(profile);
     if (!request_claim_memory(request, claim, (int64_t)profile_memory(profile),
@@ -137,7 +140,7 @@ static struct history_query ask_of_history(const struct profile_query *query,
     const struct view *view = &query->view;
     struct format_memory encoder = query->format->memory;
 
-    if (view_may_change(view, query->type, past_has_base(&query->past),
+    if (view_may_change(view, query->type, profile_query_has_base(query),
                         query->format->is_for_people)) {
         encoder.node += VIEW_NODE_MEMORY;
         encoder.row += VIEW_ROW_MEMORY;
@@ -147,6 +150,7 @@ static struct history_query ask_of_history(const struct profile_query *query,
         .filter = query->filter,
         .range = query->past.range,
         .base = query->past.base,
+        .base_filter = query->base_filter,
         .encoder = encoder,
         .label_use = audience == AUDIENCE_SCRAPER                  ? LABEL_USE_NO_PROCESS
                      : view->by_thread || *view->by                ? LABEL_USE_REQUIRED
@@ -238,7 +242,7 @@ static struct reply take_profile(const struct request *request, const struct pro
         profile_add_comment(profile, "cut short because rbloupe was stopped");
     if (query->type->caveat_if_attached)
         profile_add_comment(profile, "%s", query->type->caveat_if_attached);
-    if (past_has_base(&query->past))
+    if (profile_query_has_base(query))
         return compare_live(request, query, audience, profile);
     return reply_finished(request, query, audience, g_steal_pointer(&profile), &claim);
 }
@@ -286,8 +290,10 @@ static struct reply answer(const struct request *request, enum audience audience
         return reply_request(request, query, audience);
 
     const bool is_live = !past_has_range(&query->past);
-    if ((!is_live || past_has_base(&query->past)) && !past_check(context, query->type, &error))
+    if ((!is_live || profile_query_has_base(query)) && !past_check(context, query->type, &error))
         return reply_text(HTTP_UNPROCESSABLE, "%s", error->message);
+    if (query->base_version && !version_choice_apply(request, query, &error))
+        return reply_error(error);
     if (is_live && !availability_check_pids(context, (const pid_t *)query->pids->data,
                                             query->pids->len, &error))
         return reply_text(HTTP_NOT_FOUND, "%s", error->message);

@@ -4,9 +4,9 @@
 #include "base/parse.h"
 
 static const char *const range_names[] = {"last", "from", "to", NULL};
-static const char *const label_names[] = {"pid",  "process",      "ruby",      "jit", "service",
-                                          "unit", "container_id", "container", "pod", "namespace",
-                                          NULL};
+static const char *const label_names[] = {"pid",       "process", "ruby",      "jit",
+                                          "service",   "version", "unit",      "container_id",
+                                          "container", "pod",     "namespace", NULL};
 
 static bool read_label(struct label_filter *filter, const struct parameter *given, GError **error)
 {

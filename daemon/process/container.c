@@ -52,6 +52,23 @@ static json_t *read_config(const char *path)
                 : NULL;
 }
 
+// Kamal names a container SERVICE-ROLE[-DESTINATION]-VERSION, and gives it the first three as
+// labels.
+static char *kamal_service(const char *name, const json_t *labels)
+{
+    const char *service = json_string_value(json_object_get(labels, "service"));
+    const char *role = json_string_value(json_object_get(labels, "role"));
+    const char *destination = json_string_value(json_object_get(labels, "destination"));
+
+    if (!service || !role)
+        return NULL;
+
+    g_autofree char *stem =
+        g_strjoin("-", service, role, destination && *destination ? destination : NULL, NULL);
+    return g_str_has_prefix(name, stem) && name[strlen(stem)] == '-' ? g_steal_pointer(&stem)
+                                                                     : NULL;
+}
+
 static bool look_up_docker(const char *root, const char *id, struct container *container)
 {
     g_autofree char *path =
@@ -59,8 +76,11 @@ static bool look_up_docker(const char *root, const char *id, struct container *c
     json_t *config = read_config(path);
     const char *name = json_string_value(json_object_get(config, "Name"));
 
-    if (name)
+    if (name) {
         container->name = g_strdup(name + (name[0] == '/'));
+        container->kamal_service = kamal_service(
+            container->name, json_object_get(json_object_get(config, "Config"), "Labels"));
+    }
     json_decref(config);
     return container->name != NULL;
 }
@@ -73,6 +93,7 @@ bool container_look_up(const char *root, const char *id, struct container *conta
 void container_clear(struct container *container)
 {
     g_clear_pointer(&container->name, g_free);
+    g_clear_pointer(&container->kamal_service, g_free);
     g_clear_pointer(&container->pod, g_free);
     g_clear_pointer(&container->namespace, g_free);
 }

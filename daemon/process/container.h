@@ -6,6 +6,7 @@
 // Each is NULL where there is none.
 struct container {
     char *name;
+    char *kamal_service; // what stays of that name from one deploy to the next
     char *pod;
     char *namespace;
 };

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <glib.h>
+
 #include "process/shortage.h"
 
 #define SLOTS 256
@@ -38,6 +40,12 @@ static _Thread_local uint32_t calls;
 uint64_t stall_subject_of_device(uint32_t major_number, uint32_t minor_number)
 {
     return DEVICE_FLAG | (uint32_t)(major_number << MINOR_BITS | minor_number);
+}
+
+// It passes for a device with a major number that no driver has.
+uint64_t stall_subject_of_path(const char *path)
+{
+    return DEVICE_FLAG | UINT32_C(1) << 31 | g_str_hash(path);
 }
 
 // Differs between two processes that have had the same pid; 0 if none has it, or for a device.

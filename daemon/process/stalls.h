@@ -22,6 +22,8 @@ static inline uint64_t stall_subject_of_process(pid_t pid)
 }
 
 uint64_t stall_subject_of_device(uint32_t major_number, uint32_t minor_number);
+// For the way to a directory, whose device is not known beforehand.
+uint64_t stall_subject_of_path(const char *path);
 
 // False, with errno set to ETIMEDOUT, if the subject is stalled. Calls do not nest.
 bool stall_enter(uint64_t subject);

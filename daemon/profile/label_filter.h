@@ -20,6 +20,14 @@ struct label_filter *label_filter_new(void);
 void label_filter_free(struct label_filter *filter);
 
 void label_filter_add(struct label_filter *filter, const char *key, const char *value);
+// Once there is such a set, labels must also have all that one of these sets has.
+void label_filter_add_alternative(struct label_filter *filter, const struct labels *labels);
+// A new filter with the conditions on the keys that are wanted, and all the alternatives. `filter`
+// may be NULL.
+struct label_filter *label_filter_select(const struct label_filter *filter,
+                                         bool (*is_wanted)(const char *key));
+// NULL if it has none on that key. `filter` may be NULL.
+const struct label_condition *label_filter_find(const struct label_filter *filter, const char *key);
 size_t label_filter_count(const struct label_filter *filter);
 const struct label_condition *label_filter_condition(const struct label_filter *filter,
                                                      size_t index);

@@ -226,24 +226,14 @@ void request_log_trim_slow(struct request_log *log, guint limit, guint limit_eac
     g_ptr_array_sort(log->slow, slowest_first);
 }
 
+static bool is_of_requests(const char *key)
+{
+    return !profile_types_have_label(key) || g_str_equal(key, "endpoint");
+}
+
 struct label_filter *request_filter_of(const struct label_filter *filter)
 {
-    g_autoptr(label_filter_t) own = label_filter_new();
-
-    for (size_t i = 0; filter && i < label_filter_count(filter); i++) {
-        const struct label_condition *condition = label_filter_condition(filter, i);
-        GHashTableIter values;
-        void *value;
-
-        if (g_str_equal(condition->key, "thread"))
-            return NULL;
-        if (profile_types_have_label(condition->key) && !g_str_equal(condition->key, "endpoint"))
-            continue;
-        for (g_hash_table_iter_init(&values, condition->values);
-             g_hash_table_iter_next(&values, &value, NULL);)
-            label_filter_add(own, condition->key, value);
-    }
-    return g_steal_pointer(&own);
+    return label_filter_find(filter, "thread") ? NULL : label_filter_select(filter, is_of_requests);
 }
 
 char *slow_request_id(const struct slow_request *request)

@@ -10,6 +10,7 @@ enum record_kind {
     RECORD_FIGURES,       // struct figures
     RECORD_REQUESTS,      // struct request_log
     RECORD_SLOW_PROFILES, // likewise, with only its slow requests
+    RECORD_VERSIONS,      // struct version_log
     RECORD_KIND_COUNT,
 };
 

@@ -13,7 +13,7 @@
 static const char *const never_pushed[] = {"pid",  "process", "thread",  "gvl_holder",
                                            "peer", "feature", "service", NULL};
 static const char *const of_every_type[] = {"endpoint",  "unit", "container_id", "container", "pod",
-                                            "namespace", "ruby", "jit",          NULL};
+                                            "namespace", "ruby", "jit",          "version",   NULL};
 
 static bool add_label(struct push_labelling *labelling, const char *text, GError **error)
 {

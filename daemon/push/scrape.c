@@ -12,7 +12,8 @@ static const char *const *const spare_labels[] = {
     (const char *const[]){"gvl_holder", "feature", NULL},
     (const char *const[]){"container_id", "pod", NULL},
     (const char *const[]){"endpoint", NULL},
-    (const char *const[]){"class", "unit", "container", "namespace", "ruby", "jit", NULL},
+    (const char *const[]){"class", "unit", "container", "namespace", "ruby", "jit", "version",
+                          NULL},
     (const char *const[]){"service", NULL},
 };
 

@@ -14,6 +14,7 @@
 #include "ruby/endpoint.h"
 #include "ruby/environment.h"
 #include "ruby/jit.h"
+#include "sampler/revision_watch.h"
 
 #define MAX_CMDLINE_SIZE 4096
 #define MAX_CGROUP_SIZE  16384
@@ -29,12 +30,18 @@
 #define MAX_BOOT_NS           (5 * NS_PER_SECOND)
 
 struct labeller {
+    struct labeller_context *context;
     int64_t born_ns;
     int64_t title_due_ns;
     int64_t place_due_ns;
     int64_t jit_due_ns;
-    char *chosen_service; // by the environment
+    struct app_environment environment;
+    char *kamal_service; // by its container's labels
     char *script;
+    char *script_path;
+    struct revision_watch revision;
+    const struct labels *version_labels; // may be NULL
+    int64_t version_since_ns;
     GString *arguments; // the command line, from before any title
     const struct labels *labels;
     GHashTable *sample_labels; // by mode, thread and endpoint
@@ -59,12 +66,13 @@ static void release_labels(void *labels)
     labels_unref(labels);
 }
 
-struct labeller *labeller_new(pid_t pid)
+struct labeller *labeller_new(pid_t pid, struct labeller_context *context)
 {
     struct labeller *labeller = g_new0(struct labeller, 1);
     g_autofree char *text = g_strdup_printf("%d", pid);
 
-    labeller->born_ns = clock_now_ns();
+    labeller->context = context;
+    labeller->born_ns = labeller->version_since_ns = clock_now_ns();
     labeller->labels = labels_get(&(struct label){"pid", text}, 1);
     labeller->sample_labels =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, release_labels);
@@ -74,15 +82,28 @@ struct labeller *labeller_new(pid_t pid)
     return labeller;
 }
 
+void labeller_log_version(const struct labeller *labeller, struct version_log *log, int64_t to_ns)
+{
+    if (labeller->version_labels)
+        version_log_add(log, (struct version_span){labeller->version_labels,
+                                                   labeller->version_since_ns / NS_PER_MS,
+                                                   to_ns / NS_PER_MS});
+}
+
 void labeller_free(struct labeller *labeller)
 {
+    labeller_log_version(labeller, labeller->context->ended, clock_now_ns());
+    labels_unref(labeller->version_labels);
+    revision_watch_clear(&labeller->revision);
     endpoint_cache_free(labeller->endpoints);
     class_cache_free(labeller->classes);
     g_hash_table_unref(labeller->sample_labels);
     labels_unref(labeller->labels);
     g_string_free(labeller->arguments, TRUE);
     g_free(labeller->script);
-    g_free(labeller->chosen_service);
+    g_free(labeller->script_path);
+    g_free(labeller->kamal_service);
+    app_environment_clear(&labeller->environment);
     g_free(labeller);
 }
 
@@ -94,6 +115,12 @@ void labeller_set_version(struct labeller *labeller, const struct ruby_version *
     labeller->title_due_ns = labeller->place_due_ns = 0;
 }
 
+void labeller_set_revision(struct labeller *labeller, const char *directory, const char *revision)
+{
+    revision_watch_set(&labeller->revision,
+                       &(struct revision_places){.directory = (char *)directory}, revision);
+}
+
 void labeller_inherit(struct labeller *labeller, const struct labeller *parent)
 {
     const struct labels *labels =
@@ -101,7 +128,14 @@ void labeller_inherit(struct labeller *labeller, const struct labeller *parent)
 
     labels_unref(labeller->labels);
     labeller->labels = labels;
-    labeller->chosen_service = g_strdup(parent->chosen_service);
+    labeller->environment = (struct app_environment){
+        .service = g_strdup(parent->environment.service),
+        .kamal_service = g_strdup(parent->environment.kamal_service),
+        .version = g_strdup(parent->environment.version),
+    };
+    labeller->kamal_service = g_strdup(parent->kamal_service);
+    revision_watch_inherit(&labeller->revision, &parent->revision);
+    labeller->script_path = g_strdup(parent->script_path);
     labeller->script = g_strdup(parent->script);
     g_string_append_len(labeller->arguments, parent->arguments->str,
                         (gssize)parent->arguments->len);
@@ -145,6 +179,8 @@ static void read_title(struct labeller *labeller, const struct ruby *ruby, int64
     set(labeller, "process", title);
     g_free(labeller->script);
     labeller->script = title_of_script(title, script, program);
+    g_free(labeller->script_path);
+    labeller->script_path = g_steal_pointer(&script);
 }
 
 // A search that failed is costly to repeat.
@@ -172,20 +208,34 @@ static void name_container(struct labeller *labeller, const char *id)
     set(labeller, "container", container.name);
     set(labeller, "pod", container.pod);
     set(labeller, "namespace", container.namespace);
+    g_free(labeller->kamal_service);
+    labeller->kamal_service = g_steal_pointer(&container.kamal_service);
     container_clear(&container);
+}
+
+static void follow_revision(struct labeller *labeller, pid_t pid)
+{
+    g_autofree char *directory = revision_directory(pid);
+
+    revision_watch_move(
+        &labeller->revision, labeller->context->revision_pool, pid,
+        &(struct revision_places){directory, labeller->environment.gemfile, labeller->script_path});
 }
 
 static void read_place(struct labeller *labeller, const struct ruby *ruby, int64_t now)
 {
     const unsigned mark = shortage_mark();
-    g_autofree char *service = ruby_environment_service(ruby);
+    g_auto(app_environment_t) environment = app_environment_read(ruby);
     g_autoptr(GString) text = procfs_read(ruby->memory.pid, "cgroup", MAX_CGROUP_SIZE);
 
     labeller->place_due_ns = next_due(labeller, now, MIN_PLACE_AGE_NS, MAX_PLACE_AGE_NS);
     if (!text || shortage_since(mark) || (ruby->vm && !ruby_vm_is_running(ruby)))
         return;
-    g_free(labeller->chosen_service);
-    labeller->chosen_service = g_steal_pointer(&service);
+    app_environment_clear(&labeller->environment);
+    labeller->environment = environment;
+    environment = (struct app_environment){0};
+    if (ruby->vm && !labeller->environment.version)
+        follow_revision(labeller, ruby->memory.pid);
 
     struct cgroup cgroup = cgroup_parse(text->str);
     set(labeller, "unit", cgroup.unit);
@@ -198,14 +248,34 @@ static void read_place(struct labeller *labeller, const struct ruby *ruby, int64
 static char *choose_service(const struct labeller *labeller)
 {
     static const char suffix[] = ".service";
-    const char *container = labels_find(labeller->labels, "container");
+    const char *const names[] = {labeller->environment.service, labeller->environment.kamal_service,
+                                 labeller->kamal_service,
+                                 labels_find(labeller->labels, "container")};
     const char *unit = labels_find(labeller->labels, "unit");
 
-    if (labeller->chosen_service || container)
-        return g_strdup(labeller->chosen_service ? labeller->chosen_service : container);
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        if (names[i])
+            return g_strdup(names[i]);
+    }
     if (unit && g_str_has_suffix(unit, suffix))
         return g_strndup(unit, strlen(unit) - strlen(suffix));
     return g_strdup(labeller->script);
+}
+
+static void update_version(struct labeller *labeller, int64_t now)
+{
+    set(labeller, "version",
+        labeller->environment.version ? labeller->environment.version : labeller->revision.version);
+
+    const struct labels *labels = version_labels_of(labeller->labels);
+    // What a process is called while it boots is no deploy.
+    if (labels != labeller->version_labels && labeller->version_labels &&
+        now - labeller->born_ns > MAX_BOOT_NS) {
+        labeller_log_version(labeller, labeller->context->ended, now);
+        labeller->version_since_ns = now;
+    }
+    labels_unref(labeller->version_labels);
+    labeller->version_labels = labels;
 }
 
 static void refresh(struct labeller *labeller, const struct ruby *ruby)
@@ -213,6 +283,8 @@ static void refresh(struct labeller *labeller, const struct ruby *ruby)
     const int64_t now = clock_now_ns();
     struct read_work work;
 
+    if (revision_watch_poll(&labeller->revision))
+        update_version(labeller, now);
     if (now < labeller->title_due_ns && now < labeller->place_due_ns)
         return;
     if (!read_work_begin(&work, ruby->memory.account))
@@ -227,6 +299,7 @@ static void refresh(struct labeller *labeller, const struct ruby *ruby)
 
     g_autofree char *service = choose_service(labeller);
     set(labeller, "service", service);
+    update_version(labeller, now);
 }
 
 const struct labels *labeller_of_process(struct labeller *labeller, const struct ruby *ruby)
@@ -244,7 +317,8 @@ const struct labels *labeller_of_late(struct labeller *labeller, const struct ru
 
 const struct labels *labeller_of_idle(struct labeller *labeller, const struct ruby *ruby)
 {
-    if (clock_now_ns() >= next_due(labeller, labeller->place_due_ns, 0, MAX_IDLE_AGE_NS))
+    if (labeller->revision.lookup ||
+        clock_now_ns() >= next_due(labeller, labeller->place_due_ns, 0, MAX_IDLE_AGE_NS))
         refresh(labeller, ruby);
     return labeller->labels;
 }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "process/mapped_file.h"
 #include "process/procfs.h"
+#include "process/revision.h"
 #include "process/shortage.h"
 #include "process/workers.h"
 
@@ -78,6 +79,15 @@ static void read_reply(const struct reply *reply, struct opening *opening)
         opening->error = g_error_new_literal(RBLOUPE_ERROR, reply->error, reply->message);
 }
 
+// It is read before the first sample, so that all have their version.
+static void read_revision(struct opening *opening)
+{
+    opening->directory = revision_directory(opening->pid);
+    if (!revision_read(opening->pid, &(struct revision_places){.directory = opening->directory},
+                       &opening->revision))
+        g_clear_pointer(&opening->directory, g_free);
+}
+
 static void open_process(void *item, void *data)
 {
     static const struct worker_job job = {open_in_worker, sizeof(pid_t), sizeof(struct reply),
@@ -92,6 +102,8 @@ static void open_process(void *item, void *data)
         opening->was_shortage = errno != EPIPE; // else the worker has died of it
         procfs_set_error(&opening->error, errno, opening->pid, "mapped files");
     }
+    if (opening->vm)
+        read_revision(opening);
     g_async_queue_push(opener->finished, opening);
     eventfd_write(opener->fd, 1);
 }
@@ -101,6 +113,8 @@ void opening_free(struct opening *opening)
     ruby_image_unref(opening->image);
     ruby_vm_unref(opening->vm);
     g_clear_error(&opening->error);
+    g_free(opening->directory);
+    g_free(opening->revision);
     g_free(opening);
 }
 

@@ -11,6 +11,8 @@ typedef struct opening {
     GError *error;            // this is set
     bool was_shortage;        // it may well go otherwise soon
     int64_t cost_ns;          // of a worker's CPU
+    char *directory;          // its working one, if that was searched for a REVISION file
+    char *revision;           // what that says; may be NULL
 } opening_t;
 
 struct opener;

@@ -532,6 +532,36 @@ GPtrArray *sampler_list_heaps(struct sampler *sampler)
     return request.reports;
 }
 
+struct version_call {
+    struct sampler *sampler;
+    bool forgets;
+    struct version_log *log;
+};
+
+static void refresh_labels(struct target *target, G_GNUC_UNUSED void *data)
+{
+    if (target->status == PROCESS_PROFILING)
+        labeller_of_idle(target->labeller, &target->ruby);
+}
+
+static void log_versions(void *data)
+{
+    struct version_call *call = data;
+    struct targets *targets = call->sampler->context.targets;
+
+    catch_up(call->sampler);
+    targets_each(targets, refresh_labels, NULL);
+    call->log = targets_log_versions(targets, clock_now_ns(), call->forgets);
+}
+
+struct version_log *sampler_log_versions(struct sampler *sampler, bool forgets)
+{
+    struct version_call call = {sampler, forgets, NULL};
+
+    call_queue_run(sampler->queue, log_versions, &call);
+    return call.log;
+}
+
 static void list_slow_requests(void *data)
 {
     const struct request *request = data;

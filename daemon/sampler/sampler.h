@@ -10,6 +10,7 @@
 #include "profile/filter_miss.h"
 #include "profile/profile_type.h"
 #include "profile/sample.h"
+#include "profile/version_log.h"
 #include "ruby/process.h"
 #include "ruby/vitals.h"
 
@@ -145,6 +146,9 @@ GPtrArray *sampler_list_processes(struct sampler *sampler);
 // The same at less cost, and without waiting for any that is being opened: only those that are
 // profiled, with no `reason`, `support` or count of threads.
 GPtrArray *sampler_list_heaps(struct sampler *sampler);
+// A new log, on the monotonic clock, of the versions that run and of those that have ended since
+// the last call with `forgets`.
+struct version_log *sampler_log_versions(struct sampler *sampler, bool forgets);
 // The requests that still run and are past `slow_ns`: an array that owns its
 // `struct slow_request`s. It is empty unless someone subscribes to `requests_type`.
 GPtrArray *sampler_list_slow_requests(struct sampler *sampler);

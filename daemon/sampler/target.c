@@ -3,7 +3,8 @@
 #include "base/clock.h"
 #include "bpf/walk/fork_site.h"
 
-struct target *target_new(pid_t pid, struct target_budgets *budgets)
+struct target *target_new(pid_t pid, struct target_budgets *budgets,
+                          struct labeller_context *labelling)
 {
     struct target *target = g_new0(struct target, 1);
 
@@ -12,7 +13,7 @@ struct target *target_new(pid_t pid, struct target_budgets *budgets)
     target->ruby.memory.account = read_account_new(&budgets->reads);
     target->status = PROCESS_STARTING;
     target->found_ns = clock_now_ns();
-    target->labeller = labeller_new(pid);
+    target->labeller = labeller_new(pid, labelling);
     return target;
 }
 

@@ -41,7 +41,8 @@ struct target {
     struct labeller *labeller;
 };
 
-struct target *target_new(pid_t pid, struct target_budgets *budgets);
+struct target *target_new(pid_t pid, struct target_budgets *budgets,
+                          struct labeller_context *labelling);
 void target_free(struct target *target);
 void target_set_profiled(struct target *target, struct ruby_vm *vm,
                          const struct registration *registration);

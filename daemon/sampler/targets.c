@@ -10,6 +10,7 @@
 #include "process/shared_pages.h"
 #include "process/shortage.h"
 #include "sampler/opener.h"
+#include "sampler/revision_watch.h"
 
 // A VM boots within milliseconds of being mapped, unless its host starts it at leisure.
 #define MIN_RETRY_NS     NS_PER_MS
@@ -32,6 +33,7 @@ struct targets {
     struct kernel *kernel;
     struct opener *opener;
     struct target_budgets budgets;
+    struct labeller_context labelling;
     bool can_lend_names;
     GHashTable *by_pid;
     GHashTable *waiting;     // the pids of those that are not profiled
@@ -122,6 +124,7 @@ struct targets *targets_new(struct kernel *kernel, GError **error)
 
     targets->kernel = kernel;
     targets->opener = opener;
+    targets->labelling = (struct labeller_context){revision_pool_new(), version_log_new()};
     targets->budgets.names = code_caches_new((size_t)memory_budget_limit() / NAMES_PART);
     targets->can_lend_names = shared_pages_are_visible();
     targets->opening = g_hash_table_new(NULL, NULL);
@@ -144,6 +147,8 @@ void targets_free(struct targets *targets)
     g_hash_table_unref(targets->by_pid);
     g_hash_table_unref(targets->opening);
     code_caches_free(targets->budgets.names);
+    version_log_free(targets->labelling.ended);
+    revision_pool_free(targets->labelling.revision_pool);
     opener_free(targets->opener);
     g_free(targets);
 }
@@ -206,7 +211,7 @@ static struct target *adopt(struct targets *targets, pid_t pid,
     if (!relative)
         return NULL;
 
-    struct target *target = target_new(pid, &targets->budgets);
+    struct target *target = target_new(pid, &targets->budgets, &targets->labelling);
     log_debug("process %d is a fork of the VM of process %d", pid, relative->ruby.memory.pid);
     target_set_profiled(target, relative->ruby.vm, registration);
     target_join_family(target, relative, targets->can_lend_names && relative == parent);
@@ -292,6 +297,7 @@ static bool start_profiling(struct targets *targets, struct target *target, stru
     }
     log_debug("process %d is profiled, with %s", pid, target->image->mapping.path);
     target_set_profiled(target, opening->vm, &registration);
+    labeller_set_revision(target->labeller, opening->directory, opening->revision);
     target->parent = opening->parent;
     join_family(targets, target);
     targets->version++;
@@ -363,7 +369,7 @@ static void take_opening(struct targets *targets, struct opening *opening)
     if (target && target->instance) // a fork has been given its pid meanwhile
         return;
     if (!target && !is_no_ruby(opening->error)) {
-        target = target_new(opening->pid, &targets->budgets);
+        target = target_new(opening->pid, &targets->budgets, &targets->labelling);
         g_hash_table_insert(targets->by_pid, key, target);
         g_hash_table_add(targets->waiting, key);
     }
@@ -607,4 +613,18 @@ void targets_each(const struct targets *targets, void (*visit)(struct target *ta
     g_hash_table_iter_init(&all, targets->by_pid);
     while (g_hash_table_iter_next(&all, NULL, &target))
         visit(target, data);
+}
+
+struct version_log *targets_log_versions(struct targets *targets, int64_t to_ns, bool forgets)
+{
+    struct version_log *log = version_log_new();
+    GHashTableIter all;
+
+    g_hash_table_iter_init(&all, targets->by_pid);
+    for (void *target; g_hash_table_iter_next(&all, NULL, &target);)
+        labeller_log_version(((const struct target *)target)->labeller, log, to_ns);
+    version_log_merge(log, targets->labelling.ended);
+    if (forgets)
+        g_array_set_size(targets->labelling.ended->spans, 0);
+    return log;
 }

@@ -41,3 +41,6 @@ void targets_each(const struct targets *targets, void (*visit)(struct target *ta
                   void *data);
 // Changes whenever a process comes, goes, or gains its interpreter or its VM.
 uint64_t targets_version(const struct targets *targets);
+// A new log, on the monotonic clock, of the targets and of those that have gone since the last call
+// with `forgets`.
+struct version_log *targets_log_versions(struct targets *targets, int64_t to_ns, bool forgets);

@@ -157,8 +157,9 @@ static struct profile *try_reading(struct history *history, const struct history
                                    bool may_give_up, struct history_coverage *covered,
                                    GError **error)
 {
-    const struct reading reading = {query->type,      query->filter, query->miss,
-                                    query->label_use, query->cancel, query->encoder};
+    const struct reading reading = {query->type,       query->filter, query->miss,
+                                    query->label_use,  query->cancel, query->encoder,
+                                    query->base_filter};
     g_auto(history_view_t) view = take_view(history, query->type->kind);
 
     if (view.open &&
@@ -210,7 +211,22 @@ static void point_clear(void *item)
     g_clear_pointer(&((struct history_point *)item)->totals, g_array_unref);
 }
 
-static GArray *try_timeline(struct history *history, struct time_range range, bool may_give_up)
+// A file's own digest is of all its rows. NULL with the part's `fault` set, or with an error.
+static GArray *digest_of(struct part *part, const struct reading *reading, GError **error)
+{
+    if (!reading->filter || !label_filter_count(reading->filter))
+        return part_digest(part);
+
+    g_autoptr(GPtrArray) parts = g_ptr_array_new();
+    g_ptr_array_add(parts, part);
+
+    g_autoptr(profile_t) profile = reading_make(parts, reading, error);
+    return profile && !part->fault ? digest_make(profile_rows(profile)) : NULL;
+}
+
+// NULL, without an error, if a new plan may do better.
+static GArray *try_timeline(struct history *history, struct time_range range,
+                            const struct reading *reading, bool may_give_up, GError **error)
 {
     g_auto(history_view_t) view = take_view(history, PROFILE_CPU);
     g_autoptr(GPtrArray) parts = parts_new();
@@ -223,8 +239,10 @@ static GArray *try_timeline(struct history *history, struct time_range range, bo
     for (guint i = parts->len; i-- > 0;) {
         struct part *part = parts->pdata[i];
 
-        g_array_index(points, struct history_point, i) =
-            (struct history_point){{part->segment.from_ms, part->segment.to_ms}, part_digest(part)};
+        g_array_index(points, struct history_point, i) = (struct history_point){
+            {part->segment.from_ms, part->segment.to_ms}, digest_of(part, reading, error)};
+        if (*error)
+            return NULL;
         g_clear_pointer(&view.open, profile_free);
         if (!g_array_index(points, struct history_point, i).totals)
             g_array_remove_index(points, i);
@@ -234,12 +252,18 @@ static GArray *try_timeline(struct history *history, struct time_range range, bo
                : g_steal_pointer(&points);
 }
 
-GArray *history_timeline(struct history *history, struct time_range range)
+GArray *history_timeline(struct history *history, struct time_range range,
+                         const struct label_filter *filter, struct cancel cancel, GError **error)
 {
+    const struct reading reading = {&profile_types[PROFILE_CPU], filter,
+                                    .label_use = LABEL_USE_HIDDEN, .cancel = cancel};
     GArray *points = NULL;
+    GError *failure = NULL;
 
-    for (int plans = 1; !points; plans++)
-        points = try_timeline(history, range, plans < MAX_PLANS);
+    for (int plans = 1; !points && !failure; plans++)
+        points = try_timeline(history, range, &reading, plans < MAX_PLANS, &failure);
+    if (failure)
+        g_propagate_error(error, failure);
     return points;
 }
 

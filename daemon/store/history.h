@@ -20,9 +20,10 @@ struct history_query {
     const struct profile_type *type;
     const struct label_filter *filter; // may be NULL
     struct time_range range;
-    const struct profile *live; // if set, it takes the place of that range
-    struct time_range base;     // if not empty, the result is a comparison with it
-    struct filter_miss *miss;   // if set, is shown the labels that the filter chose from
+    const struct profile *live;             // if set, it takes the place of that range
+    struct time_range base;                 // if not empty, the result is a comparison with it
+    const struct label_filter *base_filter; // as in struct reading
+    struct filter_miss *miss; // if set, is shown the labels that the filter chose from
     enum label_use label_use;
     struct cancel cancel;
     struct format_memory encoder; // it leaves room for this
@@ -47,8 +48,11 @@ struct history_point {
     GArray *totals; // of struct service_total
 };
 
-// CPU by service, at the finest grain that there still is. The array owns its points.
-GArray *history_timeline(struct history *history, struct time_range range);
+// CPU by service, at the finest grain that there still is. The array owns its points. The filter
+// may be NULL. One that is not empty makes it read every row, and only then may it fail, as
+// history_read() does.
+GArray *history_timeline(struct history *history, struct time_range range,
+                         const struct label_filter *filter, struct cancel cancel, GError **error);
 
 struct record_visitor {
     // Comes first, and again if what was taken must be forgotten, since a file has gone or is

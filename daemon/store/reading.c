@@ -31,6 +31,7 @@ static struct tally_rules rules_for(const struct reading *reading)
         .comfortable_rows = (uint32_t)(uses[reading->label_use].share * limits.rows),
         .needed_level = MIN(uses[reading->label_use].last, label_level_for(reading->filter)),
         .filter = reading->filter,
+        .base_filter = reading->base_filter,
         .miss = reading->miss,
         .cancel = reading->cancel,
     };
@@ -41,7 +42,8 @@ bool reading_needs_detail(const struct reading *reading)
     return rules_for(reading).needed_level < LABELS_NO_INSTANCE;
 }
 
-static void add_facts(const GPtrArray *parts, struct profile *profile)
+static void add_facts(const GPtrArray *parts, const struct reading *reading,
+                      struct profile *profile)
 {
     g_autoptr(profile_t) base = profile_new(profile_header(profile));
     const GPtrArray *comments = profile_comments(base);
@@ -52,7 +54,7 @@ static void add_facts(const GPtrArray *parts, struct profile *profile)
         if (!part->fault)
             part_add_facts(part, part->is_base ? base : profile);
     }
-    if (profile_header(base)->duration_ns)
+    if (profile_header(base)->duration_ns && !reading->base_filter)
         profile_add_extent(profile, EXTENT_TIME, profile_header(base)->duration_ns, true);
     for (guint i = 0; i < comments->len; i++)
         profile_add_comment(profile, READING_BASE_PREFIX "%s", (const char *)comments->pdata[i]);
@@ -90,7 +92,7 @@ struct profile *reading_make(const GPtrArray *parts, const struct reading *readi
         return NULL;
 
     struct profile *profile = profile_new(&(struct profile_header){.type = reading->type});
-    add_facts(parts, profile);
+    add_facts(parts, reading, profile);
     say_what_went(parts, reading, tally, profile);
     tally_move_to(tally, profile);
     return profile;

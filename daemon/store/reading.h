@@ -22,6 +22,8 @@ struct reading {
     enum label_use label_use;
     struct cancel cancel;
     struct format_memory encoder; // it leaves room for this
+    // If set, it is the base's filter, and the caller gives the base its EXTENT_TIME.
+    const struct label_filter *base_filter;
 };
 
 // Whether it needs labels that the summary of a large file lacks.

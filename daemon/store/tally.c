@@ -225,7 +225,9 @@ static bool add_part(struct tally *tally, struct part *part, GError **error)
     const struct tally_rules *rules = &tally->rules;
     const struct part_table *table =
         part_table_for(part, MIN(tally_level(tally), rules->needed_level));
-    const struct row_sink sink = {rules->filter, part->is_base ? NULL : rules->miss, group_of, take,
+    const struct label_filter *filter =
+        part->is_base && rules->base_filter ? rules->base_filter : rules->filter;
+    const struct row_sink sink = {filter, part->is_base ? NULL : rules->miss, group_of, take,
                                   tally};
     GError *failure = NULL;
 

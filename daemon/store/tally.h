@@ -24,8 +24,9 @@ struct tally_rules {
     // Past so many rows, labels go, but not beyond this level.
     uint32_t comfortable_rows;
     enum label_level needed_level;
-    const struct label_filter *filter; // may be NULL
-    struct filter_miss *miss;          // may be NULL
+    const struct label_filter *filter;      // may be NULL
+    const struct label_filter *base_filter; // if set, the base's in place of that
+    struct filter_miss *miss;               // may be NULL
     struct cancel cancel;
     bool is_never_refused; // for lack of memory
 };

@@ -51,8 +51,7 @@ class FiguresTest < EndToEndTest
     daemon = serve(@master)
     { "figure=rss" => /figure: 'rss' is unknown.*cpu, resident, private, live_slots, gc_time/,
       "figure=resident&figure=private" => /more than once/, "figure=resident&thread=main" => /unknown parameter 'thread'/,
-      "figure=resident&pid=x" => /\Apid: /, "figure=resident&service=" => /service: no value/,
-      "service=shop" => /CPU time takes no filter/ }.each do |query, cause|
+      "figure=resident&pid=x" => /\Apid: /, "figure=resident&service=" => /service: no value/ }.each do |query, cause|
       reply = daemon.get("/timeline?#{query}")
       assert_equal "400", reply.code, query
       assert_match cause, reply.body

@@ -95,7 +95,8 @@ static uint32_t look_at(pid_t pid, const struct ruby_vm *attached)
     ruby_vm_program_names(&ruby, &script, &program);
     ruby_vitals_read(&ruby);
     ruby_jit_name(&ruby);
-    g_free(ruby_environment_service(&ruby));
+    struct app_environment environment = app_environment_read(&ruby);
+    app_environment_clear(&environment);
     ruby_list_ractors(&ruby, ractors);
     for (guint i = 0; i < ractors->len; i++) {
         ruby_list_threads(&ruby, &g_array_index(ractors, struct ruby_ractor, i), threads);
