@@ -1,4 +1,5 @@
-// One SVG, with the root on top. It reads without its script, which adds zoom and search.
+// One SVG, with the root on top. It reads without its script, which adds zoom and search, and
+// scrolls the frames under the heading.
 #include <math.h>
 #include <string.h>
 
@@ -19,6 +20,7 @@
 #define NARROWEST_FRAME 0.1
 
 #define FEWEST_CHARACTERS 3
+#define MOST_NAMED        3   // services, or versions, in the heading
 #define FRAME_MARKUP_SIZE 120 // at least
 
 struct box {
@@ -102,6 +104,39 @@ static void append_title(const struct graph *graph, const struct method_node *no
     g_string_append(graph->svg, "</title>");
 }
 
+// From the last # or dot on; the empty end of a name that has none.
+static const char *find_method(const char *name)
+{
+    const char *method = name + strlen(name);
+
+    for (const char *at = name; (at = strpbrk(at, "#.")); at++)
+        method = at;
+    return method;
+}
+
+// A name that does not fit loses its modules first, then the start of its class, and last the end
+// of its method. The script does the same.
+static char *fit(const char *whole, size_t room)
+{
+    g_autofree char *name = text_printable(whole);
+    const char *method = find_method(name);
+    const char *modules_end = g_strrstr_len(name, method - name, "::");
+
+    if (text_width(name) <= room)
+        return g_steal_pointer(&name);
+
+    g_autofree char *shorter =
+        modules_end ? g_strconcat("…", modules_end + 2, NULL) : g_strdup(name);
+    if (*method && text_width(method) < room)
+        return text_keep_end(shorter, room);
+
+    g_autofree char *last = g_strdup(*method ? method + 1 : shorter);
+    if (text_width(last) <= room)
+        return g_steal_pointer(&last);
+    text_cut_to_width(last, room - 1);
+    return g_strconcat(last, "…", NULL);
+}
+
 static void append_label(GString *svg, const char *name, const struct box *box, uint32_t top)
 {
     const double room = (box->width * WIDTH - 2 * TEXT_INSET) / CHARACTER_WIDTH;
@@ -109,14 +144,11 @@ static void append_label(GString *svg, const char *name, const struct box *box, 
     if (room < FEWEST_CHARACTERS)
         return;
 
-    g_autofree char *label = text_printable(name);
-    const bool is_cut = text_width(label) > (size_t)room;
-    if (is_cut)
-        text_cut_to_width(label, (size_t)room - 1);
+    g_autofree char *label = fit(name, (size_t)room);
     g_string_append_printf(svg, "<text x=\"%.4f%%\" y=\"%u\" dx=\"%d\">", 100 * box->left,
                            top + BASELINE, TEXT_INSET);
     append_escaped(svg, label);
-    g_string_append(svg, is_cut ? "…</text>" : "</text>");
+    g_string_append(svg, "</text>");
 }
 
 // Returns the class that gives the colour.
@@ -144,14 +176,16 @@ static void append_frame(const struct graph *graph, uint32_t id)
     const struct method_node *node = &graph->nodes[id];
     const struct box *box = &graph->boxes[id];
     const char *name = node->function ? node->function->name : "all";
+    const bool is_app = node->function && origin_of(node->function) == ORIGIN_APP;
     double opacity;
 
     g_string_append_printf(graph->svg, "<g class=\"%s\">", choose_colour(graph, node, &opacity));
     append_title(graph, node, name);
     g_string_append_printf(
         graph->svg,
-        "<rect x=\"%.6f%%\" y=\"%u\" width=\"%.6f%%\" height=\"%d\" fill-opacity=\"%.2f\"/>",
-        100 * box->left, node->depth * ROW_HEIGHT, 100 * box->width, ROW_HEIGHT - 1, opacity);
+        "<rect x=\"%.6f%%\" y=\"%u\" width=\"%.6f%%\" height=\"%d\" fill-opacity=\"%.2f\"%s/>",
+        100 * box->left, node->depth * ROW_HEIGHT, 100 * box->width, ROW_HEIGHT - 1, opacity,
+        is_app ? " data-app=\"\"" : "");
     append_label(graph->svg, name, box, node->depth * ROW_HEIGHT);
     g_string_append(graph->svg, "</g>\n");
 }
@@ -192,11 +226,63 @@ static void append_note(GString *svg, const char *note, unsigned *baseline)
     g_string_append(svg, "</text>\n");
 }
 
+static int largest_first(const void *left, const void *right, void *sizes)
+{
+    const gsize a = GPOINTER_TO_SIZE(g_hash_table_lookup(sizes, left));
+    const gsize b = GPOINTER_TO_SIZE(g_hash_table_lookup(sizes, right));
+
+    return a != b ? (a < b) - (a > b) : strcmp(left, right);
+}
+
+// A new string with the label's values on one side of the profile, or "".
+static char *list_values(const struct profile *profile, const char *key, bool of_base)
+{
+    g_autoptr(GHashTable) sizes = g_hash_table_new(g_str_hash, g_str_equal);
+    GString *text = g_string_new(NULL);
+    guint count = 0;
+
+    for (size_t i = 0; i < profile_row_count(profile); i++) {
+        const struct profile_row *row = profile_row(profile, i);
+        const char *value = labels_find(row->labels, key);
+
+        if (value && profile_row_is_base(row) == of_base)
+            g_hash_table_insert(
+                sizes, (void *)value,
+                GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(sizes, value)) +
+                                 (gsize)ABS(row->weight)));
+    }
+
+    g_autoptr(GList) values =
+        g_list_sort_with_data(g_hash_table_get_keys(sizes), largest_first, sizes);
+    for (const GList *value = values; value && count < MOST_NAMED; value = value->next)
+        g_string_append_printf(text, "%s%s", count++ ? ", " : "", (const char *)value->data);
+    if (g_hash_table_size(sizes) > count)
+        g_string_append_printf(text, " and %u more", g_hash_table_size(sizes) - count);
+    return g_string_free(text, FALSE);
+}
+
+// A new string: "shop, version b against a · cpu: 29.70 s in 2940 samples over 30.0 s".
+static char *make_title(const struct profile *profile)
+{
+    g_autofree char *services = list_values(profile, "service", false);
+    g_autofree char *versions = list_values(profile, "version", false);
+    g_autofree char *base_versions = list_values(profile, "version", true);
+    g_autofree char *amount = profile_describe(profile);
+    GString *title = g_string_new(services);
+
+    if (*versions)
+        g_string_append_printf(title, "%sversion %s", *services ? ", " : "", versions);
+    if (*versions && *base_versions && !g_str_equal(versions, base_versions))
+        g_string_append_printf(title, " against %s", base_versions);
+    g_string_append_printf(title, "%s%s", title->len ? " · " : "", amount);
+    return g_string_free(title, FALSE);
+}
+
 // Returns its height.
 static unsigned append_heading(GString *svg, const struct graph *graph)
 {
     const GPtrArray *comments = profile_comments(graph->profile);
-    g_autofree char *title = profile_describe(graph->profile);
+    g_autofree char *title = make_title(graph->profile);
     unsigned baseline = 2 * MARGIN;
 
     g_string_append_printf(svg, "<text id=\"heading\" x=\"%d\" y=\"%u\">", MARGIN, baseline);

@@ -105,8 +105,7 @@ class DeploysTest < EndToEndTest
     assert_equal ["shop"], cpu.flat_map(&:keys).uniq
     assert_in_delta profile.samples.seconds, cpu.sum { _1["shop"] || 0 }, 0.001 * cpu.size
     assert_in_delta @runs[%w[shop b]].seconds, profile.duration_nanos / 1e9, TIME_ERROR
-    assert_equal ["lagging"], json("/timeline?figure=resident&version=a&from=#{@runs[%w[shop b]].to.ceil - 1}")["services"]
-      .map { _1["service"] } - %w[shop mailer]
+    assert_equal ["old"], json("/timeline?figure=resident&version=old")["processes"].map { _1["version"] }.uniq
   end
 
   def assert_errors

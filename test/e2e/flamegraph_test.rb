@@ -30,6 +30,26 @@ class FlamegraphTest < EndToEndTest
     end
   end
 
+  def test_a_deep_graph_opens_at_the_apps_code_under_its_controls
+    target = start_target("layers.rb", env: { "RBLOUPE_SERVICE" => "<shop>", "DD_VERSION" => "v2" })
+    daemon = serve(target).tap { _1.await(target.pid) }
+    File.write(scratch("graph.svg"), svg = daemon.get("/profile?seconds=0.3&format=flamegraph").body.force_encoding("UTF-8"))
+    assert_includes svg, ">&lt;shop&gt;, version v2 · cpu: "
+    assert_match(/>…\w+#price_with_tax<\/text>/, svg)
+
+    [1400, 390].each do |width|
+      browser.devtools("Emulation.setDeviceMetricsOverride", width: width, height: 700, deviceScaleFactor: 1, mobile: width < 500)
+      browser.visit("file://#{scratch("graph.svg")}")
+      assert_match(/\A<shop>, version v2 · cpu: /, browser.text("#heading"))
+      assert_equal [width, true, false], [browser.run("return innerWidth"), in_sight?("#price_with_tax"), in_sight?("all")]
+      assert_match(/\A…\w+#price_with_tax\z/, browser.texts("#frames text").grep(/price/).first)
+      assert_controls_in_sight
+      browser.press("/", *"entry".chars)
+      assert in_sight?("Site#entry")
+      assert_controls_in_sight
+    end
+  end
+
   def test_a_comparison_shows_what_grew_and_what_has_gone
     frames = frames_of(comparison("flamegraph"))
 
@@ -54,8 +74,19 @@ class FlamegraphTest < EndToEndTest
 
   def box_of(name)
     browser.run(<<~JS, name)
-      const title = [...document.querySelectorAll("title")].find((title) => title.textContent.includes(arguments[0]));
+      const title = [...document.querySelectorAll("#frames title")].find((title) => title.textContent.includes(arguments[0]));
       return title.nextSibling.getBoundingClientRect().toJSON();
+    JS
+  end
+
+  def in_sight?(name)
+    box_of(name).then { _1["top"] >= browser.run("return scroller.getBoundingClientRect().top") && _1["bottom"] <= 700 }
+  end
+
+  def assert_controls_in_sight
+    assert_equal %w[heading search reset], browser.run(<<~JS)
+      return ["heading", "search", "reset"].map((id) => document.getElementById(id).getBoundingClientRect())
+        .map(({ right, top }) => document.elementFromPoint(right - 20, top + 8)?.id);
     JS
   end
 

@@ -34,6 +34,15 @@ class PlacementTest < EndToEndTest
     end
   end
 
+  def test_kamals_labels_name_the_service_without_the_version
+    directory = "/var/lib/docker/containers/#{ID}"
+    name = "shop-web-1a2b_replaced_3c4d"
+    config = JSON.generate(Name: "/#{name}", Config: { Labels: { service: "shop", role: "web", destination: "" } })
+    assert_labels({ "container_id" => ID, "container" => name, "service" => "shop-web" },
+                  start_in("cgroup2", "docker/#{ID}"),
+                  runtime_files: "mkdir -p #{directory} && echo '#{config}' >#{directory}/config.v2.json")
+  end
+
   def test_the_environment_comes_before_the_unit
     assert_labels({ "unit" => "shop.service", "service" => "checkout" },
                   start_in("cgroup2", "shop.service", env: { "DD_SERVICE" => "checkout" }))

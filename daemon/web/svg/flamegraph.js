@@ -1,39 +1,93 @@
-// Zoom and search for the SVG of format/flamegraph.c, whose measures these are.
+// Zoom, search and scrolling for the SVG of format/flamegraph.c, whose measures these are.
 "use strict";
 
+const ROW_HEIGHT = 18;
 const BASELINE = 13;
 const TEXT_INSET = 4;
 const CHARACTER_WIDTH = 6.7;
 const FEWEST_CHARACTERS = 3;
 const ROUNDING = 1e-5;
+const CALLER_ROWS = 2; // that stay in sight above a frame that is scrolled to
 
 const SVG = "http://www.w3.org/2000/svg";
 const HTML = "http://www.w3.org/1999/xhtml";
 const svg = document.documentElement;
+const frameGroup = document.getElementById("frames");
 
-// Callers come before their callees. `left` and `width` are in percent.
-const boxes = Array.from(document.getElementById("frames").children, (group) => {
+/**
+ * @typedef {object} Box
+ * @property {SVGGElement} group
+ * @property {SVGRectElement} rect
+ * @property {?SVGTextElement} label
+ * @property {string} name
+ * @property {string} words what a search looks in
+ * @property {number} left in percent, like `width`
+ * @property {number} top in pixels
+ * @property {number} width
+ */
+
+/** @type {Box[]} Callers come before their callees. */
+const boxes = Array.from(frameGroup.children, (group) => {
   const rect = group.querySelector("rect");
   const lines = group.querySelector("title").textContent.split("\n");
   const [left, top, width] = ["x", "y", "width"].map((key) => parseFloat(rect.getAttribute(key)));
   const words = lines.slice(0, -1).join("\n").toLowerCase();
   return { group, rect, label: group.querySelector("text"), name: lines[0], words, left, top, width };
 });
+const rowCount = 1 + boxes.reduce((top, box) => Math.max(top, box.top), 0) / ROW_HEIGHT;
 let zoomed = boxes[0];
 
-function add(parent, namespace, tag, attributes) {
+/** @type {(parent: Element, namespace: string, tag: string, attributes?: object, text?: string) => Element} */
+function add(parent, namespace, tag, attributes = {}, text = "") {
   const element = parent.appendChild(document.createElementNS(namespace, tag));
   for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
+  element.textContent = text;
   return element;
 }
 
-const holder = add(svg, SVG, "foreignObject", { x: "55%", width: "45%", height: 44 });
-const controls = add(holder, HTML, "div", { id: "controls" });
+/** @type {(selector: string) => Element[]} */
+function takeOut(selector) {
+  const elements = [...document.querySelectorAll(selector)];
+  for (const element of elements) element.remove();
+  return elements;
+}
+
+// An SVG's text neither wraps nor stays in place, so all of it moves into HTML that fills the window.
+const [heading] = takeOut("#heading");
+const notes = takeOut(".note");
+const [legend] = takeOut("#legend");
+const view = add(add(svg, SVG, "foreignObject", { width: "100%", height: "100%" }), HTML, "div", { id: "view" });
+const header = add(view, HTML, "header");
+const scroller = add(view, HTML, "div", { id: "scroller", tabindex: 0 });
+const canvas = add(scroller, SVG, "svg", { width: "100%", height: rowCount * ROW_HEIGHT });
+
+add(header, HTML, "meta", { name: "viewport", content: "width=device-width, initial-scale=1" });
+add(header, HTML, "h1", { id: "heading" }, heading.textContent);
+const controls = add(header, HTML, "div", { id: "controls" });
 const matched = add(controls, HTML, "output", { id: "matched" });
 const field = add(controls, HTML, "input", { id: "search", placeholder: "Search (/)", "aria-label": "Search" });
-const reset = add(controls, HTML, "button", { id: "reset" });
-reset.textContent = "Reset zoom";
+const reset = add(controls, HTML, "button", { id: "reset" }, "Reset zoom");
+const noteList = add(header, HTML, "div", { id: "notes" });
+const keys = add(header, HTML, "div", { id: "legend" });
 
+for (const note of notes) add(noteList, HTML, "div", { class: "note" }, note.textContent);
+for (const { classList, textContent } of legend.children) {
+  const key = add(keys, HTML, "span");
+  add(add(key, SVG, "svg", { class: classList, width: 11, height: 11 }), SVG, "rect", { width: 11, height: 11, rx: 2 });
+  key.append(textContent);
+}
+
+/** @type {(name: string, room: number) => string} As fit() in format/flamegraph.c. */
+function fit(name, room) {
+  if (name.length <= room) return name;
+  const method = name.match(/[#.][^#.]*$/)?.[0];
+  const shorter = name.slice(0, name.length - (method?.length ?? 0)).replace(/^.*::/, "…") + (method ?? "");
+  if (method?.length < room) return shorter.length <= room ? shorter : `…${shorter.slice(1 - room)}`;
+  const last = method?.slice(1) ?? shorter;
+  return last.length <= room ? last : `${last.slice(0, room - 1)}…`;
+}
+
+/** @type {(box: Box, left: number, pixels: number) => void} */
 function relabel(box, left, pixels) {
   const room = Math.floor((pixels - 2 * TEXT_INSET) / CHARACTER_WIDTH);
   if (room < FEWEST_CHARACTERS) {
@@ -42,11 +96,12 @@ function relabel(box, left, pixels) {
   }
   box.label ??= add(box.group, SVG, "text", { y: box.top + BASELINE, dx: TEXT_INSET });
   box.label.setAttribute("x", `${left}%`);
-  box.label.textContent = box.name.length > room ? `${box.name.slice(0, room - 1)}…` : box.name;
+  box.label.textContent = fit(box.name, room);
 }
 
+/** @param {Box} target */
 function zoom(target) {
-  const pixelsPerPercent = svg.getBoundingClientRect().width / 100;
+  const pixelsPerPercent = scroller.clientWidth / 100;
   zoomed = target;
   reset.disabled = target === boxes[0];
   for (const box of boxes) {
@@ -63,18 +118,33 @@ function zoom(target) {
   }
 }
 
+/**
+ * Scrolls to the screenful with the most of these. The first is not enough: in Rails it is a
+ * middleware, a hundred frames above the rest.
+ * @param {Box[]} wanted
+ */
+function scrollToMostOf(wanted) {
+  const rowsInSight = Math.max(1, Math.floor(scroller.clientHeight / ROW_HEIGHT) - CALLER_ROWS);
+  const widths = new Array(rowCount).fill(0);
+  for (const box of wanted) widths[box.top / ROW_HEIGHT] += box.width;
+
+  const scores = widths.map((width, row) => width && widths.slice(row, row + rowsInSight).reduce((a, b) => a + b));
+  const best = Math.max(...scores);
+  if (best > 0) scroller.scrollTop = (scores.indexOf(best) - CALLER_ROWS) * ROW_HEIGHT;
+}
+
 function search() {
   const wanted = field.value.trim().toLowerCase();
+  const matches = boxes.slice(1).filter((box) => box.group.classList.toggle("match", wanted !== "" && box.words.includes(wanted)));
   let share = 0;
   let countedTo = 0;
-  for (const box of boxes.slice(1)) {
-    const isMatch = box.group.classList.toggle("match", wanted !== "" && box.words.includes(wanted));
-    if (isMatch && box.left > countedTo - ROUNDING) {
-      share += box.width;
-      countedTo = box.left + box.width;
-    }
+  for (const box of matches) {
+    if (box.left < countedTo - ROUNDING) continue;
+    share += box.width;
+    countedTo = box.left + box.width;
   }
   matched.textContent = wanted ? `${share.toFixed(1)}% matches` : "";
+  scrollToMostOf(matches.filter((box) => !box.group.classList.contains("hidden")));
 }
 
 for (const box of boxes) box.group.addEventListener("click", () => zoom(box));
@@ -91,5 +161,11 @@ addEventListener("keydown", (event) => {
     zoom(boxes[0]);
   }
 });
+document.title = heading.textContent;
+frameGroup.removeAttribute("transform");
+canvas.append(frameGroup);
 svg.setAttribute("width", "100%");
+svg.setAttribute("height", "100%");
 zoom(zoomed);
+scrollToMostOf(boxes.filter((box) => box.rect.hasAttribute("data-app")));
+scroller.focus();
