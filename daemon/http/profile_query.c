@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "collect/capture.h"
+#include "process/revision.h"
 #include "profile/request_log.h"
 
 #define DEFAULT_SECONDS 30
@@ -96,14 +97,21 @@ static bool read_label(struct profile_query *query, const struct parameter *give
     return true;
 }
 
+static bool read_version(struct profile_query *query, const struct parameter *given, GError **error)
+{
+    g_autofree char *version = revision_parse(given->value, error);
+
+    if (version)
+        label_filter_add(query->filter, given->name, version);
+    return version != NULL;
+}
+
 static bool read_base_version(struct profile_query *query, const struct parameter *given,
                               GError **error)
 {
     g_free(query->base_version);
-    query->base_version = g_strdup(given->value);
-    if (!*given->value)
-        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "no value is given, and no label is empty");
-    return *given->value != '\0';
+    query->base_version = revision_parse(given->value, error);
+    return query->base_version != NULL;
 }
 
 static const struct reader {
@@ -139,7 +147,7 @@ static const struct reader {
     {.name = "ruby", .read = read_label, .may_repeat = true},
     {.name = "jit", .read = read_label, .may_repeat = true},
     {.name = "service", .read = read_label, .may_repeat = true},
-    {.name = "version", .read = read_label, .may_repeat = true},
+    {.name = "version", .read = read_version, .may_repeat = true},
     {.name = "endpoint", .read = read_label, .may_repeat = true},
     {.name = "unit", .read = read_label, .may_repeat = true},
     {.name = "container_id", .read = read_label, .may_repeat = true},

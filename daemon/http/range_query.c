@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/parse.h"
+#include "process/revision.h"
 
 static const char *const range_names[] = {"last", "from", "to", NULL};
 static const char *const label_names[] = {"pid",       "process", "ruby",      "jit",
@@ -19,9 +20,13 @@ static bool read_label(struct label_filter *filter, const struct parameter *give
         return false;
     }
 
-    g_autofree char *value = pid ? g_strdup_printf("%d", pid) : g_strdup(given->value);
-    label_filter_add(filter, given->name, value);
-    return true;
+    g_autofree char *value = pid ? g_strdup_printf("%d", pid)
+                             : g_str_equal(given->name, "version")
+                                 ? revision_parse(given->value, error)
+                                 : g_strdup(given->value);
+    if (value)
+        label_filter_add(filter, given->name, value);
+    return value != NULL;
 }
 
 static bool read_choice(struct range_query *query, const char *value, GError **error)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "process/procfs.h"
 #include "process/shortage.h"
@@ -47,6 +48,16 @@ char *revision_clean(const char *text)
     return *line && size <= MAX_VERSION_SIZE && g_utf8_validate(line, -1, NULL)
                ? g_steal_pointer(&line)
                : NULL;
+}
+
+char *revision_parse(const char *text, GError **error)
+{
+    char *version = revision_clean(text);
+
+    if (!version)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE, "a version is text of 1 to %d bytes",
+                    MAX_VERSION_SIZE);
+    return version;
 }
 
 char *revision_directory(pid_t pid)

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include <glib.h>
+
 // Where to look. Each may be NULL.
 struct revision_places {
     char *directory; // as revision_directory() gave it
@@ -19,3 +21,5 @@ bool revision_read(pid_t pid, const struct revision_places *places, char **versi
 // A new string: the first line, without a byte order mark, or spaces or quotes around it. NULL if
 // that is empty, or is no short text.
 char *revision_clean(const char *text);
+// The same of one that a user gave, perhaps straight from the file. Fails with ERROR_USAGE.
+char *revision_parse(const char *text, GError **error);

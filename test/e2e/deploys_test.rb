@@ -90,7 +90,7 @@ class DeploysTest < EndToEndTest
     assert_in_delta new.seconds, profile.duration_nanos / 1e9, TIME_ERROR
     assert_in_delta old.seconds, profile.duration_nanos / 1e9 / scale.call("second"), TIME_ERROR
     assert_in_delta 20.0 / 40, scale.call("request"), COUNT_ERROR
-    assert_match(/Compared per request/, verdict(query))
+    assert_match(/Compared per request/, verdict("last=1h&version=%20b&base_version=%EF%BB%BFa%0D%0A"))
   end
 
   def assert_each_service_has_its_newest
@@ -101,7 +101,7 @@ class DeploysTest < EndToEndTest
     cpu = json("/timeline?version=b")["windows"].map { _1["cpu_seconds"] }
     profile = @daemon.profile("last=1h&version=b")
 
-    assert_equal [40, 20], %w[a b].map { json("/requests?version=#{_1}")["endpoints"].sum { |row| row["count"] } }
+    assert_equal [40, 20], %w[a b%0D].map { json("/requests?version=#{_1}")["endpoints"].sum { |row| row["count"] } }
     assert_equal ["shop"], cpu.flat_map(&:keys).uniq
     assert_in_delta profile.samples.seconds, cpu.sum { _1["shop"] || 0 }, 0.001 * cpu.size
     assert_in_delta @runs[%w[shop b]].seconds, profile.duration_nanos / 1e9, TIME_ERROR
@@ -109,6 +109,7 @@ class DeploysTest < EndToEndTest
   end
 
   def assert_errors
+    assert_match(/\Abase_version: a version is text of 1 to/, @daemon.get("/profile?base_version=").body)
     { "last=1h&service=shop&base_version=z" => /\Abase_version: there is no version 'z' in that range.*: b of shop, a of shop, old of shop$/,
       "last=1h&version=z&base_version=a" => /\Aversion: there is no version 'z' .*b of shop/,
       "seconds=1&version=b&base_version=a" => /no version 'b' running now.*old of mailer/,

@@ -136,6 +136,7 @@ class PushTest < EndToEndTest
         samples = arrived(server.requests.select { _1.labels == labels })
         assert_same_totals kept(daemon, type).labelled("service", service), samples
         assert_busy_in "Acme::Billing::Invoice#total", samples
+        assert_equal ["v1"], samples.label_values("version")
       end
     end
   end

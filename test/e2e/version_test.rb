@@ -62,7 +62,7 @@ class VersionTest < EndToEndTest
                 start_app(script: "#{outside}/bin/jobs") => "outside" }
     daemon = serve(*targets.keys)
 
-    assert_equal targets.values, targets.keys.map { |app| Patience.wait_for("a version") { daemon.await(app.pid)["version"] } }
+    targets.each { |app, version| assert_equal version, Patience.wait_for("a version") { daemon.await(app.pid)["version"] } }
   end
 
   def test_a_directory_that_hangs_costs_only_the_version

@@ -12,13 +12,13 @@ const CALLER_ROWS = 2; // that stay in sight above a frame that is scrolled to
 const SVG = "http://www.w3.org/2000/svg";
 const HTML = "http://www.w3.org/1999/xhtml";
 const svg = document.documentElement;
-const frameGroup = document.getElementById("frames");
+const frameGroup = /** @type {Element} */ (document.getElementById("frames"));
 
 /**
  * @typedef {object} Box
- * @property {SVGGElement} group
- * @property {SVGRectElement} rect
- * @property {?SVGTextElement} label
+ * @property {Element} group
+ * @property {Element} rect
+ * @property {?Element} label
  * @property {string} name
  * @property {string} words what a search looks in
  * @property {number} left in percent, like `width`
@@ -28,11 +28,11 @@ const frameGroup = document.getElementById("frames");
 
 /** @type {Box[]} Callers come before their callees. */
 const boxes = Array.from(frameGroup.children, (group) => {
-  const rect = group.querySelector("rect");
-  const lines = group.querySelector("title").textContent.split("\n");
-  const [left, top, width] = ["x", "y", "width"].map((key) => parseFloat(rect.getAttribute(key)));
+  const [title, rect, label = null] = group.children;
+  const lines = title.textContent.split("\n");
+  const [left, top, width] = ["x", "y", "width"].map((key) => parseFloat(rect.getAttribute(key) ?? ""));
   const words = lines.slice(0, -1).join("\n").toLowerCase();
-  return { group, rect, label: group.querySelector("text"), name: lines[0], words, left, top, width };
+  return { group, rect, label, name: lines[0], words, left, top, width };
 });
 const rowCount = 1 + boxes.reduce((top, box) => Math.max(top, box.top), 0) / ROW_HEIGHT;
 let zoomed = boxes[0];
@@ -43,6 +43,15 @@ function add(parent, namespace, tag, attributes = {}, text = "") {
   for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
   element.textContent = text;
   return element;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Element} parent
+ * @param {Tag} tag
+ */
+function addHtml(parent, tag, attributes = {}, text = "") {
+  return /** @type {HTMLElementTagNameMap[Tag]} */ (add(parent, HTML, tag, attributes, text));
 }
 
 /** @type {(selector: string) => Element[]} */
@@ -56,23 +65,23 @@ function takeOut(selector) {
 const [heading] = takeOut("#heading");
 const notes = takeOut(".note");
 const [legend] = takeOut("#legend");
-const view = add(add(svg, SVG, "foreignObject", { width: "100%", height: "100%" }), HTML, "div", { id: "view" });
-const header = add(view, HTML, "header");
-const scroller = add(view, HTML, "div", { id: "scroller", tabindex: 0 });
+const view = addHtml(add(svg, SVG, "foreignObject", { width: "100%", height: "100%" }), "div", { id: "view" });
+const header = addHtml(view, "header");
+const scroller = addHtml(view, "div", { id: "scroller", tabindex: 0 });
 const canvas = add(scroller, SVG, "svg", { width: "100%", height: rowCount * ROW_HEIGHT });
 
-add(header, HTML, "meta", { name: "viewport", content: "width=device-width, initial-scale=1" });
-add(header, HTML, "h1", { id: "heading" }, heading.textContent);
-const controls = add(header, HTML, "div", { id: "controls" });
-const matched = add(controls, HTML, "output", { id: "matched" });
-const field = add(controls, HTML, "input", { id: "search", placeholder: "Search (/)", "aria-label": "Search" });
-const reset = add(controls, HTML, "button", { id: "reset" }, "Reset zoom");
-const noteList = add(header, HTML, "div", { id: "notes" });
-const keys = add(header, HTML, "div", { id: "legend" });
+addHtml(header, "meta", { name: "viewport", content: "width=device-width, initial-scale=1" });
+addHtml(header, "h1", { id: "heading" }, heading.textContent);
+const controls = addHtml(header, "div", { id: "controls" });
+const matched = addHtml(controls, "output", { id: "matched" });
+const field = addHtml(controls, "input", { id: "search", placeholder: "Search (/)", "aria-label": "Search" });
+const reset = addHtml(controls, "button", { id: "reset" }, "Reset zoom");
+const noteList = addHtml(header, "div", { id: "notes" });
+const keys = addHtml(header, "div", { id: "legend" });
 
-for (const note of notes) add(noteList, HTML, "div", { class: "note" }, note.textContent);
+for (const note of notes) addHtml(noteList, "div", { class: "note" }, note.textContent);
 for (const { classList, textContent } of legend.children) {
-  const key = add(keys, HTML, "span");
+  const key = addHtml(keys, "span");
   add(add(key, SVG, "svg", { class: classList, width: 11, height: 11 }), SVG, "rect", { width: 11, height: 11, rx: 2 });
   key.append(textContent);
 }
@@ -80,10 +89,10 @@ for (const { classList, textContent } of legend.children) {
 /** @type {(name: string, room: number) => string} As fit() in format/flamegraph.c. */
 function fit(name, room) {
   if (name.length <= room) return name;
-  const method = name.match(/[#.][^#.]*$/)?.[0];
-  const shorter = name.slice(0, name.length - (method?.length ?? 0)).replace(/^.*::/, "…") + (method ?? "");
-  if (method?.length < room) return shorter.length <= room ? shorter : `…${shorter.slice(1 - room)}`;
-  const last = method?.slice(1) ?? shorter;
+  const method = name.match(/[#.][^#.]*$/)?.[0] ?? "";
+  const shorter = name.slice(0, name.length - method.length).replace(/^.*::/, "…") + method;
+  if (method && method.length < room) return shorter.length <= room ? shorter : `…${shorter.slice(1 - room)}`;
+  const last = method ? method.slice(1) : shorter;
   return last.length <= room ? last : `${last.slice(0, room - 1)}…`;
 }
 
@@ -128,7 +137,8 @@ function scrollToMostOf(wanted) {
   const widths = new Array(rowCount).fill(0);
   for (const box of wanted) widths[box.top / ROW_HEIGHT] += box.width;
 
-  const scores = widths.map((width, row) => width && widths.slice(row, row + rowsInSight).reduce((a, b) => a + b));
+  const least = Math.max(...widths) / 4; // a row of slivers is no place to start
+  const scores = widths.map((width, row) => (width < least ? 0 : widths.slice(row, row + rowsInSight).reduce((a, b) => a + b)));
   const best = Math.max(...scores);
   if (best > 0) scroller.scrollTop = (scores.indexOf(best) - CALLER_ROWS) * ROW_HEIGHT;
 }

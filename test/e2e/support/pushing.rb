@@ -4,7 +4,7 @@ require_relative "history_files"
 module Pushing
   NO_PROXY = { "no_proxy" => "*" }.freeze
 
-  def start_service(name, *fixture) = start_target(*fixture, env: { "RBLOUPE_SERVICE" => name })
+  def start_service(name, *fixture) = start_target(*fixture, env: { "RBLOUPE_SERVICE" => name, "DD_VERSION" => "v1" })
   def new_history = HistoryFiles.new(scratch("pushed-#{SecureRandom.hex(4)}"))
   def secret(text) = scratch("secret-#{text.hash}").tap { File.write(_1, text) }
   def history_of(daemon) = histories.fetch(daemon)
