@@ -103,6 +103,12 @@ GPtrArray *sampler_list_heaps(G_GNUC_UNUSED struct sampler *sampler)
     return g_ptr_array_new();
 }
 
+struct version_log *sampler_log_versions(G_GNUC_UNUSED struct sampler *sampler,
+                                         G_GNUC_UNUSED bool forgets)
+{
+    return version_log_new();
+}
+
 GPtrArray *sampler_list_slow_requests(G_GNUC_UNUSED struct sampler *sampler)
 {
     return g_ptr_array_new();
