@@ -299,7 +299,7 @@ class HistoryTest < EndToEndTest
     compact = [285, 615].map { Time.at(at[_1]).utc.strftime("%Y%m%d%H%M%S") }
     assert_equal 34 * PER_WINDOW, total(daemon, "from=#{compact.first}&to=#{compact.last}")
     base = "base_from=#{at[0]}&base_to=#{at[40]}"
-    assert_equal [30, -4].map { _1 * PER_WINDOW }, [range, "seconds=0.1"].map { total(daemon, "#{_1}&#{base}") }
+    assert_equal [30, -4].map { _1 * PER_WINDOW }, [range, "seconds=0.1"].map { total(daemon, "#{_1}&#{base}&per=run") }
     FORMATS.product([range, "#{range}&#{base}"]) do |format, query|
       reply = daemon.get("/profile?#{query}&format=#{format}")
       assert_equal "200", reply.code, "#{format}: #{reply.body[0, 200]}"
