@@ -195,11 +195,13 @@ static json_t *list_causes(const struct profile *profile, const struct numbering
 static json_t *describe_comparison(const struct profile *profile, const struct numbering *methods)
 {
     const struct comparison_terms *terms = profile_terms(profile);
+    // The base's extents were scaled with its amounts.
+    const double base_ns = (double)profile_extent(profile, EXTENT_TIME, true) / terms->factor;
 
-    return json_pack("{ss*,ss*,sf,sf,sf,so}", "unit", terms->unit, "verdict", terms->verdict,
+    return json_pack("{ss*,ss*,sf,sf,sf,so,sf}", "unit", terms->unit, "verdict", terms->verdict,
                      "factor", terms->factor, "divisor", terms->divisor, "noiseLimit",
                      amounts_noise_limit(methods->items->len), "causes",
-                     list_causes(profile, methods));
+                     list_causes(profile, methods), "baseDurationMs", base_ns / NS_PER_MS);
 }
 
 void page_write(const struct profile *profile, G_GNUC_UNUSED const struct format_options *options,
@@ -216,12 +218,11 @@ void page_write(const struct profile *profile, G_GNUC_UNUSED const struct format
     write_events(profile, sink);
     json_write(
         sink,
-        json_pack("{so,so,so,sI,sI,sb,so*,ss*,so,so,so}", "title", printable(title), "type",
+        json_pack("{so,so,so,sI,sI,so*,ss*,so,so,so}", "title", printable(title), "type",
                   printable(header->type->name), "unit",
                   printable(profile_type_measure(header->type)->unit), "startMs",
                   (json_int_t)(header->time_ns / NS_PER_MS), "durationMs",
-                  (json_int_t)(header->duration_ns / NS_PER_MS), "isComparison",
-                  profile_is_comparison(profile), "comparison",
+                  (json_int_t)(header->duration_ns / NS_PER_MS), "comparison",
                   profile_is_comparison(profile) ? describe_comparison(profile, &methods) : NULL,
                   "breakdown", header->type->breakdown, "comments", list_comments(profile),
                   "origins", list_origins(), "downloads", list_downloads()),

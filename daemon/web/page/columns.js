@@ -6,6 +6,7 @@
  */
 
 const EDGE = 0.25; // windows close a little after their marks
+const OPEN_WITHIN = 2; // of the present, which is known to the second
 
 /** @param {Range} a @param {Range} b */
 const overlap = (a, b) => Math.max(0, Math.min(a.to, b.to) - Math.max(a.from, b.from));
@@ -18,9 +19,11 @@ export function meanOver(columns, values) {
 }
 
 export class Columns {
-  /** @param {Range & {windows: Range[]}} timeline @param {number} step */
-  constructor({ from, to, windows }, step) {
+  /** @param {Range & {windows: Range[], present: number}} timeline @param {number} step */
+  constructor({ from, to, windows, present }, step) {
     this.windows = windows;
+    /** It still grows, so a range with it would hold more each time that it was asked for. */
+    this.open = windows.at(-1)?.to > present - OPEN_WITHIN ? windows.at(-1) : null;
     this.step = step;
     this.from = Math.floor(from / step) * step;
     /** @type {Column[]} */
@@ -42,20 +45,9 @@ export class Columns {
     return (time - this.from) / (this.to - this.from);
   }
 
-  /** @param {Range} range */
-  #windowsIn(range) {
-    return this.windows.filter((window) => overlap(window, range) > Math.min(EDGE, (window.to - window.from) / 2));
-  }
-
-  /** To the edges of its windows, since /profile takes each that a range touches. Null if it has none. @param {Range} range */
+  /** To the edges of its closed windows, since /profile takes each that a range touches. Null if it has none. @param {Range} range */
   snap(range) {
-    const windows = this.#windowsIn(range);
+    const windows = this.windows.filter((window) => window !== this.open && overlap(window, range) > Math.min(EDGE, (window.to - window.from) / 2));
     return windows.length ? { from: Math.min(...windows.map(({ from }) => from)), to: Math.max(...windows.map(({ to }) => to)) } : null;
-  }
-
-  /** Of history, if the range is in sight. @param {Range} range */
-  lengthOf(range) {
-    if (range.from < this.from || range.to > this.to + EDGE) return range.to - range.from;
-    return this.#windowsIn(range).reduce((sum, { from, to }) => sum + to - from, 0);
   }
 }

@@ -34,10 +34,10 @@ export class CpuPlot {
     }));
   }
 
-  /** @param {{service?: string}} chosen */
+  /** @param {{service?: string | string[]}} chosen */
   draw({ service }) {
     const names = JSON.stringify(this.layers.map((layer) => layer.service));
-    const shown = this.layers.filter((layer) => !service || layer.service === service);
+    const shown = this.layers.filter((layer) => !service || [service].flat().includes(layer.service));
     paintStack(this.columns, shown.map(({ colour, cores }) => ({ colour, values: cores })));
     // Buttons stay while the services do, and with them the keyboard's focus.
     if (this.legend.dataset.names !== names) {

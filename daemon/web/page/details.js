@@ -1,15 +1,16 @@
 // The lines to look at: the app's hottest, or those in and above the chosen method.
-import { byId, element, faint } from "./dom.js";
+import { byId, element, faint, keepingEnd } from "./dom.js";
+import { isNoise } from "./profile.js";
 import { rankRows } from "./rank_rows.js";
 import { largestFirst, rankAppLines, rankCallersOf, rankLines, rankLinesOf, rankMethods } from "./ranking.js";
-import { amend } from "./state.js";
+import { step } from "./state.js";
 import { place } from "./words.js";
 
 const OVERVIEW_LINES = 8;
 const METHOD_LINES = 6;
 
 function section(stacks, ranks, { title, hint, column = "total", limit = METHOD_LINES, byLine = true }) {
-  const shown = ranks.filter((rank) => rank[column].now || rank[column].base).sort(largestFirst(column)).slice(0, limit);
+  const shown = ranks.filter((rank) => rank[column].now || rank[column].base).sort(largestFirst(stacks, column)).slice(0, limit);
   if (!shown.length) return [];
   return [
     element("h2", {}, title, " ", hint && faint(hint)),
@@ -18,12 +19,15 @@ function section(stacks, ranks, { title, hint, column = "total", limit = METHOD_
 }
 
 function overview(stacks) {
-  const title = stacks.profile.isComparison ? "Most changed lines" : "Hottest lines";
-  const options = { title, column: "self", limit: OVERVIEW_LINES };
-  const app = section(stacks, rankAppLines(stacks), { ...options, title: `${title} of your app`, hint: "with the library code that they call" });
-  const lines = app.length ? app : section(stacks, rankLines(stacks), options);
+  const { profile } = stacks;
+  const title = profile.comparison ? "Most changed lines" : "Hottest lines";
+  const top = (ranks, { column = "self", ...options }) =>
+    section(stacks, ranks.filter((rank) => !isNoise(profile, rank[column])), { title, column, limit: OVERVIEW_LINES, ...options });
+  const app = top(rankAppLines(stacks), { title: `${title} of your app`, hint: "with the library code that they call" });
+  const lines = app.length ? app : top(rankLines(stacks), {});
   // The holders of a heap have no lines.
-  return lines.length ? lines : section(stacks, rankMethods(stacks), { ...options, title: stacks.profile.isComparison ? "Most changed" : "Largest", column: "total", byLine: false });
+  const any = lines.length ? lines : top(rankMethods(stacks), { title: profile.comparison ? "Most changed" : "Largest", column: "total", byLine: false });
+  return any.length || !profile.comparison ? any : [element("h2", {}, "Nothing changed by more than sampling noise")];
 }
 
 function ofMethod(stacks, index) {
@@ -33,8 +37,8 @@ function ofMethod(stacks, index) {
   const isFarFromApp = origin !== "app" && callers.some(({ method }) => stacks.methods[method].origin !== "app");
   return [
     element("div", { className: "bar" },
-      element("h2", { id: "chosen", className: "code", title: name }, name),
-      element("button", { onclick: () => amend({ method: "" }) }, "Close")),
+      element("h2", { id: "chosen", className: "code fits", title: name }, ...keepingEnd(name)),
+      element("button", { onclick: () => step({ method: "" }) }, "Close")),
     element("p", { className: "code faint" }, hasLines ? place(file, line) : ""),
     ...(hasLines ? section(stacks, rankLinesOf(stacks, index), { title: "Its hottest lines", hint: "with what they call" }) : []),
     ...(isFarFromApp ? section(stacks, rankCallersOf(stacks, index, stacks.nearestAppLine), { title: "Reached from your app at" }) : []),
@@ -47,5 +51,6 @@ export function showDetails(stacks, method) {
   const details = byId("details");
   const hadFocus = details.contains(document.activeElement);
   details.replaceChildren(...(method < 0 ? overview(stacks) : ofMethod(stacks, method)));
+  details.scrollTop = 0;
   if (hadFocus) details.querySelector("tr")?.focus({ preventScroll: true });
 }

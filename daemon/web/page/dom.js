@@ -1,5 +1,8 @@
 // Making elements. Strings become text nodes, never markup.
 
+/** The end of a name, after its class. */
+export const METHOD_PART = /[#.][^#.]*$/;
+
 /** @param {string} id @returns {any} */
 export const byId = (id) => document.getElementById(id);
 
@@ -49,4 +52,22 @@ export function groupBy(items, keyOf) {
     groups.get(key).push(item);
   }
   return groups;
+}
+
+/** A method's name or a path, for a box of the class `fits`. Its start gives way first. @param {string} text */
+export function keepingEnd(text, className = "") {
+  const cut = Math.max(0, text.search(/:-?\d+$/.test(text) ? /[^/]*$/ : METHOD_PART));
+  return [element("span", { className: `start ${className}` }, text.slice(0, cut)), element("span", { className: `end ${className}` }, text.slice(cut))];
+}
+
+/** Gives each cell its column's title, which a narrow screen shows beside it. @param {HTMLTableSectionElement} body */
+export function titleCells(body) {
+  const titles = [...body.parentElement.tHead.rows[0].cells];
+  for (const { cells } of body.rows) {
+    let column = 0;
+    for (const cell of cells) {
+      cell.dataset.title = titles[column].textContent;
+      column += cell.colSpan;
+    }
+  }
 }

@@ -1,8 +1,9 @@
 // The flame graph: which boxes there are, and what the pointer and the keys do to them.
-import { byId, element } from "./dom.js";
+import { byId, element, keepingEnd } from "./dom.js";
 import { paint, ROW_HEIGHT } from "./flame_paint.js";
-import { currentState, goTo } from "./state.js";
-import { amount, change, place, share } from "./words.js";
+import { isNoise } from "./profile.js";
+import { step } from "./state.js";
+import { amountIn, changeIn, place, share } from "./words.js";
 
 /** @typedef {import("./tree.js").Node} Node */
 
@@ -58,17 +59,20 @@ function repaint() {
 /** @param {Node} [node] */
 function describe(node) {
   const { stacks, root } = shown.tree;
-  const { unit, isComparison } = stacks.profile;
+  const { profile } = stacks;
   if (!node) {
     const lines = root.width ? HELP : ["This profile has no samples."];
     byId("pointed").replaceChildren(...lines.map((line) => element("div", { className: "faint" }, line)));
     return;
   }
   const { name = "all", file = "", line = null } = stacks.methods[node.method] ?? {};
-  const difference = isComparison ? `, ${change(node.now - node.base, unit, node.variance + node.baseVariance)} from ${amount(node.base, unit, node.baseVariance)}` : "";
+  const now = amountIn(profile, node.now, node.variance);
+  const figures = profile.comparison
+    ? [now, profile.comparison.unit, `(${changeIn(profile, node)}${isNoise(profile, node) ? ", within noise" : ""})`]
+    : [now, `(${share(node, stacks.whole)})`];
   byId("pointed").replaceChildren(
-    element("div", { className: "code" }, element("b", {}, name), ` ${amount(node.now, unit, node.variance)} (${share(node, stacks.whole)})${difference}`),
-    element("div", { className: "code faint" }, place(file, line)));
+    element("div", { className: "code fits" }, element("b", {}, ...keepingEnd(name)), element("span", {}, ` ${figures.filter(Boolean).join(" ")}`)),
+    element("div", { className: "code faint fits" }, ...keepingEnd(place(file, line))));
 }
 
 /** @param {Node} node */
@@ -82,6 +86,12 @@ function widestBox(passes) {
   let widest;
   for (const row of rows) for (const box of row) if (box.width > (widest?.width ?? 0) && passes(box.node.method)) widest = box;
   return widest;
+}
+
+/** @param {(method: number) => boolean} passes */
+function revealWidest(passes) {
+  const widest = widestBox(passes);
+  if (widest) reveal((cursor = widest.node));
 }
 
 /** Where to start: in a web app, screens of middleware lie above the app's own code. */
@@ -99,7 +109,7 @@ function nodeAt({ offsetX, offsetY }) {
 
 /** @param {Node} [node] */
 function zoomTo(node) {
-  if (node) goTo({ ...currentState(), zoom: shown.tree.pathOf(node), method: node.parent ? String(node.method) : "" });
+  if (node) step({ zoom: shown.tree.pathOf(node), method: node.parent ? String(node.method) : "" });
 }
 
 /** @param {KeyboardEvent} event */
@@ -131,10 +141,8 @@ export function showFlame(next) {
     reveal((cursor = next.zoomed.parent ? next.zoomed : entrance()));
     describe(next.zoomed.parent ? cursor : undefined);
   }
-  if (next.method >= 0 && next.method !== before?.method && next.method !== next.zoomed.method) {
-    const widest = widestBox((method) => method === next.method);
-    if (widest) reveal((cursor = widest.node));
-  }
+  if (next.isMatch && next.isMatch !== before?.isMatch) revealWidest((method) => next.isMatch[method]);
+  if (next.method >= 0 && next.method !== before?.method && next.method !== next.zoomed.method) revealWidest((method) => method === next.method);
   repaint();
 }
 

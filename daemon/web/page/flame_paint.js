@@ -1,4 +1,6 @@
 // Paints the rows of a flame graph that are in sight.
+import { METHOD_PART } from "./dom.js";
+import { isNoise } from "./profile.js";
 
 /** @typedef {{node: import("./tree.js").Node, x: number, width: number}} Box In pixels */
 
@@ -10,18 +12,23 @@ const WIDEST_SLIVER = 3;
 const FADED = 0.22;
 
 /** A colour's name in colours.css, and its opacity. */
-function colourOf({ profile, methods }, { method, now, base }) {
-  if (!profile.isComparison && now < 0) return ["shrank", 1];
-  if (!profile.isComparison) return method < 0 ? ["other", 1] : [methods[method].origin, 1 - 0.07 * (method % 4)];
-  if (now === base) return ["same", 1];
+function colourOf({ profile, methods }, node) {
+  const { method, now, base } = node;
+  if (!profile.comparison && now < 0) return ["shrank", 1];
+  if (!profile.comparison) return method < 0 ? ["other", 1] : [methods[method].origin, 1 - 0.07 * (method % 4)];
+  if (isNoise(profile, node)) return ["same", 1];
   return [now > base ? "grew" : "shrank", 0.15 + 0.85 * Math.min(1, Math.abs(now - base) / Math.max(now, base))];
 }
 
-/** A name that does not fit loses its modules first, and then its end. */
-function fit(name, room) {
+/** A name that does not fit loses its modules first, then the start of its class, and last the end of its method. */
+export function fit(name, room) {
   if (name.length <= room) return name;
   const short = name.replace(/(?:\w+::)+/, "…");
-  return short.length <= room ? short : `${short.slice(0, room - 1)}…`;
+  const method = name.match(METHOD_PART)?.[0];
+  if (short.length <= room) return short;
+  if (method?.length < room) return `…${short.slice(1 - room)}`;
+  const last = method?.slice(1) ?? short;
+  return last.length <= room ? last : `${last.slice(0, room - 1)}…`;
 }
 
 /** A row may hold a thousand boxes too thin to tell apart; a run of them is painted as one. */

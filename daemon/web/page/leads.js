@@ -1,11 +1,11 @@
 // The links from a process's line: to what holds its memory, and to the lines that made it grow.
 import { byId, element } from "./dom.js";
 import { canRecord, chosenSeconds, isAlwaysOn } from "./recorder.js";
-import { currentState, linkTo } from "./state.js";
+import { currentState, linkTo, timelineOf } from "./state.js";
 
 /** @typedef {import("./state.js").State} State */
 
-/** @type {import("./columns.js").Range | null} */
+/** @type {{from: number, to?: number} | null} Without `to`, up to now */
 let range = null;
 
 /** @param {string} pid @returns {State | undefined} */
@@ -13,11 +13,11 @@ const holdersOf = (pid) => (canRecord(pid, "heap") ? { type: "heap" } : undefine
 
 /** From history if it has them, and else recorded now. @param {string} pid @returns {State | undefined} */
 function linesOf(pid) {
-  const { figure, per, span, until } = currentState();
-  const types = figure === "resident" || figure === "private" ? ["rss", "retained"] : ["retained", "rss"];
+  const state = currentState();
+  const types = state.figure === "resident" || state.figure === "private" ? ["rss", "retained"] : ["retained", "rss"];
   const kept = types.find(isAlwaysOn);
   const live = types.find((type) => canRecord(pid, type));
-  if (kept && range) return { type: kept, from: String(range.from), to: String(range.to), figure, per, span, until };
+  if (kept && range) return { type: kept, from: range.from, to: range.to, ...timelineOf(state) };
   return live ? { type: live, seconds: chosenSeconds() } : undefined;
 }
 
@@ -34,7 +34,7 @@ export function leadsOf(pid) {
   return leads;
 }
 
-/** Shows those that can be followed. @param {import("./columns.js").Range | null} [past] To look for lines in, if it has changed */
+/** Shows those that can be followed. @param {typeof range} [past] To look for lines in, if it has changed */
 export function updateLeads(past = range) {
   range = past;
   for (const { dataset: { pid }, children } of byId("lines").querySelectorAll(".leads")) {

@@ -1,5 +1,5 @@
 // Fetches what the URL asks for, and shows its view.
-import { getProcesses, getProfile, getRequests, getSnapshot } from "./api.js";
+import { failure, getProcesses, getProfile, getRequests, getSnapshot, NOT_FOUND } from "./api.js";
 import { byId, printable } from "./dom.js";
 import "./keys.js";
 import { updateLeads } from "./leads.js";
@@ -7,7 +7,7 @@ import { showProcesses } from "./processes_view.js";
 import { showProfile } from "./profile_view.js";
 import { fillRecorder, offerTargets, showProgress, subjectOf } from "./recorder.js";
 import { requestsQuery, showRequests } from "./requests_view.js";
-import { amend, currentState, followState, queryOf } from "./state.js";
+import { amend, checksumOf, currentState, encode, followState, isLive, NO_CHOICE, queryOf, viewOf } from "./state.js";
 import { showThreads } from "./threads_view.js";
 import { showTimeline } from "./timeline.js";
 
@@ -15,65 +15,89 @@ import { showTimeline } from "./timeline.js";
 
 const FIRST_POLL_MS = 500; // rates need two readings
 const POLL_MS = 2000;
+const BRIEF_WAIT_MS = 500;
+const FIRST_PASSING_STATUS = 429; // from here on, to ask again may help
 
 /** @type {import("./profile.js").Profile | null} */
 let profile = null;
 let loading = new AbortController();
 
-/** @param {string | null} view @param {string} [problem] */
-function reveal(view, problem = "") {
+/** @param {string | null} view @param {Error & {status?: number}} [problem] */
+function reveal(view, problem) {
   for (const main of document.querySelectorAll("main")) main.hidden = main.id !== view;
-  byId("problem").textContent = printable(problem);
+  byId("problem-text").textContent = printable(problem?.message ?? "");
   byId("problem").hidden = !problem;
+  byId("retry").hidden = view === "processes" || problem?.status < FIRST_PASSING_STATUS;
 }
 
-/** @param {State} state @param {AbortSignal} signal */
-async function loadProfile(state, signal) {
-  showProgress(state, signal);
-  reveal("waiting");
+/**
+ * Shows progress until the reply comes. A view that is only being renewed stays for a moment, and keeps the keyboard's focus.
+ * @template T
+ * @param {Promise<T>} reply @param {State} state @param {AbortSignal} signal
+ */
+async function waitFor(reply, state, signal) {
+  const isRenewal = !byId(state.view).hidden && (state.view !== "profile" || profile?.id === state.id);
+  const stop = showProgress(state);
+  const timer = setTimeout(() => reveal("waiting"), BRIEF_WAIT_MS);
+  if (!isRenewal) reveal("waiting");
+  const result = await reply.finally(() => {
+    clearTimeout(timer);
+    stop();
+  });
+  signal.throwIfAborted();
+  return result;
+}
+
+/** @param {State} state @param {boolean} isReturn @param {AbortSignal} signal */
+async function loadProfile(state, isReturn, signal) {
+  if (isReturn && !state.id && isLive(state)) throw failure("This recording did not finish. Record takes a new one like it.", NOT_FOUND);
+  // With by_thread, history gives every label even on a busy host.
+  const query = state.id ? { id: state.id } : { by_thread: state.breakdown && "1", ...queryOf(state) };
   try {
-    profile = await getProfile(state.id ? { id: state.id } : queryOf(state), signal);
-    if (!signal.aborted) amend({ id: profile.id });
+    profile = await waitFor(getProfile(query, viewOf(state), signal), state, signal);
+    amend({ id: profile.id, for: checksumOf(state) });
   } catch (error) {
-    if (!state.id || error.status !== 404) throw error;
-    if (!state.from && !state.request) throw new Error("This profile is no longer kept. Record takes a new one like it.");
-    amend({ id: "", zoom: "", method: "" }); // the past can be asked for again
+    if (!state.id || error.status !== NOT_FOUND) throw error;
+    if (isLive(state)) throw failure("This profile is no longer kept. Record takes a new one like it.", NOT_FOUND);
+    amend({ id: "", ...NO_CHOICE }); // the past can be asked for again
   }
 }
 
-/** @param {State} state */
-async function show(state) {
+/** @param {State} state @param {boolean} isReturn */
+async function show(state, isReturn) {
+  if (state.id && state.for && state.for !== checksumOf(state)) return amend({ id: "", for: "", ...NO_CHOICE });
   loading.abort();
-  const request = (loading = new AbortController());
+  const { signal } = (loading = new AbortController());
+  const held = state.view === "profile" && profile?.id === state.id ? profile : null;
   document.title = state.view ? `${printable(subjectOf(state))} · rbloupe` : "rbloupe";
-  if (state.from || !state.view) fillRecorder(state);
-  showTimeline(state);
+  // A choice for the next recording stays while this one is looked at.
+  if (!held || byId("profile").hidden || !isLive(state)) fillRecorder(state);
+  showTimeline(state, held);
   try {
     if (state.view === "threads") {
-      fillRecorder(state);
-      showThreads(await getSnapshot(state.pid ?? "", request.signal));
+      showThreads(await waitFor(getSnapshot(state.pid ?? "", signal), state, signal));
       reveal("threads");
     } else if (state.view === "requests") {
-      showRequests(await getRequests(requestsQuery(state), request.signal), state);
+      showRequests(await waitFor(getRequests(requestsQuery(state), signal), state, signal), state);
       reveal("requests");
     } else if (state.view !== "profile") {
       reveal("processes");
-    } else if (profile && profile.id === state.id) {
-      if (byId("profile").hidden) fillRecorder(state);
+    } else if (held && encode(held.view) === encode(viewOf(state))) {
       reveal("profile");
-      showProfile(profile, state, subjectOf(state));
+      showProfile(held, state, subjectOf(state));
     } else {
-      fillRecorder(state);
-      await loadProfile(state, request.signal);
+      await loadProfile(state, isReturn, signal);
     }
   } catch (error) {
-    if (!request.signal.aborted) reveal(null, error.message);
-    request.abort();
+    if (signal.aborted) return;
+    // If only another view of it failed, the profile is still worth reading.
+    reveal(held && "profile", error);
+    if (held) showProfile(held, { ...state, ...NO_CHOICE }, subjectOf(state));
   }
 }
 
 async function pollProcesses(delayMs) {
-  let problem = "";
+  let problem;
   try {
     if (!document.hidden) {
       const processes = await getProcesses();
@@ -82,12 +106,12 @@ async function pollProcesses(delayMs) {
       updateLeads();
     }
   } catch (error) {
-    problem = error.message;
+    problem = error;
   }
   if (!byId("processes").hidden) reveal("processes", problem);
   setTimeout(pollProcesses, delayMs, POLL_MS);
 }
 
-byId("again").onclick = () => show(currentState());
+byId("again").onclick = byId("retry").onclick = () => show(currentState(), false);
 followState(show);
 pollProcesses(FIRST_POLL_MS);

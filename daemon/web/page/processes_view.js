@@ -1,5 +1,5 @@
 // The Ruby processes by service, with their figures.
-import { byId, element, faint, groupBy } from "./dom.js";
+import { byId, element, faint, groupBy, titleCells } from "./dom.js";
 import { record } from "./recorder.js";
 import { linkTo } from "./state.js";
 import { amount, count, percent } from "./words.js";
@@ -51,6 +51,7 @@ function rebuild(processes) {
     addRow("service", members, [element("td", { colSpan: 3 }, service || "No service")], [service && recordButton({ service }, service)]);
     members.forEach(addProcess);
   }
+  titleCells(byId("process-rows"));
 }
 
 /** Rows stay while the processes do, and with them the keyboard's focus. @param {Process[]} processes */

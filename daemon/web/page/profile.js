@@ -5,13 +5,25 @@
  * @typedef {{now: number, base: number, variance: number, baseVariance: number}} Amounts `base` is 0 but in a
  *   comparison, and a variance is 0 but of an estimate
  *
+ * @typedef {object} Comparison
+ * @property {string} [unit] Such as "per request"
+ * @property {string} [verdict]
+ * @property {number} factor The base's amounts have been multiplied by it
+ * @property {number} divisor Turns an amount into one per unit
+ * @property {number} noiseLimit In standard errors
+ * @property {number[]} causes The methods that explain the change, the largest first
+ * @property {number} baseDurationMs
+ *
  * @typedef {object} Profile
  * @property {string} id
+ * @property {import("./state.js").Parameters} view What the daemon was asked to apply
  * @property {string} title
  * @property {string} type
  * @property {string} unit
  * @property {number} startMs
- * @property {boolean} isComparison
+ * @property {number} durationMs
+ * @property {Comparison} [comparison]
+ * @property {string} [breakdown] The label that its type opens with
  * @property {string[]} comments
  * @property {Record<string, string>} origins Titles by key
  * @property {Record<string, string>} downloads Extensions by format
@@ -24,9 +36,6 @@
  * @typedef {{now: Float64Array, base: Float64Array, variance: Float64Array, baseVariance: Float64Array, width: Float64Array}} Weights By stack
  */
 
-/** @type {Method} */
-const ONLY_GEMS = { name: "(gems that no app code called)", file: "", shortFile: "", line: null, origin: "gem", hasLines: false };
-
 /** @returns {Amounts} */
 export const noAmounts = () => ({ now: 0, base: 0, variance: 0, baseVariance: 0 });
 
@@ -38,22 +47,32 @@ export function addAmounts(amounts, weights, stack) {
   amounts.baseVariance += weights.baseVariance[stack];
 }
 
-/** The stacks that have samples, once a label is chosen and gems are hidden. Fields are columns. */
+/** Whether chance can explain the change, as profile/amounts.h has it. @param {Profile} profile @param {Amounts} amounts */
+export function isNoise({ comparison }, { now, base, variance, baseVariance }) {
+  if (!comparison) return false;
+  return Math.abs(now - base) <= comparison.noiseLimit * Math.sqrt(variance * comparison.factor + baseVariance / comparison.factor);
+}
+
+/** @param {string} name */
+export const withoutBlock = (name) => name.replace(/^(?:(?:block(?: \(.*?\))?|rescue|ensure) in )+/, "");
+
+/** The stacks that have samples, once a label is chosen. Fields are columns. */
 export class Stacks {
-  /** @param {Profile} profile @param {{where?: string, hidesGems: boolean}} options */
-  constructor(profile, { where, hidesGems }) {
+  /** @param {Profile} profile @param {string} [where] */
+  constructor(profile, where) {
     this.profile = profile;
-    this.methods = [...profile.methods, ONLY_GEMS];
-    this.parent = Int32Array.from([...profile.stacks.parent, 0]);
-    this.method = Int32Array.from([...profile.stacks.method, profile.methods.length]);
-    this.line = [...profile.stacks.line, null];
+    this.where = where;
+    this.methods = profile.methods;
+    this.parent = Int32Array.from(profile.stacks.parent);
+    this.method = Int32Array.from(profile.stacks.method);
+    this.line = profile.stacks.line;
     this.length = this.parent.length;
     /** @type {Weights} */
-    this.self = this.#weigh(where, hidesGems ? this.#foldGems() : null);
+    this.self = this.#weigh(where);
     /** @type {Weights} */
     this.total = Object.fromEntries(Object.entries(this.self).map(([name, column]) => [name, this.#sum(column)]));
     /** What shares are of. What grew and what shrank do not cancel out in it. */
-    this.whole = (profile.isComparison ? this.total.now : this.total.width)[0];
+    this.whole = (profile.comparison ? this.total.now : this.total.width)[0];
     this.firstChild = new Int32Array(this.length);
     this.nextSibling = new Int32Array(this.length);
     for (let stack = this.length - 1; stack > 0; stack--) {
@@ -73,20 +92,7 @@ export class Stacks {
     return found;
   }
 
-  /** Takes out gems, and the parts of Ruby that they call. Returns the stack that each is charged to. */
-  #foldGems() {
-    const kept = new Int32Array(this.length);
-    for (let stack = 1; stack < this.length; stack++) {
-      const { origin } = this.methods[this.method[stack]];
-      const parent = this.parent[stack];
-      const isHidden = origin === "gem" || (origin !== "app" && origin !== "gc" && kept[parent] !== parent);
-      kept[stack] = isHidden ? kept[parent] : stack;
-      this.parent[stack] = kept[parent];
-    }
-    return kept.map((target, stack) => (stack && !target ? this.length - 1 : target));
-  }
-
-  #weigh(where, chargedTo) {
+  #weigh(where) {
     const { rows, labelSets } = this.profile;
     const isWanted = labelSets.map((labels) => !where || Object.entries(labels).some(([key, value]) => `${key}=${value}` === where));
     const now = new Float64Array(this.length);
@@ -95,9 +101,9 @@ export class Stacks {
     const baseVariance = new Float64Array(this.length);
     rows.stack.forEach((stack, row) => {
       if (!isWanted[rows.labels[row]]) return;
-      now[chargedTo?.[stack] ?? stack] += rows.now[row];
-      base[chargedTo?.[stack] ?? stack] += rows.base[row];
-      (rows.base[row] ? baseVariance : variance)[chargedTo?.[stack] ?? stack] += rows.error[row] ** 2;
+      now[stack] += rows.now[row];
+      base[stack] += rows.base[row];
+      (rows.base[row] ? baseVariance : variance)[stack] += rows.error[row] ** 2;
     });
     // The larger of the two, so that what only the base has shows too. So does what shrank.
     return { now, base, variance, baseVariance, width: now.map((value, stack) => Math.max(Math.abs(value), base[stack])) };
@@ -110,37 +116,25 @@ export class Stacks {
   }
 }
 
-/** Whether the name or file holds the text, in any letter case. @param {string} text @returns {(method: Method) => boolean} */
-export function matcher(text) {
-  const wanted = text.trim().toLowerCase();
-  return (method) => method.name.toLowerCase().includes(wanted) || method.file.toLowerCase().includes(wanted);
-}
-
-/** The amount in stacks that hold such a method, and its variance. @param {Stacks} stacks @param {(method: Method) => boolean} passes */
-export function amountThrough(stacks, passes) {
-  const nearest = stacks.nearest(passes);
-  const sum = (column) => nearest.reduce((total, found, stack) => total + (found ? column[stack] : 0), 0);
-  return { now: sum(stacks.self.now), variance: sum(stacks.self.variance) };
-}
-
 /**
- * The labels that tell samples apart, each with its values' amounts, the largest first.
+ * The labels that samples have, each with its values' amounts, the largest first; in a comparison, the largest change.
  * @param {Profile} profile
- * @returns {[key: string, values: [value: string, amount: {now: number, variance: number}][]][]}
+ * @returns {Map<string, [value: string, amounts: Amounts][]>}
  */
-export function labelChoices({ rows, labelSets }) {
-  const amounts = labelSets.map(() => ({ now: 0, variance: 0 }));
+export function sumByLabel({ rows, labelSets }) {
   const keys = new Map();
-  const add = (sum, now, variance) => ({ now: (sum?.now ?? 0) + now, variance: (sum?.variance ?? 0) + variance });
-  rows.labels.forEach((set, row) => (amounts[set] = add(amounts[set], rows.now[row], rows.base[row] ? 0 : rows.error[row] ** 2)));
-  labelSets.forEach((labels, set) => {
-    for (const [key, value] of Object.entries(labels)) {
-      if (!keys.has(key)) keys.set(key, new Map());
-      keys.get(key).set(value, add(keys.get(key).get(value), amounts[set].now, amounts[set].variance));
+  const sumsOfSets = labelSets.map((labels) => Object.entries(labels).map(([key, value]) => {
+    if (!keys.has(key)) keys.set(key, new Map());
+    if (!keys.get(key).has(value)) keys.get(key).set(value, noAmounts());
+    return keys.get(key).get(value);
+  }));
+  rows.labels.forEach((set, row) => {
+    for (const sum of sumsOfSets[set]) {
+      sum.now += rows.now[row];
+      sum.base += rows.base[row];
+      sum[rows.base[row] ? "baseVariance" : "variance"] += rows.error[row] ** 2;
     }
   });
-  return [...keys]
-    .filter(([key, values]) => values.size > 1 || labelSets.some((labels) => !Object.hasOwn(labels, key)))
-    .map(([key, values]) => [key, [...values].sort((a, b) => b[1].now - a[1].now)])
-    .sort(([a], [b]) => a.localeCompare(b));
+  const sizeOf = ([, { now, base }]) => Math.abs(now - base);
+  return new Map([...keys].sort(([a], [b]) => a.localeCompare(b)).map(([key, values]) => [key, [...values].sort((a, b) => sizeOf(b) - sizeOf(a))]));
 }

@@ -1,26 +1,30 @@
 // Rows of ranks, for the table and for a method's details. One is in the tab order; arrows move on.
-import { element, faint, swatch } from "./dom.js";
-import { amend } from "./state.js";
-import { amount, change, growth, percent, place, share } from "./words.js";
+import { element, keepingEnd, swatch } from "./dom.js";
+import { isNoise, withoutBlock } from "./profile.js";
+import { step } from "./state.js";
+import { amountIn, changeIn, growth, percent, place, share } from "./words.js";
+
+/** Gives an element a bar, for an amount or for a change that is more than noise. */
+export function addMeter(target, profile, amounts, width) {
+  const difference = amounts.now - amounts.base;
+  target.classList.toggle("noise", isNoise(profile, amounts));
+  target.style.setProperty("--share", percent(isNoise(profile, amounts) ? 0 : Math.abs(difference), width));
+  if (profile.comparison || difference < 0) target.style.setProperty("--meter", `var(--${difference > 0 ? "grew" : "shrank"})`);
+  if (profile.comparison) target.title = `From ${amountIn(profile, amounts.base, amounts.baseVariance)} to ${amountIn(profile, amounts.now, amounts.variance)} ${profile.comparison.unit ?? ""}`.trim();
+  return target;
+}
 
 function amountCell({ profile, total, whole }, amounts) {
-  const difference = amounts.now - amounts.base;
   const cell = element("td", { className: "number" },
-    (profile.isComparison ? change : amount)(difference, profile.unit, amounts.variance + amounts.baseVariance),
-    element("span", { className: "share" }, profile.isComparison ? growth(amounts) : share(amounts, whole)));
-  cell.style.setProperty("--share", percent(Math.abs(difference), total.width[0]));
-  if (profile.isComparison) {
-    cell.title = `From ${amount(amounts.base, profile.unit, amounts.baseVariance)} to ${amount(amounts.now, profile.unit, amounts.variance)}`;
-    cell.style.setProperty("--meter", `var(--${difference > 0 ? "grew" : "shrank"})`);
-  } else if (difference < 0) {
-    cell.style.setProperty("--meter", "var(--shrank)");
-  }
-  return cell;
+    profile.comparison ? changeIn(profile, amounts) : amountIn(profile, amounts.now, amounts.variance),
+    element("span", { className: "share" }, profile.comparison ? growth(amounts) : share(amounts, whole)));
+  return addMeter(cell, profile, amounts, total.width[0]);
 }
 
 function onKey(event) {
   const row = event.currentTarget;
-  const next = { ArrowDown: row.nextElementSibling, ArrowUp: row.previousElementSibling }[event.key];
+  const rows = [...row.parentElement.querySelectorAll("[tabindex]")];
+  const next = rows[rows.indexOf(row) + { ArrowDown: 1, ArrowUp: -1 }[event.key]];
   if (event.key === "Enter" || event.key === " ") row.click();
   else if (next) next.focus();
   else return;
@@ -37,10 +41,11 @@ export function rankRows(stacks, ranks, { columns, byLine }) {
   return ranks.map((rank, index) => {
     const { name, file, shortFile, origin, gem, hasLines } = stacks.methods[rank.method];
     const where = hasLines ? place(shortFile, rank.line) : "";
-    const row = element("tr", { tabIndex: index ? -1 : 0, onkeydown: onKey, onclick: () => amend({ method: String(rank.method) }) },
+    const row = element("tr", { tabIndex: index ? -1 : 0, onkeydown: onKey, onclick: () => step({ method: String(rank.method) }) },
       ...columns.map((column) => amountCell(stacks, rank[column])),
       element("td", { className: "code", title: `${name}\n${place(file, rank.line)}` },
-        swatch(origin), byLine ? where : name, " ", faint(byLine ? name : (gem ?? where))));
+        element("div", { className: "fits" },
+          swatch(origin), ...keepingEnd(byLine ? where : name), ...keepingEnd(` ${byLine ? withoutBlock(name) : (gem ?? where)}`, "faint"))));
     row.dataset.method = rank.method;
     return row;
   });

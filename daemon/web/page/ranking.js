@@ -1,17 +1,24 @@
 // Self and total amounts, by method or by line.
-import { addAmounts, noAmounts } from "./profile.js";
+import { addAmounts, isNoise, noAmounts, withoutBlock } from "./profile.js";
 
 /**
  * @typedef {import("./profile.js").Stacks} Stacks
  *
  * @typedef {object} Rank
- * @property {number} method
+ * @property {number} method Of a line that several blocks ran, the one with the widest stack there
  * @property {?number} line
  * @property {import("./profile.js").Amounts} self
  * @property {import("./profile.js").Amounts} total Each stack counts once, however often it recurs
  */
 
 const LINES_PER_METHOD = 2 ** 32;
+
+/** For each method, an index that it shares with its blocks. @param {import("./profile.js").Method[]} methods */
+function familiesOf(methods) {
+  const keys = methods.map(({ name, file }) => `${withoutBlock(name)}\n${file}`);
+  const indexes = new Map(keys.map((key, index) => [key, index]));
+  return keys.map((key) => indexes.get(key));
+}
 
 /**
  * @param {Stacks} stacks
@@ -23,6 +30,7 @@ function rank(stacks, frameOf, byLine) {
   const { firstChild, nextSibling, parent, self, total } = stacks;
   const ranks = new Map();
   const open = [];
+  const families = byLine ? familiesOf(stacks.methods) : [];
 
   function enter(stack) {
     const frame = frameOf(stack);
@@ -30,9 +38,10 @@ function rank(stacks, frameOf, byLine) {
 
     const method = stacks.method[frame];
     const line = byLine ? stacks.line[frame] : stacks.methods[method].line;
-    const key = byLine ? method * LINES_PER_METHOD + (line ?? -LINES_PER_METHOD / 2) : method;
+    const key = byLine ? families[method] * LINES_PER_METHOD + (line ?? -LINES_PER_METHOD / 2) : method;
     let entry = ranks.get(key);
-    if (!entry) ranks.set(key, (entry = { method, line, self: noAmounts(), total: noAmounts(), recursions: 0 }));
+    if (!entry) ranks.set(key, (entry = { method, line, self: noAmounts(), total: noAmounts(), recursions: 0, widest: 0 }));
+    if (self.width[stack] > entry.widest) Object.assign(entry, { method, widest: self.width[stack] });
     addAmounts(entry.self, self, stack);
     if (entry.recursions++ === 0) addAmounts(entry.total, total, stack);
     return entry;
@@ -67,5 +76,26 @@ export const rankLinesOf = (stacks, method) => rank(stacks, (stack) => (stacks.m
 export const rankCallersOf = (stacks, method, nearest) =>
   rank(stacks, (stack) => (stacks.method[stack] === method ? nearest[stacks.parent[stack]] : 0), true);
 
-/** The largest first; in a comparison, the largest change. @param {"self" | "total"} column @returns {(a: Rank, b: Rank) => number} */
-export const largestFirst = (column) => (a, b) => Math.abs(b[column].now - b[column].base) - Math.abs(a[column].now - a[column].base);
+/** @param {import("./profile.js").Amounts} amounts */
+const sizeOf = ({ now, base }) => Math.abs(now - base);
+
+/**
+ * The largest first; in a comparison, the largest change, and noise last.
+ * @param {Stacks} stacks @param {"self" | "total"} column @returns {(a: Rank, b: Rank) => number}
+ */
+export const largestFirst = ({ profile }, column) => (a, b) =>
+  isNoise(profile, a[column]) - isNoise(profile, b[column]) || sizeOf(b[column]) - sizeOf(a[column]);
+
+/** A comparison's methods in the order of profile/changes.h. @param {Stacks} stacks @param {Rank[]} ranks */
+export function causesFirst(stacks, ranks) {
+  const { profile, where } = stacks;
+  const { causes } = profile.comparison;
+  // The causes are those of all samples, and may not show under one label.
+  const isCause = ({ method, total }) => causes.includes(method) && !(where && isNoise(profile, total));
+  const hasChanged = ({ self, total }) => !isNoise(profile, self) || !isNoise(profile, total);
+  const others = ranks.filter((rank) => !isCause(rank)).sort(largestFirst(stacks, "total")).sort(largestFirst(stacks, "self"));
+  return {
+    changes: [...ranks.filter(isCause).sort((a, b) => causes.indexOf(a.method) - causes.indexOf(b.method)), ...others.filter(hasChanged)],
+    noise: others.filter((rank) => !hasChanged(rank)),
+  };
+}

@@ -1,30 +1,39 @@
 // The form that says what to record, and the progress of a recording.
 import { byId, element, groupBy, option } from "./dom.js";
-import { currentState, goTo } from "./state.js";
+import { amend, currentState, decode, encode, filtersOf, goTo, isLive, queryOf, tastesOf } from "./state.js";
 
 /** @typedef {import("./api.js").Process} Process */
 
 const DEFAULT_SECONDS = "10";
 const DURATIONS = { 1: "1 s", 5: "5 s", 10: "10 s", 30: "30 s", 60: "1 min", 300: "5 min" };
 const TICK_MS = 100;
+const OVERDUE_SECONDS = 3;
 
 const [target, type, seconds] = ["target", "type", "seconds"].map(byId);
 const now = option("", "Now");
 /** @type {Process[]} */
 let processes = [];
 
-/** @param {import("./state.js").State} state */
-export const subjectOf = ({ pid, service, endpoint, request }) => (request ? "One request" : (endpoint ?? targetOf({ pid, service })));
-const targetOf = ({ pid, service }) => (pid ? `Process ${pid}` : (service ?? "All processes"));
+const either = (values) => [values].flat().join(" or ");
+const targetOf = ({ pid, service }) => (pid ? `Process ${either(pid)}` : either(service || "All processes"));
 
-const valueOf = ({ pid, service }) => new URLSearchParams(pid ? { pid } : service ? { service } : {}).toString();
-export const chosenTarget = () => Object.fromEntries(new URLSearchParams(target.value));
+/** @param {import("./state.js").State} state */
+export function subjectOf(state) {
+  const { pid, service, endpoint, ...others } = filtersOf(state);
+  const parts = [(pid || service || !endpoint) && targetOf({ pid, service }), endpoint && either(endpoint), ...Object.entries(others).map(([key, values]) => `${key} ${either(values)}`)];
+  return state.request ? "One request" : parts.filter(Boolean).join(" · ");
+}
+
+const valueOf = ({ pid, service }) => encode(pid ? { pid } : { service });
+export const chosenTarget = () => decode(target.value);
 
 export const chosenSeconds = () => seconds.value || DEFAULT_SECONDS;
 
 const optionOf = (name) => [...type.options].find(({ value }) => value === name);
 /** Whether it needs no duration. @param {string} [name] Of a type */
 const isReading = (name) => optionOf(name)?.hasAttribute("data-reading") ?? false;
+/** @param {string} [name] Of a type */
+export const titleOfType = (name = "cpu") => optionOf(name)?.text ?? name;
 /** Whether history keeps it. @param {string} name Of a type */
 export const isAlwaysOn = (name) => optionOf(name)?.hasAttribute("data-always") ?? false;
 /** @param {string} pid @param {string} name Of a type */
@@ -69,7 +78,7 @@ export function offerTargets(all) {
 /** @param {import("./state.js").State} state */
 export function fillRecorder(state) {
   choose(target, valueOf(state), targetOf(state));
-  if (state.view === "profile") choose(type, state.type ?? "cpu", state.type);
+  if (state.view === "profile" || !state.view) choose(type, state.type ?? "cpu", state.type);
   if (state.seconds) choose(seconds, state.seconds, Number(state.seconds) ? `${state.seconds} s` : state.seconds);
   offerNow(state.view === "profile" && !state.seconds);
   markUnavailableTypes();
@@ -77,27 +86,31 @@ export function fillRecorder(state) {
 
 /** With the form's type and duration. @param {{pid?: string, service?: string}} what */
 export function record(what) {
-  const { invert, hide_gems, by, sort } = currentState();
-  goTo({ view: "profile", ...what, type: type.value, seconds: seconds.value, invert, hide_gems, by, sort });
+  const state = currentState();
+  const wanted = { view: "profile", ...what, type: type.value, seconds: seconds.value };
+  const isRepeat = state.view === "profile" && isLive(state) && valueOf(what) === valueOf(state) && wanted.type === (state.type ?? "cpu");
+  // They were chosen for this recording, and not for a drag over the timeline after Back.
+  if (!state.view) amend({ type: "", pid: state.figure && state.pid });
+  goTo({ ...(isRepeat && { ...queryOf(state), focus: state.focus }), ...wanted, ...tastesOf(state) });
 }
 
-/** Until the signal. @param {import("./state.js").State} state @param {AbortSignal} signal */
-export function showProgress(state, signal) {
-  const isLive = !state.id && !state.from && !state.request;
+/** @param {import("./state.js").State} state @returns {() => void} Stops it */
+export function showProgress(state) {
+  const isRecording = state.view === "profile" && !state.id && isLive(state);
   const isOfNow = isReading(state.type) && !state.seconds;
-  const length = isLive && !isOfNow ? Number(state.seconds ?? 30) : 0;
+  const length = isRecording && !isOfNow ? Number(state.seconds ?? 30) : 0;
   const start = performance.now();
   const tick = () => {
-    const elapsed = (performance.now() - start) / 1000;
-    if (elapsed < length) byId("progress").value = elapsed / length;
+    const left = length - (performance.now() - start) / 1000;
+    if (left > 0) byId("progress").value = 1 - left / length;
     else byId("progress").removeAttribute("value");
-    byId("time-left").textContent = elapsed < length ? `${Math.ceil(length - elapsed)} s left` : "\u00a0";
+    byId("time-left").textContent = left > 0 ? `${Math.ceil(left)} s left` : -left > OVERDUE_SECONDS ? `No answer from rbloupe for ${Math.floor(-left)} s` : "\u00a0";
   };
   const timer = setInterval(tick, TICK_MS);
 
-  signal.addEventListener("abort", () => clearInterval(timer));
-  byId("waiting-for").replaceChildren(element("span", {}, isLive ? `${isOfNow ? "Reading" : "Recording"} ${subjectOf(state)}: ${type.selectedOptions[0].text}` : "Loading"));
+  byId("waiting-for").replaceChildren(element("span", {}, isRecording ? `${isOfNow ? "Reading" : "Recording"} ${subjectOf(state)}: ${titleOfType(state.type)}` : "Loading"));
   tick();
+  return () => clearInterval(timer);
 }
 
 target.append(option("", subjectOf({})));

@@ -1,6 +1,6 @@
 // One request's time from its start to its end, by what its thread was doing.
+import { toggleLabel } from "./breakdown.js";
 import { byId, element, printable, swatch } from "./dom.js";
-import { currentState, goTo } from "./state.js";
 import { amount, percent, place } from "./words.js";
 
 /** @typedef {import("./profile.js").Profile} Profile */
@@ -50,9 +50,6 @@ function stretchesOf(profile, events) {
 const describe = ({ state, peer, line, start, length }) =>
   [`${amount(length, "nanoseconds")} ${state ?? "not observed"}`, peer && `on ${peer}`, line && `at ${line}`, `from ${amount(start, "nanoseconds")}`].filter(Boolean).join(" ");
 
-/** Only its samples, or all again. @param {string} where */
-const toggle = (where) => goTo({ ...currentState(), zoom: "", where: currentState().where === where ? "" : where });
-
 /** It is hidden unless the profile is of one request. @param {Profile} profile */
 export function showStrip(profile) {
   const stretches = stretchesOf(profile, profile.events ?? []);
@@ -65,10 +62,10 @@ export function showStrip(profile) {
   byId("request-moment").textContent = printable(`Longest: ${describe(stretches.reduce((a, b) => (b.length > a.length ? b : a)))}`);
   byId("request-strip").replaceChildren(...stretches.map((stretch) => Object.assign(piece(stretch.state, stretch.length, describe(stretch)), {
     onpointerenter: () => (byId("request-moment").textContent = printable(describe(stretch))),
-    onclick: () => toggle(stretch.peer ? `peer=${stretch.peer}` : `state=${stretch.state}`),
+    onclick: () => toggleLabel(stretch.peer ? `peer=${stretch.peer}` : `state=${stretch.state}`),
   })));
   byId("request-states").replaceChildren(...Object.keys(COLOURS).flatMap((state) => {
     const length = lengthOf(stretches.filter((stretch) => stretch.state === state));
-    return length ? [element("button", { onclick: () => toggle(`state=${state}`) }, swatch(COLOURS[state]), `${state} ${percent(length, whole)}`)] : [];
+    return length ? [element("button", { onclick: () => toggleLabel(`state=${state}`) }, swatch(COLOURS[state]), `${state} ${percent(length, whole)}`)] : [];
   }));
 }

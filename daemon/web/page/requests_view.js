@@ -1,8 +1,8 @@
 // Each endpoint's figures and the slowest requests, from /requests.
 import { urlOf } from "./api.js";
-import { byId, element, faint, option } from "./dom.js";
+import { byId, element, faint, option, titleCells } from "./dom.js";
 import { stateBar } from "./request_strip.js";
-import { currentState, goTo, linkTo } from "./state.js";
+import { linkTo, step } from "./state.js";
 import { amount } from "./words.js";
 
 /** @typedef {import("./state.js").State} State */
@@ -18,7 +18,7 @@ import { amount } from "./words.js";
  * @property {number} [waits_per_request]
  *
  * @typedef {{peer?: string, count: number, seconds: number, place?: string}} Wait
- * @typedef {{id: string, endpoint?: string, pid?: number, start: number, seconds: number, running?: boolean,
+ * @typedef {{id: string, endpoint?: string, pid?: number, start: number, seconds: number, running?: boolean, may_be_older?: boolean,
  *   states: Record<string, number>, gvl_holder?: string, waits: Wait[]}} Slow
  * @typedef {{from?: number, to?: number, notes: string[], endpoints: Endpoint[], slowest: Slow[]}} Requests
  */
@@ -63,12 +63,12 @@ function cause({ states, gvl_holder, waits: [wait] }) {
 
 /** @param {Slow} request */
 function slowRow(request) {
-  const { id, endpoint = "", pid, start, seconds, running } = request;
+  const { id, endpoint = "", pid, start, seconds, running, may_be_older } = request;
   return element("tr", {},
     element("td", {},
       element("a", { className: "code", href: linkTo({ view: "profile", request: id, type: "wall" }) }, endpoint),
-      element("div", { className: "faint" }, `${running ? "running since " : ""}${new Date(1000 * start).toLocaleString()}, pid ${pid}`)),
-    number(time(seconds)),
+      element("div", { className: "faint" }, `${running ? "running since " : ""}${new Date(1000 * start).toLocaleString()}${may_be_older ? " or earlier" : ""}, pid ${pid}`)),
+    number(`${may_be_older ? "at least " : ""}${time(seconds)}`),
     element("td", {}, stateBar(request.states)),
     element("td", {}, ...cause(request)));
 }
@@ -86,8 +86,9 @@ export function showRequests(requests, state) {
   byId("requests-notes").replaceChildren(...requests.notes.map((note) => element("li", {}, note)));
   byId("endpoint-rows").replaceChildren(...requests.endpoints.map((row) => endpointRow(row, requests, state)));
   byId("slow-rows").replaceChildren(...requests.slowest.map(slowRow));
+  for (const id of ["endpoint-rows", "slow-rows"]) titleCells(byId(id));
   byId("no-endpoints").hidden = requests.endpoints.length > 0;
   byId("no-slow").hidden = requests.slowest.length > 0;
 }
 
-byId("requests-span").onchange = () => goTo({ ...currentState(), from: "", to: "", last: byId("requests-span").value });
+byId("requests-span").onchange = () => step({ from: "", to: "", last: byId("requests-span").value });

@@ -2,11 +2,13 @@
 import { getTimeline } from "./api.js";
 import { Columns } from "./columns.js";
 import { CpuPlot } from "./cpu_plot.js";
+import { showDeploys } from "./deploys.js";
 import { byId, element, faint, option, printable } from "./dom.js";
 import { FigurePlot } from "./figure_plot.js";
 import { updateLeads } from "./leads.js";
-import { chosenTarget, fillRecorder } from "./recorder.js";
-import { amend, currentState, goTo } from "./state.js";
+import { rangesOf, timesOf } from "./ranges.js";
+import { chosenTarget, fillRecorder, subjectOf, titleOfType } from "./recorder.js";
+import { amend, currentState, filtersOf, goTo, hasRange, NO_CHOICE, step, tastesOf, timelineOf, viewOf } from "./state.js";
 import { cover } from "./timeline_paint.js";
 import { secondsOf } from "./times.js";
 import { duration, period } from "./words.js";
@@ -23,7 +25,7 @@ const SPANS = new Map([
 const DEFAULT_SPAN = "1h";
 const REFRESH_MS = 10000;
 const PAGE_COLUMNS = 12;
-const SAME_LENGTH = 0.98;
+const BRIEF_WAIT_MS = 1000;
 const NO_HISTORY = 422;
 
 const chart = byId("chart");
@@ -32,37 +34,66 @@ const legends = ["services", "lines"].map(byId);
 let columns = null;
 /** @type {CpuPlot | FigurePlot | null} */
 let plot = null;
+/** @type {import("./deploys.js").Deploy[]} */
+let deploys = [];
+/** @type {import("./profile.js").Profile | null} The one below */
+let profile = null;
 let shownQuery = "";
-let loading = new AbortController();
+/** @type {AbortController | null} */
+let loading = null;
+let hasFailed = false;
 let hasHistory = true;
 let wantsSecond = false;
 // Times, not indexes, which a refresh would shift. From `anchor` to `cursor` is being chosen.
 let cursor = null;
 let anchor = null;
 
-const spanOf = ({ span }) => (SPANS.has(span) ? span : DEFAULT_SPAN);
 const middleOf = ({ from, to }) => (from + to) / 2;
 const figureOf = ({ figure }) => ([...byId("figure").options].some(({ value }) => value === figure) ? figure : "");
-const queryOf = (state) => ({ last: spanOf(state), ...(state.until && { to: state.until }), ...(figureOf(state) && { figure: state.figure, ...chosenTarget() }) });
+const targetOf = ({ pid, service }) => ({ pid, service });
 const pointedColumns = () => columns.list.slice(columns.indexAt(Math.min(anchor ?? cursor, cursor)), columns.indexAt(Math.max(anchor ?? cursor, cursor)) + 1);
 const pointedRange = () => ({ from: pointedColumns()[0].from, to: pointedColumns().at(-1).to });
 
-/** Those in the URL, the base first. Times like `-5m` move, and so are not drawn. @returns {Range[]} */
+/** The base first. @returns {Range[]} */
 function chosenRanges() {
-  const { from, to, base_from, base_to } = currentState();
-  const ranges = [[base_from, base_to], [from, to]].filter(([start]) => start).map(([start, end]) => ({ from: secondsOf(start), to: secondsOf(end) }));
-  return ranges.every((range) => range.from > 0 && range.to > range.from) ? ranges : [];
+  const { base, now } = rangesOf(currentState(), profile);
+  return now ? [base, now].filter(Boolean) : [];
 }
 
-/** The end is fixed too, so that the link shows the same timeline tomorrow. @param {Range[]} ranges */
+/** @param {Range[]} ranges */
+const hullOf = (ranges) => ({ from: Math.min(...ranges.map(({ from }) => from)), to: Math.max(...ranges.map(({ to }) => to)) });
+
+/** The span and its end. If the address has neither, they are such that its ranges show. @returns {{span: string, until?: string}} */
+function sight() {
+  const { span, until } = currentState();
+  const hull = hullOf(chosenRanges());
+  if (span || until || hull.from > Date.now() / 1000 - SPANS.get(DEFAULT_SPAN).seconds) return { span: SPANS.has(span) ? span : DEFAULT_SPAN, until };
+  const [name, { seconds }] = [...SPANS].slice(1).find(([, fitting]) => fitting.seconds > hull.to - hull.from) ?? [...SPANS].at(-1);
+  return { span: name, until: endAt(middleOf(hull) + seconds / 2) };
+}
+
+/** None if it has yet to come. @param {number} time */
+const endAt = (time) => (time < Date.now() / 1000 ? String(Math.round(time)) : "");
+
+/** @param {import("./state.js").State} state */
+const queryOf = (state) => ({ last: sight().span, to: sight().until, ...(figureOf(state) && { figure: state.figure, ...targetOf(state) }) });
+
+/** For a step to a range. The end is fixed too, so that the link shows the same timeline tomorrow. */
+function carriedOver() {
+  const state = currentState();
+  const { span, until } = sight();
+  return { view: "profile", type: state.type, ...timelineOf(state), span, until: until || columns.to, ...tastesOf(state), search: state.search };
+}
+
+/** What a drag profiles is in the address, and never only in the form. @param {import("./state.js").State} state */
+const draggedFilters = (state) => filtersOf({ ...state, ...(state.base_version && { version: "", base_version: "" }) });
+
+/** The earlier is the base. @param {Range[]} ranges */
 function showRanges(ranges) {
   const [now, base] = [...ranges].sort((a, b) => b.from - a.from);
-  const { figure, per, span, until, invert, hide_gems, by, sort, search } = currentState();
+  const state = currentState();
   wantsSecond = false;
-  goTo({
-    view: "profile", ...chosenTarget(), type: byId("type").value, from: now.from, to: now.to, base_from: base?.from, base_to: base?.to,
-    figure, per, span, until: until ?? columns.to, invert, hide_gems, by, sort, search,
-  });
+  goTo({ ...carriedOver(), ...draggedFilters(state), ...timesOf(now, base), ...viewOf(state), per: base && state.per });
 }
 
 /** A third range takes the place of the nearer of the two. @param {boolean} isSecond */
@@ -74,11 +105,11 @@ function choose(isSecond) {
   showRanges([range, ...chosenRanges().sort((a, b) => distance(b) - distance(a)).slice(0, isSecond || wantsSecond ? 1 : 0)]);
 }
 
-/** Cuts the longer one at its far end. */
-function equalRanges() {
-  const [base, now] = chosenRanges();
-  const length = Math.min(base.to - base.from, now.to - now.from);
-  return [{ from: base.to - length, to: base.to }, { from: now.from, to: now.from + length }].map((range) => columns.snap(range) ?? range);
+/** What a drag over it would show. @param {Range} range */
+function describe(range) {
+  const taken = columns.snap(range);
+  if (taken) return `${period(taken)} · ${duration(taken.to - taken.from)}`;
+  return `${period(range)} · ${range.to > columns.open?.from && range.from < columns.open.to ? "still being recorded" : "no history"}`;
 }
 
 function showPointer() {
@@ -86,94 +117,109 @@ function showPointer() {
   cover(byId("brush"), columns, range);
   plot.showValues(range && pointedColumns());
   byId("moment").textContent = !columns.windows.length ? "No history in this span"
-    : !range ? plot.summary : `${period(range)} · ${columns.snap(range) ? duration(range.to - range.from) : "no history"}`;
+    : !range ? plot.summary : describe(range);
   byId("spoken").textContent = range && chart.matches(":focus-visible") ? `${byId("moment").textContent}. ${plot.legend.innerText}` : "";
 }
 
 function showChoice() {
   const ranges = chosenRanges();
-  const lengths = ranges.map((range) => columns.lengthOf(range));
+  const state = currentState();
   const isComparison = ranges.length > 1;
-  const areUnequal = isComparison && Math.min(...lengths) < SAME_LENGTH * Math.max(...lengths);
-  const names = isComparison ? ["Before", "After"] : [];
+  // There may be gaps in a range, so only its profile knows how much it holds.
+  const lengthsMs = [profile?.comparison?.baseDurationMs, profile?.durationMs].slice(-ranges.length);
+  const names = !isComparison ? [] : state.base_version ? [state.base_version, state.version] : ranges[0].from < ranges[1].from ? ["Before", "After"] : ["Base", "Compared"];
 
   byId("ranges").replaceChildren(...ranges.map((range, i) => {
     const band = element("div", { className: "band" }, element("span", {}, names[i]));
     cover(band, columns, range);
     return band;
   }));
-  byId("range-times").replaceChildren(...ranges.map((range, i) => element("span", {}, names[i] && faint(`${names[i]} `), `${period(range)} `, faint(duration(lengths[i])))));
-  byId("unequal").hidden = !areUnequal;
+  byId("range-times").replaceChildren(...ranges.map((range, i) => element("span", {}, names[i] && faint(`${names[i]} `), `${period(range)} `, lengthsMs[i] >= 0 && faint(duration(lengthsMs[i] / 1000)))));
   byId("compare").hidden = !ranges.length;
   byId("compare").textContent = isComparison ? "Stop comparing" : "Compare";
   byId("compare").ariaPressed = isComparison ? null : String(wantsSecond);
   byId("hint").textContent = wantsSecond ? "Now drag over the range to compare it with."
-    : areUnequal ? "" : ranges.length ? "Shift-drag over another range to compare." : "Drag over a range for its flame graph. Keys: h, arrows move, Shift and arrows select, Enter shows.";
+    : ranges.length ? "Shift-drag over another range to compare."
+    : printable(`Drag over a range for its flame graph (${subjectOf(draggedFilters(state))}: ${titleOfType(state.type)}). Keys: h, arrows move, Shift and arrows select, Enter shows.`);
 }
 
 function draw() {
   if (!columns || byId("timeline").hidden) return;
-  const chosen = chosenTarget();
+  const chosen = targetOf(currentState());
   plot.draw(chosen);
   for (const legend of legends) legend.hidden = legend !== plot.legend;
   for (const button of plot.legend.querySelectorAll("button")) button.ariaPressed = String(chosen[button.name] === button.value);
-  updateLeads(chosenRanges().at(-1) ?? columns.snap(columns));
+  updateLeads(chosenRanges().at(-1) ?? (columns.open ? { from: columns.from } : columns.snap(columns)));
+  showDeploys(deploys.filter(({ service }) => !chosen.service || [chosen.service].flat().includes(service)), columns, carriedOver());
   showChoice();
   showPointer();
 }
 
 async function load() {
   const state = currentState();
-  loading.abort();
+  const { span } = sight();
+  loading?.abort();
   const { signal } = (loading = new AbortController());
+  const timer = setTimeout(() => (byId("timeline-problem").textContent = "Waiting for the timeline…"), BRIEF_WAIT_MS);
   let problem = "";
   try {
     const timeline = await getTimeline(queryOf(state), signal);
-    columns = new Columns(timeline, SPANS.get(spanOf(state)).step);
-    plot = timeline.figure ? new FigurePlot(timeline, columns, state.per === "service") : new CpuPlot(timeline, columns);
+    columns = new Columns(timeline, SPANS.get(span).step);
+    plot = timeline.figure ? new FigurePlot(timeline, columns, state.lines === "service") : new CpuPlot(timeline, columns);
+    deploys = timeline.deploys ?? [];
   } catch (error) {
     if (signal.aborted) return;
     hasHistory = error.status !== NO_HISTORY;
     problem = `No timeline: ${printable(error.message)}`;
+  } finally {
+    clearTimeout(timer);
   }
+  loading = null;
+  hasFailed = Boolean(problem);
   byId("timeline-problem").textContent = problem;
   byId("timeline-body").hidden = !columns || !hasHistory;
   draw();
 }
 
-/** Above the processes, and above a profile of the past. @param {import("./state.js").State} state */
-export function showTimeline(state) {
-  const query = JSON.stringify([queryOf(state), state.per]);
-  byId("timeline").hidden = Boolean(state.view && !state.from) || state.view === "requests";
+/**
+ * Above the processes, and above a profile of the past.
+ * @param {import("./state.js").State} state
+ * @param {import("./profile.js").Profile | null} loaded The state's profile, once it is there
+ */
+export function showTimeline(state, loaded) {
+  profile = loaded;
+  const query = JSON.stringify([queryOf(state), state.lines]);
+  byId("timeline").hidden = Boolean(state.view) && !(state.view === "profile" && hasRange(state));
   byId("timeline").className = state.view ? "low" : "";
   byId("figure").value = figureOf(state);
-  byId("per").value = state.per === "service" ? state.per : "";
-  byId("per").hidden = !figureOf(state);
-  byId("span").value = spanOf(state);
-  byId("later").disabled = byId("present").disabled = !state.until;
-  wantsSecond &&= Boolean(state.from);
+  byId("lines-of").value = state.lines === "service" ? state.lines : "";
+  byId("lines-of").hidden = !figureOf(state);
+  byId("span").value = sight().span;
+  byId("later").disabled = byId("present").disabled = !sight().until;
+  wantsSecond &&= hasRange(state);
   if (byId("timeline").hidden) return;
-  if (query !== shownQuery && hasHistory) load();
+  if ((query !== shownQuery || hasFailed) && hasHistory) load();
   shownQuery = query;
   draw();
 }
 
 /** @param {number} end @param {string} span */
-function lookAt(end, span = spanOf(currentState())) {
+function lookAt(end, span = sight().span) {
   cursor = anchor = null;
-  amend({ span: span === DEFAULT_SPAN ? "" : span, until: end < Date.now() / 1000 ? String(Math.round(end)) : "" });
+  amend({ span, until: endAt(end) });
 }
 
 function pan(direction) {
-  const state = currentState();
-  lookAt((secondsOf(state.until) || columns.to) + (direction * SPANS.get(spanOf(state)).seconds) / 2);
+  const { span, until } = sight();
+  lookAt((secondsOf(until) || columns.to) + (direction * SPANS.get(span).seconds) / 2);
 }
 
 function followSubject() {
   const state = currentState();
-  if (!state.view) return amend({ pid: "", service: "", ...chosenTarget() });
-  if (!state.from) return;
-  goTo({ ...state, id: "", zoom: "", method: "", where: "", pid: "", service: "", ...chosenTarget(), type: byId("type").value });
+  const type = byId("type").value;
+  const subject = { pid: "", service: "", ...chosenTarget(), type: type === "cpu" ? "" : type };
+  if (!state.view) amend(subject);
+  else if (state.view === "profile" && hasRange(state)) step({ ...subject, id: "", where: "", ...NO_CHOICE });
 }
 
 function point({ clientX }) {
@@ -221,30 +267,31 @@ chart.onkeydown = (event) => {
 byId("span").append(...[...SPANS].map(([value, { title }]) => option(value, title)));
 byId("span").onchange = ({ target: { value } }) => {
   const ranges = chosenRanges();
-  const middle = ranges.length && middleOf({ from: ranges[0].from, to: ranges.at(-1).to });
-  lookAt(middle ? middle + SPANS.get(value).seconds / 2 : secondsOf(currentState().until), value);
+  const middle = ranges.length && middleOf(hullOf(ranges));
+  lookAt(middle ? middle + SPANS.get(value).seconds / 2 : secondsOf(sight().until), value);
 };
 byId("earlier").onclick = () => pan(-1);
 byId("later").onclick = () => pan(1);
 byId("present").onclick = () => lookAt(Infinity);
-byId("equalize").onclick = () => showRanges(equalRanges());
 byId("compare").onclick = () => {
   if (chosenRanges().length > 1) return showRanges(chosenRanges().slice(1));
   wantsSecond = !wantsSecond;
   showChoice();
   if (wantsSecond) chart.focus();
 };
-for (const id of ["figure", "per"]) byId(id).onchange = ({ target }) => amend({ [id]: target.value });
+byId("figure").onchange = ({ target }) => amend({ figure: target.value });
+byId("lines-of").onchange = ({ target }) => amend({ lines: target.value });
 for (const legend of legends) {
   legend.onclick = ({ target }) => {
     const button = target.closest("button");
     if (!button) return;
-    fillRecorder(button.ariaPressed === "true" ? {} : { [button.name]: button.value });
+    fillRecorder({ ...currentState(), pid: "", service: "", [button.name]: button.ariaPressed === "true" ? "" : button.value });
     followSubject();
   };
 }
 for (const id of ["target", "type"]) byId(id).addEventListener("change", followSubject);
 addEventListener("resize", draw);
 setInterval(() => {
-  if (hasHistory && !document.hidden && !byId("timeline").hidden && !currentState().until && anchor === null) load();
+  const isStale = hasFailed || !sight().until || columns?.open;
+  if (isStale && hasHistory && !loading && !document.hidden && !byId("timeline").hidden && anchor === null) load();
 }, REFRESH_MS);

@@ -29,12 +29,26 @@ export function amount(value, unit, variance = 0) {
     const { name, scale, decimals } = BYTES.findLast((candidate) => size >= candidate.scale) ?? BYTES[0];
     return `${inUnits(scale, decimals)} ${name}`;
   }
+  // There may be less than one exception for each request.
+  if (unit !== "nanoseconds" && size < 100 && !Number.isInteger(value)) return inUnits(1, 1 - Math.floor(Math.log10(size)));
   if (unit !== "nanoseconds") return size < 1e5 ? Number(inUnits(1, 0)).toLocaleString("en") : count(Number(inUnits(1, 0)));
   return size >= 1e9 ? `${inUnits(1e9, 2)} s` : `${inUnits(1e6, size >= 1e8 ? 0 : size >= 1e6 ? 1 : 3)} ms`;
 }
 
 /** @param {number} value @param {string} unit @param {number} variance */
 export const change = (value, unit, variance) => `${value > 0 ? "+" : ""}${amount(value, unit, variance)}`;
+
+/**
+ * In the unit of a comparison, if the profile is one.
+ * @param {import("./profile.js").Profile} profile @param {number} value @param {number} variance
+ */
+export function amountIn({ unit, comparison }, value, variance) {
+  const divisor = comparison?.divisor ?? 1;
+  return amount(value / divisor, unit, variance / divisor ** 2);
+}
+
+/** @param {import("./profile.js").Profile} profile @param {import("./profile.js").Amounts} amounts */
+export const changeIn = (profile, { now, base, variance, baseVariance }) => `${now > base ? "+" : ""}${amountIn(profile, now - base, variance + baseVariance)}`;
 
 /** @param {import("./profile.js").Amounts} amounts */
 export function growth({ now, base, variance, baseVariance }) {

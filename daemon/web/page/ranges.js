@@ -1,0 +1,45 @@
+// The ranges of the past that a profile is of. An address only asks for them: `-5m` moves, and whole windows are taken.
+import { NO_CHOICE } from "./state.js";
+import { secondsOf } from "./times.js";
+
+/**
+ * @typedef {import("./columns.js").Range} Range
+ * @typedef {import("./profile.js").Profile} Profile
+ * @typedef {import("./state.js").State} State
+ */
+
+/** The comments in which http/past.c says what was taken. */
+export const COVERAGE = /^(this profile|its base) covers (\d\S+)\/(\S+)$/;
+
+/** @param {string} [from] @param {string} [to] @returns {Range | undefined} */
+function rangeOf(from, to) {
+  const range = { from: secondsOf(from), to: secondsOf(to) };
+  return range.from > 0 && range.to > range.from ? range : undefined;
+}
+
+/** Until there is a profile, those that the address names with fixed times. @param {State} state @param {Profile | null} profile */
+export function rangesOf(state, profile) {
+  /** @param {string} subject */
+  const covered = (subject) => {
+    const [, , from, to] = profile?.comments.map((comment) => COVERAGE.exec(comment)).find((match) => match?.[1] === subject) ?? [];
+    return rangeOf(from, to);
+  };
+  return { now: covered("this profile") ?? rangeOf(state.from, state.to), base: covered("its base") ?? rangeOf(state.base_from, state.base_to) };
+}
+
+/** The parameters for them. @param {Range} now @param {Range} [base] @returns {State} */
+export const timesOf = (now, base) => ({ last: "", from: now.from, to: now.to, base_from: base?.from, base_to: base?.to });
+
+/** With times that do not move. @param {State} state @param {Profile} profile @returns {State} */
+export function pinned(state, profile) {
+  const { now, base } = rangesOf(state, profile);
+  return now && (base || !profile.comparison) ? { ...state, ...timesOf(now, base) } : state;
+}
+
+/** The comparison the other way round; null if it has no such. @param {State} state @param {Profile} profile @returns {State | null} */
+export function swapped(state, profile) {
+  const { now, base } = rangesOf(state, profile);
+  if (!now || !base || (state.base_version && !state.version)) return null;
+  const versions = state.base_version && { version: state.base_version, base_version: state.version };
+  return { ...state, ...timesOf(base, now), ...versions, id: "", ...NO_CHOICE };
+}
