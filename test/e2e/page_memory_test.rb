@@ -1,12 +1,12 @@
 require_relative "helper"
 require_relative "support/foreign_pprof"
 require_relative "support/history_files"
+require_relative "support/paging"
 require_relative "support/prefix_proxy"
-require_relative "support/storefront"
 
 # The page's view of memory: the timeline's lines, the ways on from one, and profiles in bytes.
 class PageMemoryTest < EndToEndTest
-  include Storefront
+  include Paging
 
   MIB = 2**20
   WINDOWS = 60
@@ -14,11 +14,6 @@ class PageMemoryTest < EndToEndTest
   def setup
     @master = start(*ruby_command("growing_worker.rb"), env: { "RBLOUPE_SERVICE" => "shop" })
     @worker = @master.next_report["pid"]
-  end
-
-  def teardown
-    @proxy&.close
-    super
   end
 
   # One visit, since a browser takes seconds to start.
@@ -40,7 +35,7 @@ class PageMemoryTest < EndToEndTest
     follow("Holders")
 
     assert_match(/heap/, browser.text("#summary"))
-    assert_equal({ "view" => "profile", "pid" => @worker.to_s, "type" => "heap" }, state.except("id"))
+    assert_equal({ "view" => "profile", "pid" => @worker.to_s, "type" => "heap" }, state.except("id", "for"))
     assert_equal "", browser.run("return document.getElementById('seconds').value")
     assert_match(/MiB/, browser.texts("#rank-rows tr").find { _1.include?("Cache::STORE") })
   end
@@ -64,7 +59,6 @@ class PageMemoryTest < EndToEndTest
 
   private
 
-  def state = URI.decode_www_form(browser.url[/#(.*)/, 1]).to_h
   def grow = @master.tap { _1.tell("grow") }.next_report
   def follow(lead) = browser.click("#lines [aria-label='#{lead} of #{@worker}']:not([hidden])")
   def await_names(*names) = Patience.wait_for(-> { "#{names} in #{browser.texts("#lines li")}" }) { browser.texts("#lines .name") == names }
@@ -115,7 +109,7 @@ class PageMemoryTest < EndToEndTest
     await_names "#{@worker} worker <b>0"
     assert_equal @worker.to_s, state["pid"]
     browser.click("#lines [aria-pressed=true]")
-    browser.click("#per [value=service]")
+    browser.click("#lines-of [value=service]")
     browser.run("location.reload()")
     await_names "shop"
     assert_mebibytes [@large.values.sum, @large.values.sum - @small.values.sum], browser.text("#lines .number")

@@ -1,17 +1,12 @@
 require_relative "helper"
+require_relative "support/paging"
 require_relative "support/prefix_proxy"
 require_relative "support/reports"
-require_relative "support/storefront"
 
 class PageTest < EndToEndTest
-  include Storefront
+  include Paging
 
   ROW_HEIGHT = 18
-
-  def teardown
-    @proxy&.close
-    super
-  end
 
   # One visit, since a browser takes seconds to start.
   def test_from_the_processes_to_the_guilty_line_under_a_path_prefix
@@ -47,6 +42,9 @@ class PageTest < EndToEndTest
     browser.visit(daemon.url("/#view=profile&id=#{id}"))
 
     assert_match(/\A200 of 5\d\d/, browser.text("#rank-count"))
+    browser.run("document.querySelector('#ranking .scrolls').scrollTop = 900")
+    browser.click("#sort-total")
+    assert_equal 0, browser.run("return document.querySelector('#ranking .scrolls').scrollTop")
     browser.press("i", "f", :down, :down, :enter, "/", *"turn_499".chars)
     assert_equal ["Maze#turn_499"], names
     assert_equal 2, state["zoom"].split(".").size
@@ -62,7 +60,7 @@ class PageTest < EndToEndTest
           unit: "count", labelSets: [{}], methods: ["common", "rare", "exact"].map((name) => ({ name, file: "", origin: "app" })),
           stacks: { parent: [0, 0, 0, 0], method: [-1, 0, 1, 2], line: [null, 1, 1, 1] },
           rows: { stack: [1, 2, 3], labels: [0, 0, 0], now: [87654, 1777, 10569], base: [0, 0, 0], error: [2772, 1777, 0] },
-        }, {});
+        });
         return rows.rankRows(stacks, r.rankMethods(stacks), { columns: ["self"] }).map((row) => [...row.cells[0].childNodes].map((node) => node.textContent));
       });
     JS
@@ -93,7 +91,7 @@ class PageTest < EndToEndTest
 
     { "id=0" => /no longer kept/, "type=calls" => /--allow-call-probes/ }.each do |query, cause|
       browser.visit(@proxy.url("/#view=profile&#{query}"))
-      Patience.wait_for(cause.source) { browser.text("#problem").match?(cause) }
+      await_text "#problem", cause
     end
   end
 
@@ -137,10 +135,8 @@ class PageTest < EndToEndTest
     [target, serve(target).tap { _1.await(target.pid) }]
   end
 
-  def state = URI.decode_www_form(browser.url[/#(.*)/, 1]).to_h
   def rows = browser.run("return [...document.querySelectorAll('#rank-rows tr')].map((row) => [...row.cells].map((cell) => cell.textContent))")
   def row_of(name) = rows.find { |row| row.last.start_with?("#{name} ") }
-  def names = browser.run("return [...document.querySelectorAll('#rank-rows .code')].map((cell) => cell.title.split('\\n')[0])")
 
   def assert_percent(part, whole, text)
     assert_in_delta 100 * part.seconds / whole.seconds, text[/[\d.]+(?=%)/].to_f, 0.06
@@ -211,7 +207,8 @@ class PageTest < EndToEndTest
 
   def assert_hides_gems(samples)
     browser.click("#hide-gems")
-    refute_includes names, "Ledger.post"
+    Patience.wait_for("the daemon's view") { !names.include?("Ledger.post") }
+    refute_includes File.read(download("collapsed")), "Ledger.post"
     charged = samples.through("Cart#checkout").where { |sample| !sample.has?("(garbage collection)") }
     assert_percent charged, samples, browser.text("#rank-rows .share")
   end
@@ -223,7 +220,7 @@ class PageTest < EndToEndTest
     url = browser.url
     browser.visit("about:blank")
     browser.visit(url)
-    browser.text("#summary")
+    await_profile
     assert_equal before, look.call
   end
 
@@ -235,10 +232,7 @@ class PageTest < EndToEndTest
     JS
     assert sizes.all?(&:positive?)
 
-    browser.click("#download summary")
-    browser.click("#downloads a")
-    path = Patience.wait_for("the download") { Dir["#{browser.downloads}/*.pprof"].find { File.size?(_1) } }
-    assert_equal samples.total, Pprof.read(path).samples.total
+    assert_equal samples.total, Pprof.read(download("pprof")).samples.total
   end
 
   def assert_follows_the_scheme

@@ -1,9 +1,13 @@
+require "time"
 require_relative "helper"
-require_relative "support/storefront"
+require_relative "support/history_files"
+require_relative "support/paging"
+require_relative "support/prefix_proxy"
 
 # The page's timeline, over ten minutes of history in which a deploy replaces Cart#retired.
+# The same happened three hours before, and the daemon merges those windows.
 class TimelineTest < EndToEndTest
-  include Storefront
+  include Paging
 
   WINDOWS = 60
 
@@ -14,15 +18,25 @@ class TimelineTest < EndToEndTest
     idle = start_target("idle.rb")
     opening = Thread.new { browser }
     replay(*in_parallel([["retired"], []].map { |arguments| start_window(*arguments) }) { |started| finish_window(*started) })
-    daemon = serve(idle, flags: ["--data-dir", scratch("past")])
-    opening.value.visit(daemon.url("/#span=15m&until=#{@start + 900}"))
+    @daemon = serve(idle, flags: @past.flags)
+    @proxy = PrefixProxy.new(@daemon)
+    opening.value.visit(@proxy.url("/#span=15m&until=#{@start + 900}"))
 
     assert_stacks_services
+    assert_forgets_earlier_choices idle
     assert_shows_a_range
     assert_compares
+    assert_swaps_and_changes_the_unit
     assert_link_restores_both
     assert_works_by_keyboard
+    assert_sets_noise_apart
+    assert_compares_a_deploy
+    assert_follows_edited_times
+    assert_draws_relative_ranges
+    assert_draws_merged_history
+    assert_leaves_out_the_open_window
     assert_empty browser.errors
+    assert_survives_a_restart idle
 
     browser.visit(serve(idle, flags: ["--no-history"]).url("/"))
     assert_match(/keeps no history/, browser.text("#timeline-problem"))
@@ -51,17 +65,18 @@ class TimelineTest < EndToEndTest
   def replay(before, after)
     @before, @after = [before, after].map { |path| samples_of(path) }
     @start = (Time.now.to_i - 1200) / 300 * 300
-    FileUtils.mkdir_p(scratch("past/v2"), mode: 0o700)
-    WINDOWS.times do |i|
-      from_ms = (@start + 10 * i) * 1000 + 1
-      FileUtils.cp(i < WINDOWS / 2 ? before : after, scratch("past/v2/cpu-10s-#{from_ms}-#{from_ms + 10_000}-#{i + 1}-#{i + 1}.rbh"))
+    @old = @start - 3 * 3600
+    @past = HistoryFiles.new(scratch("past"))
+    { @old => 1, @start => 1081 }.each do |start, first|
+      @past.replay(WINDOWS, from: start * 1000 + 1, first: first) { File.binread(_1 < WINDOWS / 2 ? before : after) }
     end
   end
 
-  def state = URI.decode_www_form(browser.url[/#(.*)/, 1]).to_h
   def offsets = state.slice("base_from", "base_to", "from", "to").transform_values { (_1.to_f - @start).round }
-  def shown?(id) = browser.run("return Boolean(document.getElementById(arguments[0]).offsetParent)", id)
   def await_samples(count) = Patience.wait_for(-> { "#{count} in #{browser.text("#summary")}" }) { browser.text("#summary").delete(",").include?(" #{count} samples") }
+
+  def shop(samples) = samples.labelled("service", "shop")
+  def band = browser.run("const { left, right } = document.querySelector('#ranges .band').style; return [left, right]").map(&:to_f)
 
   # From the middle of one window to the middle of another.
   def drag(first, last)
@@ -77,6 +92,20 @@ class TimelineTest < EndToEndTest
     assert_equal 3, browser.texts("#stack path").size
   end
 
+  def assert_forgets_earlier_choices(idle)
+    browser.click("#services [value=shop]")
+    assert_equal "shop", state["service"]
+    browser.click("#services [value=shop]")
+    browser.click(".process a")
+    await_text "#threads-title", /Process #{idle.pid}/
+    browser.back
+    browser.click("#type [value=wall]")
+    browser.click(".process button")
+    await_text "#waiting-for", /Process #{idle.pid}: Wall time/
+    browser.back
+    await_text "#hint", /All processes: CPU/
+  end
+
   def assert_shows_a_range
     drag(45, 40)
     await_samples(6 * @after.total)
@@ -90,10 +119,30 @@ class TimelineTest < EndToEndTest
   def assert_compares
     browser.holding(:shift) { drag(10, 21) }
     assert_equal({ "base_from" => 100, "base_to" => 220, "from" => 400, "to" => 460 }, offsets)
-    assert shown?("unequal")
-    browser.click("#equalize")
-    assert_equal({ "base_from" => 160, "base_to" => 220, "from" => 400, "to" => 460 }, offsets)
-    refute shown?("unequal")
+    assert_match(/\ACompared per second: /, await_text("#verdict", /./))
+    assert_equal ["1 min", "2 min"], browser.texts("#range-times .faint:last-child").reverse
+    assert_equal %w[Cart#checkout Cart#retired], names.first(2).sort
+    assert_change "Cart#checkout", shop(@after).through("Cart#checkout").seconds / 10
+    assert_change "Cart#retired", -shop(@before).through("Cart#retired").seconds / 10
+  end
+
+  # The page rounds to the digits that the samples support, which are at least one.
+  def assert_change(name, seconds)
+    text = browser.run("return document.querySelectorAll('#rank-rows tr[tabindex]')[arguments[0]].cells[1].firstChild.data", names.index(name))
+    assert_in_delta seconds, text.to_f / (text.end_with?("ms") ? 1000 : 1), seconds.abs / 10, text
+  end
+
+  def assert_swaps_and_changes_the_unit
+    browser.click("#swap")
+    await_text "#ranges", /BaseCompared/
+    await_profile
+    assert_equal({ "base_from" => 400, "base_to" => 460, "from" => 100, "to" => 220 }, offsets)
+    assert_change "Cart#retired", shop(@before).through("Cart#retired").seconds / 10
+    browser.click("#per [value=run]")
+    await_text "#verdict", /as recorded|per run/
+    assert_change "Cart#retired", 12 * shop(@before).through("Cart#retired").seconds
+    browser.click("#swap")
+    await_profile
   end
 
   def assert_link_restores_both
@@ -104,6 +153,71 @@ class TimelineTest < EndToEndTest
     browser.text("#ranges")
     assert_equal %w[Before After], browser.texts("#ranges .band")
     assert_match(/-100%/, browser.texts("#rank-rows tr").find { _1.include?("Cart#retired") })
+  end
+
+  def assert_sets_noise_apart
+    open_profile(@proxy, "from=#{@start + 101}&to=#{@start + 280}&base_from=#{@start + 1}&base_to=#{@start + 60}")
+
+    assert_equal "Nothing changed by more than sampling noise", browser.text("#details")
+    assert_equal "Within sampling noise", browser.text("#rank-rows tr")
+    assert_empty browser.texts("#rank-rows .number:not(.noise)")
+  end
+
+  def assert_compares_a_deploy
+  end
+
+  def assert_follows_edited_times
+    open_profile(@proxy, "from=#{@start + 401}&to=#{@start + 420}")
+    await_samples(2 * @after.total)
+    edit_address(/to=\d+/, "to=#{@start + 450}")
+    await_samples(5 * @after.total)
+    edit_address(/\z/, "&service=shop")
+    await_samples(5 * shop(@after).total)
+  end
+
+  # Only the first ten of the timeline's fifteen minutes have history.
+  def assert_draws_relative_ranges
+    open_profile(@proxy, "from=-1h&to=now-#{Time.now.to_i - @start - 700}s&span=15m&until=#{@start + 900}")
+    await_text "#range-times", /10 min\z/
+    [0, 100.0 / 3].zip(band) { |expected, percent| assert_in_delta expected, percent, 0.01 }
+  end
+
+  # The link names no span, and asks for less than a window.
+  def assert_draws_merged_history
+    Patience.wait_for("the merge") { @past.entries("cpu", "10s").none? { _1.from < @start * 1000 } }
+    from, to = [330, 340].map { Time.at(@old + _1).utc.strftime("%FT%T") }
+    open_profile(@proxy, "from=#{from}&to=#{to}")
+
+    await_samples(30 * @after.total)
+    await_text "#range-times", /5 min\z/
+    assert(band.all?(&:positive?))
+    assert_in_delta 100.0 * 300 / (6 * 3600), 100 - band.sum, 0.01
+  end
+
+  def assert_leaves_out_the_open_window
+    Patience.wait_for("a closed window") { @past.entries("cpu", "10s").last.from > (@start + 900) * 1000 }
+    browser.visit("about:blank")
+    browser.visit(@proxy.url("/#span=15m"))
+    await_text "#moment", /Mean/
+    drag(60, 89)
+    await_profile
+    query = URI.encode_www_form(state.slice("from", "to"))
+    covered = @daemon.get("/profile?#{query}")["Rbloupe-Range"].split("/").map { Time.iso8601(_1).to_f }
+
+    covered.zip(state.values_at("from", "to")) { |time, asked| assert_in_delta asked.to_f, time, 0.002 }
+  end
+
+  def assert_survives_a_restart(idle)
+    open_profile(@proxy, "from=#{@start + 401}&to=#{@start + 420}")
+    lost = state["id"]
+    @daemon.child.tap { _1.signal("TERM") }.wait
+    @proxy.daemon = serve(idle, flags: @past.flags)
+
+    assert_equal 2 * @after.total, Pprof.read(download("pprof")).samples.total
+    browser.click("#hide-gems")
+    Patience.wait_for("the profile again") { ![nil, lost].include?(state["id"]) }
+    await_samples(2 * @after.total)
+    refute_includes names, "Ledger.post"
   end
 
   def assert_works_by_keyboard

@@ -47,10 +47,18 @@ export function addAmounts(amounts, weights, stack) {
   amounts.baseVariance += weights.baseVariance[stack];
 }
 
-/** Whether chance can explain the change, as profile/amounts.h has it. @param {Profile} profile @param {Amounts} amounts */
-export function isNoise({ comparison }, { now, base, variance, baseVariance }) {
+const surprise = (seen, expected) => (seen > 0 ? seen * Math.log(seen / expected) : 0);
+
+/** Whether chance can explain the change, as amounts_change_score() in profile/amounts.c has it. @param {Profile} profile @param {Amounts} amounts */
+export function isNoise({ comparison }, amounts) {
   if (!comparison) return false;
-  return Math.abs(now - base) <= comparison.noiseLimit * Math.sqrt(variance * comparison.factor + baseVariance / comparison.factor);
+  const { factor, noiseLimit } = comparison;
+  const variance = amounts.variance + amounts.baseVariance / factor ** 2;
+  if (amounts.now === amounts.base || !variance) return amounts.now === amounts.base;
+
+  const [now, base] = [Math.abs(amounts.now), Math.abs(amounts.base) / factor];
+  const expected = ((now + base) * factor) / (1 + factor);
+  return (2 * (surprise(now, expected) + surprise(base, now + base - expected)) * (now + base)) / variance <= noiseLimit ** 2;
 }
 
 /** @param {string} name */

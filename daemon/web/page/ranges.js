@@ -24,7 +24,9 @@ export function rangesOf(state, profile) {
     const [, , from, to] = profile?.comments.map((comment) => COVERAGE.exec(comment)).find((match) => match?.[1] === subject) ?? [];
     return rangeOf(from, to);
   };
-  return { now: covered("this profile") ?? rangeOf(state.from, state.to), base: covered("its base") ?? rangeOf(state.base_from, state.base_to) };
+  // Two versions are compared within one range, unless the base has its own.
+  const base = state.base_from ? (covered("its base") ?? rangeOf(state.base_from, state.base_to)) : undefined;
+  return { now: covered("this profile") ?? rangeOf(state.from, state.to), base };
 }
 
 /** The parameters for them. @param {Range} now @param {Range} [base] @returns {State} */
@@ -33,13 +35,13 @@ export const timesOf = (now, base) => ({ last: "", from: now.from, to: now.to, b
 /** With times that do not move. @param {State} state @param {Profile} profile @returns {State} */
 export function pinned(state, profile) {
   const { now, base } = rangesOf(state, profile);
-  return now && (base || !profile.comparison) ? { ...state, ...timesOf(now, base) } : state;
+  return now && (base || !state.base_from) ? { ...state, ...timesOf(now, base) } : state;
 }
 
 /** The comparison the other way round; null if it has no such. @param {State} state @param {Profile} profile @returns {State | null} */
 export function swapped(state, profile) {
   const { now, base } = rangesOf(state, profile);
-  if (!now || !base || (state.base_version && !state.version)) return null;
-  const versions = state.base_version && { version: state.base_version, base_version: state.version };
-  return { ...state, ...timesOf(base, now), ...versions, id: "", ...NO_CHOICE };
+  const [version, base_version] = [state.base_version, state.version];
+  if (!now || (version ? !base_version : !base)) return null;
+  return { ...state, ...(base ? timesOf(base, now) : timesOf(now)), ...(version && { version, base_version }), id: "", ...NO_CHOICE };
 }

@@ -20,7 +20,7 @@ const targetOf = ({ pid, service }) => (pid ? `Process ${either(pid)}` : either(
 /** @param {import("./state.js").State} state */
 export function subjectOf(state) {
   const { pid, service, endpoint, ...others } = filtersOf(state);
-  const parts = [(pid || service || !endpoint) && targetOf({ pid, service }), endpoint && either(endpoint), ...Object.entries(others).map(([key, values]) => `${key} ${either(values)}`)];
+  const parts = [(pid || service || !endpoint) && targetOf({ pid, service }), endpoint && either(endpoint), ...Object.entries(others).map(([key, values]) => `${key.replace("_", " ")} ${either(values)}`)];
   return state.request ? "One request" : parts.filter(Boolean).join(" · ");
 }
 

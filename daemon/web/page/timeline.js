@@ -126,8 +126,8 @@ function showChoice() {
   const state = currentState();
   const isComparison = ranges.length > 1;
   // There may be gaps in a range, so only its profile knows how much it holds.
-  const lengthsMs = [profile?.comparison?.baseDurationMs, profile?.durationMs].slice(-ranges.length);
-  const names = !isComparison ? [] : state.base_version ? [state.base_version, state.version] : ranges[0].from < ranges[1].from ? ["Before", "After"] : ["Base", "Compared"];
+  const lengthsMs = isComparison ? [profile?.comparison?.baseDurationMs, profile?.durationMs] : [profile?.comparison ? NaN : profile?.durationMs];
+  const names = !isComparison ? [] : ranges[0].from < ranges[1].from ? ["Before", "After"] : ["Base", "Compared"];
 
   byId("ranges").replaceChildren(...ranges.map((range, i) => {
     const band = element("div", { className: "band" }, element("span", {}, names[i]));

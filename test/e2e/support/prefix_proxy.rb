@@ -5,8 +5,9 @@ class PrefixProxy
   PREFIX = "/api/v1/pods/rbloupe:9090/proxy".freeze
 
   attr_reader :paths
+  attr_writer :daemon
 
-  # The block gets each path without the prefix, and may return a kept profile to answer with instead.
+  # The block gets each path without the prefix, and may return a kept profile or a whole reply to answer with instead.
   def initialize(daemon, &stand_in)
     @daemon = daemon
     @stand_in = stand_in
@@ -30,6 +31,7 @@ class PrefixProxy
     return client.write("HTTP/1.0 404 Not Found\r\n\r\n") unless path.start_with?("#{PREFIX}/")
 
     json = @stand_in&.call(path.delete_prefix(PREFIX))
+    return client.write(json) if json&.start_with?("HTTP/")
     return client.write("HTTP/1.0 200 OK\r\nRbloupe-Profile-Id: 1\r\n\r\n", json) if json
 
     TCPSocket.open("127.0.0.1", @daemon.port) do |upstream|
