@@ -65,8 +65,12 @@ class PageViewsTest < EndToEndTest
   end
 
   def assert_keeps_methods_in_sight
-    assert(cut_off("#rank-rows .start").any? { _1.include?("AndAClass") })
-    assert_empty cut_off("#rank-rows .end:not(.faint)")
+    text, cell = browser.run(<<~JS)
+      const name = [...document.querySelectorAll("#rank-rows bdi")].find(({ textContent }) => textContent.endsWith("#descend"));
+      return [name, name.closest("td")].map((box) => box.getBoundingClientRect().toJSON());
+    JS
+    assert_operator text["width"], :>, cell["width"]
+    assert_includes (cell["left"] + 100)..cell["right"], text["right"]
     fitted = browser.run("return import('./page/flame_paint.js').then(({ fit }) => [26, 12, 6, 4].map((room) => fit(arguments[0], room)))",
                          "block in Shop::OrdersController#polish")
     assert_equal ["… …OrdersController#polish", "…ller#polish", "polish", "pol…"], fitted

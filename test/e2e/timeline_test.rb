@@ -30,13 +30,13 @@ class TimelineTest < EndToEndTest
     assert_link_restores_both
     assert_works_by_keyboard
     assert_sets_noise_apart
-    assert_compares_a_deploy
     assert_follows_edited_times
     assert_draws_relative_ranges
     assert_draws_merged_history
     assert_leaves_out_the_open_window
     assert_empty browser.errors
     assert_survives_a_restart idle
+    assert_compares_a_deploy
 
     browser.visit(serve(idle, flags: ["--no-history"]).url("/"))
     assert_match(/keeps no history/, browser.text("#timeline-problem"))
@@ -60,10 +60,13 @@ class TimelineTest < EndToEndTest
     Dir["#{directory}/v2/cpu-10s-*"].max_by { |path| samples_of(path).total }
   end
 
-  def samples_of(path) = Pprof.new(finish!(RBLOUPE, "report", path, "--format", "pprof").stdout.b).samples
+  def profile_of(path) = Pprof.new(finish!(RBLOUPE, "report", path, "--format", "pprof").stdout.b)
+  def samples_of(path) = profile_of(path).samples
 
   def replay(before, after)
     @before, @after = [before, after].map { |path| samples_of(path) }
+    # Each holds less history than the ten seconds that its name says, as if the daemon had paused.
+    @before_seconds, @after_seconds = [before, after].map { |path| profile_of(path).duration_nanos / 1e9 }
     @start = (Time.now.to_i - 1200) / 300 * 300
     @old = @start - 3 * 3600
     @past = HistoryFiles.new(scratch("past"))
@@ -120,10 +123,18 @@ class TimelineTest < EndToEndTest
     browser.holding(:shift) { drag(10, 21) }
     assert_equal({ "base_from" => 100, "base_to" => 220, "from" => 400, "to" => 460 }, offsets)
     assert_match(/\ACompared per second: /, await_text("#verdict", /./))
-    assert_equal ["1 min", "2 min"], browser.texts("#range-times .faint:last-child").reverse
+    assert_lengths 12 * @before_seconds, 6 * @after_seconds
     assert_equal %w[Cart#checkout Cart#retired], names.first(2).sort
-    assert_change "Cart#checkout", shop(@after).through("Cart#checkout").seconds / 10
-    assert_change "Cart#retired", -shop(@before).through("Cart#retired").seconds / 10
+    assert_change "Cart#checkout", shop(@after).through("Cart#checkout").seconds / @after_seconds
+    assert_change "Cart#retired", -shop(@before).through("Cart#retired").seconds / @before_seconds
+  end
+
+  # Two units are shown, so the seconds are there up to an hour.
+  def assert_lengths(*expected)
+    await_text "#range-times > :last-child", /(s|min)\z/
+    shown = browser.texts("#range-times .faint:last-child").map { 60 * _1[/\d+(?= min)/].to_i + _1[/\d+(?= s)/].to_i }
+    assert_equal expected.size, shown.size
+    expected.zip(shown) { |seconds, length| assert_in_delta seconds, length, 0.6 }
   end
 
   # The page rounds to the digits that the samples support, which are at least one.
@@ -137,7 +148,7 @@ class TimelineTest < EndToEndTest
     await_text "#ranges", /BaseCompared/
     await_profile
     assert_equal({ "base_from" => 400, "base_to" => 460, "from" => 100, "to" => 220 }, offsets)
-    assert_change "Cart#retired", shop(@before).through("Cart#retired").seconds / 10
+    assert_change "Cart#retired", shop(@before).through("Cart#retired").seconds / @before_seconds
     browser.click("#per [value=run]")
     await_text "#verdict", /as recorded|per run/
     assert_change "Cart#retired", 12 * shop(@before).through("Cart#retired").seconds
@@ -164,6 +175,24 @@ class TimelineTest < EndToEndTest
   end
 
   def assert_compares_a_deploy
+    script = 'RBLOUPE_SERVICE_VERSION=v1 "$@" retired & read -r line; kill $!; RBLOUPE_SERVICE_VERSION="<b>v2" "$@"'
+    launcher = start("sh", "-c", script, "sh", *ruby_command("storefront.rb"), env: { "RBLOUPE_SERVICE" => "shop" })
+    daemon = serve(launcher, flags: ["--data-dir", scratch("deploy")])
+    await_cpu = ->(version) { Patience.wait_for(version) { daemon.profile("last=1m").samples.labelled("version", version).seconds > 1.2 } }
+    await_cpu.call("v1")
+    launcher.tell("deploy")
+    await_cpu.call("<b>v2")
+    browser.visit(daemon.url("/"))
+
+    assert_equal "<b>v2", await_text("#deploys", /./)
+    browser.click("#deploys a")
+    await_text "#verdict", /\ACompared per second/
+    assert_equal %w[shop <b>v2 v1], state.values_at("service", "version", "base_version")
+    assert_equal %w[Cart#checkout Cart#retired], names.first(2).sort
+    assert_match(/new\z/, browser.texts("#rank-rows td:nth-child(2)")[names.index("Cart#checkout")])
+    browser.click("#swap")
+    await_text "#summary", /base version <b>v2/
+    assert_match(/new\z/, browser.texts("#rank-rows td:nth-child(2)")[names.index("Cart#retired")])
   end
 
   def assert_follows_edited_times
@@ -178,7 +207,7 @@ class TimelineTest < EndToEndTest
   # Only the first ten of the timeline's fifteen minutes have history.
   def assert_draws_relative_ranges
     open_profile(@proxy, "from=-1h&to=now-#{Time.now.to_i - @start - 700}s&span=15m&until=#{@start + 900}")
-    await_text "#range-times", /10 min\z/
+    assert_lengths 30 * (@before_seconds + @after_seconds)
     [0, 100.0 / 3].zip(band) { |expected, percent| assert_in_delta expected, percent, 0.01 }
   end
 
@@ -189,8 +218,8 @@ class TimelineTest < EndToEndTest
     open_profile(@proxy, "from=#{from}&to=#{to}")
 
     await_samples(30 * @after.total)
-    await_text "#range-times", /5 min\z/
-    assert(band.all?(&:positive?))
+    assert_lengths 30 * @after_seconds
+    Patience.wait_for("the range in sight") { band.all?(&:positive?) }
     assert_in_delta 100.0 * 300 / (6 * 3600), 100 - band.sum, 0.01
   end
 

@@ -37,7 +37,7 @@ function ofMethod(stacks, index) {
   const isFarFromApp = origin !== "app" && callers.some(({ method }) => stacks.methods[method].origin !== "app");
   return [
     element("div", { className: "bar" },
-      element("h2", { id: "chosen", className: "code fits", title: name }, ...keepingEnd(name)),
+      element("h2", { id: "chosen", className: "code fits", title: name }, keepingEnd(name)),
       element("button", { onclick: () => step({ method: "" }) }, "Close")),
     element("p", { className: "code faint" }, hasLines ? place(file, line) : ""),
     ...(hasLines ? section(stacks, rankLinesOf(stacks, index), { title: "Its hottest lines", hint: "with what they call" }) : []),

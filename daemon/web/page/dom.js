@@ -1,8 +1,5 @@
 // Making elements. Strings become text nodes, never markup.
 
-/** The end of a name, after its class. */
-export const METHOD_PART = /[#.][^#.]*$/;
-
 /** @param {string} id @returns {any} */
 export const byId = (id) => document.getElementById(id);
 
@@ -54,11 +51,8 @@ export function groupBy(items, keyOf) {
   return groups;
 }
 
-/** A method's name or a path, for a box of the class `fits`. Its start gives way first. @param {string} text */
-export function keepingEnd(text, className = "") {
-  const cut = Math.max(0, text.search(/:-?\d+$/.test(text) ? /[^/]*$/ : METHOD_PART));
-  return [element("span", { className: `start ${className}` }, text.slice(0, cut)), element("span", { className: `end ${className}` }, text.slice(cut))];
-}
+/** A method's name or a path, which loses its start if it does not fit. @param {string} text */
+export const keepingEnd = (text, className = "") => element("span", { className: `keeps-end ${className}` }, element("bdi", { dir: "ltr" }, text));
 
 /** Gives each cell its column's title, which a narrow screen shows beside it. @param {HTMLTableSectionElement} body */
 export function titleCells(body) {

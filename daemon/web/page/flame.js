@@ -71,8 +71,8 @@ function describe(node) {
     ? [now, profile.comparison.unit, `(${changeIn(profile, node)}${isNoise(profile, node) ? ", within noise" : ""})`]
     : [now, `(${share(node, stacks.whole)})`];
   byId("pointed").replaceChildren(
-    element("div", { className: "code fits" }, element("b", {}, ...keepingEnd(name)), element("span", {}, ` ${figures.filter(Boolean).join(" ")}`)),
-    element("div", { className: "code faint fits" }, ...keepingEnd(place(file, line))));
+    element("div", { className: "code fits" }, element("b", { className: "fits" }, keepingEnd(name)), " ", element("span", {}, figures.filter(Boolean).join(" "))),
+    element("div", { className: "code faint fits" }, keepingEnd(place(file, line))));
 }
 
 /** @param {Node} node */

@@ -1,5 +1,4 @@
 // Paints the rows of a flame graph that are in sight.
-import { METHOD_PART } from "./dom.js";
 import { isNoise } from "./profile.js";
 
 /** @typedef {{node: import("./tree.js").Node, x: number, width: number}} Box In pixels */
@@ -24,7 +23,7 @@ function colourOf({ profile, methods }, node) {
 export function fit(name, room) {
   if (name.length <= room) return name;
   const short = name.replace(/(?:\w+::)+/, "…");
-  const method = name.match(METHOD_PART)?.[0];
+  const method = name.match(/[#.][^#.]*$/)?.[0];
   if (short.length <= room) return short;
   if (method?.length < room) return `…${short.slice(1 - room)}`;
   const last = method?.slice(1) ?? short;

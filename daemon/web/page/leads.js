@@ -4,8 +4,9 @@ import { canRecord, chosenSeconds, isAlwaysOn } from "./recorder.js";
 import { currentState, linkTo, timelineOf } from "./state.js";
 
 /** @typedef {import("./state.js").State} State */
+/** @typedef {{from: number, to?: number}} Past Without `to`, up to now */
 
-/** @type {{from: number, to?: number} | null} Without `to`, up to now */
+/** @type {Past | null} */
 let range = null;
 
 /** @param {string} pid @returns {State | undefined} */
@@ -34,7 +35,7 @@ export function leadsOf(pid) {
   return leads;
 }
 
-/** Shows those that can be followed. @param {typeof range} [past] To look for lines in, if it has changed */
+/** Shows those that can be followed. @param {Past | null} [past] To look for lines in, if it has changed */
 export function updateLeads(past = range) {
   range = past;
   for (const { dataset: { pid }, children } of byId("lines").querySelectorAll(".leads")) {

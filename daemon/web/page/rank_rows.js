@@ -45,7 +45,7 @@ export function rankRows(stacks, ranks, { columns, byLine }) {
       ...columns.map((column) => amountCell(stacks, rank[column])),
       element("td", { className: "code", title: `${name}\n${place(file, rank.line)}` },
         element("div", { className: "fits" },
-          swatch(origin), ...keepingEnd(byLine ? where : name), ...keepingEnd(` ${byLine ? withoutBlock(name) : (gem ?? where)}`, "faint"))));
+          swatch(origin), keepingEnd(byLine ? where : name), " ", keepingEnd(byLine ? withoutBlock(name) : (gem ?? where), "faint"))));
     row.dataset.method = rank.method;
     return row;
   });

@@ -50,7 +50,6 @@ let anchor = null;
 
 const middleOf = ({ from, to }) => (from + to) / 2;
 const figureOf = ({ figure }) => ([...byId("figure").options].some(({ value }) => value === figure) ? figure : "");
-const targetOf = ({ pid, service }) => ({ pid, service });
 const pointedColumns = () => columns.list.slice(columns.indexAt(Math.min(anchor ?? cursor, cursor)), columns.indexAt(Math.max(anchor ?? cursor, cursor)) + 1);
 const pointedRange = () => ({ from: pointedColumns()[0].from, to: pointedColumns().at(-1).to });
 
@@ -75,8 +74,8 @@ function sight() {
 /** None if it has yet to come. @param {number} time */
 const endAt = (time) => (time < Date.now() / 1000 ? String(Math.round(time)) : "");
 
-/** @param {import("./state.js").State} state */
-const queryOf = (state) => ({ last: sight().span, to: sight().until, ...(figureOf(state) && { figure: state.figure, ...targetOf(state) }) });
+/** CPU comes for every service, so that the legend can offer the others. @param {import("./state.js").State} state */
+const queryOf = (state) => ({ last: sight().span, to: sight().until, pid: state.pid, ...(figureOf(state) && { figure: state.figure, service: state.service }) });
 
 /** For a step to a range. The end is fixed too, so that the link shows the same timeline tomorrow. */
 function carriedOver() {
@@ -145,7 +144,7 @@ function showChoice() {
 
 function draw() {
   if (!columns || byId("timeline").hidden) return;
-  const chosen = targetOf(currentState());
+  const chosen = currentState();
   plot.draw(chosen);
   for (const legend of legends) legend.hidden = legend !== plot.legend;
   for (const button of plot.legend.querySelectorAll("button")) button.ariaPressed = String(chosen[button.name] === button.value);
