@@ -13,7 +13,7 @@ export function showDeploys(deploys, columns, rest) {
   const shown = deploys.filter(({ time }) => time >= columns.from && time < columns.to);
   const marks = shown.map(({ time, service, version, previous }, i) => {
     // A version picks its own samples, so the whole span serves both.
-    const href = linkTo({ ...rest, service, version, base_version: previous, from: columns.from, to: !columns.open && columns.to });
+    const href = linkTo({ ...rest, service, version, base_version: previous, from: columns.from, ...(columns.open ? { until: "" } : { to: columns.to }) });
     const title = printable(`${service ?? "Deploy"}: ${previous} → ${version} at ${new Date(1000 * time).toLocaleString()}. Compare the two`);
     const mark = element("a", { href, title, ariaLabel: title }, element("span", {}, version));
     mark.style.left = `${100 * columns.placeOf(time)}%`;

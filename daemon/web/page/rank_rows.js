@@ -9,7 +9,7 @@ export function addMeter(target, profile, amounts, width) {
   const difference = amounts.now - amounts.base;
   target.classList.toggle("noise", isNoise(profile, amounts));
   target.style.setProperty("--share", percent(isNoise(profile, amounts) ? 0 : Math.abs(difference), width));
-  if (profile.comparison || difference < 0) target.style.setProperty("--meter", `var(--${difference > 0 ? "grew" : "shrank"})`);
+  if (profile.comparison || difference < 0) target.style.setProperty("--meter", `color-mix(in srgb, var(--${difference > 0 ? "grew" : "shrank"}) 45%, transparent)`);
   if (profile.comparison) target.title = `From ${amountIn(profile, amounts.base, amounts.baseVariance)} to ${amountIn(profile, amounts.now, amounts.variance)} ${profile.comparison.unit ?? ""}`.trim();
   return target;
 }

@@ -53,6 +53,7 @@ export const changeIn = (profile, { now, base, variance, baseVariance }) => `${n
 /** @param {import("./profile.js").Amounts} amounts */
 export function growth({ now, base, variance, baseVariance }) {
   if (!base) return now ? "new" : "";
+  if (now / base > 10) return `×${count(Math.round(now / base))}`;
   const rise = fixed((100 * (now - base)) / base, (100 * Math.sqrt(variance + baseVariance * (now / base) ** 2)) / Math.abs(base), 0);
   return `${now > base ? "+" : ""}${Number(rise)}%`;
 }
