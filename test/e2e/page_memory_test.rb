@@ -123,8 +123,8 @@ class PageMemoryTest < EndToEndTest
     expected = times.map { JSON.parse(daemon.get("/timeline?#{URI.encode_www_form(from: _1)}").body)["from"] }
     assert_equal [*expected, nil], browser.run("return import('/page/times.js').then((page) => arguments[0].map(page.secondsOf))", [*times, "-5m"])
 
-    from, to = [100, 200].map { Time.at(@start + _1).utc.strftime("%Y%m%d%H%M%S") }
-    browser.visit(daemon.url("/#view=profile&from=#{from}&to=#{to}&span=15m&until=#{@start + 900}"))
+    from, to = [101, 200].map { Time.at(@start + _1).utc.strftime("%Y%m%d%H%M%S") }
+    open_profile(daemon, "from=#{from}&to=#{to}&span=15m&until=#{@start + 900}")
     assert_in_delta 100.0 / 9, browser.await("return document.querySelector('#ranges .band')?.style.left").to_f, 0.01
   end
 

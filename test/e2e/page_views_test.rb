@@ -188,6 +188,6 @@ class PageViewsTest < EndToEndTest
     await_text "#download-status", /no longer kept/
     browser.click("#hide-gems")
     await_text "#problem", /no longer kept/
-    assert_equal [true, false], [shown?("profile"), checked?("hide-gems")]
+    assert_equal [true, false, nil], [shown?("profile"), checked?("hide-gems"), state["hide_gems"]]
   end
 end

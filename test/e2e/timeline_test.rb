@@ -220,7 +220,7 @@ class TimelineTest < EndToEndTest
     await_samples(30 * @after.total)
     assert_lengths 30 * @after_seconds
     Patience.wait_for("the range in sight") { band.all?(&:positive?) }
-    assert_in_delta 100.0 * 300 / (6 * 3600), 100 - band.sum, 0.01
+    assert_in_delta 100.0 * 300 / 3600, 100 - band.sum, 0.01
   end
 
   def assert_leaves_out_the_open_window

@@ -7,7 +7,7 @@ import { showProcesses } from "./processes_view.js";
 import { showProfile } from "./profile_view.js";
 import { fillRecorder, offerTargets, showProgress, subjectOf } from "./recorder.js";
 import { requestsQuery, showRequests } from "./requests_view.js";
-import { amend, checksumOf, currentState, encode, followState, isLive, NO_CHOICE, queryOf, viewOf } from "./state.js";
+import { amend, checksumOf, currentState, encode, followState, isLive, NO_CHOICE, NO_VIEW, queryOf, viewOf } from "./state.js";
 import { showThreads } from "./threads_view.js";
 import { showTimeline } from "./timeline.js";
 
@@ -27,7 +27,7 @@ function reveal(view, problem) {
   for (const main of document.querySelectorAll("main")) main.hidden = main.id !== view;
   byId("problem-text").textContent = printable(problem?.message ?? "");
   byId("problem").hidden = !problem;
-  byId("retry").hidden = view === "processes" || problem?.status < FIRST_PASSING_STATUS;
+  byId("retry").hidden = Boolean(view) || problem?.status < FIRST_PASSING_STATUS;
 }
 
 /**
@@ -82,7 +82,7 @@ async function show(state, isReturn) {
       reveal("requests");
     } else if (state.view !== "profile") {
       reveal("processes");
-    } else if (held && encode(held.view) === encode(viewOf(state))) {
+    } else if (held && encode({ ...NO_VIEW, ...held.view }) === encode({ ...NO_VIEW, ...viewOf(state) })) {
       reveal("profile");
       showProfile(held, state, subjectOf(state));
     } else {
@@ -91,8 +91,8 @@ async function show(state, isReturn) {
   } catch (error) {
     if (signal.aborted) return;
     // If only another view of it failed, the profile is still worth reading.
+    if (held) amend({ ...NO_VIEW, ...held.view, ...NO_CHOICE });
     reveal(held && "profile", error);
-    if (held) showProfile(held, { ...state, ...NO_CHOICE }, subjectOf(state));
   }
 }
 

@@ -49,7 +49,7 @@ const updateTable = onChange((stacks, matches, by, sort, limit) => showTable(sta
 const updateDetails = onChange(showDetails);
 const updateBreakdown = onChange(showBreakdown);
 
-/** Those that the daemon applies show what it did apply. @param {import("./profile.js").Profile} profile @param {import("./state.js").State} state */
+/** @param {import("./profile.js").Profile} profile @param {import("./state.js").State} state */
 function setControls(profile, state) {
   const reverse = profile.comparison && swapped(state, profile);
   if (byId("search").value !== (state.search ?? "")) byId("search").value = state.search ?? "";

@@ -34,6 +34,7 @@ const changes = new EventTarget();
 
 /** For a step to another profile or another view of it, where methods have other indexes. */
 export const NO_CHOICE = { zoom: "", method: "" };
+export const NO_VIEW = Object.fromEntries(VIEW_KEYS.map((key) => [key, ""]));
 
 /** @param {Parameters} parameters */
 export const encode = (parameters) =>
