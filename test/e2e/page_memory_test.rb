@@ -35,6 +35,7 @@ class PageMemoryTest < EndToEndTest
     follow("Holders")
 
     assert_match(/heap/, browser.text("#summary"))
+    assert_equal "Largest", browser.text("#details h2").strip
     assert_equal({ "view" => "profile", "pid" => @worker.to_s, "type" => "heap" }, state.except("id", "for"))
     assert_equal "", browser.run("return document.getElementById('seconds').value")
     assert_match(/MiB/, browser.texts("#rank-rows tr").find { _1.include?("Cache::STORE") })

@@ -73,7 +73,7 @@ class PageViewsTest < EndToEndTest
     assert_includes (cell["left"] + 100)..cell["right"], text["right"]
     fitted = browser.run("return import('./page/flame_paint.js').then(({ fit }) => [26, 12, 6, 4].map((room) => fit(arguments[0], room)))",
                          "block in Shop::OrdersController#polish")
-    assert_equal ["… …OrdersController#polish", "…ller#polish", "polish", "pol…"], fitted
+    assert_equal ["…::OrdersController#polish", "…ller#polish", "polish", "pol…"], fitted
   end
 
   def assert_finds_a_place

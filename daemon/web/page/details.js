@@ -24,8 +24,8 @@ function overview(stacks) {
   const top = (ranks, { column = "self", ...options }) =>
     section(stacks, ranks.filter((rank) => !isNoise(profile, rank[column])), { title, column, limit: OVERVIEW_LINES, ...options });
   const app = top(rankAppLines(stacks), { title: `${title} of your app`, hint: "with the library code that they call" });
-  const lines = app.length ? app : top(rankLines(stacks), {});
-  // The holders of a heap have no lines.
+  // Few of a heap's holders have lines, and those are not the largest.
+  const lines = profile.type === "heap" ? [] : app.length ? app : top(rankLines(stacks), {});
   const any = lines.length ? lines : top(rankMethods(stacks), { title: profile.comparison ? "Most changed" : "Largest", column: "total", byLine: false });
   return any.length || !profile.comparison ? any : [element("h2", {}, "Nothing changed by more than sampling noise")];
 }

@@ -25,7 +25,7 @@ export function fit(name, room) {
   const short = name.replace(/(?:\w+::)+/, "…");
   const method = name.match(/[#.][^#.]*$/)?.[0];
   if (short.length <= room) return short;
-  if (method?.length < room) return `…${short.slice(1 - room)}`;
+  if (method?.length < room) return `…${name.slice(1 - room)}`;
   const last = method?.slice(1) ?? short;
   return last.length <= room ? last : `${last.slice(0, room - 1)}…`;
 }

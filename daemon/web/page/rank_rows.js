@@ -41,11 +41,12 @@ export function rankRows(stacks, ranks, { columns, byLine }) {
   return ranks.map((rank, index) => {
     const { name, file, shortFile, origin, gem, hasLines } = stacks.methods[rank.method];
     const where = hasLines ? place(shortFile, rank.line) : "";
+    const isToldByPlace = !byLine && name.endsWith(">"); // as `<top (required)>` is
     const row = element("tr", { tabIndex: index ? -1 : 0, onkeydown: onKey, onclick: () => step({ method: String(rank.method) }) },
       ...columns.map((column) => amountCell(stacks, rank[column])),
       element("td", { className: "code", title: `${name}\n${place(file, rank.line)}` },
         element("div", { className: "fits" },
-          swatch(origin), keepingEnd(byLine ? where : name), " ", keepingEnd(byLine ? withoutBlock(name) : (gem ?? where), "faint"))));
+          swatch(origin), keepingEnd(byLine ? where : name), " ", keepingEnd(byLine ? withoutBlock(name) : (gem ?? where), isToldByPlace ? "faint stays" : "faint"))));
     row.dataset.method = rank.method;
     return row;
   });

@@ -78,7 +78,7 @@ export function offerTargets(all) {
 /** @param {import("./state.js").State} state */
 export function fillRecorder(state) {
   choose(target, valueOf(state), targetOf(state));
-  if (state.view === "profile" || !state.view) choose(type, state.type ?? "cpu", state.type);
+  if (state.view === "profile" || !state.view) choose(type, state.type ?? (state.request ? "wall" : "cpu"), state.type);
   if (state.seconds) choose(seconds, state.seconds, Number(state.seconds) ? `${state.seconds} s` : state.seconds);
   offerNow(state.view === "profile" && !state.seconds);
   markUnavailableTypes();
