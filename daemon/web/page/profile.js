@@ -55,8 +55,9 @@ export function isNoise({ comparison }, amounts) {
   const { factor, noiseLimit } = comparison;
   const variance = amounts.variance + amounts.baseVariance / factor ** 2;
   if (amounts.now === amounts.base || !variance) return amounts.now === amounts.base;
+  if (amounts.now < 0 || amounts.base < 0) return (amounts.now - amounts.base) ** 2 <= noiseLimit ** 2 * factor * variance;
 
-  const [now, base] = [Math.abs(amounts.now), Math.abs(amounts.base) / factor];
+  const [now, base] = [amounts.now, amounts.base / factor];
   const expected = ((now + base) * factor) / (1 + factor);
   return (2 * (surprise(now, expected) + surprise(base, now + base - expected)) * (now + base)) / variance <= noiseLimit ** 2;
 }
