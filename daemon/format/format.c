@@ -39,7 +39,7 @@ static const struct format formats[] = {
      .memory = {64, 40, 0, 0, 576, 96}},
     {"summary",         EXTENSIONS(".txt"),                             PLAIN_TEXT,
      .encode = summary_write, TABLES,
-     .memory = {24, 32, 0, 0, 640, 384}},
+     .memory = {24, 32, 0, 0, 832, 384}},
     {"summary-by-line", EXTENSIONS(".lines.txt"),                       PLAIN_TEXT,
      .encode = summary_by_line_write, TABLES,
      .memory = {24, 32, 0, 400, 576, 384}},
@@ -54,7 +54,7 @@ static const struct format formats[] = {
      .memory = {92, 120, 0, 0, 576, 96}},
     {"page",            EXTENSIONS(".page.json"),                       "application/json",
      .encode = page_write, .shows_labels = true, FOR_PEOPLE, .on_decreases = NO_WIDTH,
-     .memory = {12, 16, 0, 0, 640, 128}},
+     .memory = {12, 16, 0, 0, 832, 128}},
 };
 // clang-format on
 

@@ -3,9 +3,15 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define MAX_CAUSES 10
+#define MAX_CAUSES   10
+#define MAX_WRAPPERS 20
+// A method wraps old work if its callee has this much of its change, and few other callers.
+#define MOVED_PART       0.3
+#define SOLE_CALLER_PART 0.5
 // The app's method wins over a gem's that changed much alike, such as the one that it calls.
 #define APP_BONUS 1.3
+// Likewise any method wins over a block or over `Array#each`, whose names say little.
+#define NAMELESS_MALUS 0.8
 // Exact amounts have no error to go by, and are weighed as if they had so many samples.
 #define EXACT_SAMPLES 10000
 
@@ -42,8 +48,11 @@ static double score_of(const struct rank *rank, const struct profile *profile, d
     const double score = amounts_change_score(&rank->total, profile);
     const double sureness =
         isinf(score) ? change * change / (size * whole / EXACT_SAMPLES) : score * score;
+    const bool is_nameless =
+        g_str_has_prefix(rank->name, "block ") || g_str_equal(rank->file, FRAME_C_FILE);
 
-    return sureness * change / size * (rank->is_app ? APP_BONUS : 1);
+    return sureness * change / size * (rank->is_app ? APP_BONUS : 1) *
+           (is_nameless ? NAMELESS_MALUS : 1);
 }
 
 // Among methods with the same stacks: the outermost of new or removed code, else the innermost.
@@ -61,7 +70,7 @@ static bool is_code(const struct rank *rank)
 }
 
 static const struct rank *find_cause(const struct ranking *ranking, const struct profile *profile,
-                                     double whole)
+                                     double whole, GHashTable *wrappers)
 {
     const double noise_limit = amounts_noise_limit(ranking->ranks->len);
     const struct rank *best = NULL;
@@ -70,7 +79,8 @@ static const struct rank *find_cause(const struct ranking *ranking, const struct
     for (guint i = 0; i < ranking->ranks->len; i++) {
         const struct rank *rank = rank_at(ranking, i);
 
-        if (!is_code(rank) || !amounts_have_changed(&rank->total, profile, noise_limit))
+        if (!is_code(rank) || g_hash_table_contains(wrappers, rank->subject) ||
+            !amounts_have_changed(&rank->total, profile, noise_limit))
             continue;
 
         const double score = score_of(rank, profile, whole);
@@ -81,6 +91,62 @@ static const struct rank *find_cause(const struct ranking *ranking, const struct
         }
     }
     return best;
+}
+
+static int64_t signed_change(const struct rank *rank)
+{
+    return rank->total.now - rank->total.base;
+}
+
+// A new middleware, or a prepended method, seems to be all change. Without its stacks, though, what
+// it calls seems to have gone. `rest` is `before` without those stacks.
+static bool wraps_old_work(const struct rank *cause, const struct ranking *before,
+                           const struct ranking *rest, const struct profile *profile)
+{
+    const double noise_limit = amounts_noise_limit(rest->ranks->len);
+    const int sign = signed_change(cause) > 0 ? 1 : -1;
+    const double least = MOVED_PART * (double)change_of(&cause->total);
+    g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
+
+    for (guint i = 0; i < before->ranks->len; i++)
+        g_hash_table_insert(earlier, rank_at(before, i)->subject, rank_at(before, i));
+    for (guint i = 0; i < rest->ranks->len; i++) {
+        const struct rank *rank = rank_at(rest, i);
+        const struct rank *was = g_hash_table_lookup(earlier, rank->subject);
+        const double lack = -sign * (double)signed_change(rank);
+
+        if (rank->depth > cause->depth && lack >= least &&
+            lack >= SOLE_CALLER_PART * size_of(&rank->total) &&
+            lack + sign * (double)signed_change(was) >= least &&
+            amounts_have_changed(&rank->total, profile, noise_limit))
+            return true;
+    }
+    return false;
+}
+
+static struct causes find_causes(struct ranker *ranker, const struct profile *profile, double whole)
+{
+    g_autoptr(GHashTable) wrappers = g_hash_table_new(NULL, NULL);
+    g_auto(ranking_t) ranking = ranking_make(ranker, NULL);
+    struct causes causes = {0};
+
+    for (const struct rank *cause; causes.count < MAX_CAUSES &&
+                                   g_hash_table_size(wrappers) < MAX_WRAPPERS &&
+                                   (cause = find_cause(&ranking, profile, whole, wrappers));) {
+        rank_set_excluded(cause, true);
+
+        struct ranking rest = ranking_make(ranker, NULL);
+        if (wraps_old_work(cause, &ranking, &rest, profile)) {
+            rank_set_excluded(cause, false);
+            g_hash_table_add(wrappers, cause->subject);
+            ranking_clear(&rest);
+            continue;
+        }
+        causes.items[causes.count++] = (struct cause){cause->subject, change_of(&cause->total)};
+        ranking_clear(&ranking);
+        ranking = rest;
+    }
+    return causes;
 }
 
 // -1 if it is no cause.
@@ -123,18 +189,8 @@ guint changes_put_causes_first(struct ranking *ranking, struct ranker *ranker,
                                const struct profile *profile)
 {
     const double noise_limit = amounts_noise_limit(ranking->ranks->len);
-    const double whole = size_of(&ranking->sum);
-    struct causes causes = {0};
+    struct causes causes = find_causes(ranker, profile, size_of(&ranking->sum));
 
-    while (causes.count < MAX_CAUSES) {
-        g_auto(ranking_t) rest = ranking_make(ranker, NULL);
-        const struct rank *cause = find_cause(&rest, profile, whole);
-
-        if (!cause)
-            break;
-        causes.items[causes.count++] = (struct cause){cause->subject, change_of(&cause->total)};
-        rank_exclude(cause);
-    }
     // The sorts are stable. Those that changed in themselves come before their mere callers.
     changes_set_noise_apart(ranking, profile, false);
     for (guint i = 0; i < ranking->ranks->len; i++) {

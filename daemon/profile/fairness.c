@@ -14,7 +14,7 @@ static const struct unit {
     double size;
     const char *if_unknown;
 } units[] = {
-    [PER_REQUEST] = {"per request", EXTENT_REQUESTS, 1,
+    [PER_REQUEST] = {FAIRNESS_PER_REQUEST, EXTENT_REQUESTS, 1,
                      "has no count of requests; a daemon's profile or one of `record --pid` has, "
                      "unless it is filtered afterwards"},
     [PER_SECOND] = {"per second", EXTENT_TIME, NS_PER_SECOND, "has no duration"},

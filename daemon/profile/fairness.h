@@ -4,6 +4,8 @@
 #include "profile/amounts.h"
 #include "profile/view.h"
 
+#define FAIRNESS_PER_REQUEST "per request"
+
 // `whole` is the sum of the rows that count. It sets no title and no verdict.
 bool fairness_choose(const struct profile *profile, enum view_unit unit,
                      const struct amounts *whole, struct comparison_terms *terms, GError **error);

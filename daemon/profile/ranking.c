@@ -210,8 +210,10 @@ static void enter(const struct ranker *ranker, uint32_t stack, struct ranking *r
     level->subject = subject;
     level->is_excluded |= subject->is_excluded;
     subject->recursions++;
-    if (has_rank(ranking, subject))
+    if (has_rank(ranking, subject)) {
+        rank_of(ranking, subject)->depth = MIN(rank_of(ranking, subject)->depth, node->depth);
         return;
+    }
     g_array_append_vals(ranking->ranks,
                         &(struct rank){.name = subject->name,
                                        .file = subject->file,
@@ -292,9 +294,9 @@ struct ranking ranking_make(struct ranker *ranker, const struct row_list *rows)
     return ranking;
 }
 
-void rank_exclude(const struct rank *rank)
+void rank_set_excluded(const struct rank *rank, bool is_excluded)
 {
-    ((struct subject *)rank->subject)->is_excluded = true;
+    ((struct subject *)rank->subject)->is_excluded = is_excluded;
 }
 
 struct ranking ranking_by_label(const struct profile *profile, const char *key)

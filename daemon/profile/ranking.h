@@ -17,7 +17,7 @@ struct rank {
     const char *name; // these two are borrowed from the profile or the ranker
     const char *file; // "" if it has none
     int32_t line;     // FRAME_NO_LINE likewise
-    uint32_t depth;   // of the first stack that it was met in
+    uint32_t depth;   // the least that it has in a stack
     bool is_app;
     bool is_noise; // see profile/changes.h
     void *subject; // the ranker's
@@ -38,8 +38,8 @@ void ranker_free(struct ranker *ranker);
 
 // Of these rows or, with NULL, of all.
 struct ranking ranking_make(struct ranker *ranker, const struct row_list *rows);
-// Its ranker's later rankings leave out every stack that passes through it.
-void rank_exclude(const struct rank *rank);
+// Whether its ranker's later rankings leave out every stack that passes through it.
+void rank_set_excluded(const struct rank *rank, bool is_excluded);
 // By the values of a label, with RANK_NO_VALUE for the rest. Self and total are the same.
 struct ranking ranking_by_label(const struct profile *profile, const char *key);
 void ranking_sort_by_total(struct ranking *ranking);

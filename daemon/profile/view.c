@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "profile/fairness.h"
@@ -12,8 +13,9 @@ enum mark {
     MARK_KNOWN = 1,
     MARK_IN_FOCUS = 2, // of a stack: one of its frames is
     MARK_GEM = 4,
-    MARK_STAYS = 8,   // whoever called it
-    MARK_HIDDEN = 16, // of a stack: its leaf is
+    MARK_STAYS = 8,    // whoever called it
+    MARK_HIDDEN = 16,  // of a stack: its leaf is
+    MARK_LOADING = 32, // of a stack: it is inside a `require`
 };
 
 struct viewing {
@@ -24,11 +26,13 @@ struct viewing {
     const struct frame *only_gems;
     double factor;
     bool shows_noise;
+    bool hides_boot;
     // What rounding has left of the base's scaled amounts so far:
     double count_left;
     double weight_left;
     int64_t idle_weight;
     int64_t unfocused_weight;
+    int64_t boot_weights[2]; // its own and its base's
 };
 
 static bool hides_idle(const struct view *view, const struct profile_type *type, bool is_for_people)
@@ -64,6 +68,7 @@ static guint marks_of(const struct function *function, const GRegex *focus, GErr
         !focus || is_found(focus, function->name, error) || is_found(focus, function->file, error);
 
     return MARK_KNOWN | (is_in_focus ? MARK_IN_FOCUS : 0) | (stays ? MARK_STAYS : 0) |
+           (strstr(function->name, "Kernel#require") ? MARK_LOADING : 0) |
            (origin == ORIGIN_GEM || origin_is_launcher(function) ? MARK_GEM : 0);
 }
 
@@ -88,7 +93,8 @@ static uint8_t *mark_stacks(const struct view *view, const struct stack_tree *st
         }
 
         const bool is_hidden = own & MARK_GEM || (caller & MARK_HIDDEN && !(own & MARK_STAYS));
-        marks[id] = (uint8_t)(((own | caller) & MARK_IN_FOCUS) | (is_hidden ? MARK_HIDDEN : 0));
+        marks[id] = (uint8_t)(((own | caller) & (MARK_IN_FOCUS | MARK_LOADING)) |
+                              (is_hidden ? MARK_HIDDEN : 0));
     }
     if (!failure)
         return g_steal_pointer(&marks);
@@ -154,6 +160,11 @@ static bool change_sample(struct sample *sample, const struct profile_row *row, 
             is_base ? 0 : sample->weight;
         return false;
     }
+    if (viewing->hides_boot && viewing->marks[row->stack] & MARK_LOADING &&
+        !labels_find(row->labels, "endpoint")) {
+        viewing->boot_weights[is_base] += llabs(sample->weight);
+        return false;
+    }
     if (viewing->view->hides_gems)
         hide_gems(viewing, row->stack, frames);
     if (viewing->shows_noise)
@@ -207,6 +218,14 @@ static void say_what_went(const struct viewing *viewing, struct profile *shown)
                             "%s of threads that only waited for work is left out; --idle or "
                             "idle=1 shows it",
                             idle);
+    if (viewing->boot_weights[0] || viewing->boot_weights[1]) {
+        g_autofree char *own = profile_type_amount(type, viewing->boot_weights[0]);
+        g_autofree char *base = profile_type_amount(type, viewing->boot_weights[1]);
+
+        profile_add_comment(shown,
+                            "booting is no request's cost, and is left out: %s, and %s in the base",
+                            own, base);
+    }
     if (*viewing->view->focus)
         profile_add_comment(shown, "%s passes through a frame that matches /%s/; %s is left out",
                             profile_row_count(shown) ? "only what" : "nothing",
@@ -244,6 +263,9 @@ struct profile *view_apply(const struct view *view, const struct profile *profil
     if (!marks || !choose_terms(&viewing, &terms, error))
         return NULL;
     viewing.factor = terms.factor;
+    // A deploy's range holds its boot, and its base's mostly does not.
+    viewing.hides_boot =
+        g_strcmp0(terms.unit, FAIRNESS_PER_REQUEST) == 0 && header->type->kind != PROFILE_REQUIRE;
     viewing.shows_noise = profile_is_comparison(profile) && !profile_lacks_counts(profile) &&
                           is_left_to_chance(header->type, &terms) &&
                           (is_for_people || terms.factor != 1);

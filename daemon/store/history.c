@@ -10,6 +10,8 @@
 // in for it, which may be of each grain.
 #define MAX_PLANS (GRAIN_COUNT + 1)
 
+#define NEARLY_WHOLE 0.95
+
 // The windows so far and the open one, with none missing or in both.
 typedef struct history_view {
     struct store *store;
@@ -93,6 +95,38 @@ static bool has_base(const struct history_query *query)
     return query->base.from_ms < query->base.to_ms;
 }
 
+static bool lies_across(const struct part *part, struct time_range own, struct time_range other)
+{
+    const struct segment *file = &part->segment;
+    const int64_t inside_ms = MIN(file->to_ms, own.to_ms) - MAX(file->from_ms, own.from_ms);
+
+    return file->from_ms < other.to_ms && other.from_ms < file->to_ms &&
+           (double)inside_ms < NEARLY_WHOLE * (double)(file->to_ms - file->from_ms);
+}
+
+// Ranges before and after a change would share the file that it happened in, and so differ less.
+// A side keeps such a file only if it has no other.
+static void keep_sides_apart(const struct history_query *query, GPtrArray *parts)
+{
+    guint counts[2] = {0};
+
+    if (query->live ||
+        (query->base.from_ms < query->range.to_ms && query->range.from_ms < query->base.to_ms))
+        return;
+    for (guint i = 0; i < parts->len; i++)
+        counts[((const struct part *)parts->pdata[i])->is_base]++;
+    for (guint i = parts->len; i-- > 0;) {
+        const struct part *part = parts->pdata[i];
+
+        if (counts[part->is_base] > 1 &&
+            (part->is_base ? lies_across(part, query->base, query->range)
+                           : lies_across(part, query->range, query->base))) {
+            counts[part->is_base]--;
+            g_ptr_array_remove_index(parts, i);
+        }
+    }
+}
+
 static GPtrArray *find_parts(const struct history_view *view, const struct history_query *query)
 {
     GPtrArray *parts = parts_new();
@@ -107,6 +141,8 @@ static GPtrArray *find_parts(const struct history_view *view, const struct histo
         add_parts(view, query->base, false, parts);
     for (guint i = own; i < parts->len; i++)
         ((struct part *)parts->pdata[i])->is_base = true;
+    if (has_base(query))
+        keep_sides_apart(query, parts);
     return parts;
 }
 

@@ -1,3 +1,4 @@
+require "time"
 require_relative "helper"
 require_relative "support/history_files"
 require_relative "support/serving"
@@ -34,6 +35,19 @@ class DeploysTest < EndToEndTest
     assert_filters
     assert_errors
     assert_marks
+  end
+
+  def test_ranges_that_meet_inside_a_window_do_not_share_it
+    history = HistoryFiles.new(scratch("past"))
+    @daemon.child.tap { _1.signal("TERM") }.wait
+    window = File.binread(HistoryFiles.new(scratch("history")).entries("cpu").last.path)
+    start = (Time.now.to_i - 200) / 10 * 10
+    history.replay(5, from: start * 1000) { window }
+    @daemon = serve(@deployer, flags: history.flags)
+    reply = @daemon.get("/profile?base_from=#{start}&base_to=#{start + 25}&from=#{start + 25}&to=#{start + 50}&format=summary")
+    own, base = %w[profile base].map { |side| reply.body[/#{side} covers (\S+)/, 1].split("/").map { Time.iso8601(_1).to_i - start } }
+
+    assert_equal [[0, 20], [30, 50]], [base, own]
   end
 
   private

@@ -72,6 +72,49 @@ static void a_method_added_at_half_the_traffic_comes_first(G_GNUC_UNUSED void **
     }
 }
 
+static void add_times(struct profile *profile, const char *stack, int times)
+{
+    while (times-- > 0)
+        add_stack(profile, stack, 1, "1");
+}
+
+// Both have a hundred requests.
+static struct profile *compare_equal_traffic(struct profile *now, struct profile *base)
+{
+    profile_add_extent(now, EXTENT_REQUESTS, 100, false);
+    profile_add_extent(base, EXTENT_REQUESTS, 100, false);
+    profile_merge(now, base, NULL, true);
+    return view_apply(&(struct view){0}, now, true, NULL);
+}
+
+static void a_new_wrapper_of_old_work_is_no_cause(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(profile_t) now = new_profile();
+    g_autoptr(profile_t) base = new_profile();
+
+    add_times(base, "query|Posts#index|" ROOT, 600);
+    add_times(now, "query|Posts#index|Audit#index|" ROOT, 590);
+    add_times(now, "digest|Audit.stamp|block in Audit#index|Audit#index|" ROOT, 200);
+
+    g_autoptr(profile_t) profile = compare_equal_traffic(now, base);
+    g_autofree char *first = find_first(profile);
+    assert_string_equal(first, "Audit.stamp");
+}
+
+static void a_boot_is_no_requests_cost(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(profile_t) now = new_profile();
+    g_autoptr(profile_t) base = new_profile();
+
+    add_times(base, "query|" ROOT, 600);
+    add_times(now, "query|" ROOT, 600);
+    add_times(now, "parse|Kernel#require|<main>", 300);
+
+    g_autoptr(profile_t) profile = compare_equal_traffic(now, base);
+    assert_true(fairness_growth(profile).change == 0);
+    assert_contains(profile_comments(profile)->pdata[0], "left out: 0.300 ms, and 0 in the base");
+}
+
 static void a_removed_method_comes_first_too(G_GNUC_UNUSED void **state)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -159,6 +202,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_method_added_at_half_the_traffic_comes_first),
+        cmocka_unit_test(a_new_wrapper_of_old_work_is_no_cause),
+        cmocka_unit_test(a_boot_is_no_requests_cost),
         cmocka_unit_test(a_removed_method_comes_first_too),
         cmocka_unit_test(equal_code_at_unequal_traffic_shows_only_noise),
         cmocka_unit_test(counted_events_have_noise_too),
