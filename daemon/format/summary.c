@@ -34,6 +34,18 @@ static bool add_to_text_limit(uint64_t *sum, const struct ranking *ranking, stru
     return true;
 }
 
+// It comes last, so that the rows add up but the app's lines lead.
+static void add_unranked(struct ranking *ranking)
+{
+    const struct rank rest = {.name = "(no line of the app's)",
+                              .file = "",
+                              .self = ranking->unranked,
+                              .total = ranking->unranked};
+
+    if (rest.self.now || rest.self.base)
+        g_array_append_val(ranking->ranks, rest);
+}
+
 static void put_in_order(const struct summary *summary, struct ranking *ranking)
 {
     const struct profile *profile = summary->table.profile;
@@ -41,6 +53,7 @@ static void put_in_order(const struct summary *summary, struct ranking *ranking)
 
     if (by_total)
         ranking_sort_by_total(ranking);
+    add_unranked(ranking);
     if (profile_is_comparison(profile))
         changes_set_noise_apart(ranking, profile, by_total);
 }
@@ -135,8 +148,6 @@ static void write_whole(struct summary *summary)
     else
         put_in_order(summary, &ranking);
     table_write_heading(table);
-    if (summary->key == RANK_BY_APP_LINE && !ranking.ranks->len)
-        table_write_text(table, "Note: no sample has a line of the app's; try summary-by-line");
     table_write_text(table, "");
     if (is_default && !is_comparison && !view->limit)
         write_opening(summary);
@@ -213,6 +224,7 @@ static void write_threads(struct summary *summary)
 
         if (summary->options->view.sort == SORT_TOTAL)
             ranking_sort_by_total(&ranking);
+        add_unranked(&ranking);
         table_write_text(table, "");
         table_write_text(table, title);
 

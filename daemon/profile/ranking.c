@@ -236,8 +236,8 @@ static void add_row(const struct ranker *ranker, const struct profile_row *row,
     amounts_add_row(&amounts, row);
     amounts_add(&ranking->sum, &amounts);
     amounts_add(&level->total, &amounts);
-    if (level->subject)
-        amounts_add(&rank_of(ranking, level->subject)->self, &amounts);
+    amounts_add(level->subject ? &rank_of(ranking, level->subject)->self : &ranking->unranked,
+                &amounts);
 }
 
 // Only a subject's outermost frame adds to its total, which holds those of the others.

@@ -28,6 +28,7 @@ struct rank {
 struct ranking {
     GArray *ranks; // of struct rank: by self, or by its change in a comparison
     struct amounts sum;
+    struct amounts unranked; // the part of that which no rank has
 };
 
 // It may make any number of rankings of one profile, and must outlive them.

@@ -49,7 +49,8 @@ class FormatsTest < EndToEndTest
   end
 
   def test_record_writes_the_format_of_each_extension
-    extensions = %w[.pb.gz .folded .svg .speedscope.json .firefox.json .callgrind .txt .lines.txt .gems.txt .calltree.txt]
+    extensions = %w[.pb.gz .folded .svg .speedscope.json .firefox.json .callgrind .txt .lines.txt .gems.txt .app.txt
+                    .calltree.txt]
     FORMATS.zip(extensions, TYPES.cycle).each do |format, extension, type|
       recorder = record_rounds(3, type, "-r", 2000, "-f", "out#{extension}")
       text = File.binread(scratch("out#{extension}"))

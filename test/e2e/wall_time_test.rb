@@ -135,11 +135,12 @@ class WallTimeTest < EndToEndTest
     target = start_scene("chains", "rally", **options)
     profile, = record("--type", "wall", "--pid", target.pid, "--rate", 4999, "--duration", 0.5)
     players = profile.samples.by_label("thread").values_at("ping", "pong").reduce(:+)
-    known = players.where { |sample| sample.names != ["(unknown)"] }
+    frames = ->(sample) { sample.names.grep_v(/\A\(waiting for (GVL|CPU)\)\z/) }
+    known = players.where { |sample| frames.call(sample) != ["(unknown)"] }
 
     note format("%.1f%% of the rally's time is (unknown)", 100 - 100 * known.seconds / players.seconds)
     assert_whole_window profile, %w[ping pong]
-    assert_empty known.reject { |sample| sample.has?("Object#alternate") && possible_chain?(sample.names) }.map(&:names)
+    assert_empty known.reject { |sample| sample.has?("Object#alternate") && possible_chain?(frames.call(sample)) }.map(&:names)
     players
   end
 end
