@@ -20,7 +20,9 @@
 #define NARROWEST_FRAME 0.1
 
 #define FEWEST_CHARACTERS 3
-#define MOST_NAMED        3   // services, or versions, in the heading
+#define MOST_NAMED        3  // services, or versions, in the heading
+#define COMMIT_DIGITS     40 // at least
+#define SHOWN_DIGITS      12
 #define FRAME_MARKUP_SIZE 120 // at least
 
 struct box {
@@ -234,6 +236,17 @@ static int largest_first(const void *left, const void *right, void *sizes)
     return a != b ? (a < b) - (a > b) : strcmp(left, right);
 }
 
+// A commit is known by its start.
+static void append_value(GString *text, const char *value)
+{
+    const size_t digits = strspn(value, "0123456789abcdef");
+
+    if (digits >= COMMIT_DIGITS)
+        g_string_append_printf(text, "%.*s…%s", SHOWN_DIGITS, value, value + digits);
+    else
+        g_string_append(text, value);
+}
+
 // A new string with the label's values on one side of the profile, or "".
 static char *list_values(const struct profile *profile, const char *key, bool of_base)
 {
@@ -254,8 +267,10 @@ static char *list_values(const struct profile *profile, const char *key, bool of
 
     g_autoptr(GList) values =
         g_list_sort_with_data(g_hash_table_get_keys(sizes), largest_first, sizes);
-    for (const GList *value = values; value && count < MOST_NAMED; value = value->next)
-        g_string_append_printf(text, "%s%s", count++ ? ", " : "", (const char *)value->data);
+    for (const GList *value = values; value && count < MOST_NAMED; value = value->next) {
+        g_string_append(text, count++ ? ", " : "");
+        append_value(text, value->data);
+    }
     if (g_hash_table_size(sizes) > count)
         g_string_append_printf(text, " and %u more", g_hash_table_size(sizes) - count);
     return g_string_free(text, FALSE);

@@ -11,6 +11,7 @@ class FlamegraphTest < EndToEndTest
     daemon = serve(target = start_storefront).tap { _1.await(target.pid) }
     reply = daemon.get("/profile?seconds=1&format=flamegraph&keep=1")
     kept = "id=#{reply["Rbloupe-Profile-Id"]}"
+    target.kill
     samples = daemon.profile(kept).samples
     share = 100.0 * samples.through("Cart#checkout").seconds / samples.seconds
     frames = frames_of(reply.body)
@@ -31,16 +32,17 @@ class FlamegraphTest < EndToEndTest
   end
 
   def test_a_deep_graph_opens_at_the_apps_code_under_its_controls
-    target = start_target("layers.rb", env: { "RBLOUPE_SERVICE" => "<shop>", "DD_VERSION" => "v2" })
+    target = start_target("layers.rb", env: { "RBLOUPE_SERVICE" => "<shop>", "DD_VERSION" => "#{"0123456789" * 4}_x" })
     daemon = serve(target).tap { _1.await(target.pid) }
     File.write(scratch("graph.svg"), svg = daemon.get("/profile?seconds=0.3&format=flamegraph").body.force_encoding("UTF-8"))
-    assert_includes svg, ">&lt;shop&gt;, version v2 · cpu: "
+    target.kill
+    assert_includes svg, ">&lt;shop&gt;, version 012345678901…_x · cpu: "
     assert_match(/>…\w+#price_with_tax<\/text>/, svg)
 
     [1400, 390].each do |width|
       browser.devtools("Emulation.setDeviceMetricsOverride", width: width, height: 700, deviceScaleFactor: 1, mobile: width < 500)
       browser.visit("file://#{scratch("graph.svg")}")
-      assert_match(/\A<shop>, version v2 · cpu: /, browser.text("#heading"))
+      assert_match(/\A<shop>, version 012345678901…_x · cpu: /, browser.text("#heading"))
       assert_equal [width, true, false], [browser.run("return innerWidth"), in_sight?("#price_with_tax"), in_sight?("all")]
       assert_match(/\A…\w+#price_with_tax\z/, browser.texts("#frames text").grep(/price/).first)
       assert_controls_in_sight

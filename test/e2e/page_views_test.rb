@@ -26,6 +26,7 @@ class PageViewsTest < EndToEndTest
     assert_shows_idle_threads_on_demand
     assert_follows_an_edited_address
     assert_back_never_records
+    assert_counts_down_any_duration
     assert_fits_narrow_screens
     assert_empty browser.errors
     assert_shows_a_request_that_may_be_older
@@ -143,6 +144,12 @@ class PageViewsTest < EndToEndTest
     browser.back
     await_text "#problem", /did not finish/
     assert_equal before + 1, recordings
+  end
+
+  def assert_counts_down_any_duration
+    browser.visit(@proxy.url("/#view=profile&seconds=2min30s&invert=off"))
+    assert_includes 91..150, await_text("#time-left", /s left/).to_i
+    assert_nil browser.run("return import('./page/state.js').then((page) => page.currentState().invert)")
   end
 
   def assert_fits_narrow_screens

@@ -10,6 +10,7 @@ class TimelineTest < EndToEndTest
   include Paging
 
   WINDOWS = 60
+  COMMIT = "3f9c2ab71d0e4c5566778899aabbccddeeff0011".freeze
 
   # One visit, since a browser takes seconds to start.
   def test_from_a_range_to_a_comparison
@@ -175,24 +176,31 @@ class TimelineTest < EndToEndTest
   end
 
   def assert_compares_a_deploy
-    script = 'RBLOUPE_SERVICE_VERSION=v1 "$@" retired & read -r line; kill $!; RBLOUPE_SERVICE_VERSION="<b>v2" "$@"'
+    script = %(KAMAL_VERSION=#{COMMIT} "$@" retired & read -r line; kill $!; RBLOUPE_SERVICE_VERSION="<b>v2" "$@")
     launcher = start("sh", "-c", script, "sh", *ruby_command("storefront.rb"), env: { "RBLOUPE_SERVICE" => "shop" })
     daemon = serve(launcher, flags: ["--data-dir", scratch("deploy")])
     await_cpu = ->(version) { Patience.wait_for(version) { daemon.profile("last=1m").samples.labelled("version", version).seconds > 1.2 } }
-    await_cpu.call("v1")
+    await_cpu.call(COMMIT)
     launcher.tell("deploy")
     await_cpu.call("<b>v2")
+    launcher.kill
     browser.visit(daemon.url("/"))
 
     assert_equal "<b>v2", await_text("#deploys", /./)
     browser.click("#deploys a")
     await_text "#verdict", /\ACompared per second/
-    assert_equal %w[shop <b>v2 v1], state.values_at("service", "version", "base_version")
+    assert_equal ["shop", "<b>v2", COMMIT], state.values_at("service", "version", "base_version")
+    assert_includes browser.text("#summary"), "base version 3f9c2ab71d0e… · "
     assert_equal %w[Cart#checkout Cart#retired], names.first(2).sort
     assert_match(/new\z/, browser.texts("#rank-rows td:nth-child(2)")[names.index("Cart#checkout")])
     browser.click("#swap")
     await_text "#summary", /base version <b>v2/
     assert_match(/new\z/, browser.texts("#rank-rows td:nth-child(2)")[names.index("Cart#retired")])
+
+    edit_address(/#.*/, "#view=profile&last=5m&base_version=#{COMMIT}")
+    await_text "#summary", /\AAll processes · base version/
+    browser.click("#swap")
+    assert_equal [COMMIT, "<b>v2"], state.values_at("version", "base_version")
   end
 
   def assert_follows_edited_times

@@ -3,7 +3,7 @@ import { byId, element, faint, keepingEnd, option } from "./dom.js";
 import { sumByLabel } from "./profile.js";
 import { addMeter } from "./rank_rows.js";
 import { currentState, step } from "./state.js";
-import { amountIn, changeIn, share } from "./words.js";
+import { amountIn, changeIn, labelValue, share } from "./words.js";
 
 /** @typedef {import("./profile.js").Profile} Profile */
 
@@ -27,7 +27,7 @@ export function showBreakdown(profile, asked) {
     const values = sums.get(key) ?? [];
     const buttons = values.slice(0, MAX_ON_SCREEN).map(([value, amounts]) => addMeter(
       element("button", { className: "fits", value: `${key}=${value}`, title: amountIn(profile, amounts.now, amounts.variance), onclick: () => toggleLabel(`${key}=${value}`) },
-        keepingEnd(value), " ", element("b", {}, figureOf(amounts))),
+        keepingEnd(labelValue(key, value)), " ", element("b", {}, figureOf(amounts))),
       profile, amounts, whole));
     const rest = !values.length ? "No sample has this label" : values.length > MAX_ON_SCREEN && `${values.length - MAX_ON_SCREEN} more`;
     return [element("div", { className: "bar" }, element("h2", {}, `By ${key}`), ...buttons, rest && faint(rest))];

@@ -38,10 +38,17 @@ export function pinned(state, profile) {
   return now && (base || !state.base_from) ? { ...state, ...timesOf(now, base) } : state;
 }
 
+/** The one that is compared, which the daemon chooses if the address names only the base. @param {State} state @param {Profile} profile */
+function ownVersion(state, { rows, labelSets }) {
+  const versions = new Set(state.version ? [state.version].flat() : rows.labels.filter((_, row) => rows.now[row]).map((set) => labelSets[set].version));
+  return versions.size === 1 ? [...versions][0] : undefined;
+}
+
 /** The comparison the other way round; null if it has no such. @param {State} state @param {Profile} profile @returns {State | null} */
 export function swapped(state, profile) {
   const { now, base } = rangesOf(state, profile);
-  const [version, base_version] = [state.base_version, state.version];
+  const version = state.base_version;
+  const base_version = version && ownVersion(state, profile);
   if (!now || (version ? !base_version : !base)) return null;
   return { ...state, ...(base ? timesOf(base, now) : timesOf(now)), ...(version && { version, base_version }), id: "", ...NO_CHOICE };
 }

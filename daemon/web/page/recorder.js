@@ -1,10 +1,13 @@
 // The form that says what to record, and the progress of a recording.
 import { byId, element, groupBy, option } from "./dom.js";
 import { amend, currentState, decode, encode, filtersOf, goTo, isLive, queryOf, tastesOf } from "./state.js";
+import { lengthOf } from "./times.js";
+import { labelValue } from "./words.js";
 
 /** @typedef {import("./api.js").Process} Process */
 
 const DEFAULT_SECONDS = "10";
+const DAEMON_SECONDS = "30"; // for a link that names none
 const DURATIONS = { 1: "1 s", 5: "5 s", 10: "10 s", 30: "30 s", 60: "1 min", 300: "5 min" };
 const TICK_MS = 100;
 const OVERDUE_SECONDS = 3;
@@ -20,7 +23,7 @@ const targetOf = ({ pid, service }) => (pid ? `Process ${either(pid)}` : either(
 /** @param {import("./state.js").State} state */
 export function subjectOf(state) {
   const { pid, service, endpoint, ...others } = filtersOf(state);
-  const parts = [(pid || service || !endpoint) && targetOf({ pid, service }), endpoint && either(endpoint), ...Object.entries(others).map(([key, values]) => `${key.replace("_", " ")} ${either(values)}`)];
+  const parts = [(pid || service || !endpoint) && targetOf({ pid, service }), endpoint && either(endpoint), ...Object.entries(others).map(([key, values]) => `${key.replace("_", " ")} ${either([values].flat().map((value) => labelValue(key, value)))}`)];
   return state.request ? "One request" : parts.filter(Boolean).join(" · ");
 }
 
@@ -98,7 +101,7 @@ export function record(what) {
 export function showProgress(state) {
   const isRecording = state.view === "profile" && !state.id && isLive(state);
   const isOfNow = isReading(state.type) && !state.seconds;
-  const length = isRecording && !isOfNow ? Number(state.seconds ?? 30) : 0;
+  const length = isRecording && !isOfNow ? lengthOf([state.seconds ?? DAEMON_SECONDS].flat()[0]) : 0;
   const start = performance.now();
   const tick = () => {
     const left = length - (performance.now() - start) / 1000;

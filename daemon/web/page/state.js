@@ -46,7 +46,7 @@ export function decode(text) {
   for (const [name, typed] of new URLSearchParams(text)) {
     const key = name.toLowerCase();
     const value = WORDS.includes(key) || SWITCHES.includes(key) ? typed.trim().toLowerCase() : typed;
-    if (!value || (SWITCHES.includes(key) && /^(0|false|no)$/.test(value))) continue;
+    if (!value || (SWITCHES.includes(key) && /^(0|false|no|off)$/.test(value))) continue;
     parameters.set(key, parameters.has(key) && !NOT_OF_QUERY.includes(key) ? [parameters.get(key), value].flat() : value);
   }
   return Object.fromEntries(parameters);

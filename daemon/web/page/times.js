@@ -1,4 +1,4 @@
-// Times as an address may hold them. base/parse.c reads the same forms.
+// Times and durations as an address may hold them. base/parse.c reads the same forms.
 
 const DATE = /^(\d{4})-?(\d\d)-?(\d\d)(?:[T ]?(\d\d):?(\d\d)(?::?(\d\d(?:[.,]\d+)?))?(?:Z|([-+ ])(\d\d)(?::?(\d\d))?)?)?$/i;
 
@@ -17,3 +17,9 @@ export function secondsOf(text = "") {
   const number = /^\d+(\.\d+)?$/.test(bare) ? Number(bare) : NaN;
   return ((Number.isNaN(number) || bare.startsWith("20")) && secondsOfDate(bare)) || number;
 }
+
+const UNIT_SECONDS = { ms: 0.001, m: 60, h: 3600 };
+
+/** In seconds, of one that a recording may have: `30`, `500ms`, `1m30s`. The daemon refuses what is none. @param {string} text */
+export const lengthOf = (text) =>
+  [...text.toLowerCase().matchAll(/([\d.]+) *(ms|m|h)?/g)].reduce((sum, [, number, unit]) => sum + Number(number) * (UNIT_SECONDS[unit] ?? 1), 0);

@@ -61,6 +61,9 @@ export function growth({ now, base, variance, baseVariance }) {
 /** @param {string} file @param {?number} line */
 export const place = (file, line) => (line === null ? file : `${file}:${line}`);
 
+/** A commit is known by its start, as in the SVG's heading. @param {string} key @param {string} value */
+export const labelValue = (key, value) => (key.endsWith("version") ? value.replace(/^([\da-f]{12})[\da-f]{28,}/, "$1…") : value);
+
 /** In its two largest units. @param {number} seconds */
 export function duration(seconds) {
   const whole = Math.round(seconds);
