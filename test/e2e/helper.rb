@@ -13,6 +13,19 @@ class EndToEndTest < Minitest::Test
 
   SANITIZER_REPORT = /ERROR: \w+Sanitizer|runtime error:|-CRITICAL \*\*/
 
+  class << self
+    # What the tests of a class share, and the harness that ends it after the last of them.
+    def shared = @shared ||= {}
+    def harness = @harness ||= Object.new.extend(Harness)
+
+    def run(...)
+      super
+    ensure
+      shared.clear
+      harness.clean_up
+    end
+  end
+
   # Every daemon gets to exit by itself, or a crash or a leak in it would go unseen.
   def serve(...) = super.tap { |daemon| daemons << daemon }
   def daemons = @daemons ||= []

@@ -16,9 +16,10 @@ class PageMemoryTest < EndToEndTest
     @worker = @master.next_report["pid"]
   end
 
-  # One visit, since a browser takes seconds to start.
-  def test_the_timeline_of_a_worker_that_grew
+  # History counts memory once it has lasted for a window, which passes during the other steps.
+  def test_from_a_worker_that_grew_to_its_holders_and_lines
     browser
+    keeper = serve(@master, flags: %w[--always rss]).tap { _1.await(@worker) }
     daemon = serve(@master, flags: replay_growth.flags)
     browser.visit(daemon.url("/#span=15m&until=#{@start + 900}"))
 
@@ -27,11 +28,23 @@ class PageMemoryTest < EndToEndTest
     assert_reads_typed_times daemon
     assert_shows_bytes daemon
     assert_empty browser.errors
+
+    plain = serve(@master).tap { _1.await(@worker) }
+    assert_leads_to_the_holders plain
+    assert_leads_to_the_lines_in_history keeper
+    assert_leads_to_live_lines plain
   end
 
-  def test_one_click_leads_to_the_holders
-    open_timeline
-    grow
+  private
+
+  def grow = @master.tap { _1.tell("grow") }.next_report
+  def follow(lead) = browser.click("#lines [aria-label='#{lead} of #{@worker}']:not([hidden])")
+  def await_names(*names) = Patience.wait_for(-> { "#{names} in #{browser.texts("#lines li")}" }) { browser.texts("#lines .name") == names }
+
+  def open_timeline(daemon) = browser.visit(daemon.url("/#figure=resident"))
+
+  def assert_leads_to_the_holders(daemon)
+    open_timeline(daemon)
     follow("Holders")
 
     assert_match(/heap/, browser.text("#summary"))
@@ -41,33 +54,21 @@ class PageMemoryTest < EndToEndTest
     assert_match(/MiB/, browser.texts("#rank-rows tr").find { _1.include?("Cache::STORE") })
   end
 
-  def test_one_click_leads_to_the_lines_in_history_or_else_live
-    daemon = open_timeline("--always", "rss")
-    grow
-    # History counts memory once it has lasted for a window.
+  def assert_leads_to_the_lines_in_history(daemon)
     Patience.wait_for("the growth in history") { daemon.profile("type=rss&last=5m").samples.through("Cache.leak").any? }
-    browser.run("location.reload()")
+    open_timeline(daemon)
     follow("Lines")
 
     assert_match(/growing_worker\.rb:\d+ .*Cache\.leak/, browser.text("#details .code"))
     assert_equal [@worker.to_s, "rss", true], [*state.values_at("pid", "type"), state.key?("from")]
-
-    open_timeline
-    follow("Lines")
-    assert_match(/\ARecording Process #{@worker}/, browser.text("#waiting-for"))
-    assert_equal [@worker.to_s, "rss", "10"], state.values_at("pid", "type", "seconds")
   end
 
-  private
+  def assert_leads_to_live_lines(daemon)
+    open_timeline(daemon)
+    follow("Lines")
 
-  def grow = @master.tap { _1.tell("grow") }.next_report
-  def follow(lead) = browser.click("#lines [aria-label='#{lead} of #{@worker}']:not([hidden])")
-  def await_names(*names) = Patience.wait_for(-> { "#{names} in #{browser.texts("#lines li")}" }) { browser.texts("#lines .name") == names }
-
-  def open_timeline(*flags)
-    daemon = serve(@master, flags: flags).tap { _1.await(@worker) }
-    browser.visit(daemon.url("/#figure=resident"))
-    daemon
+    assert_match(/\ARecording Process #{@worker}/, browser.text("#waiting-for"))
+    assert_equal [@worker.to_s, "rss", "10"], state.values_at("pid", "type", "seconds")
   end
 
   # The last window of a daemon that is stopped.

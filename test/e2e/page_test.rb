@@ -1,4 +1,5 @@
 require_relative "helper"
+require_relative "support/foreign_pprof"
 require_relative "support/paging"
 require_relative "support/prefix_proxy"
 require_relative "support/reports"
@@ -8,13 +9,13 @@ class PageTest < EndToEndTest
 
   ROW_HEIGHT = 18
 
-  # One visit, since a browser takes seconds to start.
   def test_from_the_processes_to_the_guilty_line_under_a_path_prefix
     target, daemon = serve_storefront
     @proxy = PrefixProxy.new(daemon)
     browser.visit(@proxy.url("/"))
     assert_lists target
     samples = record_service(daemon)
+    target.signal("STOP") # which leaves its CPU to the browser
 
     assert_finds_the_line samples
     assert_sorts
@@ -24,6 +25,7 @@ class PageTest < EndToEndTest
     assert_link_restores_the_view
     assert_downloads samples
     assert_follows_the_scheme
+    target.signal("CONT")
     assert_snapshot
     assert_empty browser.errors
     assert_empty(@proxy.paths.reject { |path| path.start_with?("#{PrefixProxy::PREFIX}/") })
@@ -67,6 +69,29 @@ class PageTest < EndToEndTest
     assert_equal [%w[88,000 88%], %w[2,000 2%], %w[10,569 10.6%]], cells
   end
 
+  # The terminal's table goes by amounts_change_score(). Amounts below zero, and exact ones, have rules of their own.
+  def test_noise_is_what_the_daemon_takes_for_noise
+    pairs = [[0, 0..24], [3, 0..40], [40, 20..150], [-40, -150..-20]].flat_map { |base, range| range.map { [1000 * _1, 1000 * base] } }
+    pairs += [[1001, 1001], [2001, 1001], [1_000_000, 10_000_000]]
+    now, base = pairs.transpose.zip(%w[now base]).map do |amounts, name|
+      values = amounts.each_with_index.to_h { |amount, i| ["m#{i}", [amount]] }.reject { |_, (amount)| amount.zero? }
+      pprof = ForeignPprof.build(%w[inuse_space/bytes], values) { |(amount)| amount.abs / 1000 if amount.even? }
+      scratch("#{name}.pb").tap { File.binwrite(_1, pprof) }
+    end
+    report = ->(*flags) { finish!(RBLOUPE, "report", now, "--base", base, "--per", "share", *flags).stdout }
+    changed, noise = report.call(*%w[--format summary --sort total --limit 0]).split("Within sampling noise:").map { _1.scan(/\bm\d+\b/).sort }
+    browser.visit(serve(start_target("idle.rb")).url("/"))
+    judged = browser.run(<<~JS, report.call("--format", "page"))
+      return Promise.all([import("/page/profile.js"), import("/page/ranking.js")]).then(([p, r]) => {
+        const profile = JSON.parse(arguments[0]);
+        const ranks = r.rankMethods(new p.Stacks(profile));
+        return [false, true].map((side) => ranks.filter(({ total }) => p.isNoise(profile, total) === side).map(({ method }) => profile.methods[method].name));
+      });
+    JS
+
+    assert_equal([changed, noise], judged.map { _1.sort - ["main"] })
+  end
+
   def test_files_that_end_alike_have_a_row_each_with_its_line
     target = start_target("namesakes.rb")
     daemon = serve(target).tap { _1.await(target.pid) }
@@ -81,7 +106,7 @@ class PageTest < EndToEndTest
 
   def test_a_comparison_of_ranges_and_failures
     json = comparison("page")
-    _, daemon = serve_storefront
+    daemon = serve(start_target("idle.rb"))
     @proxy = PrefixProxy.new(daemon) { |path| json if path.include?("from=-5m&to=-1m&base_from=-15m&base_to=-10m") }
     browser.visit(@proxy.url("/#view=profile&from=-5m&to=-1m&base_from=-15m&base_to=-10m"))
 
@@ -96,7 +121,7 @@ class PageTest < EndToEndTest
   end
 
   def test_the_types_on_offer_are_the_daemons
-    _, daemon = serve_storefront
+    daemon = serve(start_target("idle.rb"))
     names = daemon.get("/profile?type=none").body[/the choices are: (.*)/, 1].split(", ")
     browser.visit(daemon.url("/"))
     offered = browser.run("return [...document.getElementById('type').options].map(({ value, text }) => [value, text])").to_h

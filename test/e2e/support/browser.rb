@@ -6,6 +6,8 @@ require_relative "patience"
 class Browser
   FLAGS = %w[--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
              --disable-component-update --disable-sync --disable-dev-shm-usage --no-proxy-server].freeze
+  # Even without a window, the address bar's menus are loaded as pages, for a second of CPU time.
+  NO_MENUS = "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup".freeze
   # No name resolves, so nothing that a page asks for can leave this host.
   OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1".freeze
   KEYS = { tab: "\uE004", enter: "\uE007", escape: "\uE00C", left: "\uE012", up: "\uE013", right: "\uE014",
@@ -25,12 +27,20 @@ class Browser
     driver = harness.start("chromedriver", "--port=0",
                            env: { "HOME" => home, "TMPDIR" => harness.scratch })
     @port = driver.wait_for("its port") { driver.stdout[/started successfully on port (\d+)/, 1] }
-    flags = [*FLAGS, OFFLINE, "--user-data-dir=#{home}/data", "--window-size=#{width},#{height}"]
+    flags = [*FLAGS, NO_MENUS, OFFLINE, "--user-data-dir=#{home}/data", "--window-size=#{width},#{height}"]
     flags << "--no-sandbox" if Process.euid.zero?
     options = { binary: harness.which("chromium"), args: flags,
                 prefs: { "download.default_directory" => downloads } }
     wishes = { "goog:chromeOptions" => options, "goog:loggingPrefs" => { browser: "ALL" } }
     @session = "/session/#{post("/session", capabilities: { alwaysMatch: wishes })["sessionId"]}"
+  end
+
+  # Leaves the page, its history, its errors and what was emulated behind.
+  def change_tab
+    old = devtools("Target.getTargetInfo")["targetInfo"]["targetId"]
+    post("/window", handle: post("/window/new", type: "tab")["handle"])
+    devtools("Target.closeTarget", targetId: old)
+    errors
   end
 
   def visit(url) = post("/url", url: url)

@@ -3,11 +3,13 @@ module ForeignPprof
   module_function
 
   # `columns` are like "cpu/nanoseconds", and `values` has a list for each function's name.
-  def build(columns, values)
+  # The block gives the number of samples that a list was estimated from, or nil if it is exact.
+  def build(columns, values, &samples_behind)
+    estimate = ->(row) { samples_behind&.call(row)&.then { field(1000, _1 + 1) }.to_s }
     strings = ["", "main", *values.keys, *columns.flat_map { |column| column.split("/") }].uniq
     types = columns.map { |column| column.split("/").map { |text| strings.index(text) } }
     [*types.map { |type, unit| field(1, field(1, type) + field(2, unit)) },
-     *values.values.each_with_index.map { |row, i| field(2, field(1, packed([i + 2, 1])) + field(2, packed(row))) },
+     *values.values.each_with_index.map { |row, i| field(2, field(1, packed([i + 2, 1])) + field(2, packed(row)) + estimate[row]) },
      *(1..values.size + 1).map { |id| field(4, field(1, id) + field(4, field(1, id))) + field(5, field(1, id) + field(2, id)) },
      *strings.map { |text| field(6, text) }].join
   end

@@ -4,10 +4,13 @@ require_relative "browser"
 module Storefront
   HOSTILE_AS_TEXT = "</title>]]><script>alert(1)</script>\"'&\\x1b[31m\\x0a".freeze
 
+  # A browser takes seconds to start, so the tests of a class have a tab each in one.
   def browser
-    obstacle = Browser.obstacle(self)
-    skip obstacle if obstacle
-    @browser ||= Browser.new(self)
+    @browser ||= begin
+      obstacle = Browser.obstacle(self)
+      skip obstacle if obstacle
+      self.class.shared[:browser]&.tap(&:change_tab) || (self.class.shared[:browser] = Browser.new(self.class.harness))
+    end
   end
 
   # Sets @guilty_line.
@@ -18,7 +21,8 @@ module Storefront
 
   # Cart#checkout is new, and Cart#retired only in the base.
   def comparison(format)
-    now, base = [[], ["retired"]].map do |arguments|
+    scratch # before threads race to make it
+    now, base = in_parallel([[], ["retired"]]) do |arguments|
       target = start_storefront(*arguments)
       scratch("#{target.pid}.pprof").tap do |path|
         finish!(Harness::RBLOUPE, "record", "--pid", target.pid, "--rate", 999, "--duration", 0.4, "--file", path)
