@@ -18,6 +18,7 @@ export function secondsOf(text = "") {
   return ((Number.isNaN(number) || bare.startsWith("20")) && secondsOfDate(bare)) || number;
 }
 
+/** @type {Record<string, number>} */
 const UNIT_SECONDS = { ms: 0.001, m: 60, h: 3600 };
 
 /** In seconds, of one that a recording may have: `30`, `500ms`, `1m30s`. The daemon refuses what is none. @param {string} text */
