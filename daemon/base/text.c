@@ -3,9 +3,35 @@
 #include <stdbool.h>
 #include <string.h>
 
+#define UTF8_MARK "\xef\xbb\xbf"
+
 char *text_mend_utf8(const char *text)
 {
     return g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
+}
+
+static bool has_mark(GBytes *file, const char *mark)
+{
+    return g_bytes_get_size(file) >= strlen(mark) &&
+           memcmp(g_bytes_get_data(file, NULL), mark, strlen(mark)) == 0;
+}
+
+bool text_is_utf16(GBytes *file)
+{
+    return has_mark(file, "\xff\xfe") || has_mark(file, "\xfe\xff");
+}
+
+GBytes *text_decode_file(GBytes *file, GError **error)
+{
+    const size_t mark = has_mark(file, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
+    size_t size = 0;
+    const char *bytes = g_bytes_get_data(file, &size);
+
+    if (!text_is_utf16(file))
+        return g_bytes_new_from_bytes(file, mark, size - mark);
+
+    char *text = g_convert(bytes, (gssize)size, "UTF-8", "UTF-16", NULL, &size, error);
+    return text ? g_bytes_new_take(text, size) : NULL;
 }
 
 // Format characters include the overrides that reorder a line.

@@ -6,6 +6,7 @@
 #include "base/parse.h"
 #include "cli/push_history.h"
 #include "collect/windows.h"
+#include "store/coverage_file.h"
 
 #define DEFAULT_RETENTION "7d"
 #define DEFAULT_MAX_DISK  "1GiB"
@@ -17,6 +18,8 @@ struct always {
     struct store_options store_options; // with no path, there is no history
     bool path_was_given;
     bool keeps_requests;
+    bool reads_coverage;
+    struct coverage_watch *coverage;
     struct history history;
     struct pusher *pusher;
     struct memory_meter *meter;
@@ -119,6 +122,7 @@ struct always *always_new(const struct always_flags *flags, bool allows_calls, G
     g_autoptr(always_t) always = g_new0(struct always, 1);
 
     always->keeps_requests = !flags->has_no_requests;
+    always->reads_coverage = !flags->has_no_coverage;
     if (!read_types(always, flags->types, allows_calls, error) ||
         !read_history(always, flags, error) || !read_push(always, flags, error))
         return NULL;
@@ -151,6 +155,8 @@ static void take_window(const struct window *window, void *data)
         store_add(always->history.store, window);
     if (always->pusher)
         pusher_add(always->pusher, window);
+    if (always->coverage)
+        coverage_watch_add_window(always->coverage, window->profiles[PROFILE_CPU]);
 }
 
 void always_start(struct always *always, struct sampler *sampler)
@@ -163,6 +169,11 @@ void always_start(struct always *always, struct sampler *sampler)
                      always->kinds);
     always->history.period_ns = sampler_period_ns(sampler);
     always->meter = memory_meter_start(sampler);
+    if (always->reads_coverage) {
+        const struct coverage_keeper keeper = coverage_file_keeper(always->history.store);
+
+        always->coverage = coverage_watch_start(sampler, always->history.store ? &keeper : NULL);
+    }
     always->history.windows = windows_start(
         sampler,
         &(struct windows_options){always->kinds, always->history.store ? always->meter : NULL,
@@ -178,6 +189,7 @@ void always_stop(struct always *always)
         pusher_stop_catching_up(always->pusher);
     g_clear_pointer(&always->history.windows, windows_stop);
     g_clear_pointer(&always->meter, memory_meter_stop);
+    g_clear_pointer(&always->coverage, coverage_watch_stop);
 }
 
 void always_free(struct always *always)
@@ -200,4 +212,9 @@ struct pusher *always_pusher(const struct always *always)
 struct memory_meter *always_meter(const struct always *always)
 {
     return always->meter;
+}
+
+struct coverage_watch *always_coverage(const struct always *always)
+{
+    return always->coverage;
 }

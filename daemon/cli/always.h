@@ -1,6 +1,7 @@
 // What `serve` does unasked: the types that stay on, their history, and pushing them.
 #pragma once
 
+#include "collect/coverage_watch.h"
 #include "collect/memory_meter.h"
 #include "push/pusher.h"
 #include "sampler/sampler.h"
@@ -13,6 +14,7 @@ typedef struct always_flags {
     char **types;
     gboolean has_no_history;
     gboolean has_no_requests;
+    gboolean has_no_coverage;
     char *directory;
     char *retention;
     char *max_disk;
@@ -36,6 +38,7 @@ void always_free(struct always *always);
 // Each is NULL if it is off.
 struct history *always_history(struct always *always);
 struct pusher *always_pusher(const struct always *always);
+struct coverage_watch *always_coverage(const struct always *always);
 // From the start to the stop.
 struct memory_meter *always_meter(const struct always *always);
 

@@ -13,5 +13,6 @@ int report_command(char **arguments, GError **error);
 int top_command(char **arguments, GError **error);
 int snapshot_command(char **arguments, GError **error);
 int heap_command(char **arguments, GError **error);
+int coverage_command(char **arguments, GError **error);
 int trace_command(char **arguments, GError **error);
 int doctor_command(char **arguments, GError **error);

@@ -26,6 +26,7 @@ static const struct command {
     {"top", "Show a live table of the hottest methods", top_command},
     {"snapshot", "Print every thread's name, state and stack, now", snapshot_command},
     {"heap", "Show what fills a process's heap, and who holds it", heap_command},
+    {"coverage", "Show which methods have run, and those with no sign of a call", coverage_command},
     {"trace", "Print the collector's pauses, or method calls, as they happen", trace_command},
     {"doctor", "Say what works on this host or for a process", doctor_command},
 };

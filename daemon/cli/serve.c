@@ -95,8 +95,9 @@ static int serve(struct session *session, int listener, const struct access *acc
         return EXIT_FAILURE;
     always_start(always, session_sampler(session));
 
-    const struct http_sources sources = {session_sampler(session), always_history(always),
-                                         always_pusher(always), always_meter(always), allows_calls};
+    const struct http_sources sources = {
+        session_sampler(session), always_history(always), always_pusher(always),
+        always_meter(always),     allows_calls,           always_coverage(always)};
     const int status = serve_requests(session, listener, access, &sources, notifier, error);
     always_stop(always);
     return status;
@@ -149,6 +150,8 @@ int serve_command(char **arguments, GError **error)
          "Keep the profile of a request or job that lasts this long (default 100ms)", "TIME"},
         {"no-requests", 0, 0, G_OPTION_ARG_NONE, &kept.has_no_requests,
          "Do not follow requests and jobs", NULL},
+        {"no-coverage", 0, 0, G_OPTION_ARG_NONE, &kept.has_no_coverage,
+         "Do not read which methods have run", NULL},
         {"push", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.url,
          "Send each service's profiles to this Pyroscope", "URL"},
         {"push-token-file", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.token_path,

@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
-#define MAX_DEPTH       4096
-#define MAX_MAGNITUDE   0x1p61
-#define MAX_KNOWN       100000 // frames; the profile keeps those that it has room for
-#define SNIFFED_SIZE    4096
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define MAX_DEPTH     4096
+#define MAX_MAGNITUDE 0x1p61
+#define MAX_KNOWN     100000 // frames; the profile keeps those that it has room for
+#define SNIFFED_SIZE  4096
 
 struct reader {
     const struct pprof_reading *reading;
@@ -34,18 +34,12 @@ struct number {
     double fraction;
 };
 
-// Windows's shells save a command's output as UTF-16.
-static bool is_utf16(const char *text, size_t size)
-{
-    return size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0);
-}
-
 bool collapsed_recognises(GBytes *file)
 {
     size_t size = 0;
     const char *text = g_bytes_get_data(file, &size);
 
-    for (size_t i = 0; !is_utf16(text, size) && i < MIN(size, SNIFFED_SIZE); i++) {
+    for (size_t i = 0; !text_is_utf16(file) && i < MIN(size, SNIFFED_SIZE); i++) {
         if (g_ascii_iscntrl(text[i]) && !g_ascii_isspace(text[i]))
             return false;
     }
@@ -229,21 +223,8 @@ static bool add_lines(struct reader *reader, struct lines lines, GError **error)
     return !fault;
 }
 
-static GBytes *decode(GBytes *file, GError **error)
-{
-    size_t size = 0;
-    const char *bytes = g_bytes_get_data(file, &size);
-
-    if (!is_utf16(bytes, size))
-        return g_bytes_ref(file);
-
-    char *text = g_convert(bytes, (gssize)size, "UTF-8", "UTF-16", NULL, &size, error);
-    return text ? g_bytes_new_take(text, size) : NULL;
-}
-
 static bool find_lines(GBytes *content, struct lines *lines, GError **error)
 {
-    const size_t mark = strlen(BYTE_ORDER_MARK);
     size_t size = 0;
     const char *text = g_bytes_get_data(content, &size);
 
@@ -252,7 +233,7 @@ static bool find_lines(GBytes *content, struct lines *lines, GError **error)
         return false;
     }
     *lines = (struct lines){
-        .next = text + (size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0),
+        .next = text,
         .end = text + size,
         .separator = memchr(text, '\n', size) ? '\n' : '\r',
     };
@@ -283,7 +264,7 @@ bool collapsed_read(GBytes *file, const struct pprof_reading *reading, struct pr
     const struct profile_type *type = profile_type_of_values(
         &(struct value_type){"samples", "count"}, &(struct value_type){0}, NULL);
     g_autoptr(GBytes) text =
-        check_wanted(reading, *profile, type, error) ? decode(file, error) : NULL;
+        check_wanted(reading, *profile, type, error) ? text_decode_file(file, error) : NULL;
     struct lines lines;
 
     if (!text || !find_lines(text, &lines, error))

@@ -45,7 +45,7 @@ static bool read_parameter(struct range_query *query, const struct range_syntax 
     const struct parameter given = {name, typed->value};
     bool is_read = false;
 
-    if (g_strv_contains(range_names, name)) {
+    if (syntax->default_last_ms && g_strv_contains(range_names, name)) {
         is_read = past_query_read(&query->past, &given, error);
     } else if (g_str_equal(name, syntax->choice)) {
         is_read = read_choice(query, given.value, error);
@@ -56,8 +56,9 @@ static bool read_parameter(struct range_query *query, const struct range_syntax 
         g_autofree char *own = g_strjoinv(", ", (char **)syntax->labels);
 
         g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
-                    "unknown parameter '%s'; the choices are: last, from, to, %s, %s%s%s",
-                    typed->name, syntax->choice, labels, *own ? ", " : "", own);
+                    "unknown parameter '%s'; the choices are: %s%s, %s%s%s", typed->name,
+                    syntax->default_last_ms ? "last, from, to, " : "", syntax->choice, labels,
+                    *own ? ", " : "", own);
         return false;
     }
     if (!is_read)
@@ -75,6 +76,8 @@ bool range_query_parse(const struct request *request, const struct range_syntax 
         if (!read_parameter(query, syntax, &request->parameters[i], error))
             return false;
     }
+    if (!syntax->default_last_ms)
+        return true;
     if (past->last_ms < 0 && past->range.from_ms < 0 && past->range.to_ms < 0)
         past->last_ms = syntax->default_last_ms;
     return past_query_finish(past, error);

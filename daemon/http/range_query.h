@@ -6,7 +6,7 @@
 struct range_syntax {
     const char *choice;        // the name of its own parameter
     const char *const *labels; // those that it takes beside a process's; NULL-terminated
-    int64_t default_last_ms;
+    int64_t default_last_ms;   // 0 if it takes no range
 };
 
 typedef struct range_query {

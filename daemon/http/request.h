@@ -10,6 +10,7 @@
 #include "http/kept_profiles.h"
 #include "sampler/sampler.h"
 
+struct coverage_watch;
 struct history;
 struct memory_meter;
 struct pusher;
@@ -25,8 +26,9 @@ struct memory_losses {
 // What all requests share.
 struct http_context {
     struct sampler *sampler;
-    struct history *history; // NULL if none is kept
-    struct pusher *pusher;   // likewise
+    struct history *history;         // NULL if none is kept
+    struct pusher *pusher;           // likewise
+    struct coverage_watch *coverage; // likewise
     struct memory_meter *meter;
     struct kept_profiles *kept_profiles;
     int shutdown_fd; // becomes readable when the server stops

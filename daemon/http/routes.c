@@ -1,6 +1,7 @@
 #include "http/routes.h"
 
 #include "base/clock.h"
+#include "http/coverage_route.h"
 #include "http/metrics_route.h"
 #include "http/page_route.h"
 #include "http/processes_route.h"
@@ -29,6 +30,7 @@ static const struct route {
     {"/processes", processes_route, false},
     {"/timeline", timeline_route, true},
     {"/requests", requests_route, true},
+    {"/coverage", coverage_route, true},
     {"/snapshot", snapshot_route, true},
     {"/metrics", metrics_route, false},
     {"/healthz", health_route, false},

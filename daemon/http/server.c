@@ -227,6 +227,7 @@ struct http_server *http_server_start(int listener, const struct access *access,
     server->context.sampler = sources->sampler;
     server->context.history = sources->history;
     server->context.pusher = sources->pusher;
+    server->context.coverage = sources->coverage;
     server->context.meter = sources->meter;
     server->context.kept_profiles = kept_profiles_new();
     memory_budget_set_reclaimer(reclaim_memory, &server->context);

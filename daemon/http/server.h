@@ -10,6 +10,7 @@
 
 struct http_server;
 
+struct coverage_watch;
 struct memory_meter;
 
 struct http_sources {
@@ -18,6 +19,7 @@ struct http_sources {
     struct pusher *pusher;
     struct memory_meter *meter;
     bool allows_call_probes;
+    struct coverage_watch *coverage; // may be NULL
 };
 
 // Serves on a duplicate of `listener`. `access` and the sources must outlive the server.

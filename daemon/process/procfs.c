@@ -228,3 +228,23 @@ bool procfs_check_pid(pid_t pid, GError **error)
         return true;
     return false;
 }
+
+GArray *procfs_list_family(pid_t root)
+{
+    g_autoptr(GArray) all = procfs_list();
+    g_autofree long *parents = g_new(long, all->len + 1);
+    GArray *family = g_array_append_val(g_array_new(FALSE, FALSE, sizeof(pid_t)), root);
+
+    for (guint i = 0; i < all->len; i++) {
+        const pid_t pid = g_array_index(all, pid_t, i);
+
+        parents[i] = pid == root ? -1 : procfs_status_number(pid, "PPid");
+    }
+    for (guint next = 0; next < family->len; next++) {
+        for (guint i = 0; i < all->len; i++) {
+            if (parents[i] == g_array_index(family, pid_t, next))
+                g_array_append_val(family, g_array_index(all, pid_t, i));
+        }
+    }
+    return family;
+}

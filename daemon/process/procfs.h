@@ -23,6 +23,8 @@ bool procfs_has_pid(pid_t pid);
 bool procfs_is_alive(pid_t pid);
 // An array of every pid_t in sight; empty in a shortage.
 GArray *procfs_list(void);
+// The same of a process and then its descendants.
+GArray *procfs_list_family(pid_t root);
 // The same of a process's threads.
 GArray *procfs_list_threads(pid_t pid);
 // The inode of our PID namespace, or 0 for the initial one. Fails if /proc is another's.

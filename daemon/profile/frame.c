@@ -188,3 +188,14 @@ const struct frame **frames_under(const struct frame *leaf, const struct frame *
     memcpy(all + 1, stack, depth * sizeof(const struct frame *));
     return all;
 }
+
+const char *method_of_block(const char *name)
+{
+    static const char *const starts[] = {"block in ", "block (", "rescue in ", "ensure in "};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(starts); i++) {
+        if (g_str_has_prefix(name, starts[i]) && strstr(name, " in "))
+            return method_of_block(strstr(name, " in ") + strlen(" in "));
+    }
+    return name;
+}

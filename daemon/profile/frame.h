@@ -64,3 +64,5 @@ size_t frames_in_use(void);
 // A new array of the frames under `leaf`, which it borrows too. Both are leaf first.
 const struct frame **frames_under(const struct frame *leaf, const struct frame *const *stack,
                                   uint32_t depth);
+// The end of a function's name, without any "block in ".
+const char *method_of_block(const char *name);

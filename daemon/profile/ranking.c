@@ -102,18 +102,6 @@ void ranker_free(struct ranker *ranker)
     g_free(ranker);
 }
 
-// A line is one row, whichever of its method's blocks ran it.
-static const char *without_block(const char *name)
-{
-    static const char *const starts[] = {"block in ", "block (", "rescue in ", "ensure in "};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(starts); i++) {
-        if (g_str_has_prefix(name, starts[i]) && strstr(name, " in "))
-            return without_block(strstr(name, " in ") + strlen(" in "));
-    }
-    return name;
-}
-
 static struct subject describe(const struct ranker *ranker, const struct function *method,
                                uint32_t place)
 {
@@ -123,8 +111,9 @@ static struct subject describe(const struct ranker *ranker, const struct functio
         return (struct subject){.name = gem_names_find(ranker->gems, frame->function),
                                 .file = "",
                                 .line = FRAME_NO_LINE};
+    // A line is one row, whichever of its method's blocks ran it.
     if (ranker->key != RANK_BY_METHOD)
-        return (struct subject){.name = without_block(method->name),
+        return (struct subject){.name = method_of_block(method->name),
                                 .file = ranker->methods[place]->file,
                                 .line = frame_line(frame)};
     return (struct subject){.name = method->name,

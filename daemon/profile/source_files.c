@@ -43,10 +43,20 @@ struct source_files {
     bool has_releases;
 };
 
-static struct path *path_new(struct source_files *files, const GRegex *release, const char *text)
+char *source_without_release(const char *path)
 {
-    g_autofree char *stripped = g_regex_replace_literal(release, text, -1, 0, "\n", 0, NULL);
-    const char *key = stripped ? stripped : text;
+    static GRegex *release;
+
+    if (g_once_init_enter(&release))
+        g_once_init_leave(&release, g_regex_new(RELEASE_PART, G_REGEX_RAW, 0, NULL));
+
+    char *stripped = g_regex_replace_literal(release, path, -1, 0, "\n", 0, NULL);
+    return stripped ? stripped : g_strdup(path);
+}
+
+static struct path *path_new(struct source_files *files, const char *text)
+{
+    g_autofree char *key = source_without_release(text);
     struct family *family = g_hash_table_lookup(files->families, key);
     struct path *path = g_new(struct path, 1);
 
@@ -69,7 +79,6 @@ const char *source_path(const struct function *function)
 
 static void add_paths(struct source_files *files, const struct stack_tree *stacks)
 {
-    g_autoptr(GRegex) release = g_regex_new(RELEASE_PART, G_REGEX_RAW, 0, NULL);
     const struct stack_node *nodes = stack_tree_nodes(stacks);
 
     for (uint32_t id = 1; id < stack_tree_size(stacks); id++) {
@@ -79,7 +88,7 @@ static void add_paths(struct source_files *files, const struct stack_tree *stack
 
         struct path *path = g_hash_table_lookup(files->paths, source_path(function));
         g_hash_table_insert(files->by_function, (void *)function,
-                            path ? path : path_new(files, release, source_path(function)));
+                            path ? path : path_new(files, source_path(function)));
     }
 }
 

@@ -14,6 +14,8 @@ struct source_file {
 
 struct source_files;
 
+// A new string that is the same for a path in every release.
+char *source_without_release(const char *path);
 // Its file or, for the frame of a `require` of a whole path, its name.
 const char *source_path(const struct function *function);
 

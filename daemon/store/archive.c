@@ -10,6 +10,7 @@
 #include "store/directories.h"
 #include "store/plan.h"
 
+#define MAX_EXTRA_SIZE  (32 << 20)
 #define CANCEL_CHECK_NS (50 * NS_PER_MS)
 
 struct archive {
@@ -21,6 +22,7 @@ struct archive {
     GMutex lock; // never held over a call to the disk
     GArray *segments;
     int64_t writing_bytes;
+    _Atomic int64_t extra_bytes;
     int64_t next_number;
 };
 
@@ -96,7 +98,7 @@ GArray *archive_list(struct archive *archive)
 int64_t archive_bytes(struct archive *archive)
 {
     LOCK(archive);
-    int64_t bytes = 0;
+    int64_t bytes = archive->extra_bytes;
 
     for (guint i = 0; i < archive->segments->len; i++)
         bytes += g_array_index(archive->segments, struct segment, i).bytes;
@@ -156,8 +158,8 @@ static bool reserve(struct archive *archive, const struct segment *segment, GErr
 {
     const int64_t bytes = segment->bytes;
     G_GNUC_UNUSED g_autoptr(GMutexLocker) evicting = g_mutex_locker_new(&archive->eviction);
-    const int64_t room =
-        archive->max_bytes - add_writing(archive, bytes) + bytes_of_like(archive, segment);
+    const int64_t room = archive->max_bytes - archive->extra_bytes - add_writing(archive, bytes) +
+                         bytes_of_like(archive, segment);
     g_autoptr(GArray) all = archive_list(archive);
     g_autoptr(GArray) oldest = plan_eviction(all, room);
 
@@ -312,4 +314,44 @@ bool archive_mark_damaged(struct archive *archive, const struct segment *segment
     if (is_news)
         known->is_damaged = true;
     return is_news;
+}
+
+int64_t archive_max_bytes(const struct archive *archive)
+{
+    return archive->max_bytes;
+}
+
+GBytes *archive_read_extra(struct archive *archive, const char *name, GError **error)
+{
+    const int fd =
+        openat(archive->directories.current, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd < 0) {
+        if (errno != ENOENT && errno != EBADF)
+            g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, g_strerror(errno));
+        return NULL;
+    }
+
+    GBytes *content = file_read_fd(fd, MAX_EXTRA_SIZE, error);
+    close(fd);
+    archive->extra_bytes = content ? directories_space((int64_t)g_bytes_get_size(content)) : 0;
+    return content;
+}
+
+bool archive_write_extra(struct archive *archive, const char *name, GBytes *content, GError **error)
+{
+    const int directory = archive->directories.current;
+    const struct segment room = {.bytes = directories_space((int64_t)g_bytes_get_size(content))};
+    g_autofree char *partial = g_strconcat(name, DIRECTORIES_PARTIAL, NULL);
+
+    if (!reserve(archive, &room, error))
+        return false;
+    unlinkat(directory, partial, 0);
+
+    const int cause = write_whole(directory, name, content, &(struct cancel){0});
+    if (!cause)
+        archive->extra_bytes = room.bytes;
+    add_writing(archive, -room.bytes);
+    errno = cause;
+    return !cause || directories_fail(&archive->directories, "write in", error);
 }

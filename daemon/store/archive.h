@@ -37,3 +37,11 @@ GBytes *archive_read(struct archive *archive, const struct segment *segment, siz
 bool archive_delete(struct archive *archive, const GArray *segments, GError **error);
 // Returns whether that is news.
 bool archive_mark_damaged(struct archive *archive, const struct segment *segment);
+
+int64_t archive_max_bytes(const struct archive *archive);
+// The one file that is no segment. Once it has been read or written, it counts against the limit.
+// One thread at a time may use these. If there is none, this is NULL without an error.
+GBytes *archive_read_extra(struct archive *archive, const char *name, GError **error);
+// It replaces the last once it is synced.
+bool archive_write_extra(struct archive *archive, const char *name, GBytes *content,
+                         GError **error);

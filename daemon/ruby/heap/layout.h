@@ -122,6 +122,8 @@ struct heap_objects_layout {
     uint8_t class_variables; // iv_tbl, iv_ptr or fields_obj
     uint8_t class_constants; // const_tbl, which callable_m_tbl and then any cc_tbl follow
     uint8_t extension_words; // 0 if it is not apart
+    // subclasses, where that stays set once there has been one; else 0
+    uint8_t class_subclasses;
 
     struct body_layout body;
     struct context_layout context;

@@ -1,0 +1,116 @@
+#include "format/coverage_json.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "format/coverage_report.h"
+
+#define MAX_SECONDS (INT64_C(1) << 40)
+
+static json_t *integer_if(bool is_wanted, int64_t value)
+{
+    return is_wanted ? json_integer(value) : NULL;
+}
+
+static json_t *describe(const struct coverage *coverage, const struct covered_method *method,
+                        bool is_whole)
+{
+    return json_pack("{ss,ss,si,so,so*,so*,so*}", "name", method->name, "file", method->file,
+                     "line", method->line, "ran",
+                     method->sign == SIGN_UNKNOWN ? json_null() : json_boolean(method->sign),
+                     "since", integer_if(method->since > coverage->since, method->since), "defined",
+                     integer_if(is_whole && method->defined != coverage->until, method->defined),
+                     "gone", method->is_gone ? json_true() : NULL);
+}
+
+void coverage_json_write(const struct coverage *coverage, const char *service, struct sink *sink)
+{
+    g_autoptr(GPtrArray) methods = coverage_list(coverage, service != NULL);
+    g_autoptr(GPtrArray) lines = service ? g_ptr_array_new() : coverage_report_notes(coverage);
+    json_t *notes = json_array();
+
+    for (guint i = 0; i < lines->len; i++)
+        json_array_append_new(notes, json_string(lines->pdata[i]));
+    g_string_append_c(sink->text, '{');
+    json_write(sink,
+               json_pack("{ss*,so*,so*,so*,so*,so*,so}", "service", service, "since",
+                         integer_if(coverage->since, coverage->since), "until",
+                         integer_if(coverage->until, coverage->until), "read_seconds",
+                         integer_if(coverage->read_seconds, coverage->read_seconds),
+                         "unread_seconds",
+                         integer_if(coverage->unread_seconds, coverage->unread_seconds), "full",
+                         coverage->is_full ? json_true() : NULL, "notes", notes),
+               JSON_COMPACT | JSON_EMBED);
+    g_string_append(sink->text, ",\"methods\":[");
+    for (guint i = 0; i < methods->len && json_start_item(sink, i); i++) {
+        g_string_append(sink->text, service ? "" : "\n");
+        json_write(sink, describe(coverage, methods->pdata[i], service != NULL), JSON_COMPACT);
+    }
+    g_string_append(sink->text, "]}\n");
+}
+
+static int64_t seconds_in(const json_t *object, const char *key, int64_t otherwise)
+{
+    const json_t *value = json_object_get(object, key);
+
+    return json_is_number(value) ? (int64_t)CLAMP(json_number_value(value), 0, MAX_SECONDS)
+                                 : otherwise;
+}
+
+static bool read_method(struct coverage *coverage, const json_t *object)
+{
+    const json_t *ran = json_object_get(object, "ran");
+    const json_t *line = json_object_get(object, "line");
+    const struct covered_method method = {
+        .name = json_string_value(json_object_get(object, "name")),
+        .file = json_string_value(json_object_get(object, "file")),
+        .line = (int32_t)CLAMP(json_integer_value(line), INT32_MIN, INT32_MAX),
+        .sign = json_is_true(ran)    ? SIGN_RAN
+                : json_is_false(ran) ? SIGN_NONE
+                                     : SIGN_UNKNOWN,
+        .since = seconds_in(object, "since", coverage->since),
+        .defined = seconds_in(object, "defined", coverage->until),
+        .is_gone = json_is_true(json_object_get(object, "gone")),
+    };
+
+    if (!method.name || !method.file || !json_is_integer(line) ||
+        !(json_is_boolean(ran) || json_is_null(ran)))
+        return false;
+    coverage_add(coverage, &method);
+    return true;
+}
+
+struct coverage *coverage_json_read(GBytes *text, uint32_t limit, char **service, GError **error)
+{
+    json_error_t fault;
+    json_auto_t *root = json_loadb(g_bytes_get_size(text) ? g_bytes_get_data(text, NULL) : "",
+                                   g_bytes_get_size(text), 0, &fault);
+    const json_t *methods = json_object_get(root, "methods");
+    g_autoptr(coverage_t) coverage = coverage_new(limit);
+
+    if (!json_is_array(methods)) {
+        if (root)
+            g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
+                        "it is JSON, but has no list of methods as /coverage gives");
+        else
+            g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is not JSON: line %d: %s",
+                        fault.line, fault.text);
+        return NULL;
+    }
+    coverage->since = seconds_in(root, "since", 0);
+    coverage->until = seconds_in(root, "until", 0);
+    coverage->read_seconds = seconds_in(root, "read_seconds", 0);
+    coverage->unread_seconds = seconds_in(root, "unread_seconds", 0);
+    coverage->is_full = json_is_true(json_object_get(root, "full"));
+    for (size_t i = 0; i < json_array_size(methods); i++) {
+        if (!read_method(coverage, json_array_get(methods, i))) {
+            g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
+                        "its method number %zu lacks a name, a file, a line or `ran`", i + 1);
+            return NULL;
+        }
+    }
+    if (service)
+        *service = g_strdup(json_string_value(json_object_get(root, "service")));
+    return g_steal_pointer(&coverage);
+}
