@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collect/coverage_watch.h"
 #include "collect/memory_meter.h"
 #include "process/procfs.h"
 #include "push/pusher.h"
@@ -86,6 +87,11 @@ static const struct family push_families[] = {
      {{"", PUSHED(behind_seconds)}}},
     {"rbloupe_push_failing_streams", "gauge", "Pairs of service and type whose last attempt failed.",
      {{"", PUSHED(failing_streams)}}},
+};
+
+static const struct family coverage_families[] = {
+    {"rbloupe_coverage_cpu_seconds_total", "counter", "CPU time of reading and keeping coverage.",
+     {{"", 0}}},
 };
 
 static const struct family usage_families[] = {
@@ -253,6 +259,9 @@ struct reply metrics_route(const struct request *request)
     append_families(body, usage_families, G_N_ELEMENTS(usage_families), &usage);
     append_memory(body, &request->context->memory_losses);
     append_keeping(body, request->context);
+    if (request->context->coverage)
+        append_families(body, coverage_families, G_N_ELEMENTS(coverage_families),
+                        &(int64_t){coverage_watch_cpu_ns(request->context->coverage)});
     append_statuses(body, reports);
     append_rubies(body, reports, request->context->meter);
     return (struct reply){

@@ -1,5 +1,7 @@
 // Reads the heap of a real Ruby, with some of its words changed.
+#include "format/coverage_report.h"
 #include "fuzz.h"
+#include "inspect/coverage/reading.h"
 #include "inspect/heap/dump.h"
 #include "inspect/heap/report.h"
 #include "live_ruby.h"
@@ -17,6 +19,12 @@ static void read_heap(const struct ruby *ruby, uint8_t way)
 
         if (dump)
             heap_dump_write(dump, &sink);
+    } else if (way % 4 == 2) {
+        g_autoptr(coverage_t) coverage =
+            coverage_read(ruby, &(struct coverage_options){MEMORY, 1000, true}, NULL);
+
+        if (coverage)
+            coverage_report_lcov(coverage, &sink);
     } else if (heap_reading_take(ruby, &options, &reading, NULL)) {
         heap_report_write(&reading, "", &sink);
     }

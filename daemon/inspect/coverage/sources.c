@@ -1,7 +1,6 @@
 #include "inspect/coverage/sources.h"
 
 #include "ruby/heap/contents.h"
-#include "ruby/heap/variables.h"
 
 #define METHOD_ALIAS 6
 #define MAX_HOPS     8
@@ -59,12 +58,14 @@ static struct meaning read_meaning(struct heap_reader *reader, uint64_t definiti
 // 0 for one that was made of a symbol or of a method.
 static uint64_t code_of_proc(struct heap_reader *reader, uint64_t proc)
 {
-    uint64_t words[HEAP_MAX_SLOT_WORDS];
+    uint64_t words[RUBY_OBJECT_WORDS];
     uint64_t block[BLOCK_WORDS];
-    struct heap_slot slot;
 
     for (int hop = 0; hop < MAX_HOPS; hop++, proc = block[BLOCK_PROC]) {
-        if (!heap_slot_read(reader, proc, words, &slot) || heap_slot_type(&slot) != RUBY_T_DATA ||
+        const struct heap_slot slot = {proc, words, sizeof(words)};
+
+        if (!heap_read(reader, proc, words, sizeof(words)) ||
+            heap_slot_type(&slot) != RUBY_T_DATA ||
             !heap_read(reader, ruby_data_object(reader, &slot).address, block, sizeof(block)))
             return 0;
         if ((uint32_t)block[BLOCK_TYPE] != BLOCK_OF_PROC)

@@ -4,13 +4,14 @@
 
 #define LEAST_POWER    2
 #define GREATEST_POWER 32
-#define BINLESS_POWER  3
+#define BINLESS_POWER  4
 #define HASH_ENTRY     3 // words
 #define SET_ENTRY      2
 #define ID_ENTRY       2
 #define DELETED        UINT64_MAX
 #define LARGE_ENTRIES  256
 #define ATTEMPTS       4
+#define HASH_BINS      3
 #define ENTRY_COUNT    2 // the word in a header
 
 // Both headers end with the first and the last entry in use, and their array.
@@ -23,6 +24,7 @@ static bool parse(const struct heap_reader *reader, uint64_t address, const uint
     const uint64_t first = words[word_count - 3];
     const uint64_t end = words[word_count - 2];
     const uint64_t entries = words[word_count - 1];
+    const bool has_bins = entry_words == HASH_ENTRY ? words[HASH_BINS] != 0 : power > BINLESS_POWER;
 
     if (power < LEAST_POWER || power > GREATEST_POWER || bin_power != power + 1 ||
         bin_size_log > 3 || first > end || end > UINT64_C(1) << power ||
@@ -33,7 +35,7 @@ static bool parse(const struct heap_reader *reader, uint64_t address, const uint
         .entries = entries + first * entry_words * WORD_BYTES,
         .count = end - first,
         .bytes = ((uint64_t)entry_words * WORD_BYTES << power) +
-                 (power > BINLESS_POWER ? UINT64_C(1) << (bin_power + bin_size_log) : 0),
+                 (has_bins ? UINT64_C(1) << (bin_power + bin_size_log) : 0),
         .entry_words = entry_words,
     };
     return table->bytes <= reader->mapped_bytes;

@@ -61,6 +61,9 @@ export async function getTimeline(query, signal) {
 /** @param {Parameters} query @param {AbortSignal} signal @returns {Promise<import("./requests_view.js").Requests>} */
 export const getRequests = async (query, signal) => (await get(urlOf("requests", query), "json", signal)).body;
 
+/** @param {Parameters} query @param {AbortSignal} signal @returns {Promise<import("./coverage_view.js").Coverage>} */
+export const getCoverage = async (query, signal) => (await get(urlOf("coverage", query), "json", signal)).body;
+
 /** @param {string} pid @param {AbortSignal} signal */
 export const getSnapshot = async (pid, signal) => (await get(urlOf("snapshot", { pid, format: "json" }), "json", signal)).body;
 

@@ -1,5 +1,6 @@
 // Fetches what the URL asks for, and shows its view.
-import { failure, getProcesses, getProfile, getRequests, getSnapshot, NOT_FOUND } from "./api.js";
+import { failure, getCoverage, getProcesses, getProfile, getRequests, getSnapshot, NOT_FOUND } from "./api.js";
+import { showCoverage } from "./coverage_view.js";
 import { byId, printable } from "./dom.js";
 import "./keys.js";
 import { updateLeads } from "./leads.js";
@@ -7,7 +8,7 @@ import { showProcesses } from "./processes_view.js";
 import { showProfile } from "./profile_view.js";
 import { fillRecorder, offerTargets, showProgress, subjectOf } from "./recorder.js";
 import { requestsQuery, showRequests } from "./requests_view.js";
-import { amend, checksumOf, currentState, encode, followState, isLive, NO_CHOICE, NO_VIEW, queryOf, viewOf } from "./state.js";
+import { amend, checksumOf, currentState, encode, filtersOf, followState, isLive, NO_CHOICE, NO_VIEW, queryOf, viewOf } from "./state.js";
 import { showThreads } from "./threads_view.js";
 import { showTimeline } from "./timeline.js";
 
@@ -80,6 +81,10 @@ async function show(state, isReturn) {
     } else if (state.view === "requests") {
       showRequests(await waitFor(getRequests(requestsQuery(state), signal), state, signal), state);
       reveal("requests");
+    } else if (state.view === "coverage") {
+      const [coverage, processes] = await waitFor(Promise.all([getCoverage(filtersOf(state), signal), getProcesses()]), state, signal);
+      showCoverage(coverage, state, processes.flatMap(({ service }) => service ?? []));
+      reveal("coverage");
     } else if (state.view !== "profile") {
       reveal("processes");
     } else if (held && encode({ ...NO_VIEW, ...held.view }) === encode({ ...NO_VIEW, ...viewOf(state) })) {

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {object} PageState Each is absent if it has its default.
- * @property {"profile" | "threads" | "requests"} [view] Without one, the processes
+ * @property {"profile" | "threads" | "requests" | "coverage"} [view] Without one, the processes
  * @property {string} [id] Of the profile, which the daemon keeps
  * @property {string} [for] A checksum of the query that `id` answers, which tells when the address was edited
  * @property {string} [figure] What the timeline shows, if not CPU
