@@ -18,6 +18,34 @@
 #define DEFAULT_ADDRESS "127.0.0.1:9090"
 #define STOP_LIMIT_US   (4 * G_TIME_SPAN_SECOND)
 
+// As typed.
+typedef struct serve_flags {
+    char *address_text;
+    char **pids;
+    char *rate;
+    char *max_overhead;
+    char *max_memory;
+    char *slow;
+    gboolean allows_calls;
+    struct always_flags kept;
+    struct access_settings settings;
+    char **command; // borrowed
+} serve_flags_t;
+
+static void serve_flags_clear(struct serve_flags *flags)
+{
+    g_free(flags->address_text);
+    g_strfreev(flags->pids);
+    g_free(flags->rate);
+    g_free(flags->max_overhead);
+    g_free(flags->max_memory);
+    g_free(flags->slow);
+    always_flags_clear(&flags->kept);
+    access_settings_clear(&flags->settings);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(serve_flags_t, serve_flags_clear)
+
 static bool set_memory_limit(const char *text, GError **error)
 {
     int64_t bytes = MEMORY_BUDGET_DEFAULT;
@@ -103,65 +131,56 @@ static int serve(struct session *session, int listener, const struct access *acc
     return status;
 }
 
-int serve_command(char **arguments, GError **error)
+static bool read_flags(char **arguments, struct serve_flags *flags, GError **error)
 {
-    g_autofree char *address_text = NULL;
-    g_auto(GStrv) pids = NULL;
-    g_autofree char *rate = NULL;
-    g_autofree char *max_overhead = NULL;
-    g_autofree char *max_memory = NULL;
-    g_autofree char *slow = NULL;
-    g_auto(always_flags_t) kept = {0};
-    gboolean allows_calls = FALSE;
-    g_auto(access_settings_t) settings = {0};
-    char **command = NULL;
-    const GOptionEntry flags[] = {
-        {"listen", 0, 0, G_OPTION_ARG_FILENAME, &address_text,
+    const GOptionEntry entries[] = {
+        {"listen", 0, 0, G_OPTION_ARG_FILENAME, &flags->address_text,
          "Where to listen (default " DEFAULT_ADDRESS "); :PORT is every address", "ADDR:PORT"},
-        {"allow", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &settings.networks,
+        {"allow", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->settings.networks,
          "Answer only these addresses (default loopback,private); may be repeated", "CIDR"},
-        {"allow-host", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &settings.host_names,
+        {"allow-host", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->settings.host_names,
          "Also answer browsers, and loopback, under this host name; may be repeated", "NAME"},
-        {"token-file", 0, 0, G_OPTION_ARG_FILENAME, &settings.token_path,
+        {"token-file", 0, 0, G_OPTION_ARG_FILENAME, &flags->settings.token_path,
          "Require this file's token, as a bearer token or a Basic password", "FILE"},
-        {"tls-cert", 0, 0, G_OPTION_ARG_FILENAME, &settings.certificate_path,
+        {"tls-cert", 0, 0, G_OPTION_ARG_FILENAME, &flags->settings.certificate_path,
          "Serve HTTPS with this PEM certificate chain", "FILE"},
-        {"tls-key", 0, 0, G_OPTION_ARG_FILENAME, &settings.key_path,
+        {"tls-key", 0, 0, G_OPTION_ARG_FILENAME, &flags->settings.key_path,
          "The certificate's PEM private key", "FILE"},
-        {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &pids,
+        {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->pids,
          "Sample only this process and its descendants; may be repeated", "PID"},
-        {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &rate, SESSION_RATE_HELP, "HZ"},
-        {"max-overhead", 0, 0, G_OPTION_ARG_FILENAME, &max_overhead, SESSION_OVERHEAD_HELP,
+        {"rate", 'r', 0, G_OPTION_ARG_FILENAME, &flags->rate, SESSION_RATE_HELP, "HZ"},
+        {"max-overhead", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_overhead, SESSION_OVERHEAD_HELP,
          "PERCENT"},
-        {"max-memory", 0, 0, G_OPTION_ARG_FILENAME, &max_memory,
+        {"max-memory", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_memory,
          "The most memory that the daemon may take (default 256MiB)", "SIZE"},
-        {"always", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &kept.types,
+        {"always", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->kept.types,
          "Keep these types on, like wall,gc,exceptions; may be repeated", "TYPES"},
-        {"allow-call-probes", 0, 0, G_OPTION_ARG_NONE, &allows_calls,
+        {"allow-call-probes", 0, 0, G_OPTION_ARG_NONE, &flags->allows_calls,
          "Offer type=calls, which costs a program some 10 us a call", NULL},
-        {"data-dir", 0, 0, G_OPTION_ARG_FILENAME, &kept.directory,
+        {"data-dir", 0, 0, G_OPTION_ARG_FILENAME, &flags->kept.directory,
          "Where history is kept (default " ALWAYS_DEFAULT_DIRECTORY ")", "DIR"},
-        {"retention", 0, 0, G_OPTION_ARG_FILENAME, &kept.retention,
+        {"retention", 0, 0, G_OPTION_ARG_FILENAME, &flags->kept.retention,
          "For how long, with a unit: 36h, 2w (default 7d)", "TIME"},
-        {"max-disk", 0, 0, G_OPTION_ARG_FILENAME, &kept.max_disk,
+        {"max-disk", 0, 0, G_OPTION_ARG_FILENAME, &flags->kept.max_disk,
          "In how much space (default 1GiB)", "SIZE"},
-        {"no-history", 0, 0, G_OPTION_ARG_NONE, &kept.has_no_history, "Keep none", NULL},
-        {"slow", 0, 0, G_OPTION_ARG_FILENAME, &slow,
+        {"no-history", 0, 0, G_OPTION_ARG_NONE, &flags->kept.has_no_history, "Keep none", NULL},
+        {"slow", 0, 0, G_OPTION_ARG_FILENAME, &flags->slow,
          "Keep the profile of a request or job that lasts this long (default 100ms)", "TIME"},
-        {"no-requests", 0, 0, G_OPTION_ARG_NONE, &kept.has_no_requests,
+        {"no-requests", 0, 0, G_OPTION_ARG_NONE, &flags->kept.has_no_requests,
          "Do not follow requests and jobs", NULL},
-        {"no-coverage", 0, 0, G_OPTION_ARG_NONE, &kept.has_no_coverage,
+        {"no-coverage", 0, 0, G_OPTION_ARG_NONE, &flags->kept.has_no_coverage,
          "Do not read which methods have run", NULL},
-        {"push", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.url,
+        {"push", 0, 0, G_OPTION_ARG_FILENAME, &flags->kept.push.url,
          "Send each service's profiles to this Pyroscope", "URL"},
-        {"push-token-file", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.token_path,
+        {"push-token-file", 0, 0, G_OPTION_ARG_FILENAME, &flags->kept.push.token_path,
          "With this file's bearer token", "FILE"},
-        {"push-basic-auth-file", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.basic_path,
+        {"push-basic-auth-file", 0, 0, G_OPTION_ARG_FILENAME, &flags->kept.push.basic_path,
          "Or with its USER:PASSWORD", "FILE"},
-        {"push-tenant", 0, 0, G_OPTION_ARG_FILENAME, &kept.push.tenant, "As this tenant", "NAME"},
-        {"push-drop-label", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &kept.push.dropped_labels,
+        {"push-tenant", 0, 0, G_OPTION_ARG_FILENAME, &flags->kept.push.tenant, "As this tenant",
+         "NAME"},
+        {"push-drop-label", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->kept.push.dropped_labels,
          "Without these labels, like pod,container_id; may be repeated", "KEY"},
-        {"label", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &kept.push.labels,
+        {"label", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->kept.push.labels,
          "Add this label to what is pushed; may be repeated", "KEY=VALUE"},
         {0},
     };
@@ -170,36 +189,44 @@ int serve_command(char **arguments, GError **error)
         .summary = "Samples every Ruby process in sight, or only CMD, the given pids and their\n"
                    "descendants, and serves profiles over HTTP:\n\n"
                    "  go tool pprof -top 'http://" DEFAULT_ADDRESS "/profile?seconds=30'",
-        .flags = flags,
+        .flags = entries,
         .reads_environment = true,
     };
+
+    return options_parse(&syntax, arguments, &flags->command, error);
+}
+
+int serve_command(char **arguments, GError **error)
+{
+    g_auto(serve_flags_t) flags = {0};
     struct listen_address address;
 
-    if (!options_parse(&syntax, arguments, &command, error))
+    if (!read_flags(arguments, &flags, error))
         return EXIT_SUCCESS;
-    if (!listen_address_parse(address_text ? address_text : DEFAULT_ADDRESS, &address, error)) {
+    if (!listen_address_parse(flags.address_text ? flags.address_text : DEFAULT_ADDRESS, &address,
+                              error)) {
         g_prefix_error(error, "--listen: ");
         return EXIT_USAGE;
     }
 
-    if (!set_memory_limit(max_memory, error))
+    if (!set_memory_limit(flags.max_memory, error))
         return EXIT_USAGE;
 
-    g_autoptr(always_t) always = always_new(&kept, allows_calls, error);
+    g_autoptr(always_t) always = always_new(&flags.kept, flags.allows_calls, error);
     if (!always)
         return EXIT_USAGE;
 
-    g_autoptr(access_t) access = access_new(&settings, address.host, error);
+    g_autoptr(access_t) access = access_new(&flags.settings, address.host, error);
     if (!access)
         return EXIT_USAGE;
 
     const struct session_settings scope = {
-        .pids = pids,
-        .rate = rate,
-        .max_overhead = max_overhead,
-        .slow = slow,
-        .command = command,
-        .allows_calls = allows_calls,
+        .pids = flags.pids,
+        .rate = flags.rate,
+        .max_overhead = flags.max_overhead,
+        .slow = flags.slow,
+        .command = flags.command,
+        .allows_calls = flags.allows_calls,
     };
     g_autoptr(session_t) session = session_new(&scope, error);
     if (!session)
@@ -209,7 +236,7 @@ int serve_command(char **arguments, GError **error)
     if (listener < 0)
         return EXIT_FAILURE;
 
-    const int status = serve(session, listener, access, always, allows_calls, error);
+    const int status = serve(session, listener, access, always, flags.allows_calls, error);
     close(listener);
     return status;
 }

@@ -92,7 +92,7 @@ class WallTimeTest < EndToEndTest
     daemon.await(target.pid)
 
     2.times { assert_whole_window daemon.profile("type=wall&seconds=0.2"), %w[main light sleep] }
-    assert follows_scheduler?(daemon.child.pid)
+    assert follows_scheduler?(daemon.child.pid, beside_requests: true)
   end
 
   def test_a_stopped_process_is_blocked_where_it_was

@@ -65,7 +65,7 @@ class WallTest < EndToEndTest
     recorders = %w[speedscope firefox].map do |format|
       start(RBLOUPE, "record", "-t", "wall", "-p", target.pid, "-r", RATE, "-o", format, "-f", scratch(format))
     end
-    recorders.each { |recorder| recorder.wait_for("its tracepoints") { follows_scheduler?(recorder.pid) } }
+    recorders.each { |recorder| recorder.wait_for("its tracepoints") { follows_scheduler?(recorder.pid, beside_requests: true) } }
     ids = ask(target, "run_jobs", 20)
     recorders.each { |recorder| recorder.signal("INT") }.each { |recorder| assert_exit 0, recorder }
 

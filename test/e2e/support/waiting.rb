@@ -23,19 +23,21 @@ module Waiting
   def record_wall_during(target, rate: RATE)
     path = scratch("wall-#{children.size}.pb.gz")
     recorder = start(Harness::RBLOUPE, "record", "--type", "wall", "--pid", target.pid, "--rate", rate, "--file", path)
-    recorder.wait_for("its tracepoints") { follows_scheduler?(recorder.pid) }
+    recorder.wait_for("its tracepoints") { follows_scheduler?(recorder.pid, beside_requests: true) }
     value = yield
     recorder.signal("INT")
     assert_exit 0, recorder
     [Pprof.read(path), value]
   end
 
-  def follows_scheduler?(pid)
-    Dir["/proc/#{pid}/fdinfo/*"].any? do |path|
+  # Requests are followed at the same tracepoint, and from earlier on.
+  def follows_scheduler?(pid, beside_requests: false)
+    links = Dir["/proc/#{pid}/fdinfo/*"].count do |path|
       File.read(path).match?(/^tp_name:\s*sched_wakeup$/)
     rescue Errno::ENOENT
       false
     end
+    links > (beside_requests ? 1 : 0)
   end
 
   def snapshot(pid, *flags) = JSON.parse(finish!(Harness::RBLOUPE, "snapshot", "--pid", pid, "--json", *flags).stdout)
