@@ -162,8 +162,10 @@ static void read_title(struct labeller *labeller, const struct ruby *ruby, int64
         if (shortage_since(mark) || (!script && !ruby_vm_is_running(ruby)))
             return;
     }
-    // Until Ruby has read its options, it takes "ruby" and then itself for the script.
-    if ((!script || g_str_equal(script, "ruby") || g_str_equal(script, cmdline->str)) &&
+    // Until Ruby has read its options, it takes "ruby" and then itself for the script. Bundler is
+    // about to load another.
+    if ((!script || g_str_equal(script, "ruby") || g_str_equal(script, cmdline->str) ||
+         (program && g_str_has_suffix(program, "/bundle"))) &&
         now - labeller->born_ns < MAX_BOOT_NS)
         labeller->title_due_ns = now;
     // It has gone, though a fork of the same VM may have its pid by now.

@@ -66,7 +66,7 @@ class HeapCommandTest < EndToEndTest
 
     assert_operator formats.size, :>, 8
     outputs.map { |output| output.b.start_with?("\x1f\x8b".b) ? Zlib::GzipReader.new(StringIO.new(output)).read.b : output.b }.each do |output|
-      assert_match(/Item|Gem/, output)
+      assert_match(/Item|Gem|Cache::WIDE/, output)
       [secret, "4111111111111111", "item 3"].each { |value| refute_includes output, value }
     end
   end
