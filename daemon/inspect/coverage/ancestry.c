@@ -1,10 +1,10 @@
-// The mark goes with its method entry, which the VM drops in two cases:
+// The mark goes with its method entry, which the VM drops in three cases:
 //
 // - The same name is added nearer to the receiver, by a definition or a mixin, in a class that has
 //   subclasses. The VM then replaces the entry that it hides with a fresh copy.
 // - A module's entry is a copy for one chain of ancestors, and is collected with that chain, as
-// when
-//   an object that was extended dies.
+//   when an object that was extended dies.
+// - The first `prepend` to a module drops all such copies of its entries.
 #include "inspect/coverage/ancestry.h"
 
 #include "profile/hash.h"
@@ -27,11 +27,13 @@ struct ancestry {
     struct links *links;
     GHashTable *first_twins; // by `self`
     GHashTable *names;       // a set of the entries, by owner and name
+    GHashTable *passing_ids; // a set of those in modules that were mixed in, and no longer are
     // Of the last owner that was asked about:
     uint64_t owner;
     uint32_t visit;
     GArray *hiders; // of uint64_t: the owners whose methods would hide its own, and replace them
-    bool has_passing_chain;
+    bool has_had_subclass;
+    bool may_have_lost_all;
 };
 
 static guint entry_hash(const void *item)
@@ -75,6 +77,15 @@ static void link_classes(struct ancestry *ancestry, guint count)
     }
 }
 
+// A module's stand-ins are its twins.
+static bool is_no_longer_mixed_in(const struct ancestry *ancestry, uint64_t owner)
+{
+    const uint32_t twin = number_in(ancestry->first_twins, owner);
+
+    return twin && !ancestry->links[twin - 1].next_twin && ancestry->classes[twin - 1].is_module &&
+           ancestry->classes[twin - 1].has_had_subclass;
+}
+
 struct ancestry *ancestry_new(const struct code_scan *scan, struct heap_reader *reader)
 {
     struct ancestry *ancestry = g_new(struct ancestry, 1);
@@ -85,14 +96,18 @@ struct ancestry *ancestry_new(const struct code_scan *scan, struct heap_reader *
         .links = g_new0(struct links, scan->classes->len),
         .first_twins = g_hash_table_new(NULL, NULL),
         .names = g_hash_table_new(entry_hash, entry_equal),
+        .passing_ids = g_hash_table_new(NULL, NULL),
         .hiders = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
     };
     link_classes(ancestry, scan->classes->len);
     for (guint i = 0; i < scan->entries->len; i++) {
         struct scanned_entry *entry = &g_array_index(scan->entries, struct scanned_entry, i);
 
-        if (!entry->is_mixed_in)
-            g_hash_table_add(ancestry->names, entry);
+        if (entry->is_mixed_in)
+            continue;
+        g_hash_table_add(ancestry->names, entry);
+        if (is_no_longer_mixed_in(ancestry, entry->owner))
+            g_hash_table_add(ancestry->passing_ids, GSIZE_TO_POINTER(entry->called_id));
     }
     return ancestry;
 }
@@ -100,6 +115,7 @@ struct ancestry *ancestry_new(const struct code_scan *scan, struct heap_reader *
 void ancestry_free(struct ancestry *ancestry)
 {
     g_array_unref(ancestry->hiders);
+    g_hash_table_unref(ancestry->passing_ids);
     g_hash_table_unref(ancestry->names);
     g_hash_table_unref(ancestry->first_twins);
     g_free(ancestry->links);
@@ -126,11 +142,14 @@ static void visit_descendants(struct ancestry *ancestry, GArray *waiting, bool i
         if (class->self != ancestry->owner &&
             (class->self != class->address || class->has_had_subclass))
             g_array_append_val(ancestry->hiders, class->self);
-        if (is_module && class->is_singleton && !ancestry->has_passing_chain &&
+        if (is_module && class->is_singleton && !ancestry->may_have_lost_all &&
             singletons++ < MAX_SINGLETONS_ASKED)
-            ancestry->has_passing_chain = is_of_one_object(ancestry, class);
+            ancestry->may_have_lost_all = is_of_one_object(ancestry, class);
         for (uint32_t child = ancestry->links[number - 1].first_child; child;
              child = ancestry->links[child - 1].next_sibling) {
+            // A `prepend` moves a module's methods to a stand-in among its own ancestors.
+            if (is_module && ancestry->classes[child - 1].address == ancestry->owner)
+                ancestry->may_have_lost_all = true;
             if (ancestry->links[child - 1].visit != ancestry->visit)
                 g_array_append_val(waiting, child);
             ancestry->links[child - 1].visit = ancestry->visit;
@@ -152,9 +171,8 @@ static void turn_to(struct ancestry *ancestry, uint64_t owner)
         ancestry->links[twin - 1].visit = ancestry->visit;
         g_array_append_val(waiting, twin);
     }
-    // A module that has been mixed in, and no longer is.
-    ancestry->has_passing_chain =
-        !own || (own->is_module && own->has_had_subclass && waiting->len == 1);
+    ancestry->has_had_subclass = own && own->has_had_subclass;
+    ancestry->may_have_lost_all = !own || is_no_longer_mixed_in(ancestry, owner);
     visit_descendants(ancestry, waiting, own && own->is_module);
 }
 
@@ -164,13 +182,17 @@ bool ancestry_may_have_lost_mark(struct ancestry *ancestry, uint64_t owner, uint
         return true;
     if (owner != ancestry->owner)
         turn_to(ancestry, owner);
+    // Whose objects such a module extended can no longer be told.
+    if (ancestry->has_had_subclass &&
+        g_hash_table_contains(ancestry->passing_ids, GSIZE_TO_POINTER(id)))
+        return true;
     ancestry->reader->allowance -= ancestry->hiders->len;
-    for (guint i = 0; i < ancestry->hiders->len && !ancestry->has_passing_chain; i++) {
+    for (guint i = 0; i < ancestry->hiders->len && !ancestry->may_have_lost_all; i++) {
         const struct scanned_entry namesake = {
             .owner = g_array_index(ancestry->hiders, uint64_t, i), .called_id = id};
 
         if (g_hash_table_contains(ancestry->names, &namesake))
             return true;
     }
-    return ancestry->has_passing_chain;
+    return ancestry->may_have_lost_all;
 }

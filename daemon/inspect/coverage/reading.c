@@ -1,13 +1,11 @@
 // A method that has been called leaves two kinds of sign, and either is enough:
 //
 // - The VM marks a method's entry when it first caches a lookup of it. A mere `respond_to?` does
-// that
-//   too, which errs on the safe side.
+//   that too, which errs on the safe side.
 // - The method's own code fills its inline caches: of its calls, constants and instance variables.
 //   Only running it does that, but it may have none, and the collector empties some.
 //
-// With neither, no call was seen, unless the mark is one that the VM never sets or may have
-// dropped.
+// With neither, no call was seen, unless the VM never sets the mark or may have dropped it.
 #include "inspect/coverage/reading.h"
 
 #include <string.h>
@@ -27,7 +25,7 @@
 #include "ruby/iseq.h"
 
 #define ATTEMPTS 8
-#define NO_SHAPE UINT32_MAX // the upper half of an instance variable's cache until it is used
+#define NO_SHAPE UINT32_MAX // in an instance variable's cache until it is used
 #define MAX_NAME 512
 
 // Of a source that is wanted.
@@ -113,7 +111,8 @@ static bool has_filled_cache(const struct reading *reading, uint64_t body, bool 
     heap_items_start(&items, reader, parts.caches.address, parts.caches.count / layout->cache_words,
                      layout->cache_words);
     for (const uint64_t *cache; (cache = heap_items_next(&items));) {
-        if (cache[0] && cache[0] >> 32 != NO_SHAPE)
+        // The shape is the upper half, and from 4.0 on the lower.
+        if (cache[0] && cache[0] >> 32 != NO_SHAPE && (uint32_t)cache[0] != NO_SHAPE)
             return true;
     }
     return false;
@@ -160,9 +159,9 @@ static bool is_never_marked(const char *name)
     return g_str_equal(name, "method_missing") || g_str_equal(name, "respond_to_missing?");
 }
 
-// One that was redefined lives on in an UnboundMethod, whose calls leave no mark. `private :name`
-// replaces a marked entry with a copy. From 3.3 on the definition tells of that; before, only the
-// method's own caches would.
+// One that was redefined lives on in an UnboundMethod, whose calls leave no mark, or in an
+// alias, which lacks the mark of the calls before it. `private :name` replaces a marked entry with
+// a copy. From 3.3 on the definition tells of that; before, only the method's own caches would.
 static enum run_sign sign_of(const struct reading *reading, const struct source_name *name,
                              const char *bare, bool is_redefined, struct ancestry *ancestry)
 {
@@ -170,9 +169,9 @@ static enum run_sign sign_of(const struct reading *reading, const struct source_
 
     if (reading->places[name->source].has_run)
         return SIGN_RAN;
-    return !reading->reader->layout->call_cache || is_never_marked(bare) ||
-                   (is_redefined && !name->is_alias) ||
-                   (!name->is_public && !source->is_block &&
+    return !reading->reader->layout->call_cache || is_never_marked(bare) || is_redefined ||
+                   name->is_alias ||
+                   (!source->is_public && !source->is_block &&
                     !reading->places[name->source].has_caches) ||
                    (source->was_shared && source->entries == 1) ||
                    ancestry_may_have_lost_mark(ancestry, name->owner, name->id)

@@ -4,10 +4,9 @@
 #include "ruby/heap/reader.h"
 
 // Flags of a method entry.
-#define ENTRY_NOT_PUBLIC (UINT64_C(1) << 17) // set in both other visibilities
-#define ENTRY_IS_MIXED_IN                                                                          \
-    (UINT64_C(1) << 19)                      // METHOD_ENTRY_COMPLEMENTED: a module's, for one class
-#define ENTRY_WAS_CACHED (UINT64_C(1) << 20) // METHOD_ENTRY_CACHED
+#define ENTRY_NOT_PUBLIC  (UINT64_C(1) << 17) // set in both other visibilities
+#define ENTRY_IS_MIXED_IN (UINT64_C(1) << 19) // METHOD_ENTRY_COMPLEMENTED: for one class
+#define ENTRY_WAS_CACHED  (UINT64_C(1) << 20) // METHOD_ENTRY_CACHED
 
 struct scanned_entry {
     uint64_t address;

@@ -136,11 +136,11 @@ static void add_name(struct sources *sources, const struct scanned_entry *entry,
                                      .id = meaning->id,
                                      .serial = meaning->serial,
                                      .source = meaning->source - 1,
-                                     .is_public = entry->is_public,
                                      .is_alias = entry->called_id != meaning->id};
 
     source->entries++;
     source->was_shared |= meaning->is_shared;
+    source->is_public |= entry->is_public && !name.is_alias;
     source->has_own_name |= !name.is_alias;
     g_array_append_val(sources->names, name);
 }

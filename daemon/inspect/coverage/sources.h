@@ -10,7 +10,6 @@ struct source_name {
     uint64_t serial; // of its definition, in the order in which the process made them
     uint32_t source; // an index
     bool is_alias;
-    bool is_public;
 };
 
 struct source {
@@ -20,6 +19,7 @@ struct source {
     bool is_block;     // of define_method, which may serve many methods
     bool was_shared;   // its definition has had another entry
     bool has_own_name; // beside aliases
+    bool is_public;    // under one of its names, as module_function's copy is
 };
 
 typedef struct sources {

@@ -5,7 +5,10 @@ class CoverageTest < EndToEndTest
   include Covering
 
   # Their marks are never set, or are dropped, and they have no code that would tell.
-  BLIND = ["Book#method_missing", "Book#replaced", "Item#hidden_later", "Item#private_later", "Passing#visit"].freeze
+  BLIND = ["Book#chained", "Book#method_missing", "Book#replaced", "Item#decorated", "Item#hidden_later", "Item#private_later",
+           "Passing#visit", "Patched#before_patch"].freeze
+  # Ruby counts the calls under the alias, and under module_function's copy.
+  RAN_BY_ANOTHER_NAME = ["Item#title", "Tools#sharpen"].freeze
 
   def test_what_ran_is_never_said_not_to_have = check([])
 
@@ -24,7 +27,7 @@ class CoverageTest < EndToEndTest
 
     note found.transform_values(&:size).to_s
     assert_empty found[[true, false]]
-    assert_empty found[[false, true]]
+    assert_empty found[[false, true]] - RAN_BY_ANOTHER_NAME
     assert_equal({ "Book#looped" => ruby_version >= "3" || nil }, signs_of(coverage).slice("Book#looped"))
     return assert_empty found[[false, false]] if ruby_version < "3"
 
