@@ -116,12 +116,17 @@ static bool add_file(struct coverage *all, const char *path, GError **error)
                                             : file_read(path, MAX_FILE_SIZE, error);
     g_autoptr(GBytes) text = content ? text_decode_file(content, error) : NULL;
     g_autoptr(coverage_t) own = text ? coverage_json_read(text, UINT32_MAX, NULL, error) : NULL;
+    const char *name = is_standard ? "standard input" : path;
 
-    if (own)
-        coverage_join(all, own, KIN_SAME_APP);
-    else
-        g_prefix_error(error, "cannot read %s: ", is_standard ? "standard input" : path);
-    return own != NULL;
+    if (!own) {
+        g_prefix_error(error, "cannot read %s: ", name);
+        return false;
+    }
+    coverage_join(all, own, KIN_SAME_APP);
+    // They tell of processes and services that it lacks.
+    for (guint i = 0; i < own->notes->len; i++)
+        coverage_add_note(all, "%s: %s", name, (const char *)own->notes->pdata[i]);
+    return true;
 }
 
 static bool gather(const struct coverage_flags *flags, struct coverage *all, GError **error)

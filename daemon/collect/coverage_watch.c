@@ -97,12 +97,29 @@ static int64_t unread_seconds(const struct watched_process *process)
 static void note_end(struct coverage_watch *watch, const struct watched_process *process)
 {
     coverage_of(watch, process->labels)->unread_seconds += unread_seconds(process);
+    watch->has_news |= unread_seconds(process) > 0;
+}
+
+// A job's fork may begin and end between two listings. Each counts as a second.
+static void note_unlisted(struct coverage_watch *watch, GHashTable *sampled)
+{
+    GHashTableIter each;
+
+    g_hash_table_iter_init(&each, sampled);
+    for (void *pid, *service; g_hash_table_iter_next(&each, &pid, &service);) {
+        if (!g_hash_table_contains(watch->processes, pid)) {
+            service_coverage_get(watch->services, service)->unread_seconds++;
+            watch->has_news = true;
+        }
+    }
 }
 
 static void list_processes(struct coverage_watch *watch)
 {
+    g_autoptr(GHashTable) sampled = sampled_methods_take_processes(watch->sampled);
     g_autoptr(GPtrArray) reports = sampler_list_heaps(watch->sampler);
     const int64_t now_ns = clock_now_ns();
+    const guint services = g_hash_table_size(watch->services);
     GHashTableIter each;
 
     for (guint i = 0; i < reports->len; i++) {
@@ -125,6 +142,7 @@ static void list_processes(struct coverage_watch *watch)
         process->seen_ns = now_ns;
         process->cpu_ns = cpu_time_of(report->pid);
     }
+    note_unlisted(watch, sampled);
     g_hash_table_iter_init(&each, watch->processes);
     for (void *item; g_hash_table_iter_next(&each, NULL, &item);) {
         if (((const struct watched_process *)item)->seen_ns != now_ns) {
@@ -132,6 +150,9 @@ static void list_processes(struct coverage_watch *watch)
             g_hash_table_iter_remove(&each);
         }
     }
+    // Processes that are never read bring services too.
+    if (g_hash_table_size(watch->services) > services)
+        service_coverage_trim(watch->services);
 }
 
 // Brings all up to date that needs no reading.
@@ -290,6 +311,15 @@ struct coverage_watch *coverage_watch_start(struct sampler *sampler,
     return watch;
 }
 
+// They may exit before another daemon reads them.
+static void give_up_processes(struct coverage_watch *watch)
+{
+    g_autoptr(GList) processes = g_hash_table_get_values(watch->processes);
+
+    for (const GList *link = processes; link; link = link->next)
+        note_end(watch, link->data);
+}
+
 void coverage_watch_stop(struct coverage_watch *watch)
 {
     g_mutex_lock(&watch->lock);
@@ -304,8 +334,8 @@ void coverage_watch_stop(struct coverage_watch *watch)
     if (watch->thread) {
         g_thread_join(watch->thread);
         catch_up(watch);
-        if (watch->has_news)
-            save(watch);
+        give_up_processes(watch);
+        save(watch);
     }
     g_hash_table_unref(watch->services);
     g_hash_table_unref(watch->processes);

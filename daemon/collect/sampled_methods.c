@@ -1,5 +1,6 @@
 #include "collect/sampled_methods.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -16,6 +17,7 @@ struct sampled_methods {
     int64_t forget_ns;
     GMutex lock;
     GPtrArray *waiting;
+    GHashTable *processes;
 };
 
 static void item_free(void *data)
@@ -34,6 +36,7 @@ struct sampled_methods *sampled_methods_new(void)
 
     sampled->known = g_hash_table_new(NULL, NULL);
     sampled->waiting = g_ptr_array_new_with_free_func(item_free);
+    sampled->processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_mutex_init(&sampled->lock);
     return sampled;
 }
@@ -41,6 +44,7 @@ struct sampled_methods *sampled_methods_new(void)
 void sampled_methods_free(struct sampled_methods *sampled)
 {
     g_mutex_clear(&sampled->lock);
+    g_hash_table_unref(sampled->processes);
     g_ptr_array_unref(sampled->waiting);
     g_hash_table_unref(sampled->known);
     g_free(sampled);
@@ -74,6 +78,18 @@ static void note(struct sampled_methods *sampled, const char *service,
     g_ptr_array_add(sampled->waiting, item);
 }
 
+static void note_process(struct sampled_methods *sampled, const char *service,
+                         const struct labels *labels)
+{
+    const char *text = labels_find(labels, "pid");
+    void *pid = GINT_TO_POINTER(text ? (int)strtol(text, NULL, 10) : 0);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sampled->lock);
+
+    if (pid && g_hash_table_size(sampled->processes) < MAX_WAITING &&
+        !g_hash_table_contains(sampled->processes, pid))
+        g_hash_table_insert(sampled->processes, pid, g_strdup(service));
+}
+
 void sampled_methods_add(struct sampled_methods *sampled, const struct profile *window)
 {
     const struct stack_node *nodes = stack_tree_nodes(profile_stacks(window));
@@ -90,6 +106,8 @@ void sampled_methods_add(struct sampled_methods *sampled, const struct profile *
         const char *service = labels_find(row->labels, "service");
         const guint visitor = service ? g_str_hash(service) | 1 : 0;
 
+        if (service && (!i || profile_row(window, i - 1)->labels != row->labels))
+            note_process(sampled, service, row->labels);
         for (uint32_t id = row->stack; service && id != STACK_EMPTY && visitors[id] != visitor;
              id = nodes[id].parent) {
             const struct function *function = nodes[id].frame->function;
@@ -109,5 +127,14 @@ GPtrArray *sampled_methods_take(struct sampled_methods *sampled)
     GPtrArray *taken = sampled->waiting;
 
     sampled->waiting = g_ptr_array_new_with_free_func(item_free);
+    return taken;
+}
+
+GHashTable *sampled_methods_take_processes(struct sampled_methods *sampled)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sampled->lock);
+    GHashTable *taken = sampled->processes;
+
+    sampled->processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return taken;
 }

@@ -1,4 +1,4 @@
-// The app's methods that a window's samples were in. Safe on any thread.
+// The app's methods and the processes that a window's samples were in. Safe on any thread.
 #pragma once
 
 #include "profile/coverage.h"
@@ -18,3 +18,5 @@ void sampled_methods_free(struct sampled_methods *sampled);
 void sampled_methods_add(struct sampled_methods *sampled, const struct profile *window);
 // An array that owns those that were noted since the last call.
 GPtrArray *sampled_methods_take(struct sampled_methods *sampled);
+// A table from the pids that were sampled since the last call to their services, which it owns.
+GHashTable *sampled_methods_take_processes(struct sampled_methods *sampled);

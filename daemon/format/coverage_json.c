@@ -81,6 +81,19 @@ static bool read_method(struct coverage *coverage, const json_t *object)
     return true;
 }
 
+// Those that follow from its figures are made again when it is written.
+static void read_notes(struct coverage *coverage, const json_t *notes)
+{
+    g_autoptr(GPtrArray) derived = coverage_report_notes(coverage);
+
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        const char *note = json_string_value(json_array_get(notes, i));
+
+        if (note && !g_ptr_array_find_with_equal_func(derived, note, g_str_equal, NULL))
+            coverage_add_note(coverage, "%s", note);
+    }
+}
+
 struct coverage *coverage_json_read(GBytes *text, uint32_t limit, char **service, GError **error)
 {
     json_error_t fault;
@@ -103,6 +116,7 @@ struct coverage *coverage_json_read(GBytes *text, uint32_t limit, char **service
     coverage->read_seconds = seconds_in(root, "read_seconds", 0);
     coverage->unread_seconds = seconds_in(root, "unread_seconds", 0);
     coverage->is_full = json_is_true(json_object_get(root, "full"));
+    read_notes(coverage, json_object_get(root, "notes"));
     for (size_t i = 0; i < json_array_size(methods); i++) {
         if (!read_method(coverage, json_array_get(methods, i))) {
             g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,

@@ -66,26 +66,45 @@ static GBytes *encode(GHashTable *services)
     return gzip_finish(gzip);
 }
 
+// Enough of the oldest that the rest should take `share` of the room that all did, but not the
+// last.
+static void forget_oldest(GHashTable *services, double share)
+{
+    g_autoptr(GList) all = g_hash_table_get_values(services);
+    double weight = 0;
+
+    for (const GList *link = all; link; link = link->next)
+        weight += ((const struct coverage *)link->data)->count + 1;
+    for (double excess = weight * (1 - share); excess > 0 && g_hash_table_size(services) > 1;) {
+        const char *oldest = service_coverage_oldest(services);
+
+        excess -= service_coverage_get(services, oldest)->count + 1;
+        g_hash_table_remove(services, oldest);
+    }
+}
+
 static void save(GHashTable *services, void *store)
 {
     struct archive *archive = store_archive(store);
+    const int64_t room = archive_max_bytes(archive) / DISK_PARTS;
     g_autoptr(GBytes) file = encode(services);
     g_autoptr(GError) error = NULL;
 
-    while ((int64_t)g_bytes_get_size(file) > archive_max_bytes(archive) / DISK_PARTS) {
-        const char *oldest = service_coverage_oldest(services);
-
-        if (g_hash_table_size(services) == 1) {
-            g_set_error(&error, RBLOUPE_ERROR, ERROR_FAILED,
-                        "coverage needs more than a quarter of --max-disk");
-            faults_note_write(store_faults(store), error);
-            return;
-        }
-        g_hash_table_remove(services, oldest);
+    while ((int64_t)g_bytes_get_size(file) > room && g_hash_table_size(services) > 1) {
+        forget_oldest(services, (double)room / (double)g_bytes_get_size(file));
         g_bytes_unref(file);
         file = encode(services);
     }
-    if (!archive_write_extra(archive, NAME, file, &error))
+    // An older file must not stay: it would claim to have watched what it has missed.
+    const bool fits = (int64_t)g_bytes_get_size(file) <= room;
+    if (!fits) {
+        g_bytes_unref(file);
+        file = gzip_finish(gzip_new());
+    }
+    if (archive_write_extra(archive, NAME, file, &error) && !fits)
+        g_set_error(&error, RBLOUPE_ERROR, ERROR_FAILED,
+                    "coverage needs more than a quarter of --max-disk");
+    if (error)
         faults_note_write(store_faults(store), error);
 }
 

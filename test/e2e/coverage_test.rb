@@ -1,3 +1,4 @@
+require "zlib"
 require_relative "helper"
 require_relative "support/covering"
 require_relative "support/history_files"
@@ -22,6 +23,7 @@ class CoverageUnionTest < EndToEndTest
     File.write(scratch("here.json"), here)
     File.write(scratch("there.json"), "\uFEFF#{JSON.pretty_generate(coverage_of("-p", master.pid))}".gsub("\n", "\r\n").encode("UTF-16LE"))
     assert_equal({ "Shop#four" => false, "Shop#three" => true, "Shop#two" => true, "Shop#one" => true }, signs_of(coverage_of("here.json", "there.json")))
+    assert_equal ["here.json: only processes", "there.json: only processes", "a file that"], coverage_of("here.json", "there.json")["notes"].map { _1[/\S+ \S+ \S+/] }
     File.write(scratch("cut.json"), here[0..-9])
     assert_match(/cannot read cut.json: it is not JSON/, finish(RBLOUPE, "coverage", "here.json", "cut.json").tap { assert_exit 1, _1 }.stderr)
   end
@@ -47,10 +49,29 @@ class CoverageUnionTest < EndToEndTest
     assert_page daemon
   end
 
+  def test_workers_that_come_and_go_unread_are_owned_up_to
+    daemon = serve(master = start_master, flags: HistoryFiles.new(scratch("history")).flags)
+    daemon.await(run_in(master, release("a", %w[one two]), "Shop.new.one(0.1)"))
+    run_in(master, "", "")
+    # Samples arrive with their window.
+    Patience.wait_for("a note of unread time") { union(daemon)["notes"].grep(/came after their last readings/).any? }
+  end
+
+  def test_a_union_that_outgrows_its_room_leaves_no_older_one_behind
+    daemon = serve(master = start_master, flags: [*HistoryFiles.new(scratch("history")).flags, "--max-disk", "64KiB"])
+    kept = [%w[one], Array.new(5000) { "m#{Random.new(_1).rand(1 << 60)}" }].map do |methods|
+      daemon.await(run_in(master, release("a", methods), "nil"))
+      assert_operator union(daemon)["methods"].size, :>=, methods.size
+      Zlib.gunzip(File.binread(scratch("history/v2/coverage.jsonl.gz"))).lines.size
+    end
+    assert_equal [1, 0], kept
+  end
+
   def test_rails_and_its_gems_against_rubys_own_account
     RailsApp.obstacle(self)&.then { skip _1 }
     run = ->(*more) { start(RbConfig.ruby, fixture("coverage.rb"), fixture("coverage/rails.rb"), *more) }
     truth = truth_of(run.call("oracle").next_report)
+    File.delete(scratch("blog.sqlite3")) # Both runs must create it.
     found = outcomes(truth, coverage_of("--gems", "--pid", run.call.next_report))
     ran, others = [true, false].map { |happened| found.sum { |(truly, _), names| truly == happened ? names.size : 0 } }
 
