@@ -43,7 +43,8 @@ endef
         speedscope lint format format-check tidy $(TIDY_HOST) $(TIDY_BPF) $(TIDY_IN_RUBY)
 
 demo:
-	$(call install_and_build,demo,all)
+	@echo "Building rbloupe, which takes about a minute the first time."
+	$(call install_and_build,demo,--silent all)
 	@scripts/demo $(BUILD)/rbloupe
 
 test: test-unit

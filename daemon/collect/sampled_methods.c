@@ -61,7 +61,7 @@ static void note(struct sampled_methods *sampled, const char *service,
     // A method of a class without a name cannot be told from a template or a file's top level.
     if (!g_hash_table_add(sampled->known, GSIZE_TO_POINTER(hash)) || *name == '<' ||
         !strpbrk(name, "#.") || strlen(name) + strlen(function->file) > MAX_TEXT ||
-        origin_of(function) != ORIGIN_APP)
+        !origin_is_apps_file(function))
         return;
 
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sampled->lock);

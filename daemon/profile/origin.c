@@ -124,6 +124,11 @@ bool origin_is_callers(const struct function *function)
     return !*function->file || is_c_method(function) || function->native || is_kernels(function);
 }
 
+bool origin_is_apps_file(const struct function *function)
+{
+    return origin_of(function) == ORIGIN_APP && !g_str_equal(function->file, "(eval)");
+}
+
 bool origin_is_loader(const struct function *function)
 {
     static const char *const names[] = {"Kernel#require",

@@ -20,6 +20,8 @@ enum code_origin origin_of(const struct function *function);
 char *origin_gem(const struct function *function);
 // Whether it has no lines of its own, so that its caller's line is the one to look at.
 bool origin_is_callers(const struct function *function);
+// Whether it is the app's, and in a file. Code from a plain `eval` may be anyone's.
+bool origin_is_apps_file(const struct function *function);
 // Whether it only passes a `require` or a `load` on.
 bool origin_is_loader(const struct function *function);
 // A new string if it is the frame of a `require`: the feature. Else NULL.

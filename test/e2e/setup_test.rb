@@ -75,7 +75,7 @@ class SetupTest < EndToEndTest
   def test_the_demo_shows_the_examples_hot_spot
     skip "the demo needs curl" unless which("curl")
     demo = finish!("#{ROOT}/scripts/demo", RBLOUPE, env: { "DEMO_SECONDS" => "1" })
-    assert_match(/^ *[\d.]+% +[\d.]+% +block in Shop::Catalog#find$/, demo.stdout)
+    assert_match(/^ *[\d.]+ m?s +[\d.]+% .* block in Shop::Catalog#find /, demo.stdout)
     refute demo.signal_group(0), "the demo left a process behind"
   end
 

@@ -54,10 +54,10 @@ static const struct source *source_at(const struct reading *reading, uint32_t in
 static char *read_path(const struct reading *reading, uint64_t path)
 {
     g_autofree char *file = ruby_iseq_path(reading->reader->ruby, path);
-    const enum code_origin origin =
-        file ? origin_of(&(struct function){.name = "", .file = file}) : ORIGIN_NONE;
+    const struct function function = {.name = "", .file = file};
 
-    return origin == ORIGIN_APP || (origin == ORIGIN_GEM && reading->options->wants_gems)
+    return file && (origin_is_apps_file(&function) ||
+                    (reading->options->wants_gems && origin_of(&function) == ORIGIN_GEM))
                ? g_steal_pointer(&file)
                : NULL;
 }
