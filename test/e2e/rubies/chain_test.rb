@@ -26,14 +26,18 @@ class ChainTest < EndToEndTest
     target, _, stacks = start_chains("moving", 160, SEED + 1)
     by_leaf = stacks.to_h { |frames| [frames.last.name, frames] }
     samples = record_at_least(SAMPLES, pid: target.pid, rate: RATE, window: 2)
-    counted = samples.where { |sample| by_leaf.key?(sample.names.last) || sample.has?("(unknown)") }
+    counted = samples.where { |sample| by_leaf.key?(leaf_of(sample)) || sample.has?("(unknown)") }
 
-    assert_true_stacks("moving", counted) { |sample| by_leaf.fetch(sample.names.last, []) }
+    assert_true_stacks("moving", counted) { |sample| by_leaf.fetch(leaf_of(sample), []) }
     assert_operator counted.total, :>, 0.9 * samples.total,
                     "nearly all time is spent in leaves, but they are missing from #{samples}"
   end
 
   private
+
+  # Frames that a leaf's loop may have on top of it.
+  def operators = []
+  def leaf_of(sample) = (sample.names - operators.map(&:name)).last
 
   def assert_true_stacks(mode, samples, &expected)
     wrong = samples.where { |sample| sample.frames != expected.call(sample) }

@@ -78,7 +78,6 @@ class YjitTest < ChainTest
   def jit = "YJIT"
   # Ruby 3.1 fills all of this memory at start.
   def flags = %w[--yjit --yjit-call-threshold=1 --yjit-exec-mem-size=32]
-  def operators = []
 end
 
 class ZjitTest < ChainTest

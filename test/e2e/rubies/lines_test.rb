@@ -17,8 +17,8 @@ class LinesTest < EndToEndTest
       end
       assert_equal expected, callers.map { [_1.file, _1.line] }.uniq.sort
       assert_empty expected - report(path, "-o", "summary-by-line").scan(%r{(/app/\S+):(-?\d+)$}).map { [_1, _2.to_i] }
-      %w[summary calltree flamegraph].each do |format|
-        text = report(path, "-o", format)
+      [%w[summary --limit 0], %w[calltree], %w[flamegraph]].each do |format, *flags|
+        text = report(path, "-o", format, *flags)
         assert_equal %w[below.erb:-4 zero.erb:0], text.scan(/\w+\.erb\S*/).uniq.sort, format
         refute_match(/(eval_lines\.rb|cfunc\S+):0/, text, format)
       end
