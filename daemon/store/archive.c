@@ -12,6 +12,7 @@
 
 #define MAX_EXTRA_SIZE  (32 << 20)
 #define CANCEL_CHECK_NS (50 * NS_PER_MS)
+#define EXTRA_SYNC_NS   (500 * NS_PER_MS)
 
 struct archive {
     struct directories directories;
@@ -23,6 +24,7 @@ struct archive {
     GArray *segments;
     int64_t writing_bytes;
     _Atomic int64_t extra_bytes;
+    struct disk_sync *extra_sync;
     int64_t next_number;
 };
 
@@ -44,8 +46,19 @@ struct archive *archive_new(const char *path, int64_t max_bytes)
     return archive;
 }
 
+// Returns false if it goes on.
+static bool await_extra_sync(struct archive *archive)
+{
+    if (archive->extra_sync && !disk_sync_wait(archive->extra_sync, EXTRA_SYNC_NS, &(int){0}))
+        return false;
+    g_clear_pointer(&archive->extra_sync, disk_sync_release);
+    return true;
+}
+
 void archive_free(struct archive *archive)
 {
+    if (!await_extra_sync(archive))
+        disk_sync_release(archive->extra_sync);
     directories_clear(&archive->directories);
     g_mutex_clear(&archive->eviction);
     g_mutex_clear(&archive->lock);
@@ -344,13 +357,20 @@ bool archive_write_extra(struct archive *archive, const char *name, GBytes *cont
     const struct segment room = {.bytes = directories_space((int64_t)g_bytes_get_size(content))};
     g_autofree char *partial = g_strconcat(name, DIRECTORIES_PARTIAL, NULL);
 
+    // To replace a file that is being synced can take as long as the sync.
+    if (!await_extra_sync(archive)) {
+        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, "the disk does not keep up");
+        return false;
+    }
     if (!reserve(archive, &room, error))
         return false;
     unlinkat(directory, partial, 0);
 
-    const int cause = write_whole(directory, name, content, &(struct cancel){0});
-    if (!cause)
+    const int cause = write_whole(directory, name, content, NULL);
+    if (!cause) {
         archive->extra_bytes = room.bytes;
+        archive->extra_sync = disk_sync_start(directory, (const char *const[]){name, NULL});
+    }
     add_writing(archive, -room.bytes);
     errno = cause;
     return !cause || directories_fail(&archive->directories, "write in", error);

@@ -42,6 +42,6 @@ int64_t archive_max_bytes(const struct archive *archive);
 // The one file that is no segment. Once it has been read or written, it counts against the limit.
 // One thread at a time may use these. If there is none, this is NULL without an error.
 GBytes *archive_read_extra(struct archive *archive, const char *name, GError **error);
-// It replaces the last once it is synced.
+// It replaces the last, and does not wait for its own sync.
 bool archive_write_extra(struct archive *archive, const char *name, GBytes *content,
                          GError **error);

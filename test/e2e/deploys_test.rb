@@ -22,8 +22,10 @@ class DeploysTest < EndToEndTest
     # The mailer's newest version is one that the shop had before the base's.
     [%w[shop old], %w[mailer a], %w[lagging a]].each { launch(*_1) }
     sleep 1.2
+    # A version that only waits may have no samples.
+    ask(@runs[%w[mailer a]].port, ["/spin/0.02"])
     replace("shop", "old", "a", requests: 40)
-    replace("mailer", "a", "old", requests: 0)
+    replace("mailer", "a", "old", requests: 1)
     replace("shop", "a", "b", requests: 15)
     assert_live_base_is_from_history
     retire("shop", "b")
@@ -115,7 +117,7 @@ class DeploysTest < EndToEndTest
     cpu = json("/timeline?version=b")["windows"].map { _1["cpu_seconds"] }
     profile = @daemon.profile("last=1h&version=b")
 
-    assert_equal [40, 20], %w[a b%0D].map { json("/requests?version=#{_1}")["endpoints"].sum { |row| row["count"] } }
+    assert_equal [41, 20], %w[a b%0D].map { json("/requests?version=#{_1}")["endpoints"].sum { |row| row["count"] } }
     assert_equal ["shop"], cpu.flat_map(&:keys).uniq
     assert_in_delta profile.samples.seconds, cpu.sum { _1["shop"] || 0 }, 0.001 * cpu.size
     assert_in_delta @runs[%w[shop b]].seconds, profile.duration_nanos / 1e9, TIME_ERROR

@@ -35,7 +35,10 @@ class NativeFramesTest < EndToEndTest
 
   def test_a_stack_that_is_too_deep_keeps_its_leaf_and_its_ruby_frames
     assert_under("Extension.deep", enough(start_jobs("deep"), "Extension.deep")) do |names|
-      names == ["(truncated)", *["descend"] * 127, "chain_inner"]
+      # About one sample in a hundred finds the recursion itself on its way down or up.
+      next names == ["(truncated)", *["descend"] * 127, "chain_inner"] if names.last != "descend"
+
+      names == ["(truncated)", *["descend"] * 128] || (names.size <= 128 && names.uniq == ["descend"])
     end
   end
 

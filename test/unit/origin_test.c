@@ -137,7 +137,7 @@ static void a_load_is_charged_to_what_it_loads(G_GNUC_UNUSED void **state)
 
 static void gems_that_share_a_directory_keep_their_own_loads(G_GNUC_UNUSED void **state)
 {
-#define LOADING(feature, file) "<top (required)>", file, "(require " feature ")", ""
+#define LOADING(feature, file) "<top (required)>", file, ("(require " feature ")"), ""
     g_autoptr(profile_t) profile = new_profile();
 
     ADD_CALLS(profile, "(require net/imap/errors)", "",
