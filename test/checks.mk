@@ -9,11 +9,14 @@ BUILDS       ?= stripped-3.2 stripped-3.3 stripped-3.4 stripped-4.0 debian-11 de
                 embed-linked embed-dlopen embed-thread embed-static newer-fits newer-differs
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY   ?= clang-tidy
+# The analyzer's steps in one function. With its own 225,000, lint takes three times as long.
+TIDY_STEPS   ?= 30000
 JOBS         ?= $(shell nproc)
 # Files or directories of end-to-end tests, then minitest's options.
 E2E          ?= test/e2e
 RUBIES_E2E   ?= test/e2e/rubies test/e2e/doctor_process_test.rb
 
+TIDY_FLAGS = -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_STEPS)
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
 UNIT_SOURCES := $(wildcard test/unit/*_test.c)
@@ -104,13 +107,13 @@ format-check:
 tidy: $(TIDY_HOST) $(TIDY_BPF) $(TIDY_IN_RUBY)
 
 $(TIDY_HOST): tidy/%: $(GENERATED)
-	@$(CLANG_TIDY) --quiet $* -- $(COMPILE) -fno-caret-diagnostics
+	@$(CLANG_TIDY) --quiet $* -- $(COMPILE) $(TIDY_FLAGS)
 
 $(TIDY_IN_RUBY): tidy/%:
-	@$(CLANG_TIDY) --quiet $* -- $(EXTENSION_COMPILE) -fno-caret-diagnostics
+	@$(CLANG_TIDY) --quiet $* -- $(EXTENSION_COMPILE) $(TIDY_FLAGS)
 
 $(TIDY_BPF): tidy/%:
-	@$(CLANG_TIDY) --quiet $* -- $(BPF_COMPILE) -fno-caret-diagnostics
+	@$(CLANG_TIDY) --quiet $* -- $(BPF_COMPILE) $(TIDY_FLAGS)
 
 unit-tests: $(UNIT_TESTS)
 

@@ -3,6 +3,7 @@
 
 #define LARGE_ELEMENTS 512
 #define ATTEMPTS       4
+#define WORDS_AT_ONCE  (1 << 17)
 #define IO_WORDS       26
 
 void trace_words(struct tracer *tracer, const uint64_t *words, size_t count, enum hold hold)
@@ -24,8 +25,26 @@ void trace_run(struct tracer *tracer, struct value_run run, enum hold hold)
         trace_words(tracer, items.words, items.filled, hold);
 }
 
+// A large array may change between two reads, so it takes few.
+static void trace_elements(struct tracer *tracer, struct value_run run, enum hold hold)
+{
+    if (run.count < LARGE_ELEMENTS) {
+        trace_run(tracer, run, hold);
+        return;
+    }
+
+    g_autofree uint64_t *words = g_new(uint64_t, MIN(run.count, WORDS_AT_ONCE));
+    for (uint64_t done = 0; done < run.count; done += WORDS_AT_ONCE) {
+        const size_t count = MIN(run.count - done, WORDS_AT_ONCE);
+
+        if (!heap_read(tracer->reader, run.address + done * WORD_BYTES, words, count * WORD_BYTES))
+            return;
+        trace_words(tracer, words, count, hold);
+    }
+}
+
 // A large array that has grown meanwhile has left its old buffer to others, and one that is used as
-// a queue has handed it to a hidden array. Either is traced again.
+// a queue has cleared its first elements, which may now be its last. Either is traced again.
 static void trace_array(struct tracer *tracer, const struct heap_slot *copied)
 {
     struct heap_reader *reader = tracer->reader;
@@ -41,13 +60,12 @@ static void trace_array(struct tracer *tracer, const struct heap_slot *copied)
         if (root && (elements.count < LARGE_ELEMENTS ||
                      heap_word(reader, root + ARRAY_CAPACITY * WORD_BYTES) > 1))
             return;
-        trace_run(tracer, elements, root ? HOLD_PASSING : HOLD_LASTING);
+        trace_elements(tracer, elements, root ? HOLD_PASSING : HOLD_LASTING);
         slot = (struct heap_slot){slot.address, words, sizeof(words)};
         if (elements.count < LARGE_ELEMENTS ||
             !memory_read(&reader->ruby->memory, slot.address, words, sizeof(words)) ||
             heap_slot_type(&slot) != RUBY_T_ARRAY ||
-            ruby_array_elements(reader, &slot).address - elements.address <
-                elements.count * WORD_BYTES)
+            ruby_array_elements(reader, &slot).address == elements.address)
             return;
         heap_reader_forget(reader);
     }
