@@ -79,15 +79,10 @@ void bridges_free(struct bridges *bridges)
     g_free(bridges);
 }
 
-void bridges_trace(struct bridges *bridges, const struct heap_slot *slot, bool is_young)
+static void cross_waiting(struct bridges *bridges)
 {
     GArray *waiting = bridges->waiting;
 
-    bridges->follows = !is_young;
-    if (slot)
-        trace_object(bridges->tracer, slot);
-    else
-        trace_roots(bridges->tracer);
     for (guint i = 0; i < waiting->len; i++) {
         const struct reference over = g_array_index(waiting, struct reference, i);
         uint64_t words[HEAP_MAX_SLOT_WORDS];
@@ -100,4 +95,18 @@ void bridges_trace(struct bridges *bridges, const struct heap_slot *slot, bool i
     bridges->over = NULL;
     if (waiting->len)
         g_array_set_size(waiting, 0);
+}
+
+void bridges_trace(struct bridges *bridges, const struct heap_slot *slot, bool is_young)
+{
+    bridges->follows = !is_young;
+    if (slot) {
+        trace_object(bridges->tracer, slot);
+    } else {
+        // A global's value may be replaced and collected while the other roots are read.
+        trace_global_variables(bridges->tracer);
+        cross_waiting(bridges);
+        trace_other_roots(bridges->tracer);
+    }
+    cross_waiting(bridges);
 }

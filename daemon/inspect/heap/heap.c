@@ -41,22 +41,24 @@ static void comment_on_unheld(const struct heap_graph *graph, const int64_t *byt
     const struct profile_type *type = profile_header(profile)->type;
     g_autofree char *size = profile_type_amount(type, all.bytes);
     g_autoptr(GString) classes = g_string_new(NULL);
-    int64_t below = INT64_MAX;
+    g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
 
     for (int rank = 0; rank < NAMED_CLASSES; rank++) {
         const struct object_kind *largest = NULL;
         int64_t most = 0;
 
         for (uint32_t i = 0; i < object_kinds_count(graph->kinds); i++) {
-            if (bytes_by_kind[i] > most && bytes_by_kind[i] < below) {
-                largest = object_kinds_get(graph->kinds, i);
+            const struct object_kind *kind = object_kinds_get(graph->kinds, i);
+
+            if (bytes_by_kind[i] > most && !g_hash_table_contains(named, kind->name)) {
+                largest = kind;
                 most = bytes_by_kind[i];
             }
         }
-        if (largest)
-            g_string_append_printf(classes, "%s%s", rank ? ", " : "",
-                                   largest->name->function->name);
-        below = most;
+        if (!largest)
+            break;
+        g_string_append_printf(classes, "%s%s", rank ? ", " : "", largest->name->function->name);
+        g_hash_table_add(named, (void *)largest->name);
     }
     profile_add_comment(profile,
                         "%" PRId64

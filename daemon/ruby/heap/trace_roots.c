@@ -186,15 +186,22 @@ static uint64_t find_object_class(struct heap_reader *reader)
     return heap_word(reader, klass + vm->layout->class_super);
 }
 
-void trace_roots(struct tracer *tracer)
+void trace_global_variables(struct tracer *tracer)
+{
+    size_t count;
+    g_autofree uint64_t *variables = ruby_read_variables(tracer->reader->ruby, &count);
+
+    for (size_t i = 0; i < count && !trace_globals(tracer, variables[i]); i++)
+        continue;
+}
+
+void trace_other_roots(struct tracer *tracer)
 {
     struct heap_reader *reader = tracer->reader;
     size_t count;
     g_autofree uint64_t *variables = ruby_read_variables(reader->ruby, &count);
 
     trace_value(tracer, find_object_class(reader), HOLD_LASTING, HOLDER_NONE);
-    for (size_t i = 0; i < count && !trace_globals(tracer, variables[i]); i++)
-        continue;
     trace_threads(tracer);
     trace_collector(tracer);
     trace_variables(tracer, variables, count);

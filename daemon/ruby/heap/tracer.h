@@ -36,7 +36,8 @@ struct tracer {
     void *data;
 };
 
-void trace_roots(struct tracer *tracer);
+void trace_global_variables(struct tracer *tracer);
+void trace_other_roots(struct tracer *tracer);
 // All but its class.
 void trace_object(struct tracer *tracer, const struct heap_slot *slot);
 
