@@ -42,7 +42,7 @@ define install_and_build
 @$(HAND_BACK)
 endef
 
-.PHONY: demo test test-unit test-rubies test-builds test-sanitizers test-shares unit-tests bench soak \
+.PHONY: demo test test-unit test-e2e test-rubies test-builds test-sanitizers test-shares unit-tests bench soak \
         speedscope lint format format-check tidy $(TIDY_HOST) $(TIDY_BPF) $(TIDY_IN_RUBY)
 
 demo:
@@ -51,6 +51,7 @@ demo:
 	@scripts/demo $(BUILD)/rbloupe
 
 test: test-unit
+test test-e2e:
 	$(call install_and_build,demo test,all)
 	$(TEST_ENV) SPEEDSCOPE=$(abspath $(SPEEDSCOPE)) $(RUBY) test/e2e/run.rb $(E2E)
 
