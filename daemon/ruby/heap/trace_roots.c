@@ -191,6 +191,8 @@ void trace_global_variables(struct tracer *tracer)
     size_t count;
     g_autofree uint64_t *variables = ruby_read_variables(tracer->reader->ruby, &count);
 
+    // Object must be the first root: a class is in use if its name leads there.
+    trace_value(tracer, find_object_class(tracer->reader), HOLD_LASTING, HOLDER_NONE);
     for (size_t i = 0; i < count && !trace_globals(tracer, variables[i]); i++)
         continue;
 }
@@ -201,7 +203,6 @@ void trace_other_roots(struct tracer *tracer)
     size_t count;
     g_autofree uint64_t *variables = ruby_read_variables(reader->ruby, &count);
 
-    trace_value(tracer, find_object_class(reader), HOLD_LASTING, HOLDER_NONE);
     trace_threads(tracer);
     trace_collector(tracer);
     trace_variables(tracer, variables, count);
