@@ -31,7 +31,8 @@ class RequestHistoryTest < EndToEndTest
     assert_in_delta @slow[1], after["endpoints"].first["max_seconds"], LENGTH_ERROR
     assert_profile_of daemon, after["slowest"].first
     assert_filters daemon
-    # The second daemon's time has no counts.
+    # The second daemon's time has no counts, which matters once it is more than a small part of the whole.
+    sleep daemon.profile("last=5m").duration_nanos / 2e9
     assert_empty daemon.profile("last=5m").comments.grep(/requests and jobs/)
   end
 
