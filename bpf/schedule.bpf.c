@@ -65,7 +65,7 @@ static __always_inline void note_switch(volatile struct native_thread *native,
 static __always_inline void note_interruption(struct unwinder *unwinder, __u64 ip)
 {
     unwinder->interrupted.ip = 0;
-    if (ARCH_IS_X86 && user_registers_read(ip, unwinder->registers)) {
+    if (user_registers_read(ip, unwinder->registers)) {
         unwinder->interrupted.ip = ip;
         interrupted_save(&unwinder->interrupted, unwinder->registers);
     }

@@ -27,7 +27,7 @@ int on_timer(const __u64 *registers)
     unwinder->interrupted.ip = 0;
     if (in_kernel) {
         ip = user_ip_of((void *)registers);
-    } else if (ARCH_IS_X86) {
+    } else {
         unwinder->interrupted.ip = ip;
         interrupted_save(&unwinder->interrupted, registers);
     }

@@ -83,38 +83,6 @@ __noinline int unwind_announce_entry_point(__u32 cpu, __u64 index)
     return 0;
 }
 
-// Returns an enum frame_access.
-__noinline int unwind_access_at(__u32 cpu, __u64 at)
-{
-    const struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-
-    if (!unwinder || at >= CODE_BEHIND + CODE_AHEAD)
-        return ACCESS_NONE;
-    return access_at(&unwinder->interrupted, at, unwinder->walk.leaf,
-                     unwinder->thread.context_address + CONTEXT_FRAME * sizeof(__u64));
-}
-
-__noinline int unwind_leaf_is_half_built(__u32 cpu)
-{
-    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
-
-    if (!unwinder || !unwinder->interrupted.ip ||
-        !memory_read(NULL, unwinder->interrupted.ip - CODE_BEHIND, unwinder->interrupted.code,
-                     sizeof(unwinder->interrupted.code)))
-        return false;
-    if (unwind_access_at(cpu, 0) == ACCESS_SUBTRACTS_FROM_POINTER)
-        return true;
-    for (__u64 at = CODE_BEHIND; at < CODE_BEHIND + CODE_AHEAD; at++) {
-        if (!may_start_store(unwinder->interrupted.code[at]))
-            continue;
-        // Stores that follow a change of `ec->cfp` are to a frame that is still to come.
-        const enum frame_access access = unwind_access_at(cpu, at);
-        if (access != ACCESS_NONE)
-            return access == ACCESS_FILLS_FRAME;
-    }
-    return false;
-}
-
 // A process in exec or exit has no Ruby left to read.
 static __always_inline bool image_is_gone(const struct task_struct *task)
 {

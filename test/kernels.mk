@@ -30,6 +30,7 @@ $(X86_GUESTS): guest/%:
 guest/arm64:
 	@scripts/install-packages build vm arm64
 	@test/vm/make-arm64-root bookworm $(ARM64_ROOT)
+	@test/vm/add-arm64-ruby bullseye 2.7 $(ARM64_ROOT)
 	@test/vm/fetch-kernel bookworm $(CACHE)/kernels/arm64 $(ARM64_ROOT)
 	+@PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
 	    PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(ARM64_ROOT)/usr/share/pkgconfig \
