@@ -16,10 +16,14 @@ class ReadersTest < EndToEndTest
 
   def test_retained_objects_are_those_that_were_kept
     target = start_probed("retained")
-    profile, = record_during("retained", target, *UNLIMITED) { ask(target, "keep_and_drop", 100_000) }
+    profile, = record_during("retained", target, *UNLIMITED) do
+      ask(target, "keep_uncollected", 200_000)
+      4.times { sleep(1).then { ask(target, "collect") } }
+    end
     count, size = ask(target, "account").fetch("session")
     kept = made_by(profile.samples, "session").labelled("class", "Session")
 
+    note "#{kept.total} objects of Ruby's #{count}"
     assert_in_delta count, kept.total, sampling_error(count, SAMPLE_OBJECTS), profile.samples.to_s
     assert_in_epsilon size.fdiv(count), bytes(kept).fdiv(kept.total), 0.02
     # A stale word on the machine's stack can keep an object alive.
