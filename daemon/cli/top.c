@@ -121,6 +121,12 @@ static bool read_settings(const char *type, const char *duration, struct top *to
                     top->type->name);
         return false;
     }
+    if (top->type && top->type->is_reading) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_USAGE,
+                    "top does not take %s, which has no samples; `heap` and `record` do",
+                    top->type->name);
+        return false;
+    }
     return top->type && (!top->wants_native || capture_check_native(top->type, error));
 }
 

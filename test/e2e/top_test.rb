@@ -58,7 +58,7 @@ class TopTest < EndToEndTest
   end
 
   def test_wrong_usage
-    [%w[--type calls], %w[--duration soon], %w[-- ruby]].each do |arguments|
+    [%w[--type calls], %w[--type rss], %w[--type heap], %w[--duration soon], %w[-- ruby]].each do |arguments|
       assert_exit 2, finish(RBLOUPE, "top", "--pid", target.pid, *arguments)
     end
   end
