@@ -1,6 +1,7 @@
 #include "http/metrics_route.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -37,6 +38,8 @@ struct ruby_figures {
 struct memory_figures {
     int64_t limit;
     int64_t claimed;
+    int64_t allocator_used;
+    int64_t allocator_free;
     int64_t refused_requests;
     int64_t kept_profiles;
     int64_t slow_replies;
@@ -105,6 +108,10 @@ static const struct family memory_families[] = {
     {"rbloupe_memory_limit_bytes", "gauge", "What --max-memory allows.", {{"", MEMORY(limit)}}},
     {"rbloupe_memory_claimed_bytes", "gauge", "Memory set aside for profiles and replies.",
      {{"", MEMORY(claimed)}}},
+    {"rbloupe_allocator_used_bytes", "gauge", "Memory that was allocated and not yet freed.",
+     {{"", MEMORY(allocator_used)}}},
+    {"rbloupe_allocator_free_bytes", "gauge", "Free space in the allocator's heaps, resident or not.",
+     {{"", MEMORY(allocator_free)}}},
     {"rbloupe_memory_refusals_total", "counter", "Requests that got 503 for lack of memory.",
      {{"", MEMORY(refused_requests)}}},
     {"rbloupe_memory_evictions_total", "counter", "What was given up to make room.",
@@ -234,9 +241,13 @@ static void append_keeping(GString *body, const struct http_context *context)
 
 static void append_memory(GString *body, const struct memory_losses *losses)
 {
+    const struct mallinfo2 allocator = mallinfo2();
     const struct memory_figures figures = {
         .limit = memory_budget_limit(),
         .claimed = memory_budget_claimed(),
+        // A large block has a mapping of its own, outside the heaps.
+        .allocator_used = (int64_t)(allocator.uordblks + allocator.hblkhd),
+        .allocator_free = (int64_t)allocator.fordblks,
         .refused_requests = losses->refused_requests,
         .kept_profiles = losses->kept_profiles,
         .slow_replies = losses->slow_replies,
