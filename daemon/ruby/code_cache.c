@@ -9,6 +9,7 @@
 
 #define INITIAL_SLOTS   64
 #define OWNER_KEY_BYTES 24 // in a GHashTable
+#define MIN_TRIM_AGE_NS (180 * NS_PER_SECOND)
 
 // Naming a sample is mostly waiting for memory. So the table is open-addressed, which lets a whole
 // stack's slots be prefetched, and a slot holds the answer for the call that it was last seen at.
@@ -27,6 +28,8 @@ struct code_cache {
     size_t capacity; // a power of two
     size_t count;
     size_t bytes;
+    size_t kept_bytes; // by the last trim
+    int64_t trimmed_ns;
     struct class_cache *owners;
     struct name_parts parts;
     size_t counted_parts; // of their bytes
@@ -82,6 +85,7 @@ struct code_cache *code_cache_new(struct code_caches *caches, const struct ruby 
         .ruby = ruby,
         .slots = g_new0(struct slot, INITIAL_SLOTS),
         .capacity = INITIAL_SLOTS,
+        .trimmed_ns = clock_now_ns(),
         .owners = class_cache_new(),
         .inherited_owners = g_hash_table_new(NULL, NULL),
     };
@@ -166,6 +170,16 @@ static void trim(struct code_cache *cache)
     while (capacity < 4 * cache->count && capacity < cache->capacity)
         capacity *= 2;
     rebuild(cache, capacity);
+    cache->kept_bytes = cache->bytes;
+    cache->trimmed_ns = clock_now_ns();
+}
+
+// Nothing says when a process frees code, so one that keeps making more would fill the limit with
+// dead names. A warm application's cache stops growing, and so keeps even its rare names.
+static bool is_due_for_trim(const struct code_cache *cache)
+{
+    return cache->bytes > cache->kept_bytes + cache->kept_bytes / 4 &&
+           clock_now_ns() - cache->trimmed_ns >= MIN_TRIM_AGE_NS;
 }
 
 static const void *family_of(const struct code_cache *cache)
@@ -207,6 +221,8 @@ void code_cache_prepare(struct code_cache *cache, const struct raw_sample *sampl
 
     if (caches->replaced->len)
         g_ptr_array_set_size(caches->replaced, 0);
+    if (is_due_for_trim(cache))
+        trim(cache);
     if (caches->bytes > caches->max_bytes) {
         log_debug("names take %zu KiB; the largest families give way", caches->bytes >> 10);
         while (caches->bytes > caches->max_bytes / 4 * 3)

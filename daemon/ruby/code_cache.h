@@ -10,7 +10,8 @@
 // a page that the two processes still share. Serial numbers only grow, so it covers every earlier
 // method too, and a few proofs serve for a whole application.
 //
-// All caches together have one limit. The family that holds most gives way first.
+// All caches together have one limit. The family that holds most gives way first. Below that, a
+// cache that keeps growing drops the names that it has not used for some minutes.
 #pragma once
 
 #include <stdbool.h>

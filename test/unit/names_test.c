@@ -295,6 +295,27 @@ static void the_largest_family_gives_way_at_the_limit(void **state)
     read_account_unref(family.memory.account);
 }
 
+static void a_cache_drops_unused_names_only_while_it_grows(void **state)
+{
+    struct code_cache *cache = code_cache_new(scene.caches, &scene.ruby);
+
+    name(cache, MAIN_THREAD);
+    now_ns += 3600 * NS_PER_SECOND;
+    warm_up(cache);
+    now_ns += 3600 * NS_PER_SECOND;
+    assert_int_equal(name(cache, WORKER_THREAD), 0);
+    assert_worker_stack(*state);
+    assert_true(name(cache, MAIN_THREAD) > 0);
+    assert_stack("Kernel#sleep\n<main> scene.rb:37\n");
+
+    for (int i = 0; i < 3; i++) {
+        now_ns += 3600 * NS_PER_SECOND;
+        assert_int_equal(name(cache, WORKER_THREAD), 0);
+    }
+    assert_int_equal(name(cache, MAIN_THREAD), 0);
+    code_cache_free(cache);
+}
+
 // What a new fork's names add to its parent's.
 static size_t bytes_of_fork(struct code_cache *parent, const char *version)
 {
@@ -355,6 +376,7 @@ static int run_on(void *version)
         TEST(names_past_the_budget_have_that_reason),
         TEST(a_major_collection_drops_the_parts_of_names),
         TEST(the_largest_family_gives_way_at_the_limit),
+        TEST(a_cache_drops_unused_names_only_while_it_grows),
         TEST(a_fork_borrows_names_only_with_a_shared_page),
         TEST(a_class_with_no_readable_name_is_left_alone_for_a_while),
     };
