@@ -19,6 +19,20 @@ class MetricsTest < EndToEndTest
     assert_includes 2**20..2 * Procfs.peak_rss_bytes(daemon.child.pid), after["process_resident_memory_bytes"]
   end
 
+  # The names of a process's code are held until it exits.
+  def test_the_allocators_figures_rise_and_fall_with_what_the_daemon_holds
+    target = start_target("endless_methods.rb", 0, "hold")
+    daemon = serve(target, rate: 199, flags: ["--no-history"]).tap { |server| server.await(target.pid) }
+    used = -> { daemon.metrics.fetch("rbloupe_allocator_used_bytes") }
+    high = used.call + (2**20)
+    Patience.wait_for("the bytes in use to rise") { daemon.get("/profile?seconds=0.5") && used.call > high }
+    target.kill
+    Patience.wait_for("the bytes in use to fall") { used.call < high - (2**19) }
+
+    assert_includes 2**16..Procfs.peak_rss_bytes(daemon.child.pid), used.call
+    assert_operator daemon.metrics.fetch("rbloupe_allocator_free_bytes"), :>, 0
+  end
+
   def test_samples_that_the_ring_had_no_room_for_are_counted
     target = start_target("deep.rb", 2000)
     daemon = serve(target, rate: 10_000).tap { |server| server.await(target.pid) }

@@ -38,6 +38,7 @@ class SoakTest < EndToEndTest
              /timeline?last=2m /timeline?last=2m&figure=resident /processes /metrics].freeze
 
   def test_memory_and_descriptors_stay_flat_and_no_target_is_harmed
+    @began = Patience.now
     targets = ROUNDS_A_SECOND.to_h { |kind, rate| [kind, start_service(kind, "churn.rb", kind, rate)] }
     deployer = start_target("deployer.rb")
     @shop = Shop.new(deployer, start_upstream)
@@ -147,7 +148,7 @@ class SoakTest < EndToEndTest
   def assert_unharmed(kind, target)
     target.tell("end")
     rounds, wrong = target.next_report
-    note "#{kind}: #{(rounds / SECONDS).round} rounds a second"
+    note "#{kind}: #{(rounds / (Patience.now - @began)).round} rounds a second"
     assert_equal 0, wrong
     assert_exit 0, target
     assert_empty target.stderr
