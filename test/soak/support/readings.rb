@@ -29,28 +29,26 @@ class Readings
     @readings << { minute: (Patience.now - @began) / 60, resident: resident, used: used, free: free,
                    descriptors: Dir.children("/proc/#{pid}/fd").size, threads: Dir.children("/proc/#{pid}/task").size }
     log_minute if @readings.last[:minute].floor > @logged
-  rescue RuntimeError, SystemCallError, IOError, Timeout::Error
+  rescue RuntimeError, SystemCallError, IOError
     @missed += 1
   end
 
   def count = @readings.size
+  def by_eighth(figure) = parts(figure, 8).map { median(_1) }
 
-  def by_eighth(figure)
-    @readings.group_by { (8 * _1[:minute] / @readings.last[:minute]).floor.clamp(..7) }.values
-             .map { |part| median(part.map { _1[figure] }) }
-  end
-
-  # Its rise in an hour, over the second half of the run. Requests under way only ever add to a figure,
-  # so this follows each minute's least. It is the median of the slopes between those, which a few odd
-  # minutes cannot move.
+  # Its rise in an hour, over the second half of the run. Requests under way and caches that are about to
+  # be emptied only ever add to a figure, so this compares the least of each of the last two quarters.
   def slope(figure)
-    floors = @readings.select { _1[:minute] >= @readings.last[:minute] / 2 }
-                      .group_by { (@readings.last[:minute] - _1[:minute]).floor }
-                      .map { |age, part| [-age / 60.0, part.map { _1[figure] }.min] }
-    median(floors.combination(2).map { |(time, value), (later, other)| (other - value) / (later - time) }) || 0.0
+    third, fourth = parts(figure, 4).last(2).map(&:min)
+    (fourth - third) / (@readings.last[:minute] / 4 / 60)
   end
 
   private
+
+  def parts(figure, count)
+    @readings.group_by { (count * _1[:minute] / @readings.last[:minute]).floor.clamp(..count - 1) }
+             .values.map { |part| part.map { _1[figure] } }
+  end
 
   def median(values) = values.sort[values.size / 2]
 
