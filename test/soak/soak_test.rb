@@ -112,6 +112,7 @@ class SoakTest < EndToEndTest
          "#{@readings.count} readings and #{@readings.missed} missed; the shop served #{@shop.served}"
     note "refused: #{@clients.replies.reject { _1.status == "200" }.map { "#{_1.status} #{_1.path}" }.tally}"
     note counters.to_s
+    note "the daemon said: #{@daemon.child.stderr.lines(chomp: true).tally.first(20).to_h}"
   end
 
   def counters
