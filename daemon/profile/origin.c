@@ -54,8 +54,9 @@ static bool is_rubys_own(const char *path)
 {
     const char *library = after_last(path, "/ruby/");
 
-    return g_str_has_prefix(path, "<internal:") || strstr(path, "/vendor_ruby/") ||
-           strstr(path, "/site_ruby/") ||
+    return g_str_has_prefix(path, "<internal:") ||
+           (strstr(path, "/specifications/") && g_str_has_suffix(path, ".gemspec")) ||
+           strstr(path, "/vendor_ruby/") || strstr(path, "/site_ruby/") ||
            (library && g_ascii_isdigit(library[0]) && library[1] == '.' && strstr(path, "/lib"));
 }
 
@@ -85,9 +86,11 @@ bool origin_is_launcher(const struct function *function)
            g_strv_contains(programs, program);
 }
 
-static bool is_c_method(const struct function *function)
+// Before Ruby 3.3, code from `eval` does not say whose it is, unless it was given a file.
+static bool has_no_source(const struct function *function)
 {
-    return g_str_equal(function->file, FRAME_C_FILE) || g_str_equal(function->file, RBSPY_C_FILE);
+    return g_str_equal(function->file, FRAME_C_FILE) || g_str_equal(function->file, RBSPY_C_FILE) ||
+           g_str_equal(function->file, "(eval)");
 }
 
 static bool is_kernels(const struct function *function)
@@ -106,7 +109,7 @@ enum code_origin origin_of(const struct function *function)
         return function->native ? ORIGIN_NATIVE : ORIGIN_KERNEL;
     if (find_gem(function->file, &size))
         return ORIGIN_GEM;
-    return is_c_method(function) || is_rubys_own(function->file) || origin_is_launcher(function)
+    return has_no_source(function) || is_rubys_own(function->file) || origin_is_launcher(function)
                ? ORIGIN_RUBY
                : ORIGIN_APP;
 }
@@ -121,12 +124,12 @@ char *origin_gem(const struct function *function)
 
 bool origin_is_callers(const struct function *function)
 {
-    return !*function->file || is_c_method(function) || function->native || is_kernels(function);
+    return !*function->file || has_no_source(function) || function->native || is_kernels(function);
 }
 
 bool origin_is_apps_file(const struct function *function)
 {
-    return origin_of(function) == ORIGIN_APP && !g_str_equal(function->file, "(eval)");
+    return origin_of(function) == ORIGIN_APP;
 }
 
 bool origin_is_loader(const struct function *function)

@@ -42,6 +42,8 @@ static void the_rest_is_ruby_or_the_app(G_GNUC_UNUSED void **state)
     static const char *const rubys[] = {
         FRAME_C_FILE,
         "<internal:kernel>",
+        "(eval)",
+        "/usr/lib/ruby/gems/3.1.0/specifications/default/uri-0.11.0.gemspec",
         "/usr/lib/ruby/3.1.0/set.rb",
         "/usr/lib/ruby/vendor_ruby/rubygems/specification.rb",
         "/usr/local/lib/ruby/site_ruby/3.3.0/bundler.rb",
