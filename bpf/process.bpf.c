@@ -41,6 +41,7 @@ int on_fork(const struct bpf_raw_tracepoint_args *event)
     if (parents) {
         registration = *parents;
         registration.instance = bpf_ktime_get_ns();
+        registration.empty_looks = 0;
         registration.fork_site = (struct fork_site){.parent = parent};
         fork_site_note(NULL, &parents->layout, BPF_CORE_READ(forker, ARCH_THREAD_POINTER),
                        &registration.fork_site);

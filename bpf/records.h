@@ -41,7 +41,8 @@ struct registration {
     // For requests; see request_levels.h. All but the last are the kernel's own.
     __u64 doubted_ns;
     __u32 least_depth; // of an outermost level, in bytes from the root; 0 until there was one
-    __u16 serves_requests;
+    __u8 serves_requests;
+    __u8 empty_looks;      // at timers and preemptions, since a thread slept or a sample had a role
     __u16 ignores_servers; // whose frames name no endpoint here, as around Rails
     struct walk_layout layout;
     struct gvl_layout gvl;

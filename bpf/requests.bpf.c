@@ -20,6 +20,9 @@
 // A request that makes no call and never leaves its CPU is seen only if a timer expires within it.
 // The daemon learns of that from the first such request, and gives the process a faster timer.
 //
+// A server waits for its first request. So a process that has shown none and only computes gets a
+// few looks after each sleep, and then none until a CPU sample finds a role on its stack.
+//
 // A change of fiber makes no call either. It shows at the next look, which then also examines the
 // fiber that was left. Its stack is at rest, and so is as good to read as the running one.
 //
@@ -35,6 +38,7 @@
 
 #define TID_MARKS        16384
 #define MIN_TIMER_GAP_NS 100000
+#define MAX_EMPTY_LOOKS  32
 #define GVL_REPORT_NS    7000000
 #define GVL_NAME_SHIFT   30 // a holder's name is sent about once a second
 // Stacks that never repeat get a walk each millisecond, after a burst.
@@ -46,8 +50,13 @@ __u32 calls_are_watched;
 // The daemon changes it when it has forgotten the stacks that it was sent.
 __u64 hint_seed;
 
-// Set for each thread that has ever had an entry, and so for others with a like id. Most of the
-// host's tasks are passed over by this alone.
+enum tid_mark {
+    TID_UNKNOWN,
+    TID_KNOWN, // it has had an entry
+    TID_IN_FINAL_LEVEL,
+};
+
+// Threads with a like id share one. Most of the host's tasks are passed over by this alone.
 static __u8 tid_marks[TID_MARKS];
 
 static __always_inline __u8 *tid_mark(__u64 kernel_tid)
@@ -211,6 +220,7 @@ __noinline int look_settle(__u32 slot)
     if (fiber && fiber->is_decided && !thread->changes_fibers &&
         fiber->sure_levels == (1U << fiber->count) - 1)
         thread->final_level = *level_at(fiber, fiber->count - 1);
+    *tid_mark(look->kernel_tid) = thread->final_level.frame ? TID_IN_FINAL_LEVEL : TID_KNOWN;
     return fiber != NULL;
 }
 
@@ -260,14 +270,24 @@ __noinline int look_forget_thread(__u32 slot)
     return 0;
 }
 
+static __always_inline bool has_shown_no_level(const struct registration *registration)
+{
+    return !registration->least_depth && !registration->serves_requests;
+}
+
+static __always_inline bool only_computes(const struct registration *registration)
+{
+    return has_shown_no_level(registration) && registration->empty_looks >= MAX_EMPTY_LOOKS;
+}
+
 // Prepares a look at the current thread, of process `pid`. If it returns true, the thread is busy
 // until the caller says otherwise.
 __noinline int look_prepare(__u32 slot, __u32 pid, __u32 cause)
 {
     struct look *look = bpf_map_lookup_elem(&looks, &slot);
-    const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
+    struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
 
-    if (!look)
+    if (!look || (registration && cause == LOOK_AT_PREEMPTION && only_computes(registration)))
         return false;
     struct request_thread *thread = look_thread(look);
 
@@ -289,7 +309,7 @@ __noinline int look_prepare(__u32 slot, __u32 pid, __u32 cause)
         look->new_thread.tid = visible_id(current_task());
         look->new_thread.looked_ns = look->now_ns;
         look->new_thread.is_busy = true;
-        *tid_mark(look->kernel_tid) = true;
+        *tid_mark(look->kernel_tid) = TID_KNOWN;
         if (bpf_map_update_elem(&request_threads, &look->kernel_tid, &look->new_thread, BPF_ANY))
             count_loss();
         thread = look_thread(look);
@@ -300,6 +320,12 @@ __noinline int look_prepare(__u32 slot, __u32 pid, __u32 cause)
     if (!thread)
         return false;
     look->cause = cause;
+    if (has_shown_no_level(registration)) {
+        registration->empty_looks = cause == LOOK_AT_SLEEP ? 0 : registration->empty_looks + 1;
+        // Looks were left out, and a first request must not be dated back to before those.
+        if (look->now_ns - thread->looked_ns > settings.tick_ns)
+            thread->looked_ns = look->now_ns - settings.tick_ns;
+    }
     look->is_first = !thread->is_known;
     look->tid = thread->tid;
     look->sees_calls = calls_are_watched && registration->serves_requests;
@@ -459,8 +485,9 @@ __noinline int look_note_resumption(__u32 slot, __u32 kernel_tid)
 // Returns whether this one did, and needs nothing more.
 static __always_inline bool glance(__u32 kernel_tid, enum look_cause cause)
 {
-    struct request_thread *thread =
-        *tid_mark(kernel_tid) ? bpf_map_lookup_elem(&request_threads, &kernel_tid) : NULL;
+    struct request_thread *thread = *tid_mark(kernel_tid) == TID_IN_FINAL_LEVEL
+                                        ? bpf_map_lookup_elem(&request_threads, &kernel_tid)
+                                        : NULL;
     __u64 control[FRAME_SELF + 1];
     __u64 leaf;
 
@@ -517,10 +544,14 @@ int on_request_call(const struct bpf_raw_tracepoint_args *call)
 SEC("raw_tp/hrtimer_expire_entry")
 int on_request_timer(const void *event __attribute__((unused)))
 {
-    if (glance((__u32)bpf_get_current_pid_tgid(), LOOK_AT_TIMER))
+    const __u64 ids = bpf_get_current_pid_tgid();
+
+    if (!ids || glance((__u32)ids, LOOK_AT_TIMER))
         return 0;
-    const __u32 pid = current_pid();
-    if (!bpf_map_lookup_elem(&registrations, &pid))
+    const __u32 pid = settings.pid_namespace ? current_pid() : ids >> 32;
+    const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
+
+    if (!registration || only_computes(registration))
         return 0;
     const __u32 slot = slot_for(LOOK_AT_TIMER);
     struct look *look = look_take(slot);

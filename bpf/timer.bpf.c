@@ -11,7 +11,7 @@ int on_timer(const __u64 *registers)
 {
     const __u64 throttled_periods = throttle_note_firing(registers);
     const __u32 pid = current_pid();
-    const struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
+    struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
 
     if (!registration)
         return 0;
@@ -32,6 +32,8 @@ int on_timer(const __u64 *registers)
         interrupted_save(&unwinder->interrupted, registers);
     }
     unwind_take(cpu, pid, ip, WALK_MAX_STEPS);
+    if (unwinder->walk.sample.entry_point_count)
+        registration->empty_looks = 0; // see requests.bpf.c
     unwinder->walk.sample.is_in_kernel = in_kernel;
     unwinder->walk.sample.periods = periods;
     if (registration->wants_native)

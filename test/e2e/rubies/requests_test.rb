@@ -55,6 +55,17 @@ class PlainRequestsTest < EndToEndTest
     assert_in_delta 1, waiting.through(/ask_upstream/).seconds, 0.1
   end
 
+  # A process that only computes gets no looks, so a CPU sample must find the request.
+  def test_a_first_request_after_long_work_is_dated_rightly
+    app = start_target("requests/late.ru")
+    daemon = serve(app, rate: nil).tap { _1.await(app.pid) }
+    app.tell("")
+    seconds = app.next_report
+    listed = Patience.wait_for("the request") { slowest_of(daemon, "rack").find { !_1["running"] } }
+
+    assert_in_delta seconds, listed["seconds"], LENGTH_ERROR
+  end
+
   def test_a_snapshot_has_the_start_that_only_the_daemon_saw
     app = start_app
     spin(5, seconds: 0.02)
