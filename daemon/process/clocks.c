@@ -7,7 +7,6 @@
 #include "process/procfs.h"
 
 #define FILE_LIMIT  4096
-#define NAME_FIELD  2
 #define START_FIELD 22
 #define OFFSET_NAME "monotonic"
 // Sums of two such times still fit.
@@ -34,14 +33,10 @@ static bool read_offset(pid_t pid, int64_t *offset_ns)
 bool process_clocks_read(pid_t pid, struct process_clocks *clocks)
 {
     g_autoptr(GString) stat = procfs_read_thread(pid, pid, "stat", FILE_LIMIT);
-    const char *field = stat ? strrchr(stat->str, ')') : NULL;
     const int64_t ticks_per_second = sysconf(_SC_CLK_TCK);
+    const int64_t ticks = (int64_t)procfs_stat_number(stat, START_FIELD);
 
-    for (int number = NAME_FIELD; field && number < START_FIELD; number++)
-        field = strchr(field + 1, ' ');
-
-    const int64_t ticks = field ? g_ascii_strtoll(field, NULL, 10) : -1;
-    if (ticks < 0 || ticks / ticks_per_second > MAX_SECONDS)
+    if (!stat || ticks < 0 || ticks / ticks_per_second > MAX_SECONDS)
         return false;
     clocks->started_ns = ticks * (NS_PER_SECOND / ticks_per_second) +
                          (clock_now_ns() - clock_read_ns(CLOCK_BOOTTIME));

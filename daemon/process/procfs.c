@@ -158,6 +158,16 @@ long procfs_status_number(pid_t pid, const char *field)
     return value ? strtol(value, NULL, 10) : -1;
 }
 
+// The name, which is the second field, may hold anything.
+uint64_t procfs_stat_number(const GString *stat, int wanted)
+{
+    const char *field = stat ? strrchr(stat->str, ')') : NULL;
+
+    for (int number = 2; field && number < wanted; number++)
+        field = strchr(field + 1, ' ');
+    return field ? g_ascii_strtoull(field, NULL, 10) : 0;
+}
+
 bool procfs_has_pid(pid_t pid)
 {
     return kill(pid, 0) == 0 || errno != ESRCH; // sends nothing

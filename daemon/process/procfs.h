@@ -17,6 +17,9 @@ GString *procfs_read(pid_t pid, const char *name, size_t limit);
 GString *procfs_read_thread(pid_t pid, pid_t tid, const char *name, size_t limit);
 // A numeric field of /proc/PID/status, such as "PPid"; -1 if there is none.
 long procfs_status_number(pid_t pid, const char *field);
+// A field of a `stat` file after the name, by its number in proc(5). 0 if there is none, or no
+// file.
+uint64_t procfs_stat_number(const GString *stat, int wanted);
 // True for a zombie too. It takes no descriptor.
 bool procfs_has_pid(pid_t pid);
 // False once its last thread has exited, even if it is yet to be waited for.

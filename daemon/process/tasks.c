@@ -11,7 +11,6 @@
 #include "process/shortage.h"
 
 #define FILE_LIMIT    16384
-#define STATE_FIELD   3
 #define FLAGS_FIELD   9
 #define PENDING_FIELD 31
 #define CPU_FIELD     39
@@ -31,14 +30,6 @@ static const char *after(const GString *text, const char *key)
     return found ? found + strlen(key) : NULL;
 }
 
-// `field` is the state in a stat file. 0 if there is no such field.
-static unsigned long stat_number(const char *field, int wanted)
-{
-    for (int number = STATE_FIELD; field && number < wanted; number++)
-        field = strchr(field + 1, ' ');
-    return field ? strtoul(field, NULL, 10) : 0;
-}
-
 bool task_read(pid_t pid, pid_t tid, struct task *task)
 {
     g_autoptr(GString) stat = read_file(pid, tid, "stat");
@@ -47,7 +38,7 @@ bool task_read(pid_t pid, pid_t tid, struct task *task)
     if (!field || !*field)
         return false;
     task->state = *field;
-    task->cpu = (uint16_t)stat_number(field, CPU_FIELD);
+    task->cpu = (uint16_t)procfs_stat_number(stat, CPU_FIELD);
     return task->state != 'Z' && task->state != 'X';
 }
 
@@ -57,8 +48,8 @@ bool tasks_outlive_first(pid_t pid)
     g_autoptr(GString) stat = tid > 0 && tid != pid ? read_file(pid, tid, "stat") : NULL;
     const char *state = after(stat, ") ");
 
-    return state && *state && !(stat_number(state, FLAGS_FIELD) & ENDING_FLAGS) &&
-           !(stat_number(state, PENDING_FIELD) & 1UL << (SIGKILL - 1));
+    return state && *state && !(procfs_stat_number(stat, FLAGS_FIELD) & ENDING_FLAGS) &&
+           !(procfs_stat_number(stat, PENDING_FIELD) & 1UL << (SIGKILL - 1));
 }
 
 static int64_t switches_in(const GString *status)

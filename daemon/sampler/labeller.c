@@ -9,6 +9,7 @@
 #include "process/shortage.h"
 #include "process/stalls.h"
 #include "process/title.h"
+#include "process/title_mark.h"
 #include "ruby/class_cache.h"
 #include "ruby/encoding.h"
 #include "ruby/endpoint.h"
@@ -28,13 +29,21 @@
 #define MAX_JIT_SEARCH_AGE_NS (60 * NS_PER_SECOND)
 #define MAX_IDLE_AGE_NS       (120 * NS_PER_SECOND)
 #define MAX_BOOT_NS           (5 * NS_PER_SECOND)
+// To read the place costs as much as ten samples. A process that has had fewer than these since the
+// last time may wait for longer, as few can have a stale label.
+#define PLACE_SAMPLES         100
+#define MAX_LULL_PLACE_AGE_NS (60 * NS_PER_SECOND)
 
 struct labeller {
     struct labeller_context *context;
     int64_t born_ns;
     int64_t title_due_ns;
     int64_t place_due_ns;
+    int64_t lull_place_due_ns;
+    uint32_t samples_since_place;
     int64_t jit_due_ns;
+    struct title_mark title_mark;
+    bool has_marked_title; // the mark is from just before a reading of the title that succeeded
     struct app_environment environment;
     char *kamal_service; // by its container's labels
     char *script;
@@ -107,12 +116,17 @@ void labeller_free(struct labeller *labeller)
     g_free(labeller);
 }
 
+static void make_all_due(struct labeller *labeller)
+{
+    labeller->title_due_ns = labeller->place_due_ns = labeller->lull_place_due_ns = 0;
+}
+
 void labeller_set_version(struct labeller *labeller, const struct ruby_version *version)
 {
     g_autofree char *text = ruby_version_text(version);
 
     set(labeller, "ruby", text);
-    labeller->title_due_ns = labeller->place_due_ns = 0;
+    make_all_due(labeller);
 }
 
 void labeller_set_revision(struct labeller *labeller, const char *directory, const char *revision)
@@ -154,6 +168,7 @@ static void read_title(struct labeller *labeller, const struct ruby *ruby, int64
     g_autofree char *program = NULL;
 
     labeller->title_due_ns = next_due(labeller, now, MIN_TITLE_AGE_NS, MAX_TITLE_AGE_NS);
+    labeller->has_marked_title = false;
     if (!cmdline || !cmdline->len)
         return;
     if (ruby->vm) {
@@ -183,6 +198,7 @@ static void read_title(struct labeller *labeller, const struct ruby *ruby, int64
     labeller->script = title_of_script(title, script, program);
     g_free(labeller->script_path);
     labeller->script_path = g_steal_pointer(&script);
+    labeller->has_marked_title = labeller->title_mark.address != 0;
 }
 
 // A search that failed is costly to repeat.
@@ -231,6 +247,8 @@ static void read_place(struct labeller *labeller, const struct ruby *ruby, int64
     g_autoptr(GString) text = procfs_read(ruby->memory.pid, "cgroup", MAX_CGROUP_SIZE);
 
     labeller->place_due_ns = next_due(labeller, now, MIN_PLACE_AGE_NS, MAX_PLACE_AGE_NS);
+    labeller->lull_place_due_ns = next_due(labeller, now, MIN_PLACE_AGE_NS, MAX_LULL_PLACE_AGE_NS);
+    labeller->samples_since_place = 0;
     if (!text || shortage_since(mark) || (ruby->vm && !ruby_vm_is_running(ruby)))
         return;
     app_environment_clear(&labeller->environment);
@@ -280,22 +298,41 @@ static void update_version(struct labeller *labeller, int64_t now)
     labeller->version_labels = labels;
 }
 
+// While a process boots, Ruby's names for its script change without its title.
+static bool has_same_title(struct labeller *labeller, const struct ruby *ruby, int64_t now)
+{
+    if (!ruby->vm || now - labeller->born_ns < MAX_BOOT_NS)
+        return false;
+
+    const bool was_marked = labeller->has_marked_title;
+    labeller->has_marked_title = false;
+    if (!title_mark_holds(&labeller->title_mark, &ruby->memory) || !was_marked)
+        return false;
+    labeller->has_marked_title = true;
+    labeller->title_due_ns = next_due(labeller, now, MIN_TITLE_AGE_NS, MAX_TITLE_AGE_NS);
+    return true;
+}
+
 static void refresh(struct labeller *labeller, const struct ruby *ruby)
 {
     const int64_t now = clock_now_ns();
+    const bool is_place_due =
+        now >= (labeller->samples_since_place < PLACE_SAMPLES ? labeller->lull_place_due_ns
+                                                              : labeller->place_due_ns);
     struct read_work work;
 
     if (revision_watch_poll(&labeller->revision))
         update_version(labeller, now);
-    if (now < labeller->title_due_ns && now < labeller->place_due_ns)
+    if (!is_place_due && now < labeller->title_due_ns)
+        return;
+    if (has_same_title(labeller, ruby, now) && !is_place_due)
         return;
     if (!read_work_begin(&work, ruby->memory.account))
         return;
-    if (ruby->vm && now >= MAX(labeller->title_due_ns, labeller->jit_due_ns))
+    if (ruby->vm && now >= labeller->jit_due_ns)
         read_jit(labeller, ruby, now);
-    if (now >= labeller->title_due_ns)
-        read_title(labeller, ruby, now);
-    if (now >= labeller->place_due_ns)
+    read_title(labeller, ruby, now);
+    if (is_place_due)
         read_place(labeller, ruby, now);
     read_work_end(&work);
 
@@ -306,7 +343,7 @@ static void refresh(struct labeller *labeller, const struct ruby *ruby)
 
 const struct labels *labeller_of_process(struct labeller *labeller, const struct ruby *ruby)
 {
-    labeller->title_due_ns = labeller->place_due_ns = 0;
+    make_all_due(labeller);
     refresh(labeller, ruby);
     return labeller->labels;
 }
@@ -339,6 +376,10 @@ char *labeller_class_name(struct labeller *labeller, const struct ruby *ruby, ui
 const struct labels *labeller_of_sample(struct labeller *labeller, const struct ruby *ruby,
                                         const struct raw_sample *sample, const char *mode)
 {
+    labeller->samples_since_place++;
+    // Generated code in a process that had no JIT means that it may have enabled one.
+    if (g_str_equal(mode, "jit") && g_strcmp0(labels_find(labeller->labels, "jit"), "none") == 0)
+        labeller->has_marked_title = false;
     refresh(labeller, ruby);
 
     g_autofree char *name = ruby_raw_text_to_utf8(ruby, &sample->thread_name);

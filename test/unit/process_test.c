@@ -1,7 +1,10 @@
+#include <errno.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "process/maps.h"
 #include "process/title.h"
+#include "process/title_mark.h"
 #include "unit.h"
 
 #define assert_title(expected, cmdline, script, program)                                           \
@@ -59,12 +62,26 @@ static void maps_keeps_only_code_from_files(void **state G_GNUC_UNUSED)
     assert_string_equal(g_array_index(mappings, struct mapping, 1).path, "[vdso]");
 }
 
+static void a_mark_holds_until_the_title_changes(void **state G_GNUC_UNUSED)
+{
+    const struct memory own = {.pid = getpid()};
+    struct title_mark mark = {0};
+
+    assert_false(title_mark_holds(&mark, &own));
+    assert_true(title_mark_holds(&mark, &own));
+    program_invocation_name[1] ^= 1;
+    assert_false(title_mark_holds(&mark, &own));
+    assert_true(title_mark_holds(&mark, &own));
+    program_invocation_name[1] ^= 1;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(title_is_the_script_while_there_are_arguments),
         cmocka_unit_test(a_chosen_title_stops_at_its_configuration),
         cmocka_unit_test(bundlers_title_counts_as_arguments),
+        cmocka_unit_test(a_mark_holds_until_the_title_changes),
         cmocka_unit_test(maps_keeps_only_code_from_files),
     };
 
