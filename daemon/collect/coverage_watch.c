@@ -51,6 +51,7 @@ struct coverage_watch {
     bool is_loaded;
     bool has_news;
     int64_t saved_ns;
+    int64_t save_rest_ns; // by what that cost
     int64_t due_ns;
 
     GThread *thread;
@@ -255,7 +256,8 @@ static void save(struct coverage_watch *watch)
 
     const int64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
     watch->cpu_ns += cpu_ns;
-    watch->due_ns += (int64_t)((double)cpu_ns / SHARE_OF_CORE);
+    watch->save_rest_ns = (int64_t)((double)cpu_ns / SHARE_OF_CORE);
+    watch->due_ns += watch->save_rest_ns;
 }
 
 static bool rest(struct coverage_watch *watch, int64_t length_ns)
@@ -284,7 +286,8 @@ static void *run(void *data)
         // What samples add is little, and comes all the time.
         const int64_t unsaved_ns = clock_now_ns() - watch->saved_ns;
         if (unsaved_ns > SAVE_ANYWAY_NS ||
-            (watch->has_news && (watch->cpu_ns != cpu_ns || unsaved_ns > SAVE_SOON_NS)))
+            (watch->has_news &&
+             (watch->cpu_ns != cpu_ns || unsaved_ns > MAX(SAVE_SOON_NS, watch->save_rest_ns))))
             save(watch);
     }
     return NULL;

@@ -104,17 +104,27 @@ const struct labels *labels_get(const struct label *items, size_t count)
     return labels;
 }
 
+// The base is sorted and valid already.
 const struct labels *labels_with(const struct labels *base, const char *key, const char *value)
 {
     g_autofree struct label *items = g_new(struct label, base->count + 1);
-    size_t count = 0;
+    struct labels wanted = {.items = items};
+    GSList *copies = NULL;
 
+    key = valid_text(key, &copies);
     for (size_t i = 0; i < base->count; i++) {
         if (!g_str_equal(base->items[i].key, key))
-            items[count++] = base->items[i];
+            items[wanted.count++] = base->items[i];
     }
-    items[count++] = (struct label){.key = key, .value = value};
-    return labels_get(items, count);
+    if (value && *value)
+        wanted.count =
+            insert_sorted(items, wanted.count, (struct label){key, valid_text(value, &copies)});
+
+    const struct labels *labels = !(value && *value) && wanted.count == base->count
+                                      ? labels_ref(base)
+                                      : intern_get(&sets, &wanted);
+    g_slist_free_full(copies, g_free);
+    return labels;
 }
 
 const struct labels *labels_joined(const struct labels *base, const struct labels *more)

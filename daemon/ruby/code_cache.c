@@ -1,5 +1,8 @@
 #include "ruby/code_cache.h"
 
+#include <limits.h>
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "bpf/walk/identity.h"
@@ -10,6 +13,8 @@
 #define INITIAL_SLOTS   64
 #define OWNER_KEY_BYTES 24 // in a GHashTable
 #define MIN_TRIM_AGE_NS (180 * NS_PER_SECOND)
+#define LOAN_BITS       20
+#define LOANS_A_STEP    4096 // by which a fork's set of them grows
 
 // Naming a sample is mostly waiting for memory. So the table is open-addressed, which lets a whole
 // stack's slots be prefetched, and a slot holds the answer for the call that it was last seen at.
@@ -18,7 +23,8 @@ struct slot {
     struct code *code;              // NULL in a free slot
     const struct frame *last_frame; // NULL unless that is all there is to know
     uint32_t last_pc;
-    bool used; // since the last trim
+    uint32_t loan : LOAN_BITS; // its number among those that forks have borrowed; or 0
+    uint32_t used : 1;         // since the last trim
 };
 
 struct code_cache {
@@ -36,6 +42,9 @@ struct code_cache {
     struct code_cache *parent;
     uint64_t inherited_serial;
     GHashTable *inherited_owners; // the keys of the classes that have the parent's name here too
+    uint64_t *proven_loans;       // a bit for each of the parent's that is known to hold here too
+    uint32_t proven_loan_bits;
+    uint32_t last_loan; // of its own
     bool is_parent;
 };
 
@@ -114,12 +123,21 @@ void code_cache_free(struct code_cache *cache)
     g_free(cache->slots);
     class_cache_free(cache->owners);
     g_hash_table_unref(cache->inherited_owners);
+    g_free(cache->proven_loans);
     name_parts_clear(&cache->parts);
     g_free(cache);
 }
 
+static void forget_loans(struct code_cache *cache)
+{
+    count_bytes(cache, -(ssize_t)(cache->proven_loan_bits / CHAR_BIT));
+    g_clear_pointer(&cache->proven_loans, g_free);
+    cache->proven_loan_bits = 0;
+}
+
 void code_cache_set_parent(struct code_cache *cache, struct code_cache *parent)
 {
+    forget_loans(cache);
     cache->parent = parent;
     cache->inherited_serial = 0;
     parent->is_parent = true;
@@ -160,13 +178,14 @@ static void trim(struct code_cache *cache)
             cache->count--;
             g_clear_pointer(&slot->code, code_free);
         }
-        slot->used = false;
+        slot->used = 0;
     }
     count_bytes(cache, -(ssize_t)cache->counted_parts);
     cache->counted_parts = 0;
     name_parts_clear(&cache->parts);
     count_bytes(cache, -(ssize_t)g_hash_table_size(cache->inherited_owners) * OWNER_KEY_BYTES);
     g_hash_table_remove_all(cache->inherited_owners);
+    forget_loans(cache);
     while (capacity < 4 * cache->count && capacity < cache->capacity)
         capacity *= 2;
     rebuild(cache, capacity);
@@ -209,10 +228,21 @@ static void trim_largest_family(struct code_caches *caches)
     }
 }
 
+static bool may_borrow(const struct code_cache *cache, const struct raw_frame *raw)
+{
+    return cache->parent && raw->entry && !(raw->identity & IDENTITY_ERA_MASK);
+}
+
 static void prefetch(const struct code_cache *cache, const struct raw_sample *sample)
 {
-    for (uint32_t i = 0; i < sample->depth; i++)
-        __builtin_prefetch(&cache->slots[sample->frames[i].identity & (cache->capacity - 1)]);
+    for (const struct raw_frame *raw = sample->frames; raw < sample->frames + sample->depth;
+         raw++) {
+        const struct code_cache *first = may_borrow(cache, raw) ? cache->parent : cache;
+
+        __builtin_prefetch(&first->slots[raw->identity & (first->capacity - 1)]);
+    }
+    for (uint32_t bit = 0; bit < MIN(cache->proven_loan_bits, LOANS_A_STEP); bit += 512)
+        __builtin_prefetch(&cache->proven_loans[bit / 64]);
 }
 
 void code_cache_prepare(struct code_cache *cache, const struct raw_sample *sample)
@@ -229,8 +259,6 @@ void code_cache_prepare(struct code_cache *cache, const struct raw_sample *sampl
             trim_largest_family(caches);
     }
     prefetch(cache, sample);
-    if (cache->parent)
-        prefetch(cache->parent, sample);
 }
 
 static struct slot *store(struct code_cache *cache, uint64_t identity, struct code *code)
@@ -292,19 +320,49 @@ static bool has_same_owner(struct code_cache *cache, const struct code *code)
     return true;
 }
 
+static void note_loan(struct code_cache *cache, struct slot *slot)
+{
+    if (!slot->loan && cache->parent->last_loan < (1U << LOAN_BITS) - 1)
+        slot->loan = ++cache->parent->last_loan;
+    if (!slot->loan)
+        return;
+    if (slot->loan >= cache->proven_loan_bits) {
+        const uint32_t bits = (slot->loan / LOANS_A_STEP + 1) * LOANS_A_STEP;
+        const size_t added = (bits - cache->proven_loan_bits) / CHAR_BIT;
+
+        cache->proven_loans = g_realloc(cache->proven_loans, bits / CHAR_BIT);
+        memset(cache->proven_loans + cache->proven_loan_bits / 64, 0, added);
+        cache->proven_loan_bits = bits;
+        count_bytes(cache, (ssize_t)added);
+    }
+    cache->proven_loans[slot->loan / 64] |= UINT64_C(1) << slot->loan % 64;
+}
+
 // The parent's slot for it, if that is proven to hold for this process too.
 static struct slot *borrow_slot(struct code_cache *cache, const struct raw_frame *raw)
 {
-    if (!cache->parent || !raw->entry || raw->identity & IDENTITY_ERA_MASK)
+    if (!may_borrow(cache, raw))
         return NULL;
 
     struct slot *slot = find_slot(cache->parent, raw->identity);
     if (!slot->code || slot->identity != raw->identity)
         slot = read_slot(cache->parent, raw);
-    return slot && slot->code->serial &&
-                   (slot->code->serial <= cache->inherited_serial ||
-                    prove_inheritance(cache, slot->code)) &&
-                   has_same_owner(cache, slot->code)
+    if (!slot || !slot->code->serial ||
+        (slot->code->serial > cache->inherited_serial && !prove_inheritance(cache, slot->code)) ||
+        !has_same_owner(cache, slot->code))
+        return NULL;
+    note_loan(cache, slot);
+    return slot;
+}
+
+// The same where this process has borrowed it before, which takes no look beyond the slot.
+static struct slot *borrow_slot_again(const struct code_cache *cache, const struct raw_frame *raw)
+{
+    struct slot *slot = may_borrow(cache, raw) ? find_slot(cache->parent, raw->identity) : NULL;
+
+    return slot && slot->code && slot->identity == raw->identity &&
+                   slot->loan < cache->proven_loan_bits &&
+                   cache->proven_loans[slot->loan / 64] >> slot->loan % 64 & 1
                ? slot
                : NULL;
 }
@@ -313,7 +371,7 @@ static struct named_frame name_from(struct slot *slot, const struct raw_frame *r
 {
     struct code *code = slot->code;
 
-    slot->used = true;
+    slot->used = 1;
     if (slot->last_frame && slot->last_pc == raw->pc && has_pc)
         return (struct named_frame){.frame = slot->last_frame};
     if (!code->function)
@@ -339,7 +397,10 @@ struct named_frame code_cache_name(struct code_cache *cache, const struct raw_fr
         raw = &late;
     }
 
-    struct slot *slot = find_slot(cache, raw->identity);
+    struct slot *slot = borrow_slot_again(cache, raw);
+    if (slot)
+        return name_from(slot, raw, has_pc);
+    slot = find_slot(cache, raw->identity);
     if (slot->code && slot->identity != raw->identity &&
         code_outlasts_era(slot->code, cache->ruby, cache->owners, raw))
         slot->identity = raw->identity;

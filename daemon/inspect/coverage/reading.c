@@ -89,6 +89,17 @@ static const char *text_of(const struct reading *reading, uint64_t key,
     return text;
 }
 
+// Each `eval` has an array of its own, around a string that many share.
+static uint64_t path_string(struct heap_reader *reader, uint64_t path)
+{
+    uint64_t words[ARRAY_FIRST + 1];
+
+    return heap_read(reader, path, words, sizeof(words)) &&
+                   (words[0] & RUBY_TYPE_MASK) == RUBY_T_ARRAY && words[0] & RUBY_ARRAY_EMBEDDED
+               ? words[ARRAY_FIRST]
+               : path;
+}
+
 // A call's data has its cache second. Before 3.0 it begins with a stamp in that place.
 static bool has_filled_cache(const struct reading *reading, uint64_t body, bool *has_any)
 {
@@ -145,7 +156,8 @@ static void find_places(struct reading *reading)
 
         if (!heap_read(reading->reader, source->body, words, sizeof(words)))
             continue;
-        place->file = text_of(reading, words[BODY_PATH] & ~UINT64_C(1), read_path);
+        place->file = text_of(
+            reading, path_string(reading->reader, words[BODY_PATH]) & ~UINT64_C(1), read_path);
         place->line = (int32_t)(words[BODY_FIRST_LINE] >> is_fixnum);
         place->has_run =
             source->was_cached || (place->file && !shares_code &&

@@ -29,7 +29,7 @@ struct open_request *open_request_of_sleeper(const struct sleeper *sleeper, pid_
     struct open_request *request = open_request_new(&begin, 0, sleeper->labels, period_ns);
 
     request->may_be_older = true;
-    waits_begin(request->waits, sleeper->peer, sleeper->stack ? sleeper->stack->place : NULL);
+    waits_begin(request->waits, sleeper->peer, pooled_stack_place(sleeper->stack));
     timeline_change(request->timeline,
                     &(struct slice){0, sleeper->stack, sleeper->peer, THREAD_BLOCKED});
     return request;
@@ -85,7 +85,6 @@ static struct slice pause_of(const struct request_event *event, struct pooled_st
 void open_request_follow(struct open_request *request, const struct request_event *event,
                          struct pooled_stack *stack, const struct gvl_holders *holders)
 {
-    const struct frame *place = stack ? stack->place : NULL;
     g_autoptr(GRefString) peer = peer_name(&event->peer);
     struct slice next = {.state = THREAD_RUNNING};
 
@@ -99,9 +98,9 @@ void open_request_follow(struct open_request *request, const struct request_even
     if (event->kind == REQUEST_PAUSE)
         next = pause_of(event, stack, peer, holders);
     if (next.state == THREAD_BLOCKED && peer && event->sees_calls)
-        waits_continue(request->waits, peer, place);
+        waits_continue(request->waits, peer, pooled_stack_place(stack));
     else if (next.state == THREAD_BLOCKED || event->kind == REQUEST_EXCHANGE)
-        waits_begin(request->waits, peer, place);
+        waits_begin(request->waits, peer, pooled_stack_place(stack));
     timeline_change(request->timeline, &next);
 }
 

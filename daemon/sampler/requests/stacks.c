@@ -93,15 +93,24 @@ struct pooled_stack *stack_pool_get(struct stack_pool *pool, uint64_t family,
     *stack = wanted;
 
     const struct frame **frames = (const struct frame **)(stack + 1);
-    for (uint32_t i = 0; i < sample->depth; i++) {
+    for (uint32_t i = 0; i < sample->depth; i++)
         frames[i] = frame_ref(sample->frames[i]);
-        if (!stack->place && origin_of(frames[i]->function) == ORIGIN_APP)
-            stack->place = frames[i];
-    }
     stack->frames = frames;
     set_held(pool, family, held_by(pool, family) + size_of(stack));
     g_hash_table_add(pool->stacks, stack);
     return stack;
+}
+
+const struct frame *pooled_stack_place(struct pooled_stack *stack)
+{
+    if (!stack)
+        return NULL;
+    for (uint32_t i = 0; !stack->knows_place && !stack->place && i < stack->depth; i++) {
+        if (origin_of(stack->frames[i]->function) == ORIGIN_APP)
+            stack->place = stack->frames[i];
+    }
+    stack->knows_place = true;
+    return stack->place;
 }
 
 struct pooled_stack *pooled_stack_ref(struct pooled_stack *stack)

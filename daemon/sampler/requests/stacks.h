@@ -9,8 +9,9 @@ struct pooled_stack {
     struct stack_pool *pool;
     uint32_t references;
     uint32_t hash;
-    uint64_t family;           // whose share it counts against
-    const struct frame *place; // the app's own frame nearest the leaf; may be NULL
+    uint64_t family; // whose share it counts against
+    const struct frame *place;
+    bool knows_place;
     uint32_t depth;
     const struct frame *const *frames; // leaf first
 };
@@ -22,6 +23,8 @@ void stack_pool_free(struct stack_pool *pool);
 // had its share. A share shrinks as the pool fills, so that there is always room for a newcomer.
 struct pooled_stack *stack_pool_get(struct stack_pool *pool, uint64_t family,
                                     const struct sample *sample);
+// The app's own frame nearest the leaf; NULL if there is none, or no stack.
+const struct frame *pooled_stack_place(struct pooled_stack *stack);
 // These two are NULL-safe.
 struct pooled_stack *pooled_stack_ref(struct pooled_stack *stack);
 void pooled_stack_unref(struct pooled_stack *stack);

@@ -224,13 +224,29 @@ void timeline_settle(struct timeline *timeline, const struct stack_namer *namer)
     timeline->has_old_tick = true;
 }
 
-static const struct labels *labels_of(const struct slice *slice, const struct labels *base)
-{
-    g_autoptr(const_labels) labels = labels_with(
-        base, "state", slice->state == STATE_NOT_KNOWN ? NULL : thread_state_name(slice->state));
+// A request has hundreds of slices, and mostly one set of labels for each state.
+struct latest_labels {
+    const struct slice *slices[THREAD_BLOCKED + 2]; // by state, and one for all that are not known
+    const struct labels *labels[THREAD_BLOCKED + 2];
+};
 
-    return labels_with(labels, slice->state == THREAD_GVL_WAIT ? "gvl_holder" : "peer",
-                       slice->other);
+// Borrowed.
+static const struct labels *labels_of(const struct slice *slice, const struct labels *base,
+                                      struct latest_labels *latest)
+{
+    const bool is_known = slice->state != STATE_NOT_KNOWN;
+    const size_t at = is_known ? (size_t)slice->state : THREAD_BLOCKED + 1;
+
+    if (latest->slices[at] && latest->slices[at]->other == slice->other)
+        return latest->labels[at];
+
+    g_autoptr(const_labels) labels =
+        labels_with(base, "state", is_known ? thread_state_name(slice->state) : NULL);
+    labels_unref(latest->labels[at]);
+    latest->slices[at] = slice;
+    latest->labels[at] =
+        labels_with(labels, slice->state == THREAD_GVL_WAIT ? "gvl_holder" : "peer", slice->other);
+    return latest->labels[at];
 }
 
 static void add_in_state(struct profile *profile, struct sample sample, enum thread_state state)
@@ -254,21 +270,23 @@ struct profile *timeline_profile(const struct timeline *timeline, const struct s
         profile_new(&(struct profile_header){&profile_types[PROFILE_WALL], period_ns, epoch_ns,
                                              timeline->settled_ns - timeline->start_ns});
     struct sample sample = {.pid = owner->pid, .tid = owner->tid};
+    struct latest_labels latest = {0};
 
     profile_keep_timeline(profile);
     for (guint i = 0; i < timeline->settled->len; i++) {
         const struct slice *slice = &g_array_index(timeline->settled, struct slice, i);
-        g_autoptr(const_labels) labels = labels_of(slice, owner->labels);
         const int64_t to_ns = sample.time_ns + slice->length_ns;
 
         sample.count = to_ns / period_ns - sample.time_ns / period_ns;
         sample.weight = slice->length_ns;
-        sample.labels = labels;
+        sample.labels = labels_of(slice, owner->labels, &latest);
         sample.depth = slice->stack ? slice->stack->depth : 1;
         sample.frames = slice->stack ? slice->stack->frames : &not_observed;
         add_in_state(profile, sample, slice->state);
         sample.time_ns = to_ns;
     }
+    for (size_t i = 0; i < G_N_ELEMENTS(latest.labels); i++)
+        labels_unref(latest.labels[i]);
     frame_unref(not_observed);
     return profile;
 }
