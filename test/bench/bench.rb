@@ -8,7 +8,8 @@ class Bench
   # A command prefix, for a daemon that must get its CPU among many busy processes.
   FAVOURED = %w[nice -n -19].freeze
   MAX_SPOILED = 0.02
-  BPF_STATS = "/proc/sys/kernel/bpf_stats_enabled".freeze
+  SYS_BPF = RUBY_PLATFORM.start_with?("aarch64") ? 280 : 321
+  BPF_ENABLE_STATS = 32
 
   def self.all = @all ||= []
 
@@ -23,13 +24,13 @@ class Bench
     puts format("  %-36s %9.4g %s  (%.4g to %.4g)", title, median(values), unit, *values.minmax)
   end
 
-  # The kernel times BPF programs only while this is on.
+  # The kernel times BPF programs only while someone holds this descriptor.
   def with_bpf_stats
-    before = File.read(BPF_STATS)
-    File.write(BPF_STATS, "1")
+    run_times = [0].pack("L")
+    stats = IO.new(syscall(SYS_BPF, BPF_ENABLE_STATS, [run_times].pack("P").unpack1("J"), run_times.size))
     yield
   ensure
-    File.write(BPF_STATS, before) if before
+    stats&.close
   end
 
   # What a daemon costs while it only keeps history: the samples, and the CPU seconds of its BPF

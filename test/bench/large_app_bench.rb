@@ -1,10 +1,11 @@
 require_relative "bench"
 
-# What a large forked app costs from cold with default settings, while every name is still to be read.
+# What a large forked app costs from cold with default settings, while every name is still to be read, and once warm.
 class LargeAppBench < Bench
   SECONDS = 30
   WORKERS = 48
   CROWD = 64
+  WARM_UP = 120
 
   Round = Struct.new(:cost, :cost_with_start, :spoiled, :megabytes)
 
@@ -18,6 +19,8 @@ class LargeAppBench < Bench
       print_row "unnamed or lost (goal: 0.5)", rounds.map(&:spoiled), "% "
       print_row "peak resident#{" (goal: 60)" if workers == CROWD}", rounds.map(&:megabytes), "MB"
     end
+    puts "#{WORKERS} workers, after #{WARM_UP} s"
+    print_row "over the app's CPU (goal: 1)", warm_costs, "% "
   end
 
   private
@@ -36,6 +39,18 @@ class LargeAppBench < Bench
     Round.new(100 * (spent - at_start) / ran, 100 * spent / ran, 100 * spoiled_share(daemon), bytes / 1e6)
   ensure
     clean_up
+  end
+
+  def warm_costs
+    master = start_target("large_app.rb", WORKERS)
+    daemon = serve(master, rate: nil)
+    daemon.await(master.pid)
+    pids = fork_workers(master)
+    sleep WARM_UP
+    Array.new(ROUNDS) do
+      before = app_seconds(pids)
+      100 * cost_over(daemon, SECONDS).drop(1).sum / (app_seconds(pids) - before)
+    end
   end
 
   def fork_workers(master)

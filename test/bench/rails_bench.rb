@@ -61,10 +61,10 @@ class RailsBench < Bench
     sleep MERGE_PERIOD - Time.now.to_f % MERGE_PERIOD # the merge follows the next window
     check_names(daemon, %w[unnamed]) # at this rate the ring overflows while the caches fill
     puts "#{CROWD} workers, after #{daemon.metrics.fetch("rbloupe_samples_total").to_i} samples at #{CROWD_RATE} Hz"
-    print_row "peak memory with maps (goal: 150)", [peak_megabytes(daemon)], "MB"
+    print_row "peak memory with maps", [peak_megabytes(daemon)], "MB"
     merged = -> { Dir[scratch("history-#{CROWD}/v2/cpu-5m-*.rbh")].size }
     before = merged.call
     Patience.wait_for("a merge") { sleep(1) && merged.call > before }
-    print_row "  once its windows are merged", [peak_megabytes(daemon)], "MB"
+    print_row "  with a merge (goal: 100)", [peak_megabytes(daemon)], "MB"
   end
 end

@@ -14,9 +14,9 @@ class ScalingBench < Bench
   def run
     puts "CPU per sample, BPF and daemon: median (and range) of #{ROUNDS} rounds of #{WINDOW} s"
     pairs = SHAPES.map { |shape| warm_up(*shape) }
-    Array.new(ROUNDS) { pairs.map { |pair| cost_of_turn(*pair) } }.transpose.zip(SHAPES) do |costs, (depth, processes)|
-      print_row "#{depth} frames, #{processes} processes", costs, "us"
-    end
+    costs = SHAPES.zip(Array.new(ROUNDS) { pairs.map { |pair| cost_of_turn(*pair) } }.transpose).to_h
+    costs.each { |(depth, processes), rounds| print_row "#{depth} frames, #{processes} processes", rounds, "us" }
+    print_row "  over one process (goal: 2.5)", costs[[150, 200]].zip(costs[[150, 1]]).map { |many, one| many / one }, "x "
     pairs.each { |_, daemon| check_names(daemon) }
     clean_up
     print_row "a timer interrupt, not on Ruby", timer_costs, "us"

@@ -34,13 +34,13 @@ module Procfs
   end
 
   # The sum of a field over the BPF objects that a process holds, each counted once.
-  def self.bpf_total(pid, kind, field)
+  def self.bpf_total(pid, kind, field, type: nil)
     infos = Dir["/proc/#{pid}/fdinfo/*"].filter_map do |path|
       File.read(path)
     rescue Errno::ENOENT
       nil
     end
-    infos.grep(/^#{kind}_type:/).uniq { |info| info[/^#{kind}_id:.*/] }
+    infos.grep(/^#{kind}_type:\s*#{type || /\d+/}$/).uniq { |info| info[/^#{kind}_id:.*/] }
          .sum { |info| Integer(info[/^#{field}:\s*(\d+)/, 1]) }
   end
 
