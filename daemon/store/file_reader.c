@@ -262,14 +262,17 @@ bool file_reader_read(const struct file_reader *reader, const History__Section *
 }
 
 void *file_reader_record(const struct file_reader *reader, const struct record_type *type,
-                         GError **error)
+                         const void *list, GError **error)
 {
     const History__Section *section = file_reader_section(reader, type->section);
     g_autoptr(message_t) message =
         section ? unpack_section(reader, section, type->message, error) : NULL;
-    void *record = message ? type->decode(message) : NULL;
+    if (!message)
+        return NULL;
 
-    if (message && !record)
+    void *record =
+        list && type->decode_listed ? type->decode_listed(message, list) : type->decode(message);
+    if (!record)
         g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is damaged: its %s are malformed",
                     type->section);
     return record;

@@ -26,9 +26,10 @@ int64_t file_reader_memory(const struct file_reader *reader, const History__Sect
 // No row is handed on unless all are sound.
 bool file_reader_read(const struct file_reader *reader, const History__Section *rows,
                       const struct row_sink *sink, GError **error);
-// A new one. NULL, with no error, if the file has none of that type.
+// A new one. NULL, with no error, if the file has none of that type. With a `list`, it may lack
+// the requests that are not in that (record_type.h).
 void *file_reader_record(const struct file_reader *reader, const struct record_type *type,
-                         GError **error);
+                         const void *list, GError **error);
 
 typedef struct file_reader file_reader_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(file_reader_t, file_reader_free)

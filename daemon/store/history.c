@@ -330,7 +330,7 @@ static bool try_visiting(struct history *history, enum record_kind kind, struct 
     for (guint i = 0; is_taken && i < parts->len; i++) {
         struct part *part = parts->pdata[i];
 
-        is_taken = hand_on(kind, &part->segment, part_record(part, kind), visitor, error);
+        is_taken = hand_on(kind, &part->segment, part_record(part, kind, NULL), visitor, error);
     }
     *has_faults = faults_note_parts(store_faults(history->store), parts);
     if (is_taken && touches(&present, view.kind, range))

@@ -28,12 +28,12 @@ static struct file_rows rows_of(const struct tally *tally)
 }
 
 // NULL if no part has one.
-static void *merge_records(const GPtrArray *parts, enum record_kind kind)
+static void *merge_records(const GPtrArray *parts, enum record_kind kind, const void *list)
 {
     void *sum = NULL;
 
     for (guint i = 0; i < parts->len; i++) {
-        void *record = part_record(parts->pdata[i], kind);
+        void *record = part_record(parts->pdata[i], kind, list);
 
         if (sum && record) {
             record_types[kind]->merge(sum, record);
@@ -57,8 +57,10 @@ static GBytes *encode(const GPtrArray *parts, struct file_contents contents)
     contents.facts = facts;
     memory_claim_force(&claim, WRITING_BYTES_A_NODE * (int64_t)stack_tree_size(contents.stacks) +
                                    WRITING_BYTES_A_ROW * (int64_t)largest->rows->size);
+    // The list of requests comes first, so the profiles of the many that it drops are not decoded.
+    G_STATIC_ASSERT(RECORD_REQUESTS < RECORD_SLOW_PROFILES);
     for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++)
-        contents.records[kind] = merge_records(parts, kind);
+        contents.records[kind] = merge_records(parts, kind, contents.records[RECORD_REQUESTS]);
 
     GBytes *file = has_fault(parts) ? NULL : file_writer_encode(&contents);
     for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++)

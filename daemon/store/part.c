@@ -289,12 +289,12 @@ GArray *part_digest(struct part *part)
     return digest;
 }
 
-void *part_record(struct part *part, enum record_kind kind)
+void *part_record(struct part *part, enum record_kind kind, const void *list)
 {
     const struct record_type *type = record_types[kind];
 
     if (part->reader && !part->fault)
-        return file_reader_record(part->reader, type, &part->fault);
+        return file_reader_record(part->reader, type, list, &part->fault);
     if (!part->records || !part->records[kind])
         return NULL;
 

@@ -52,7 +52,8 @@ void part_add_facts(const struct part *part, struct profile *profile);
 // As digest.h has it. NULL, with `fault` set, if it cannot be read.
 GArray *part_digest(struct part *part);
 // A new one. NULL if it has none of that kind or, with `fault` set, if that cannot be read.
-void *part_record(struct part *part, enum record_kind kind);
+// `list` is as for file_reader_record(), and may be NULL.
+void *part_record(struct part *part, enum record_kind kind, const void *list);
 
 typedef struct part part_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(part_t, part_free)

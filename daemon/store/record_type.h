@@ -21,6 +21,8 @@ struct record_type {
     const ProtobufCMessage *(*encode)(void *record, GPtrArray *memory);
     // The message is untrusted. NULL if it is malformed.
     void *(*decode)(const ProtobufCMessage *message);
+    // May be NULL. The same with only the requests in `list`, a record of RECORD_REQUESTS.
+    void *(*decode_listed)(const ProtobufCMessage *message, const void *list);
 };
 
 extern const struct record_type *const record_types[RECORD_KIND_COUNT];

@@ -208,7 +208,19 @@ static bool add_profile(struct decoding *decoding, size_t index, struct request_
            add_events(decoding, message, request->profile);
 }
 
-static void *decode(const ProtobufCMessage *unpacked)
+// With no list, all are.
+static bool is_listed(const struct request_log *list, const History__SlowProfiles__Profile *message)
+{
+    for (guint i = 0; list && i < list->slow->len; i++) {
+        const struct slow_request *request = ((struct kept_request *)list->slow->pdata[i])->request;
+
+        if (request->id == message->id && request->start_ns == message->start_ns)
+            return true;
+    }
+    return !list;
+}
+
+static void *decode_listed(const ProtobufCMessage *unpacked, const void *list)
 {
     const History__SlowProfiles *message = (const History__SlowProfiles *)unpacked;
     struct label_sets_cursor cursor = {.sets = message->labels};
@@ -230,10 +242,15 @@ static void *decode(const ProtobufCMessage *unpacked)
         g_ptr_array_add(sets, (void *)labels_get(set.items, set.count));
     }
     for (size_t i = 0; i < message->n_profile; i++) {
-        if (!add_profile(&decoding, i, log))
+        if (is_listed(list, message->profile[i]) && !add_profile(&decoding, i, log))
             return NULL;
     }
     return g_steal_pointer(&log);
+}
+
+static void *decode(const ProtobufCMessage *unpacked)
+{
+    return decode_listed(unpacked, NULL);
 }
 
 const struct record_type slow_profile_record_type = {
@@ -244,4 +261,5 @@ const struct record_type slow_profile_record_type = {
     .merge = request_record_merge,
     .encode = encode,
     .decode = decode,
+    .decode_listed = decode_listed,
 };

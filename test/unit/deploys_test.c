@@ -57,7 +57,7 @@ static struct version_log *merged_log(const struct run *runs)
     }
 
     g_autoptr(part_t) merged = merge(files);
-    return part_record(merged, RECORD_VERSIONS);
+    return part_record(merged, RECORD_VERSIONS, NULL);
 }
 
 static void assert_marks(const struct run *runs, const char *expected)

@@ -56,7 +56,7 @@ static struct figures *merge_files(const GPtrArray *files)
 {
     g_autoptr(GBytes) file = merge_parts(files, (struct cancel){0}, &(bool){0});
     g_autoptr(part_t) part = part_of_content(file);
-    struct figures *figures = part_record(part, RECORD_FIGURES);
+    struct figures *figures = part_record(part, RECORD_FIGURES, NULL);
 
     assert_null(part->fault);
     return figures;

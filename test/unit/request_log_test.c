@@ -96,7 +96,7 @@ static struct request_log *merge_files(const GPtrArray *files, enum record_kind 
 {
     g_autoptr(GBytes) file = merge_parts(files, (struct cancel){0}, &(bool){0});
     g_autoptr(part_t) part = part_of_content(file);
-    struct request_log *log = part_record(part, kind);
+    struct request_log *log = part_record(part, kind, NULL);
 
     assert_null(part->fault);
     return log;
