@@ -75,8 +75,10 @@ __noinline int recall_note_entry(__u32 cpu, __u64 index)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
-    if (unwinder)
-        entry_frames_add(&unwinder->entry_frames, &unwinder->walk, index);
+    if (!unwinder)
+        return 0;
+    entry_frames_add(&unwinder->entry_frames, &unwinder->walk, index);
+    unwinder->walk.sample.callers = 0;
     return 0;
 }
 
@@ -133,6 +135,8 @@ __noinline int recall_run(__u32 cpu, __u64 number)
             run->identities[i] = frames[i].identity;
             has_grown = true;
         }
+        if (!run->identities[i] && first + i)
+            unwinder->walk.sample.callers = 0;
         if (entry_frame_role(&frames[i]))
             recall_note_entry(cpu, first + i);
     }
@@ -156,14 +160,15 @@ __noinline int recall_rest(__u32 cpu)
     for (__u32 i = 0; i < RUN_FRAMES && i < count; i++)
         memo_fetch(&unwinder->stamps, &frames[i]);
     for (__u32 i = 0; i < RUN_FRAMES && i < count; i++) {
-        recall_frame(cpu, i);
+        if (!recall_frame(cpu, i) && i)
+            unwinder->walk.sample.callers = 0;
         if (entry_frame_role(&frames[i]))
             recall_note_entry(cpu, i);
     }
     return 0;
 }
 
-// Leaf first.
+// Leaf first. It takes the key of its callers from a sample that may not have one (callers.h).
 static __always_inline void recall_all(__u32 cpu, __u32 depth)
 {
     const __u64 count = depth / RUN_FRAMES;

@@ -120,7 +120,8 @@ struct raw_sample {
     __u64 instance;
     __u64 vm_id;
     __u64 user_ip;
-    __u64 parent; // its pid, if the stack is still the one that this process was forked with
+    __u64 parent;  // its pid, if the stack is still the one that this process was forked with
+    __u64 callers; // stands for all frames but the leaf, or is 0; see callers.h
     __u32 pid;
     __u32 tid;
     __u16 depth;    // 0 on a thread that runs no Ruby
@@ -128,8 +129,9 @@ struct raw_sample {
     __u16 gc_cause; // of the latest collection, in Ruby's bits; 0 if unknown
     __u16 entry_point_count;
     __u32 native_size;
-    __u16 is_in_kernel;
-    __u16 periods; // that a timer's sample stands for; see throttle.h
+    __u8 is_in_kernel;
+    __u8 omits_callers; // the daemon has them, and `depth` is 1
+    __u16 periods;      // that a timer's sample stands for; see throttle.h
     struct raw_entry_point entry_points[RAW_MAX_ENTRY_POINTS]; // outermost first
     // These two hold a Rack app's route too; see walk/entry_route.h.
     __u64 action_name;      // as a Ruby value; a static symbol has no text in `action`
@@ -141,6 +143,15 @@ struct raw_sample {
 #define RAW_SAMPLE_SIZE(depth)                                                                     \
     (offsetof(struct raw_sample, frames) + (depth) * sizeof(struct raw_frame))
 
+#define CALLERS_SETS 4096
+#define CALLERS_WAYS 4
+
+struct callers_set {
+    __u64 keys[CALLERS_WAYS]; // 0 where there is none
+};
+
+#define CALLERS_SET_OF(key) ((__u32)((key) >> 32) % CALLERS_SETS)
+
 // Fixed before the programs are loaded.
 struct settings {
     __u32 pid_namespace; // inode of the daemon's; 0 for the initial one
@@ -149,6 +160,7 @@ struct settings {
     __u32 memo_mask;     // sets in the `memo` map, less one
     __u32 run_mask;      // and the same for `runs`
     __u32 for_probes;    // whether each sample is sent with its raw_event
+    __u32 omits_callers; // whether samples may; only the timers' do
     __u32 period_ns;     // of the timers
     __u32 tick_ns;       // of the scheduler
 };

@@ -31,12 +31,13 @@ int on_timer(const __u64 *registers)
         unwinder->interrupted.ip = ip;
         interrupted_save(&unwinder->interrupted, registers);
     }
+    unwinder->needs_callers = registration->wants_native;
     unwind_take(cpu, pid, ip, WALK_MAX_STEPS);
     if (unwinder->walk.sample.entry_point_count)
         registration->empty_looks = 0; // see requests.bpf.c
     unwinder->walk.sample.is_in_kernel = in_kernel;
     unwinder->walk.sample.periods = periods;
-    if (registration->wants_native)
+    if (unwinder->needs_callers)
         native_take(registers, unwinder);
     unwind_send(cpu);
     return 0;

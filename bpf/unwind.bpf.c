@@ -6,6 +6,7 @@
 // functions take only numbers on 5.10, which is why the state lives in a map.
 #include "bpf/unwind.h"
 #include "bpf/arch.h"
+#include "bpf/callers.h"
 #include "bpf/memo.h"
 #include "bpf/recall.h"
 #include "bpf/walk/fork_site.h"
@@ -168,6 +169,26 @@ __noinline int unwind_send(__u32 cpu)
     return false;
 }
 
+// Returns whether the leaf's identity is all that the sample needs.
+__noinline int unwind_leaf_alone(__u32 cpu)
+{
+    struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+
+    if (!unwinder)
+        return false;
+    struct raw_sample *sample = &unwinder->walk.sample;
+
+    unwinder->leaf = sample->frames[0];
+    recall_frame(cpu, 0);
+    if (entry_frame_role(&sample->frames[0])) {
+        sample->frames[0] = unwinder->leaf;
+        return false;
+    }
+    sample->depth = 1;
+    sample->omits_callers = true;
+    return true;
+}
+
 __noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
@@ -179,6 +200,8 @@ __noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
     sample->instance = 0;
     sample->user_ip = user_ip;
     sample->parent = 0;
+    sample->callers = 0;
+    sample->omits_callers = false;
     sample->pid = pid;
     sample->tid = visible_id(current_task());
     sample->depth = 0;
@@ -196,7 +219,12 @@ __noinline int unwind_take(__u32 cpu, __u32 pid, __u64 user_ip, __u32 steps)
     for (__u32 step = 0; step < WALK_MAX_STEPS && step < steps && unwind_walk_batch(cpu);
          step += WALK_BATCH)
         continue;
+    if (settings.omits_callers && !unwinder->needs_callers && callers_look_up(cpu) &&
+        unwind_leaf_alone(cpu))
+        return true;
     recall_all(cpu, sample->depth);
+    if (!unwinder->stamps.writable)
+        sample->callers = 0;
     if (unwinder->entry_frames.route)
         unwind_route(cpu);
     for (__u32 i = 0; i < RAW_MAX_ENTRY_POINTS && unwind_entry_point(cpu); i++)

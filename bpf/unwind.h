@@ -26,11 +26,13 @@ struct unwinder {
     struct interrupted interrupted; // set by the source
     __u64 context;                  // likewise, to walk that fiber and not the running one
     __u64 first_frame;              // likewise, to begin there and not at the leaf
+    __u32 needs_callers;            // likewise
     __u32 users;                    // of a probe's, which may be preempted by another
     __u64 registers[ARCH_REGISTER_WORDS];
     struct memo_stamps stamps;
     __u32 news;               // enum news
     struct identity identity; // of the frame in hand
+    struct raw_frame leaf;    // as the walk left it
     struct entry_frames entry_frames;
     __u64 entry_addresses[RAW_MAX_ENTRY_POINTS]; // the control frame of each entry point
     __u32 last_entry_decides;                    // so that no frame within it could matter

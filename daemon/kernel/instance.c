@@ -21,7 +21,8 @@ struct rbloupe_bpf *instance_open(void)
         bpf->maps.scope,           bpf->maps.slot_by_pid,    bpf->maps.slots,
         bpf->maps.tallies,         bpf->maps.natives,        bpf->maps.native_by_tid,
         bpf->maps.sampled_until,   bpf->maps.open_faults,    bpf->maps.looks,
-        bpf->maps.request_threads, bpf->maps.request_fibers, bpf->maps.request_hints};
+        bpf->maps.request_threads, bpf->maps.request_fibers, bpf->maps.request_hints,
+        bpf->maps.known_callers};
     for (size_t i = 0; i < G_N_ELEMENTS(optional); i++)
         bpf_map__set_max_entries(optional[i], 1);
     bpf_map__set_max_entries(bpf->maps.samples, (uint32_t)getpagesize());
@@ -40,6 +41,7 @@ struct rbloupe_bpf *instance_open_beside(const struct rbloupe_bpf *timers)
     if (!bpf)
         return NULL;
     bpf->rodata->settings = timers->rodata->settings;
+    bpf->rodata->settings.omits_callers = false;
     bpf_map__set_max_entries(bpf->maps.unwinders, bpf_map__max_entries(timers->maps.unwinders));
     if (share(bpf->maps.registrations, timers->maps.registrations) &&
         share(bpf->maps.memo, timers->maps.memo) && share(bpf->maps.runs, timers->maps.runs))

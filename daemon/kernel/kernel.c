@@ -32,6 +32,7 @@ struct kernel {
     struct rbloupe_bpf *bpf;
     struct ring_buffer *ring;
     uint8_t *positions; // the ring's first two pages: its consumer's and its producer's
+    struct callers_set *known_callers;
     raw_sample_fn receive;
     void *data;
     GSList *event_rings;
@@ -87,11 +88,13 @@ static void configure(struct rbloupe_bpf *bpf, bool scoped, int64_t period_ns,
         .wake_bytes = ring / 4,
         .memo_mask = sets - 1,
         .run_mask = sets / MEMO_SETS_PER_RUN - 1,
+        .omits_callers = true,
         .period_ns = (uint32_t)period_ns,
         .tick_ns = scheduler_tick_ns(),
     };
     bpf_map__set_max_entries(bpf->maps.unwinders, cpus);
     bpf_map__set_max_entries(bpf->maps.samples, ring);
+    bpf_map__set_max_entries(bpf->maps.known_callers, CALLERS_SETS);
     bpf_map__set_max_entries(bpf->maps.memo, sets);
     bpf_map__set_max_entries(bpf->maps.runs, sets / MEMO_SETS_PER_RUN);
     bpf_map__set_max_entries(bpf->maps.sampled_until,
@@ -160,6 +163,9 @@ static bool start(struct kernel *kernel, bool scoped, int64_t period_ns, uint32_
     if (positions == MAP_FAILED)
         return false;
     kernel->positions = positions;
+    kernel->known_callers = instance_map(kernel->bpf->maps.known_callers);
+    if (!kernel->known_callers)
+        return false;
     kernel->ring =
         ring_buffer__new(bpf_map__fd(kernel->bpf->maps.samples), on_record, kernel, NULL);
     return kernel->ring != NULL;
@@ -194,6 +200,8 @@ void kernel_unload(struct kernel *kernel)
     g_slist_free_full(kernel->event_rings, g_free);
     if (kernel->positions)
         munmap(kernel->positions, 2 * (size_t)getpagesize());
+    if (kernel->known_callers)
+        instance_unmap(kernel->bpf->maps.known_callers, kernel->known_callers);
     rbloupe_bpf__destroy(kernel->bpf);
     g_free(kernel);
 }
@@ -201,6 +209,11 @@ void kernel_unload(struct kernel *kernel)
 const struct bpf_program *kernel_timer_program(const struct kernel *kernel)
 {
     return kernel->bpf->progs.on_timer;
+}
+
+struct callers_set *kernel_known_callers(const struct kernel *kernel)
+{
+    return kernel->known_callers;
 }
 
 int64_t kernel_period_ns(const struct kernel *kernel)

@@ -25,6 +25,8 @@ struct kernel *kernel_load(bool scoped, int64_t period_ns, raw_sample_fn receive
 void kernel_unload(struct kernel *kernel);
 
 const struct bpf_program *kernel_timer_program(const struct kernel *kernel);
+// CALLERS_SETS of them, for the daemon to write (bpf/callers.h).
+struct callers_set *kernel_known_callers(const struct kernel *kernel);
 int64_t kernel_period_ns(const struct kernel *kernel);
 const struct rbloupe_bpf *kernel_skeleton(const struct kernel *kernel);
 // From now on a source's own ring is watched and drained along with the timers'.

@@ -382,7 +382,8 @@ static struct named_frame name_from(struct slot *slot, const struct raw_frame *r
         slot->last_frame = frame;
         slot->last_pc = raw->pc;
     }
-    return (struct named_frame){.frame = frame, .replaces_caller = code->replaces_caller};
+    return (struct named_frame){
+        .frame = frame, .replaces_caller = code->replaces_caller, .may_change = code->is_anonymous};
 }
 
 struct named_frame code_cache_name(struct code_cache *cache, const struct raw_frame *raw,

@@ -31,6 +31,7 @@ struct named_frame {
     const struct frame *frame; // borrowed; NULL if it is torn or gone, or in a shortage
     bool is_torn;
     bool replaces_caller; // a rescue or ensure clause
+    bool may_change;      // its class has no name yet
     int shortage;         // the errno value that kept it from being read, or 0
 };
 

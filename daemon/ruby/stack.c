@@ -67,8 +67,11 @@ void ruby_stack_name(struct ruby_stack *stack, struct code_cache *cache,
                      const struct raw_sample *sample, bool in_jit_code)
 {
     bool replaced = false;
+    bool may_change = false;
+    uint32_t first_caller = 0;
 
-    stack->depth = stack->flaws = 0;
+    stack->depth = stack->flaws = stack->lasting_callers = 0;
+    stack->leaf_replaces_caller = false;
     code_cache_prepare(cache, sample);
     add_collector(stack, sample->gc);
     for (uint32_t i = 0; i < sample->depth; i++) {
@@ -77,6 +80,12 @@ void ruby_stack_name(struct ruby_stack *stack, struct code_cache *cache,
         const struct named_frame named =
             code_cache_name(cache, raw, (int64_t)sample->time_ns, !(is_leaf && in_jit_code));
 
+        if (i == 1)
+            first_caller = stack->depth;
+        if (is_leaf)
+            stack->leaf_replaces_caller = named.replaces_caller;
+        else
+            may_change |= named.may_change;
         if (named.is_torn && is_leaf)
             continue; // still being pushed, so the time is its caller's
         if (!named.frame)
@@ -85,6 +94,17 @@ void ruby_stack_name(struct ruby_stack *stack, struct code_cache *cache,
             add_frame(stack, named.frame, (uint16_t)i);
         replaced = named.replaces_caller;
     }
-    if (stack->depth == 0)
+    if (sample->depth > 1 && !stack->flaws && !may_change && !stack->leaf_replaces_caller)
+        stack->lasting_callers = stack->depth - first_caller;
+    if (stack->depth == 0 && !sample->omits_callers)
         add_marker(stack, MARKER_NATIVE);
+}
+
+void ruby_stack_add_callers(struct ruby_stack *stack, const struct frame *const *callers,
+                            uint32_t count)
+{
+    if (!count)
+        add_flaw(stack, FLAW_CODE_GONE);
+    for (uint32_t i = stack->leaf_replaces_caller; i < count; i++)
+        add_frame(stack, callers[i], UINT16_MAX);
 }

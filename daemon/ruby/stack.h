@@ -34,8 +34,11 @@ struct ruby_stack {
     const struct frame *markers[MARKER_COUNT];
     uint32_t flaws;
     uint32_t depth;
+    // How many of the frames are the leaf's callers, if all their names will hold; or else 0.
+    uint32_t lasting_callers;
+    bool leaf_replaces_caller;
     const struct frame *frames[RAW_MAX_FRAMES + 3]; // leaf first; room for a gap and the collector
-    uint16_t raw_indexes[RAW_MAX_FRAMES + 3];       // of each; UINT16_MAX for a marker
+    uint16_t raw_indexes[RAW_MAX_FRAMES + 3];       // of each; UINT16_MAX if it has none
 };
 
 struct ruby_stack *ruby_stack_new(void);
@@ -45,3 +48,7 @@ void ruby_stack_free(struct ruby_stack *stack);
 // given its first line.
 void ruby_stack_name(struct ruby_stack *stack, struct code_cache *cache,
                      const struct raw_sample *sample, bool in_jit_code);
+// Completes a sample that had only its leaf, with the lasting callers of an earlier one. With none,
+// they are unknown.
+void ruby_stack_add_callers(struct ruby_stack *stack, const struct frame *const *callers,
+                            uint32_t count);

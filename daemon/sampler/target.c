@@ -105,6 +105,13 @@ static void name(struct target *target, struct target *parent, const struct raw_
     const bool needs_parent = parent && stack->flaws & FLAW_CODE_GONE;
     if (needs_parent)
         ruby_stack_name(stack, parent->code, raw, has_stale_line);
+    if (raw->omits_callers) {
+        const struct pooled_stack *callers =
+            known_callers_find(target->budgets->callers, raw->callers);
+
+        ruby_stack_add_callers(stack, callers ? callers->frames : NULL,
+                               callers ? callers->depth : 0);
+    }
     sample->time_ns = (int64_t)raw->time_ns;
     sample->pid = raw->pid;
     sample->tid = raw->tid;
@@ -136,5 +143,13 @@ void target_name_cpu_sample(struct target *target, struct target *parent,
                             const struct raw_sample *raw, struct ruby_stack *stack,
                             struct sample *sample)
 {
+    struct known_callers *known = target->budgets->callers;
+
+    known_callers_age(known, (int64_t)raw->time_ns, clock_now_ns());
     name(target, parent, raw, mode_of(target, raw), stack, sample);
+    if (raw->callers && !raw->omits_callers && !parent && stack->lasting_callers)
+        known_callers_offer(
+            known, raw->callers, target->vm_id,
+            &(struct sample){.depth = stack->lasting_callers,
+                             .frames = stack->frames + stack->depth - stack->lasting_callers});
 }

@@ -7,6 +7,7 @@
 #include "bpf/records.h"
 #include "process/code_map.h"
 #include "ruby/stack.h"
+#include "sampler/known_callers.h"
 #include "sampler/labeller.h"
 #include "sampler/sampler.h"
 
@@ -14,6 +15,7 @@
 struct target_budgets {
     struct read_budget reads;
     struct code_caches *names;
+    struct known_callers *callers;
 };
 
 struct target {

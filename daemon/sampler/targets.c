@@ -126,6 +126,7 @@ struct targets *targets_new(struct kernel *kernel, GError **error)
     targets->opener = opener;
     targets->labelling = (struct labeller_context){revision_pool_new(), version_log_new()};
     targets->budgets.names = code_caches_new((size_t)memory_budget_limit() / NAMES_PART);
+    targets->budgets.callers = known_callers_new(kernel_known_callers(kernel));
     targets->can_lend_names = shared_pages_are_visible();
     targets->opening = g_hash_table_new(NULL, NULL);
     targets->by_pid = g_hash_table_new_full(NULL, NULL, NULL, release_target);
@@ -147,6 +148,7 @@ void targets_free(struct targets *targets)
     g_hash_table_unref(targets->by_pid);
     g_hash_table_unref(targets->opening);
     code_caches_free(targets->budgets.names);
+    known_callers_free(targets->budgets.callers);
     version_log_free(targets->labelling.ended);
     revision_pool_free(targets->labelling.revision_pool);
     opener_free(targets->opener);

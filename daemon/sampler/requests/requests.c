@@ -10,6 +10,7 @@
 #define NAME            "requests"
 #define SEEKING_PARTS   10 // at most one in so many of the sampler's time goes to that
 #define RETRY_NS        (10 * NS_PER_SECOND)
+#define POOL_BYTES      (16 << 20)
 #define DRAIN_ATTEMPTS  3
 #define CALLS_LINGER_NS (60 * NS_PER_SECOND)
 
@@ -46,7 +47,7 @@ static void *create(const struct source_context *context)
 
     source->tools = (struct server_tools){.context = context,
                                           .room = ruby_stack_new(),
-                                          .pool = stack_pool_new(),
+                                          .pool = stack_pool_new(POOL_BYTES),
                                           .slow_ns = slow_ns ? slow_ns : SAMPLER_DEFAULT_SLOW_NS};
     source->servers = g_hash_table_new_full(NULL, NULL, NULL, release_server);
     g_mutex_init(&source->loading);

@@ -12,6 +12,7 @@
 #include "process/shortage.h"
 #include "process/tasks.h"
 #include "sampler/requests/open_request.h"
+#include "sampler/requests/sent_stacks.h"
 
 // A request's wait for the GVL is charged at least this often, so older holders are of no use.
 #define CHARGE_NS         NS_PER_SECOND

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/thread_state.h"
-#include "sampler/requests/stacks.h"
+#include "sampler/stack_pool.h"
 
 #define MAX_SLICES 2048
 // In place of an enum thread_state, while a fiber that the request has resumed runs or waits.

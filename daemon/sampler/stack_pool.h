@@ -1,4 +1,4 @@
-// The named stacks that open requests refer to. Equal ones are one pointer, across processes too.
+// Named stacks that are kept beyond their sample. Equal ones are one pointer, across processes too.
 #pragma once
 
 #include "profile/sample.h"
@@ -16,7 +16,7 @@ struct pooled_stack {
     const struct frame *const *frames; // leaf first
 };
 
-struct stack_pool *stack_pool_new(void);
+struct stack_pool *stack_pool_new(size_t max_bytes);
 // Every stack must have been released.
 void stack_pool_free(struct stack_pool *pool);
 // A new reference to the sample's stack; NULL if the family, which is a process with its forks, has
@@ -28,16 +28,3 @@ const struct frame *pooled_stack_place(struct pooled_stack *stack);
 // These two are NULL-safe.
 struct pooled_stack *pooled_stack_ref(struct pooled_stack *stack);
 void pooled_stack_unref(struct pooled_stack *stack);
-
-// The stacks that the kernel has sent of one process, by its hashes. It sends each again in the
-// next epoch, so only those of the last two are kept.
-struct sent_stacks;
-
-struct sent_stacks *sent_stacks_new(void);
-void sent_stacks_free(struct sent_stacks *sent);
-// Takes the reference, which may be NULL.
-void sent_stacks_add(struct sent_stacks *sent, uint64_t hash, struct pooled_stack *stack);
-// Borrowed; NULL if it is not known.
-struct pooled_stack *sent_stacks_find(const struct sent_stacks *sent, uint64_t hash);
-// For the time of the latest event, or any later one before which no event can come.
-void sent_stacks_age(struct sent_stacks *sent, int64_t time_ns);

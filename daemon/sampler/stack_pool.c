@@ -1,25 +1,17 @@
-#include "sampler/requests/stacks.h"
+#include "sampler/stack_pool.h"
 
 #include <string.h>
 
-#include "bpf/request.h"
 #include "profile/hash.h"
 #include "profile/origin.h"
 
-#define MAX_POOL_BYTES (16 << 20)
-#define MAX_SHARE      3    // a family may hold so many times what is still free
-#define MAX_SENT       4096 // by one process in an epoch
+#define MAX_SHARE 3 // a family may hold so many times what is still free
 
 struct stack_pool {
     GHashTable *stacks;
     GHashTable *held; // bytes, by family
     size_t bytes;
-};
-
-struct sent_stacks {
-    int64_t epoch;
-    GHashTable *current;
-    GHashTable *previous;
+    size_t max_bytes;
 };
 
 static guint hash_stack(const void *stack)
@@ -35,11 +27,12 @@ static gboolean stacks_are_equal(const void *left, const void *right)
     return a->depth == b->depth && memcmp(a->frames, b->frames, a->depth * sizeof(*a->frames)) == 0;
 }
 
-struct stack_pool *stack_pool_new(void)
+struct stack_pool *stack_pool_new(size_t max_bytes)
 {
     struct stack_pool *pool = g_new0(struct stack_pool, 1);
 
     pool->stacks = g_hash_table_new(hash_stack, stacks_are_equal);
+    pool->max_bytes = max_bytes;
     pool->held = g_hash_table_new(NULL, NULL);
     return pool;
 }
@@ -72,7 +65,7 @@ static void set_held(struct stack_pool *pool, uint64_t family, size_t bytes)
 
 static bool has_room(const struct stack_pool *pool, uint64_t family, size_t bytes)
 {
-    return pool->bytes + bytes + (held_by(pool, family) + bytes) / MAX_SHARE <= MAX_POOL_BYTES;
+    return pool->bytes + bytes + (held_by(pool, family) + bytes) / MAX_SHARE <= pool->max_bytes;
 }
 
 struct pooled_stack *stack_pool_get(struct stack_pool *pool, uint64_t family,
@@ -129,52 +122,4 @@ void pooled_stack_unref(struct pooled_stack *stack)
     for (uint32_t i = 0; i < stack->depth; i++)
         frame_unref(stack->frames[i]);
     g_free(stack);
-}
-
-static void release_stack(void *stack)
-{
-    pooled_stack_unref(stack);
-}
-
-static GHashTable *new_table(void)
-{
-    return g_hash_table_new_full(NULL, NULL, NULL, release_stack);
-}
-
-struct sent_stacks *sent_stacks_new(void)
-{
-    struct sent_stacks *sent = g_new(struct sent_stacks, 1);
-
-    *sent = (struct sent_stacks){0, new_table(), new_table()};
-    return sent;
-}
-
-void sent_stacks_free(struct sent_stacks *sent)
-{
-    g_hash_table_unref(sent->current);
-    g_hash_table_unref(sent->previous);
-    g_free(sent);
-}
-
-void sent_stacks_add(struct sent_stacks *sent, uint64_t hash, struct pooled_stack *stack)
-{
-    if (stack && g_hash_table_size(sent->current) < MAX_SENT)
-        g_hash_table_insert(sent->current, GSIZE_TO_POINTER(hash), stack);
-    else
-        pooled_stack_unref(stack);
-}
-
-struct pooled_stack *sent_stacks_find(const struct sent_stacks *sent, uint64_t hash)
-{
-    struct pooled_stack *stack = g_hash_table_lookup(sent->current, GSIZE_TO_POINTER(hash));
-
-    return stack ? stack : g_hash_table_lookup(sent->previous, GSIZE_TO_POINTER(hash));
-}
-
-void sent_stacks_age(struct sent_stacks *sent, int64_t time_ns)
-{
-    if (time_ns >> REQUEST_EPOCH_SHIFT <= sent->epoch)
-        return;
-    g_hash_table_unref(sent->previous);
-    *sent = (struct sent_stacks){time_ns >> REQUEST_EPOCH_SHIFT, new_table(), sent->current};
 }
