@@ -32,26 +32,45 @@ __noinline int recall_work_out(__u32 cpu, __u64 index)
                     : RAW_FRAME_TORN;
 }
 
-// Returns whether its identity lasts until a major collection, under the holder that it came with.
+enum recalled {
+    RECALLED_PASSING,
+    RECALLED_OLD,     // its identity lasts until a major collection
+    RECALLED_WRAPPED, // so does its holder, but that is not its entry
+};
+
+__noinline int recall_wrapper(__u32 cpu, __u64 holder)
+{
+    const struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
+    struct ruby_object object;
+
+    return unwinder && walk_object(NULL, &unwinder->walk.layout, holder, &object) &&
+                   walk_is_old(&unwinder->walk.layout, &object)
+               ? RECALLED_WRAPPED
+               : RECALLED_PASSING;
+}
+
+// Returns an enum recalled.
 // Its steps are calls so that their variables, on a stack of 512 bytes, do not add up.
 __noinline int recall_frame(__u32 cpu, __u64 index)
 {
     struct unwinder *unwinder = bpf_map_lookup_elem(&unwinders, &cpu);
 
     if (!unwinder)
-        return false;
+        return RECALLED_PASSING;
     struct raw_frame *frame = walk_frame_at(&unwinder->walk, index);
     const __u64 holder = frame->entry;
 
     if (frame->kind != RAW_FRAME_CODE)
-        return false;
-    const enum memo_age age = memo_recall(&unwinder->stamps, frame);
+        return RECALLED_PASSING;
+    enum memo_age age = memo_recall(&unwinder->stamps, frame);
     if (age != MEMO_UNKNOWN)
-        return age == MEMO_OLD;
+        return age == MEMO_OLD ? RECALLED_OLD : RECALLED_PASSING;
     frame->kind = recall_unwrap(cpu, index);
     if (frame->kind == RAW_FRAME_CODE) {
-        if (frame->entry != holder && memo_recall(&unwinder->stamps, frame) != MEMO_UNKNOWN)
-            return false;
+        age = frame->entry != holder ? memo_recall(&unwinder->stamps, frame) : MEMO_UNKNOWN;
+        if (age != MEMO_UNKNOWN)
+            return age == MEMO_OLD && unwinder->walk.sample.callers ? recall_wrapper(cpu, holder)
+                                                                    : RECALLED_PASSING;
         frame->kind = recall_work_out(cpu, index);
     }
     // The daemon can wait for a page that is being copied or is swapped out, within this era.
@@ -60,15 +79,25 @@ __noinline int recall_frame(__u32 cpu, __u64 index)
         unwinder->news |= NEWS_URGENT;
     }
     if (frame->kind != RAW_FRAME_CODE)
-        return false;
+        return RECALLED_PASSING;
     frame->identity = memo_compose(&unwinder->stamps, &unwinder->identity, recall_role(cpu));
     // To the daemon this is another identity, so it reads the texts, which brings their pages back.
     if (entry_frame_role(frame) == RAW_ROLE_UNREADABLE) {
         unwinder->news |= NEWS_URGENT;
-        return false;
+        return RECALLED_PASSING;
     }
     unwinder->news |= memo_remember(&unwinder->stamps, frame, &unwinder->identity);
-    return unwinder->identity.old && frame->entry == holder;
+    return unwinder->identity.old && frame->entry == holder ? RECALLED_OLD : RECALLED_PASSING;
+}
+
+// Returns whether a run may hold its identity.
+static __always_inline bool recall_in_stack(__u32 cpu, struct unwinder *unwinder, __u64 index)
+{
+    const enum recalled recalled = recall_frame(cpu, index);
+
+    if (recalled == RECALLED_PASSING && index)
+        unwinder->walk.sample.callers = 0;
+    return recalled == RECALLED_OLD;
 }
 
 __noinline int recall_note_entry(__u32 cpu, __u64 index)
@@ -131,12 +160,10 @@ __noinline int recall_run(__u32 cpu, __u64 number)
 #pragma unroll
     for (__u32 i = 0; i < RUN_FRAMES; i++) {
         frames[i].identity = run->identities[i];
-        if (!frames[i].identity && recall_frame(cpu, first + i)) {
+        if (!frames[i].identity && recall_in_stack(cpu, unwinder, first + i)) {
             run->identities[i] = frames[i].identity;
             has_grown = true;
         }
-        if (!run->identities[i] && first + i)
-            unwinder->walk.sample.callers = 0;
         if (entry_frame_role(&frames[i]))
             recall_note_entry(cpu, first + i);
     }
@@ -160,8 +187,7 @@ __noinline int recall_rest(__u32 cpu)
     for (__u32 i = 0; i < RUN_FRAMES && i < count; i++)
         memo_fetch(&unwinder->stamps, &frames[i]);
     for (__u32 i = 0; i < RUN_FRAMES && i < count; i++) {
-        if (!recall_frame(cpu, i) && i)
-            unwinder->walk.sample.callers = 0;
+        recall_in_stack(cpu, unwinder, i);
         if (entry_frame_role(&frames[i]))
             recall_note_entry(cpu, i);
     }

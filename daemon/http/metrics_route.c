@@ -55,6 +55,8 @@ struct memory_figures {
 // clang-format off
 static const struct family sample_families[] = {
     {"rbloupe_samples_total", "counter", "Samples taken.", {{"", TOTAL(taken)}}},
+    {"rbloupe_samples_recognised_total", "counter", "Samples whose stack the kernel knew whole.",
+     {{"", TOTAL(recognised)}}},
     {"rbloupe_samples_lost_total", "counter", "Samples that reached no profile.",
      {{"reason=\"ring_full\"", TOTAL(lost_ring_full)},
       {"reason=\"process_gone\"", TOTAL(lost_process_gone)}}},

@@ -104,6 +104,7 @@ struct sampler_totals {
     uint64_t taken; // and handed out; the lost ones come on top
     uint64_t lost_ring_full;
     uint64_t lost_process_gone;
+    uint64_t recognised;          // sent without their callers
     uint64_t truncated;           // deeper than the walk goes
     uint64_t unnamed_unreadable;  // the kernel could not read a frame
     uint64_t unnamed_torn;        // a frame was changing

@@ -149,6 +149,7 @@ static void take_tick(void *state, struct target *target, const struct raw_sampl
     if (raw->native_size)
         add_native_frames(cpu, target, raw, &sample);
     count_sample(context->totals, cpu->stack->flaws);
+    context->totals->recognised += raw->omits_callers;
     subscriptions_deliver(context->subscriptions, &profile_types[PROFILE_CPU], &sample);
 }
 
