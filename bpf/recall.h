@@ -87,7 +87,9 @@ __noinline int recall_frame(__u32 cpu, __u64 index)
         return RECALLED_PASSING;
     }
     unwinder->news |= memo_remember(&unwinder->stamps, frame, &unwinder->identity);
-    return unwinder->identity.old && frame->entry == holder ? RECALLED_OLD : RECALLED_PASSING;
+    if (!unwinder->identity.old)
+        return RECALLED_PASSING;
+    return frame->entry == holder ? RECALLED_OLD : recall_wrapper(cpu, holder);
 }
 
 // Returns whether a run may hold its identity.

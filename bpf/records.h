@@ -40,9 +40,10 @@ struct registration {
     __u64 settled_counts; // the kernel's own; see walk/memo.h
     // For requests; see request_levels.h. All but the last are the kernel's own.
     __u64 doubted_ns;
-    __u32 least_depth; // of an outermost level, in bytes from the root; 0 until there was one
+    __u64 looks_due_ns; // when `empty_looks` starts anew; 0 until a thread sleeps
+    __u32 least_depth;  // of an outermost level, in bytes from the root; 0 until there was one
     __u8 serves_requests;
-    __u8 empty_looks;      // at timers and preemptions, since a thread slept or a sample had a role
+    __u8 empty_looks;      // at timers and preemptions, while it has shown no level
     __u16 ignores_servers; // whose frames name no endpoint here, as around Rails
     struct walk_layout layout;
     struct gvl_layout gvl;

@@ -5,12 +5,15 @@
 #include "process/stalls.h"
 #include "process/workers.h"
 
-// Counting may take one part in so many of a CPU, after a burst, and of any one process's time.
+// Counting may take one part in so many of any one process's time, and after a burst of each CPU's,
+// but no more than one part in DAEMON_PARTS of one CPU.
+#define PARTS           2000
 #define DAEMON_PARTS    400
-#define PROCESS_PARTS   2000
 #define BURST_NS        (250 * NS_PER_MS)
-#define CALL_COST_NS    (100 * NS_PER_US) // around each count
+#define CALL_COST_NS    (200 * NS_PER_US) // around each count
 #define MIN_INTERVAL_NS (5 * NS_PER_SECOND)
+// A fork stops sharing pages mostly while it is young, so an older process is counted less often.
+#define OLD_INTERVAL_NS (60 * NS_PER_SECOND)
 #define COUNT_LIMIT_NS  (2 * NS_PER_SECOND)
 #define FIRST_WAIT_NS   (100 * NS_PER_MS)
 #define FORGET_NS       (600 * NS_PER_SECOND) // after a process was last asked about
@@ -39,6 +42,7 @@ struct memory_meter {
     GCond asked;
     GCond counted;
     GHashTable *processes; // by pid
+    int64_t parts;
     int64_t affordable_ns; // when the daemon's budget allows the next count
     bool is_stopping;
 };
@@ -111,11 +115,14 @@ static void take_count(struct memory_meter *meter, pid_t pid, uint64_t instance)
     const int64_t now_ns = clock_now_ns();
     struct metered *process = find(meter, pid, instance);
 
-    meter->affordable_ns = MAX(meter->affordable_ns, now_ns - BURST_NS * DAEMON_PARTS) +
-                           (count.cost_ns + CALL_COST_NS) * DAEMON_PARTS;
+    meter->affordable_ns = MAX(meter->affordable_ns, now_ns - BURST_NS * meter->parts) +
+                           (count.cost_ns + CALL_COST_NS) * meter->parts;
     if (process) {
+        const int64_t interval_ns =
+            CLAMP((now_ns - (int64_t)instance) / 4, MIN_INTERVAL_NS, OLD_INTERVAL_NS);
+
         process->latest = count;
-        process->due_ns = now_ns + MAX(count.cost_ns * PROCESS_PARTS, MIN_INTERVAL_NS);
+        process->due_ns = now_ns + MAX(count.cost_ns * PARTS, interval_ns);
         process->is_wanted = false;
         process->was_tried = true;
     }
@@ -147,6 +154,7 @@ struct memory_meter *memory_meter_start(struct sampler *sampler)
 
     *meter = (struct memory_meter){.sampler = sampler,
                                    .processes = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                                   .parts = MAX(PARTS / g_get_num_processors(), DAEMON_PARTS),
                                    .affordable_ns = INT64_MIN};
     g_mutex_init(&meter->lock);
     g_cond_init(&meter->asked);
