@@ -181,7 +181,7 @@ int coverage_command(char **arguments, GError **error)
                            : flags.wants_lcov ? write_lcov
                                               : write_text,
                            all, error) &&
-        errno == EPIPE)
-        g_clear_error(error); // as with `| head`
+        output_was_abandoned(output))
+        g_clear_error(error);
     return EXIT_SUCCESS;
 }

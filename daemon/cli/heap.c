@@ -240,9 +240,13 @@ int heap_command(char **arguments, GError **error)
     g_auto(ruby_process_t) process = {0};
     g_autoptr(output_t) output = output_open(flags.destination.file ? flags.destination.file : "-",
                                              settings.format && settings.format->is_binary, error);
-    return output && procfs_check_pid(settings.pid, error) &&
-                   ruby_process_open(&process, settings.pid, true, error) &&
-                   read_into(&process.ruby, &settings, output, error)
-               ? EXIT_SUCCESS
-               : EXIT_FAILURE;
+    if (!output || !procfs_check_pid(settings.pid, error) ||
+        !ruby_process_open(&process, settings.pid, true, error))
+        return EXIT_FAILURE;
+    if (read_into(&process.ruby, &settings, output, error))
+        return EXIT_SUCCESS;
+    if (!output_was_abandoned(output))
+        return EXIT_FAILURE;
+    g_clear_error(error);
+    return EXIT_SUCCESS;
 }

@@ -104,7 +104,7 @@ int main(int argc, char **argv)
     signals_init();
 
     const int status = run(argv + 1);
-    if (fflush(stdout) != 0) {
+    if (fflush(stdout) != 0 && errno != EPIPE) { // as with `| head`
         log_line("cannot write to standard output: %s", g_strerror(errno));
         return EXIT_FAILURE;
     }

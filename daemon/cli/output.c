@@ -23,6 +23,7 @@ struct output {
     char *name;
     char *file; // the file to replace; NULL for a stream
     int stream; // standard output, a device or a fifo; else -1
+    bool was_abandoned;
 };
 
 // Like the helpers below, it leaves the cause of a failure in errno.
@@ -222,8 +223,14 @@ bool output_write_with(struct output *output, void (*write)(const void *content,
     if (output->stream >= 0)
         close(output->stream);
     output->stream = -1;
+    output->was_abandoned = !is_written && cause == EPIPE;
     errno = cause;
     return is_written;
+}
+
+bool output_was_abandoned(const struct output *output)
+{
+    return output->was_abandoned;
 }
 
 void output_free(struct output *output)

@@ -30,6 +30,8 @@ void output_free(struct output *output);
 
 // For messages.
 const char *output_name(const struct output *output);
+// Whether the write failed because its reader had seen enough, as with `| head`.
+bool output_was_abandoned(const struct output *output);
 
 typedef struct output output_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(output_t, output_free)

@@ -289,9 +289,9 @@ static bool write_report(struct profile *profile, const struct format *format,
         .format = format, .profile = profile, .options.view = *view};
     if (output_write(output, &content, error))
         return true;
-    if (errno != EPIPE)
+    if (!output_was_abandoned(output))
         return false;
-    g_clear_error(error); // as with `| head`
+    g_clear_error(error);
     return true;
 }
 

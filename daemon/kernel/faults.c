@@ -57,12 +57,12 @@ void faults_unload(struct faults *faults)
 
 int faults_ring_fd(const struct faults *faults)
 {
-    return bpf_map__fd(faults->bpf->maps.samples);
+    return instance_ring_fd(faults->bpf);
 }
 
 uint64_t faults_lost(const struct faults *faults)
 {
-    return *(const volatile __u64 *)&faults->bpf->bss->counters.samples_lost;
+    return instance_lost(faults->bpf);
 }
 
 bool faults_cover(const struct faults *faults, struct thread_events *events, pid_t pid)

@@ -53,6 +53,16 @@ struct rbloupe_bpf *instance_open_beside(const struct rbloupe_bpf *timers)
     return NULL;
 }
 
+int instance_ring_fd(const struct rbloupe_bpf *bpf)
+{
+    return bpf_map__fd(bpf->maps.samples);
+}
+
+uint64_t instance_lost(const struct rbloupe_bpf *bpf)
+{
+    return *(const volatile __u64 *)&bpf->bss->counters.samples_lost;
+}
+
 // Before Linux 6.1 the allocator is not safe in a tracepoint. Loading such a program then makes the
 // kernel warn, which is fatal under panic_on_warn.
 void instance_size_sparse(struct bpf_map *map, uint32_t entries)

@@ -14,6 +14,10 @@ struct rbloupe_bpf *instance_open(void);
 // The same, with the settings, the registrations and the memo of the timers' instance.
 struct rbloupe_bpf *instance_open_beside(const struct rbloupe_bpf *timers);
 
+int instance_ring_fd(const struct rbloupe_bpf *bpf);
+// Records that found its ring or a map full.
+uint64_t instance_lost(const struct rbloupe_bpf *bpf);
+
 // The whole of an array, or NULL.
 void *instance_map(const struct bpf_map *map);
 void instance_unmap(const struct bpf_map *map, void *memory);

@@ -101,12 +101,12 @@ const struct trap_costs *probes_trap_costs(const struct probes *probes)
 
 int probes_ring_fd(const struct probes *probes)
 {
-    return bpf_map__fd(probes->bpf->maps.samples);
+    return instance_ring_fd(probes->bpf);
 }
 
 uint64_t probes_lost(const struct probes *probes)
 {
-    return *(const volatile __u64 *)&probes->bpf->bss->counters.samples_lost;
+    return instance_lost(probes->bpf);
 }
 
 const volatile struct probe_tally *probes_tallies(const struct probes *probes)

@@ -57,12 +57,12 @@ void request_looks_unload(struct request_looks *looks)
 
 int request_looks_ring_fd(const struct request_looks *looks)
 {
-    return bpf_map__fd(looks->bpf->maps.samples);
+    return instance_ring_fd(looks->bpf);
 }
 
 uint64_t request_looks_lost(const struct request_looks *looks)
 {
-    return *(const volatile __u64 *)&looks->bpf->bss->counters.samples_lost;
+    return instance_lost(looks->bpf);
 }
 
 int64_t request_looks_tick_ns(const struct request_looks *looks)
