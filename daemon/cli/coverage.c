@@ -1,5 +1,4 @@
 // rbloupe coverage: which methods of a process have run, or of several hosts together.
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 

@@ -1,5 +1,4 @@
 // rbloupe report: converts, merges, filters and compares profiles in files.
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 

@@ -20,6 +20,15 @@ class HeapCommandTest < EndToEndTest
     assert_operator parts.to_h.fetch("the rest"), :>=, 30 << 20
   end
 
+  def test_a_reader_that_has_seen_enough_is_no_error
+    target = start_heap("none")
+
+    %w[heap snapshot].each do |command|
+      piped = finish("bash", "-c", 'set -o pipefail; "$@" | true', "-", RBLOUPE, command, "--pid", target.pid)
+      assert_equal [true, ""], [piped.status.success?, piped.stderr], command
+    end
+  end
+
   def test_with_a_duration_it_shows_what_grew
     target = start_heap("holders", 200)
     reader = start(RBLOUPE, "heap", "--pid", target.pid, "--duration", "1h", "--file", scratch("growth.pb.gz"))

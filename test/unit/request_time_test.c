@@ -141,7 +141,7 @@ static guint release(GPtrArray *stacks)
 
 static void one_family_leaves_room_for_the_stacks_of_another(void **state G_GNUC_UNUSED)
 {
-    struct stack_pool *pool = stack_pool_new();
+    struct stack_pool *pool = stack_pool_new(16 << 20);
     GPtrArray *first = fill(pool, 1, FRAME_UNKNOWN);
     const guint second = release(fill(pool, 2, FRAME_NOT_OBSERVED));
     const guint alone = release(first);
