@@ -9,6 +9,8 @@
 #include "bpf/unwind.h"
 
 #define MIN_CALLERS 8
+// One sample in so many goes whole, or the daemon would take its callers' names to be unused.
+#define WHOLE_SAMPLES 64
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -37,6 +39,8 @@ __noinline int callers_look_up(__u32 cpu)
     }
     sample->callers = key = identity_mix(key, depth) | 1;
 
+    if ((identity_mix(key, sample->time_ns) >> 32) % WHOLE_SAMPLES == 0)
+        return false;
     const __u32 index = CALLERS_SET_OF(key);
     const struct callers_set *set = bpf_map_lookup_elem(&known_callers, &index);
 

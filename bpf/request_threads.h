@@ -9,6 +9,10 @@
 #define MIN_TIMER_GAP_NS 100000
 #define MAX_EMPTY_LOOKS  8
 #define EMPTY_REST_NS    5000000000ULL
+// Looks are not rationed in a younger process, which may have been forked for one job, nor if
+// samples are further apart than this.
+#define RATIONED_AGE_NS    1000000000ULL
+#define RATIONED_PERIOD_NS 20000000
 // Stacks that never repeat get a walk each millisecond, after a burst.
 #define WALK_SPACING_NS 1000000
 #define WALK_BURST      128
@@ -257,6 +261,9 @@ static __always_inline bool is_out_of_looks(struct registration *registration)
 static __always_inline void count_empty_look(struct registration *registration,
                                              const struct look *look)
 {
+    if (look->now_ns - registration->instance < RATIONED_AGE_NS ||
+        settings.period_ns > RATIONED_PERIOD_NS)
+        return;
     if (look->cause != LOOK_AT_SLEEP) {
         registration->empty_looks++;
         registration->looks_due_ns = 0;

@@ -14,8 +14,8 @@
 #define ENTRY_OVERHEAD 256
 // A class is named soon after it is made, or hardly ever: Rails' views never are.
 #define YOUNG_CLASS_NS    (5 * NS_PER_SECOND)
-#define OLD_CLASS_REST_NS (15 * NS_PER_SECOND) // at the most; else a fifth of its age
-#define NAMELESS          1                    // the hash of an empty name
+#define OLD_CLASS_REST_NS NS_PER_SECOND
+#define NAMELESS          1 // the hash of an empty name
 
 void code_free(struct code *code)
 {
@@ -258,6 +258,6 @@ bool code_has_gained_name(struct code *code, const struct ruby *ruby, int64_t ti
     g_autofree char *prefix = NULL;
     owner->ask_ns = clock_now_ns();
     if (owner->ask_ns - owner->read_ns > YOUNG_CLASS_NS)
-        owner->ask_ns += MIN((owner->ask_ns - owner->read_ns) / 5, OLD_CLASS_REST_NS);
+        owner->ask_ns += OLD_CLASS_REST_NS;
     return ruby_class_prefix(ruby, owner->anonymous, &prefix) == CLASS_NAMED;
 }

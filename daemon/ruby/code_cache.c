@@ -34,7 +34,7 @@ struct code_cache {
     size_t capacity; // a power of two
     size_t count;
     size_t bytes;
-    size_t kept_bytes; // by the last trim
+    size_t kept_count; // by the last trim
     int64_t trimmed_ns;
     struct class_cache *owners;
     struct name_parts parts;
@@ -189,7 +189,7 @@ static void trim(struct code_cache *cache)
     while (capacity < 4 * cache->count && capacity < cache->capacity)
         capacity *= 2;
     rebuild(cache, capacity);
-    cache->kept_bytes = cache->bytes;
+    cache->kept_count = cache->count;
     cache->trimmed_ns = clock_now_ns();
 }
 
@@ -197,7 +197,7 @@ static void trim(struct code_cache *cache)
 // dead names. A warm application's cache stops growing, and so keeps even its rare names.
 static bool is_due_for_trim(const struct code_cache *cache)
 {
-    return cache->bytes > cache->kept_bytes + cache->kept_bytes / 4 &&
+    return cache->count > cache->kept_count + cache->kept_count / 4 &&
            clock_now_ns() - cache->trimmed_ns >= MIN_TRIM_AGE_NS;
 }
 
