@@ -133,7 +133,7 @@ WALK_INLINE enum frame_access access_next(const struct memory *memory, struct in
         return access_of_transfer(state, word, transfer_of_pair(word), frame, frame_pointer);
     if ((word & 0x3b000000) == 0x39000000 || (word & 0x3b200000) == 0x38000000)
         return access_of_transfer(state, word, transfer_of_one(word), frame, frame_pointer);
-    // Nearly all the others name their result here. Those of SIMD name a register of another set.
+    // Nearly all the others name their result here. That of SIMD is mostly in another set.
     if ((word & 0x0c000000) != 0x0c000000)
         state->overwritten |= register_bit(word, 0);
     return ACCESS_NONE;
