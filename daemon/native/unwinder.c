@@ -252,7 +252,9 @@ static uint32_t add_user(struct native_unwinder *unwinder, const struct native_p
         struct function_id function;
         const struct site *site = find_site(unwinder, process, state.ip - has_returned, &function);
 
-        if (!site && !bounds->runs_ruby)
+        // Generated code is where Ruby's frames take over. A library that could not be read is not.
+        if (!site && (!bounds->runs_ruby ||
+                      code_map_find(process->code_map, process->memory, state.ip - has_returned)))
             frames[depth++] = unwinder->truncated;
         if (!site)
             break;

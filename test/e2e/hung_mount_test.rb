@@ -72,6 +72,8 @@ class HungMountTest < EndToEndTest
     @mount.hang
     assert_others_served "&native=1"
     @mount.await_caller
+    inside = @daemon.profile("seconds=0.3&native=1&pid=#{ruby.pid}").samples.through("Extension.chain")
+    assert_equal [true], inside.map { _1.has?("(truncated)") }.uniq
     assert_stops_in_time @daemon
   end
 
