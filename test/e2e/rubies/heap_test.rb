@@ -24,9 +24,9 @@ class HeapTest < EndToEndTest
   }.freeze
 
   def test_counts_by_class_are_rubys_own = check_counts
-  def test_so_they_are_with_jemalloc = check_counts(**with_jemalloc)
+  def test_so_they_are_with_jemalloc = check_counts(env: jemalloc_env)
   def test_each_leak_is_named_and_is_as_large_as_what_its_release_frees = check_holders
-  def test_so_it_is_with_jemalloc = check_holders(**with_jemalloc)
+  def test_so_it_is_with_jemalloc = check_holders(env: jemalloc_env)
 
   def test_counts_hold_under_constant_collection
     target = start_heap("collecting")

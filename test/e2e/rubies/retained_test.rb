@@ -10,7 +10,7 @@ class RetainedTest < EndToEndTest
   def setup = need_source("alloc")
 
   def test_a_leak_among_garbage_leads = assert_leak_leads({})
-  def test_a_leak_among_garbage_leads_with_jemalloc = assert_leak_leads(with_jemalloc)
+  def test_a_leak_among_garbage_leads_with_jemalloc = assert_leak_leads(jemalloc_env)
 
   def test_each_kind_of_object_has_its_count_its_class_and_its_size
     profile, kept = record_work("every_kind", 750_000)

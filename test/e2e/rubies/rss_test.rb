@@ -5,7 +5,7 @@ class RssTest < EndToEndTest
   include Growing
 
   def test_a_leak_among_garbage_leads = assert_leak_leads({})
-  def test_a_leak_among_garbage_leads_with_jemalloc = assert_leak_leads(with_jemalloc)
+  def test_a_leak_among_garbage_leads_with_jemalloc = assert_leak_leads(jemalloc_env)
 
   def test_each_way_to_grow_has_its_bytes_its_caller_and_its_cause
     File.binwrite(scratch("mapped"), "x" * (32 << 20))

@@ -1,10 +1,11 @@
+require_relative "jemalloc"
 require_relative "probing"
 
 # For tests of the types rss and retained.
 module Growing
+  include Jemalloc
   include Probing
 
-  JEMALLOC = Dir["/usr/lib/*/libjemalloc.so.2"].first
   # A normal variable exceeds this many standard deviations once in a million runs.
   DEVIATIONS = 4.9
   RSS_SAMPLE_BYTES = 32 * 4096
@@ -15,8 +16,6 @@ module Growing
       File.binread(harness.scratch("built.so"))
     end
   end
-
-  def with_jemalloc = { "LD_PRELOAD" => JEMALLOC || skip("this needs libjemalloc2") }
 
   def start_leaking(env = {})
     File.binwrite(scratch("leaking.so"), Growing.extension(self))

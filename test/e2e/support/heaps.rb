@@ -1,8 +1,9 @@
+require_relative "jemalloc"
 require_relative "pprof"
 
 # Reads the heaps of fixtures/heap.rb.
 module Heaps
-  JEMALLOC = Dir["/usr/lib/*/libjemalloc.so.2"].first
+  include Jemalloc
 
   def start_heap(*args, **options) = start_target("heap.rb", *args, **options)
 
@@ -19,9 +20,4 @@ module Heaps
 
   def bytes_of(samples) = samples.sum { |sample| sample.values.last }
   def counts_of(samples) = samples.by_label("class").transform_values(&:total)
-
-  def with_jemalloc
-    skip "it needs Debian's libjemalloc2" unless JEMALLOC
-    { env: { "LD_PRELOAD" => JEMALLOC } }
-  end
 end
