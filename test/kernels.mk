@@ -9,6 +9,9 @@ ARM64_ROOT  = $(abspath $(CACHE))/arm64-root
 ARM64_BUILD = $(BUILD)/arm64
 X86_GUESTS  = $(addprefix guest/,$(sort bullseye $(filter-out arm64,$(KERNELS))))
 
+RUN_ON_ARM64 = test/vm/run $(CACHE)/kernels/arm64 env $(TEST_ENV) \
+               RBLOUPE=/host$(abspath $(ARM64_BUILD))/rbloupe ruby test/e2e/run.rb
+
 .PHONY: test-kernels test-oldest-kernel $(X86_GUESTS) guest/arm64
 
 test-kernels:
@@ -37,5 +40,5 @@ guest/arm64:
 	    $(MAKE) $(AFTER_SETUP) BUILD=$(ARM64_BUILD) SYSROOT=$(ARM64_ROOT) AR=aarch64-linux-gnu-ar \
 	        CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' all
 	@$(HAND_BACK)
-	test/vm/run $(CACHE)/kernels/arm64 env $(TEST_ENV) RBLOUPE=/host$(abspath $(ARM64_BUILD))/rbloupe \
-	    ruby test/e2e/run.rb $(VM_TESTS)
+	$(RUN_ON_ARM64) $(VM_TESTS)
+	$(if $(filter test/vm,$(VM_TESTS)),VM_INTERRUPT_ANYWHERE=1 $(RUN_ON_ARM64) test/vm/half_built_arm64.rb)

@@ -1,14 +1,13 @@
 require_relative "../e2e/helper"
 require_relative "../e2e/support/tiny_calls"
 
-# Of Debian's Rubies for arm64, only 2.7 publishes a frame before it fills it in. The emulator
-# interrupts only at branches, and 2.7 has some between the two.
-class GuestHalfBuiltTest < EndToEndTest
+# Of Debian's Rubies for arm64, 2.7 publishes a frame before it fills it in, and 3.1 and 3.3 do not.
+# This can fail only under VM_INTERRUPT_ANYWHERE, which is slower, so it takes a guest of its own.
+class HalfBuiltArm64Test < EndToEndTest
   include TinyCalls
 
   def test_a_loop_of_tiny_calls_has_only_possible_stacks
-    ruby = which("ruby2.7") or skip "only the arm64 guest has Ruby 2.7"
-    target = start(*ruby_command("cases/tiny_calls.rb", 3600, ruby: [ruby]))
+    target = start(*ruby_command("cases/tiny_calls.rb", 3600, ruby: ["ruby2.7"]))
     samples = Samples.new
     # A tick inside another interrupt has no registers to go by.
     Patience.wait_for("1,000 samples") do
