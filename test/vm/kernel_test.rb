@@ -33,6 +33,8 @@ class KernelTest < EndToEndTest
 
   def test_native_frames_are_unwound_from_user_space_and_from_the_kernel
     target = start_jobs("compress", *["read"] * 20, library: "zlib") # a guest is too slow to compile in
+    # A busy host may serve the libraries' tables too slowly the first time, which truncates the stacks.
+    record("--native", "--pid", target.pid, "--rate", 49, "--duration", 1)
     samples = record_native(target, rate: 49, window: 3) do |all|
       %w[Zlib::Deflate.deflate vfs_read].all? { |name| all.through(name).total >= 10 }
     end
