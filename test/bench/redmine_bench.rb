@@ -47,7 +47,7 @@ class RedmineBench < Bench
       local pages, turn = {#{PAGES.map(&:inspect).join(", ")}}, 0
       request = function() turn = turn % #pages + 1; return wrk.format("GET", pages[turn], {Connection = "close"}) end
     LUA
-    start("wrk", "--threads", 1, "--connections", 2 * WORKERS, "--duration", APP_WARM_UP + 2 * SETTLED + MINUTE,
+    start("wrk", "--threads", 1, "--connections", 2 * WORKERS, "--duration", APP_WARM_UP + (2 * SETTLED) + MINUTE,
           "--script", scratch("pages.lua"), "http://127.0.0.1:#{port}")
     [master, workers.call]
   end
