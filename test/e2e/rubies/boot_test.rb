@@ -19,7 +19,9 @@ class BootTest < EndToEndTest
 
   def test_a_ruby_that_is_met_halfway_through_its_boot_has_wall_time
     finish!("gcc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", "slow_boot.so", fixture("slow_boot.c"))
-    profile, = record("--type", "wall", "--", "env", "LD_PRELOAD=#{scratch("slow_boot.so")}", *RUBY, "--disable-gems", "-e", "sleep 0.5")
+    ruby = ["env", "LD_PRELOAD=#{scratch("slow_boot.so")}", *RUBY, "--disable-gems", "-e"]
+    skip "this Ruby's C library is older than this system's" if finish(*ruby, "").stderr.include?("version `GLIBC_")
+    profile, = record("--type", "wall", "--", *ruby, "sleep 0.5")
 
     assert_operator profile.samples.through("Kernel#sleep").seconds, :>, 0
   end

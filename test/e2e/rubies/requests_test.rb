@@ -55,15 +55,16 @@ class PlainRequestsTest < EndToEndTest
     assert_in_delta 1, waiting.through(/ask_upstream/).seconds, 0.1
   end
 
-  # A process that only computes gets no looks, so a CPU sample must find the request.
+  # A process that only computes gets no looks, so a CPU sample must find the request. None comes while it
+  # waits for a CPU, so that much of its start may be missed.
   def test_a_first_request_after_long_work_is_dated_rightly
     app = start_target("requests/late.ru")
-    daemon = serve(app, rate: nil).tap { _1.await(app.pid) }
+    daemon = serve(app, rate: nil, flags: %w[--slow 10ms]).tap { _1.await(app.pid) }
     app.tell("")
-    seconds = app.next_report
+    seconds, cpu_seconds = app.next_report
     listed = Patience.wait_for("the request") { slowest_of(daemon, "rack").find { !_1["running"] } }
 
-    assert_in_delta seconds, listed["seconds"], LENGTH_ERROR
+    assert_includes (cpu_seconds - LENGTH_ERROR)..(seconds + LENGTH_ERROR), listed["seconds"]
   end
 
   def test_a_snapshot_has_the_start_that_only_the_daemon_saw
