@@ -26,24 +26,14 @@ struct known_callers {
     uint32_t seen[SEEN_KEYS];
 };
 
-static void release_stack(void *stack)
-{
-    pooled_stack_unref(stack);
-}
-
-static GHashTable *new_table(void)
-{
-    return g_hash_table_new_full(NULL, NULL, NULL, release_stack);
-}
-
 struct known_callers *known_callers_new(struct callers_set *listed)
 {
     struct known_callers *known = g_new0(struct known_callers, 1);
 
     known->listed = listed;
     known->pool = stack_pool_new(POOL_BYTES);
-    known->retiring = new_table();
-    known->retired = new_table();
+    known->retiring = pooled_stack_table_new();
+    known->retired = pooled_stack_table_new();
     return known;
 }
 
@@ -134,6 +124,6 @@ void known_callers_age(struct known_callers *known, int64_t sample_ns, int64_t n
         }
     }
     known->retired = known->retiring;
-    known->retiring = new_table();
+    known->retiring = pooled_stack_table_new();
     known->sweep_due_ns = now_ns + SWEEP_NS;
 }

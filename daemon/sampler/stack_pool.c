@@ -123,3 +123,13 @@ void pooled_stack_unref(struct pooled_stack *stack)
         frame_unref(stack->frames[i]);
     g_free(stack);
 }
+
+static void release_stack(void *stack)
+{
+    pooled_stack_unref(stack);
+}
+
+GHashTable *pooled_stack_table_new(void)
+{
+    return g_hash_table_new_full(NULL, NULL, NULL, release_stack);
+}

@@ -28,3 +28,5 @@ const struct frame *pooled_stack_place(struct pooled_stack *stack);
 // These two are NULL-safe.
 struct pooled_stack *pooled_stack_ref(struct pooled_stack *stack);
 void pooled_stack_unref(struct pooled_stack *stack);
+// By keys that fit in a pointer. It releases each stack that leaves it.
+GHashTable *pooled_stack_table_new(void);

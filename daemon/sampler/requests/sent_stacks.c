@@ -10,21 +10,11 @@ struct sent_stacks {
     GHashTable *previous;
 };
 
-static void release_stack(void *stack)
-{
-    pooled_stack_unref(stack);
-}
-
-static GHashTable *new_table(void)
-{
-    return g_hash_table_new_full(NULL, NULL, NULL, release_stack);
-}
-
 struct sent_stacks *sent_stacks_new(void)
 {
     struct sent_stacks *sent = g_new(struct sent_stacks, 1);
 
-    *sent = (struct sent_stacks){0, new_table(), new_table()};
+    *sent = (struct sent_stacks){0, pooled_stack_table_new(), pooled_stack_table_new()};
     return sent;
 }
 
@@ -55,5 +45,6 @@ void sent_stacks_age(struct sent_stacks *sent, int64_t time_ns)
     if (time_ns >> REQUEST_EPOCH_SHIFT <= sent->epoch)
         return;
     g_hash_table_unref(sent->previous);
-    *sent = (struct sent_stacks){time_ns >> REQUEST_EPOCH_SHIFT, new_table(), sent->current};
+    *sent = (struct sent_stacks){time_ns >> REQUEST_EPOCH_SHIFT, pooled_stack_table_new(),
+                                 sent->current};
 }
