@@ -55,12 +55,13 @@ class TimeNamespaceTest < EndToEndTest
       HistoryFiles.new(scratch("kept-#{index}")).tap { |files| serve(target, rate: 99, prefix: prefix, flags: files.flags) }
     end
     histories.each do |files|
-      window = Patience.wait_for("a window") { files.entries("cpu", "10s").first }
+      # The first ends at the first mark, however soon after the start that comes.
+      window = Patience.wait_for("a second window") { files.entries("cpu", "10s")[1] }
       finish!(RBLOUPE, "report", window.path, "--file", scratch("window.pprof"))
 
       assert_busy_in BUSY, Pprof.read(scratch("window.pprof")).samples
       assert_operator window.to % HistoryFiles::WINDOW_MS, :<, 3000
-      assert_operator window.to - window.from, :>=, 500
+      assert_in_delta HistoryFiles::WINDOW_MS, window.to - window.from, 3000
     end
   end
 
