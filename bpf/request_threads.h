@@ -247,7 +247,7 @@ static __always_inline bool has_shown_no_level(const struct registration *regist
     return !registration->least_depth && !registration->serves_requests;
 }
 
-// Whether a look at a running thread of the process is to be left out.
+// Whether a look at a timer is to be left out.
 static __always_inline bool is_out_of_looks(struct registration *registration)
 {
     if (!has_shown_no_level(registration) || registration->empty_looks < MAX_EMPTY_LOOKS)
@@ -279,7 +279,7 @@ __noinline int look_prepare(__u32 slot, __u32 pid, __u32 cause)
     struct look *look = bpf_map_lookup_elem(&looks, &slot);
     struct registration *registration = bpf_map_lookup_elem(&registrations, &pid);
 
-    if (!look || (registration && cause == LOOK_AT_PREEMPTION && is_out_of_looks(registration)))
+    if (!look)
         return false;
     struct request_thread *thread = look_thread(look);
 

@@ -23,6 +23,7 @@
 // A process that has shown no request may be no server, and a look outside a request is the costly
 // kind. So while it runs it gets only a few looks, which bridge the time to its first CPU sample.
 // It gets more once a sample has a role, or some seconds after a sleep, as a server waits for work.
+// It is always looked at as it leaves its CPU, since no sample comes until it is back.
 //
 // A change of fiber makes no call either. It shows at the next look, which then also examines the
 // fiber that was left. Its stack is at rest, and so is as good to read as the running one.

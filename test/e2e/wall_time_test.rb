@@ -9,9 +9,8 @@ class WallTimeTest < EndToEndTest
   include Timing
 
   def test_a_neighbour_on_the_same_cpu_causes_cpu_wait
-    pinned = ["taskset", "--cpu-list", File.read("/proc/self/status")[/^Cpus_allowed_list:\s*(\d+)/, 1], *RUBY]
-    start_scene("stuck_and_busy", 0, ruby: pinned)
-    target = start_scene("pinned", ruby: pinned)
+    start_scene("stuck_and_busy", 0, ruby: ruby_on_one_cpu)
+    target = start_scene("pinned", ruby: ruby_on_one_cpu)
     profile, share = record_wall_during(target, rate: 199) { ask(target, "cpu_share 1000") }
     spinning = profile.samples.through("Object#cpu_share")
 

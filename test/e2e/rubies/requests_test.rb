@@ -55,16 +55,15 @@ class PlainRequestsTest < EndToEndTest
     assert_in_delta 1, waiting.through(/ask_upstream/).seconds, 0.1
   end
 
-  # A process that only computes gets no looks, so a CPU sample must find the request. None comes while it
-  # waits for a CPU, so that much of its start may be missed.
+  # A process that only computes gets no looks while it runs, and no samples while it waits for its CPU.
   def test_a_first_request_after_long_work_is_dated_rightly
-    app = start_target("requests/late.ru")
-    daemon = serve(app, rate: nil, flags: %w[--slow 10ms]).tap { _1.await(app.pid) }
+    app = start_target("requests/late.ru", ruby: ruby_on_one_cpu)
+    daemon = serve(app, rate: nil).tap { _1.await(app.pid) }
     app.tell("")
-    seconds, cpu_seconds = app.next_report
+    seconds = app.next_report
     listed = Patience.wait_for("the request") { slowest_of(daemon, "rack").find { !_1["running"] } }
 
-    assert_includes (cpu_seconds - LENGTH_ERROR)..(seconds + LENGTH_ERROR), listed["seconds"]
+    assert_in_delta seconds, listed["seconds"], LENGTH_ERROR
   end
 
   def test_a_snapshot_has_the_start_that_only_the_daemon_saw
