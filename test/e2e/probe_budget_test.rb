@@ -18,6 +18,18 @@ class ProbeBudgetTest < EndToEndTest
                 100.0 * ours.values.sum / rubys.values.sum, rubys.values.sum, points)
   end
 
+  def test_a_storm_keeps_its_shares_on_a_crowded_cpu
+    2.times { start_target("busy.rb", ruby: ruby_on_one_cpu) }
+    target = start_probed("exceptions", ruby: ruby_on_one_cpu)
+    profile, rubys = record_during("exceptions", target) do
+      recorder = children.last
+      finish!("taskset", "--all-tasks", "--pid", "--cpu-list", first_cpu, recorder.pid)
+      ask(target, "storm", 10_000)
+    end
+
+    note "on a crowded CPU, shares are within #{assert_shares_within(10, rubys, classes(profile))} points"
+  end
+
   def test_a_storm_of_collections_keeps_its_total_and_its_shares
     skip "this Ruby does not time its collector" unless source_of("gc") == "uprobe"
     target = start_probed("storms")

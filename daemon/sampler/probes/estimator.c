@@ -57,6 +57,8 @@ void estimator_count(struct estimator *estimator, const struct reading *reading,
 
     if (!batch->since_ns)
         batch->since_ns = MAX(reading->since_ns, 1);
+    if (reading->was_intermittent)
+        batch->waits_per_run = MAX(batch->waits_per_run, reading->waits_per_run);
     if (amount == TOTAL_UNKNOWN || batch->total == TOTAL_UNKNOWN)
         batch->total = TOTAL_UNKNOWN;
     else
@@ -157,7 +159,8 @@ static bool has_total(const struct batch *batch)
 double batch_factor(const struct batch *batch, const struct reading *reading)
 {
     const double weight = batch_weight(batch, reading);
-    const double most = weight + MAX_STRETCH * standard_error(batch, count_earlier(batch, reading));
+    const double error = standard_error(batch, count_earlier(batch, reading));
+    const double most = (weight + MAX_STRETCH * error) * (1 + batch->waits_per_run);
 
     return has_total(batch) && weight > 0 ? MIN((double)batch->total, most) / weight : 1;
 }

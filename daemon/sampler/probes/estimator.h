@@ -3,7 +3,8 @@
 // A sample stands for its own amount divided by the chance that it had. That is right on average,
 // whatever the program does. The VM often knows the true total too, so samples wait in a batch, and
 // are then scaled alike to the total of their time. But they are stretched only as far as chance
-// can explain: a total beyond that comes from something that no sample saw, and is not observed.
+// and a crowded CPU (probes/crowding.h) can explain: a total beyond that comes from something that
+// no sample saw, and is not observed.
 //
 // Time with the probes in throughout and time with only looks (probes/looks.h) have a batch each,
 // so that the few samples of the one never decide the other's amounts.
@@ -27,6 +28,7 @@ struct batch {
     uint32_t draws;       // looks, and observations outside any
     int64_t since_ns;     // 0 if no time has passed
     int64_t total;        // of the weights
+    double waits_per_run; // the most in its time, if that had only looks
 };
 
 // Starts zeroed.

@@ -24,6 +24,7 @@
 #include "base/log.h"
 #include "bpf/walk/counters.h"
 #include "process/procfs.h"
+#include "sampler/probes/crowding.h"
 #include "sampler/probes/progress.h"
 #include "sampler/probes/retention.h"
 #include "sampler/probes/support.h"
@@ -85,6 +86,7 @@ struct probed {
     int64_t cpu_ns;
     uint64_t read_instance; // 0 if its counters could not be read
     struct raw_counters counters;
+    struct crowding crowding;
 };
 
 // With a NULL `process`: of any.
@@ -453,8 +455,10 @@ static bool update_set(struct probed *probed, struct target *target, enum probe_
         g_clear_pointer(&set->failure, g_free);
 
     const char *obstacle = find_obstacle(probed, target, kind);
-    const struct reading now = {
-        .counters = &probed->counters, .now_ns = probed->now_ns, .is_edge = is_edge};
+    const struct reading now = {.counters = &probed->counters,
+                                .now_ns = probed->now_ns,
+                                .waits_per_run = probed->crowding.waits_per_run,
+                                .is_edge = is_edge};
 
     if (obstacle)
         probe_set_detach(set);
@@ -465,6 +469,8 @@ static bool update_set(struct probed *probed, struct target *target, enum probe_
     // What happens between the last reading and an exit is lost.
     if (set->looks.phase != LOOK_THROUGHOUT)
         probed->due_ns = MIN(probed->due_ns, probed->now_ns + PAUSED_INTERVAL_NS);
+    if (set->looks.phase == LOOK_AFTER)
+        crowding_update(&probed->crowding, probed->pid, probed->now_ns);
     probed->due_ns = MIN(probed->due_ns, looks_due_ns(&set->looks, probed->now_ns));
     return true;
 }

@@ -35,6 +35,7 @@ struct reading {
     const struct raw_counters *counters; // NULL if the process has gone
     int64_t since_ns; // the time of the last one, which is the time to give what happened between
     int64_t now_ns;
+    double waits_per_run; // of late, while there are looks (probes/crowding.h)
     bool is_first;
     bool is_edge;      // a window opens or closes, so nothing should be kept back
     bool is_overtaken; // a later hit has been taken too, and has brought newer counts

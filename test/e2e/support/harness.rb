@@ -42,7 +42,8 @@ module Harness
     start(*ruby_command(name, *args, ruby: ruby), **options).tap(&:next_report)
   end
 
-  def ruby_on_one_cpu = ["taskset", "--cpu-list", File.read("/proc/self/status")[/^Cpus_allowed_list:\s*(\d+)/, 1], *RUBY]
+  def first_cpu = File.read("/proc/self/status")[/^Cpus_allowed_list:\s*(\d+)/, 1]
+  def ruby_on_one_cpu = ["taskset", "--cpu-list", first_cpu, *RUBY]
 
   # Runs `rbloupe record ARGS` to its end. Returns the profile and the finished process.
   def record(*args, **options)
