@@ -4,9 +4,17 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_reader.h"
 #include "format/coverage_report.h"
 
-#define MAX_SECONDS (INT64_C(1) << 40)
+#define MAX_SECONDS  (INT64_C(1) << 40)
+#define AS_THE_WHOLE (-1) // a method's time, until the list's own is known
+
+struct method_reading {
+    struct coverage *coverage;
+    size_t count;
+    size_t first_unsound; // counted from 1; 0 if there is none
+};
 
 static json_t *integer_if(bool is_wanted, int64_t value)
 {
@@ -58,8 +66,9 @@ static int64_t seconds_in(const json_t *object, const char *key, int64_t otherwi
                                  : otherwise;
 }
 
-static bool read_method(struct coverage *coverage, const json_t *object)
+static void read_method(const json_t *object, void *data)
 {
+    struct method_reading *reading = data;
     const json_t *ran = json_object_get(object, "ran");
     const json_t *line = json_object_get(object, "line");
     const struct covered_method method = {
@@ -69,16 +78,31 @@ static bool read_method(struct coverage *coverage, const json_t *object)
         .sign = json_is_true(ran)    ? SIGN_RAN
                 : json_is_false(ran) ? SIGN_NONE
                                      : SIGN_UNKNOWN,
-        .since = seconds_in(object, "since", coverage->since),
-        .defined = seconds_in(object, "defined", coverage->until),
+        .since = seconds_in(object, "since", AS_THE_WHOLE),
+        .defined = seconds_in(object, "defined", AS_THE_WHOLE),
         .is_gone = json_is_true(json_object_get(object, "gone")),
     };
 
-    if (!method.name || !method.file || !json_is_integer(line) ||
-        !(json_is_boolean(ran) || json_is_null(ran)))
-        return false;
-    coverage_add(coverage, &method);
-    return true;
+    reading->count++;
+    if (method.name && method.file && json_is_integer(line) &&
+        (json_is_boolean(ran) || json_is_null(ran)))
+        coverage_add(reading->coverage, &method);
+    else if (!reading->first_unsound)
+        reading->first_unsound = reading->count;
+}
+
+static void fill_in_times(const struct coverage *coverage)
+{
+    g_autoptr(GPtrArray) methods = coverage_list(coverage, true);
+
+    for (guint i = 0; i < methods->len; i++) {
+        struct covered_method *method = methods->pdata[i];
+
+        if (method->since == AS_THE_WHOLE)
+            method->since = coverage->since;
+        if (method->defined == AS_THE_WHOLE)
+            method->defined = coverage->until;
+    }
 }
 
 // Those that follow from its figures are made again when it is written.
@@ -94,36 +118,43 @@ static void read_notes(struct coverage *coverage, const json_t *notes)
     }
 }
 
-struct coverage *coverage_json_read(GBytes *text, uint32_t limit, char **service, GError **error)
+static void explain_refusal(GBytes *text, GError **error)
 {
     json_error_t fault;
     json_auto_t *root = json_loadb(g_bytes_get_size(text) ? g_bytes_get_data(text, NULL) : "",
                                    g_bytes_get_size(text), 0, &fault);
-    const json_t *methods = json_object_get(root, "methods");
-    g_autoptr(coverage_t) coverage = coverage_new(limit);
 
-    if (!json_is_array(methods)) {
-        if (root)
-            g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
-                        "it is JSON, but has no list of methods as /coverage gives");
-        else
-            g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is not JSON: line %d: %s",
-                        fault.line, fault.text);
+    if (root)
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
+                    "it is JSON, but has no list of methods as /coverage gives");
+    else
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED, "it is not JSON: line %d: %s", fault.line,
+                    fault.text);
+}
+
+struct coverage *coverage_json_read(GBytes *text, uint32_t limit, char **service, GError **error)
+{
+    g_autoptr(coverage_t) coverage = coverage_new(limit);
+    struct method_reading reading = {.coverage = coverage};
+    json_auto_t *root = json_read_items(text, "methods", read_method, &reading);
+
+    if (!json_is_array(json_object_get(root, "methods"))) {
+        explain_refusal(text, error);
+        return NULL;
+    }
+    if (reading.first_unsound) {
+        g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
+                    "its method number %zu lacks a name, a file, a line or `ran`",
+                    reading.first_unsound);
         return NULL;
     }
     coverage->since = seconds_in(root, "since", 0);
     coverage->until = seconds_in(root, "until", 0);
     coverage->read_seconds = seconds_in(root, "read_seconds", 0);
     coverage->unread_seconds = seconds_in(root, "unread_seconds", 0);
-    coverage->is_full = json_is_true(json_object_get(root, "full"));
+    coverage->is_full |= json_is_true(json_object_get(root, "full"));
+    fill_in_times(coverage);
     read_notes(coverage, json_object_get(root, "notes"));
-    for (size_t i = 0; i < json_array_size(methods); i++) {
-        if (!read_method(coverage, json_array_get(methods, i))) {
-            g_set_error(error, RBLOUPE_ERROR, ERROR_FAILED,
-                        "its method number %zu lacks a name, a file, a line or `ran`", i + 1);
-            return NULL;
-        }
-    }
     if (service)
         *service = g_strdup(json_string_value(json_object_get(root, "service")));
     return g_steal_pointer(&coverage);

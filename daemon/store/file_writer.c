@@ -13,46 +13,60 @@
 #define MAX_SECTIONS (3 + RECORD_KIND_COUNT)
 // Higher levels take three times as long over columns of small numbers, for a tenth less.
 #define COMPRESSION 3
+#define PIECE_ROWS  32768
 
 struct writer {
     const struct file_contents *contents;
     const uint32_t *places; // of the stacks
-    GPtrArray *columns;     // of the section at hand, to free
+    GPtrArray *columns;     // of the piece at hand, to free
+    GByteArray *packed;     // the earlier pieces of its section
     GByteArray *body;
     History__Section sections[MAX_SECTIONS];
     History__Section *listed[MAX_SECTIONS];
     size_t section_count;
 };
 
-// Returns the size that it had.
-static uint32_t append_deflated(GByteArray *output, const ProtobufCMessage *message)
+static void append_packed(GByteArray *output, const ProtobufCMessage *message)
 {
-    const size_t size = protobuf_c_message_get_packed_size(message);
-    g_autofree uint8_t *packed = g_malloc(size);
     const guint start = output->len;
-    uLongf room = compressBound(size);
 
-    protobuf_c_message_pack(message, packed);
+    g_byte_array_set_size(output, start + (guint)protobuf_c_message_get_packed_size(message));
+    protobuf_c_message_pack(message, output->data + start);
+}
+
+static void append_deflated(GByteArray *output, const GByteArray *packed)
+{
+    const guint start = output->len;
+    uLongf room = compressBound(packed->len);
+
     g_byte_array_set_size(output, start + (guint)room);
-    if (compress2(output->data + start, &room, packed, size, COMPRESSION) != Z_OK)
+    if (compress2(output->data + start, &room, packed->data, packed->len, COMPRESSION) != Z_OK)
         g_error("out of memory for zlib");
     g_byte_array_set_size(output, start + (guint)room);
-    return (uint32_t)size;
+}
+
+// Messages that follow one another read as one, with their columns joined.
+static void add_piece(struct writer *writer, const ProtobufCMessage *message)
+{
+    append_packed(writer->packed, message);
+    g_ptr_array_set_size(writer->columns, 0);
 }
 
 static History__Section *add_section(struct writer *writer, const char *name,
-                                     const ProtobufCMessage *message, uint32_t item_count)
+                                     const ProtobufCMessage *last_piece, uint32_t item_count)
 {
     History__Section *section = &writer->sections[writer->section_count];
     const guint start = writer->body->len;
 
+    add_piece(writer, last_piece);
+    append_deflated(writer->body, writer->packed);
     history__section__init(section);
     section->name = (char *)name;
     section->item_count = item_count;
-    section->expanded_size = append_deflated(writer->body, message);
+    section->expanded_size = writer->packed->len;
     section->size = writer->body->len - start;
     writer->listed[writer->section_count++] = section;
-    g_ptr_array_set_size(writer->columns, 0);
+    g_byte_array_set_size(writer->packed, 0);
     return section;
 }
 
@@ -93,8 +107,35 @@ static int compare_keys(const void *left, const void *right)
                               : (a->set > b->set) - (a->set < b->set);
 }
 
-static void fill_rows(struct writer *writer, const struct row_table *rows, struct numbering *sets,
-                      History__Rows *message)
+// Of the rows from `first` to `end`, in the order of `keys`.
+static void add_row_piece(struct writer *writer, const struct row_table *rows,
+                          const struct row_key *keys, uint32_t first, uint32_t end)
+{
+    const uint64_t unit = (uint64_t)profile_header(writer->contents->facts)->period;
+    History__Rows message = HISTORY__ROWS__INIT;
+
+    NEW_COLUMN(writer->columns, message, row_node, end - first);
+    NEW_COLUMN(writer->columns, message, row_set, end - first);
+    NEW_COLUMN(writer->columns, message, row_count, end - first);
+    NEW_COLUMN(writer->columns, message, row_weight, end - first);
+    NEW_COLUMN(writer->columns, message, row_estimate, end - first);
+    for (uint32_t i = 0; i < end - first; i++) {
+        const struct row_key *key = &keys[first + i];
+        const struct profile_row *row = &rows->entries[key->row].row;
+        const struct row_key before = key == keys ? (struct row_key){0} : key[-1];
+
+        message.row_node[i] = key->node - before.node;
+        message.row_set[i] = key->set - (message.row_node[i] ? 0 : before.set);
+        message.row_count[i] = row->count;
+        message.row_weight[i] = (int64_t)((uint64_t)row->weight - (uint64_t)row->count * unit);
+        message.row_estimate[i] = row->is_estimate ? (uint64_t)row->observations + 1 : 0;
+    }
+    add_piece(writer, &message.base);
+}
+
+// A row takes five times as much in columns as it does packed, so few are in columns at a time.
+static void add_row_pieces(struct writer *writer, const struct row_table *rows,
+                           struct numbering *sets)
 {
     g_autofree struct row_key *keys = g_new(struct row_key, rows->size + 1);
 
@@ -105,22 +146,8 @@ static void fill_rows(struct writer *writer, const struct row_table *rows, struc
             (struct row_key){writer->places[row->stack], numbering_place(sets, row->labels), i};
     }
     qsort(keys, rows->size, sizeof(*keys), compare_keys);
-    NEW_COLUMN(writer->columns, *message, row_node, rows->size);
-    NEW_COLUMN(writer->columns, *message, row_set, rows->size);
-    NEW_COLUMN(writer->columns, *message, row_count, rows->size);
-    NEW_COLUMN(writer->columns, *message, row_weight, rows->size);
-    NEW_COLUMN(writer->columns, *message, row_estimate, rows->size);
-    for (uint32_t i = 0; i < rows->size; i++) {
-        const struct profile_row *row = &rows->entries[keys[i].row].row;
-        const struct row_key before = i ? keys[i - 1] : (struct row_key){0};
-
-        message->row_node[i] = keys[i].node - before.node;
-        message->row_set[i] = keys[i].set - (message->row_node[i] ? 0 : before.set);
-        message->row_count[i] = row->count;
-        message->row_weight[i] =
-            (int64_t)((uint64_t)row->weight - (uint64_t)row->count * (uint64_t)message->unit);
-        message->row_estimate[i] = row->is_estimate ? (uint64_t)row->observations + 1 : 0;
-    }
+    for (uint32_t first = 0; first < rows->size; first += PIECE_ROWS)
+        add_row_piece(writer, rows, keys, first, MIN(first + PIECE_ROWS, rows->size));
 }
 
 static void add_rows(struct writer *writer, const char *name, const struct file_rows *table)
@@ -129,7 +156,7 @@ static void add_rows(struct writer *writer, const char *name, const struct file_
     History__Rows message = HISTORY__ROWS__INIT;
 
     message.unit = profile_header(writer->contents->facts)->period;
-    fill_rows(writer, table->rows, &sets, &message);
+    add_row_pieces(writer, table->rows, &sets);
     fill_sets(writer, sets.items, &message);
 
     History__Section *section = add_section(writer, name, &message.base, table->rows->size);
@@ -161,10 +188,11 @@ static GByteArray *make_start(struct writer *writer)
         header.service_weight[i] = g_array_index(digest, struct service_total, i).weight;
     }
 
-    const uint32_t expanded_size = append_deflated(start, &header.base);
+    add_piece(writer, &header.base);
+    append_deflated(start, writer->packed);
     memcpy(prefix.magic, FILE_MAGIC, sizeof(prefix.magic));
     prefix.header_size = GUINT32_TO_LE(start->len - sizeof(prefix));
-    prefix.header_expanded_size = GUINT32_TO_LE(expanded_size);
+    prefix.header_expanded_size = GUINT32_TO_LE(writer->packed->len);
     memcpy(start->data, &prefix, sizeof(prefix));
     return start;
 }
@@ -174,8 +202,9 @@ GBytes *file_writer_encode(const struct file_contents *contents)
     g_autofree uint32_t *places = stack_tree_places(contents->stacks);
     g_autoptr(GPtrArray) columns = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GByteArray) body = g_byte_array_new();
+    g_autoptr(GByteArray) packed = g_byte_array_new();
     struct writer writer = {
-        .contents = contents, .places = places, .columns = columns, .body = body};
+        .contents = contents, .places = places, .columns = columns, .packed = packed, .body = body};
 
     add_stacks(&writer);
     add_rows(&writer, SECTION_SUMMARY, &contents->summary);

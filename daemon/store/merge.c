@@ -11,7 +11,7 @@
 #define THINNED_SHARE     0.5
 // What the columns take while they are packed.
 #define WRITING_BYTES_A_NODE 20
-#define WRITING_BYTES_A_ROW  56
+#define WRITING_BYTES_A_ROW  28
 
 static bool has_fault(const GPtrArray *parts)
 {
