@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,6 +14,7 @@
 #define MAX_EXTRA_SIZE  (32 << 20)
 #define CANCEL_CHECK_NS (50 * NS_PER_MS)
 #define EXTRA_SYNC_NS   (500 * NS_PER_MS)
+#define NEWER           ".newer" // than the file whose name it follows, which was still being synced
 
 struct archive {
     struct directories directories;
@@ -334,10 +336,22 @@ int64_t archive_max_bytes(const struct archive *archive)
     return archive->max_bytes;
 }
 
+static int64_t space_of(int directory, const char *name)
+{
+    struct stat status;
+
+    return fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0
+               ? directories_space(status.st_size)
+               : 0;
+}
+
 GBytes *archive_read_extra(struct archive *archive, const char *name, GError **error)
 {
-    const int fd =
-        openat(archive->directories.current, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    const int directory = archive->directories.current;
+    g_autofree char *newer = g_strconcat(name, NEWER, NULL);
+    const int64_t newer_bytes = space_of(directory, newer);
+    const int fd = openat(directory, newer_bytes ? newer : name,
+                          O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 
     if (fd < 0) {
         if (errno != ENOENT && errno != EBADF)
@@ -347,7 +361,7 @@ GBytes *archive_read_extra(struct archive *archive, const char *name, GError **e
 
     GBytes *content = file_read_fd(fd, MAX_EXTRA_SIZE, error);
     close(fd);
-    archive->extra_bytes = content ? directories_space((int64_t)g_bytes_get_size(content)) : 0;
+    archive->extra_bytes = content ? space_of(directory, name) + newer_bytes : 0;
     return content;
 }
 
@@ -355,22 +369,22 @@ bool archive_write_extra(struct archive *archive, const char *name, GBytes *cont
 {
     const int directory = archive->directories.current;
     const struct segment room = {.bytes = directories_space((int64_t)g_bytes_get_size(content))};
-    g_autofree char *partial = g_strconcat(name, DIRECTORIES_PARTIAL, NULL);
+    g_autofree char *newer = g_strconcat(name, NEWER, NULL);
+    g_autofree char *partial = g_strconcat(newer, DIRECTORIES_PARTIAL, NULL);
 
-    // To replace a file that is being synced can take as long as the sync.
-    if (!await_extra_sync(archive)) {
-        g_set_error_literal(error, RBLOUPE_ERROR, ERROR_FAILED, "the disk does not keep up");
-        return false;
-    }
     if (!reserve(archive, &room, error))
         return false;
     unlinkat(directory, partial, 0);
 
-    const int cause = write_whole(directory, name, content, NULL);
-    if (!cause) {
-        archive->extra_bytes = room.bytes;
-        archive->extra_sync = disk_sync_start(directory, (const char *const[]){name, NULL});
+    int cause = write_whole(directory, newer, content, NULL);
+    // To replace a file that is being synced can take as long as the sync.
+    if (!cause && await_extra_sync(archive)) {
+        if (renameat(directory, newer, directory, name) == 0)
+            archive->extra_sync = disk_sync_start(directory, (const char *const[]){name, NULL});
+        else
+            cause = errno;
     }
+    archive->extra_bytes = space_of(directory, name) + space_of(directory, newer);
     add_writing(archive, -room.bytes);
     errno = cause;
     return !cause || directories_fail(&archive->directories, "write in", error);

@@ -122,11 +122,18 @@ class BusyHistoryTest < EndToEndTest
     asked = HistoryFiles.now_ms
     assert_operator seen, :>, 0
     Patience.wait_for("the next window") { sleep(0.1) && @files.entries.any? { _1.to > asked } }
+    coverage = "#{@files.path}/v2/coverage.jsonl.gz"
+    Patience.wait_for("the first record of coverage") { File.exist?(coverage) }
+    first_until = JSON.parse(Zlib.gunzip(File.binread(coverage)))["until"]
+    target.wait_for("a later second") { Time.now.to_i > first_until }
+    daemon.get("/coverage").value
     daemon.child.signal("TERM")
     assert_exit 0, daemon.child
     refute_match(/warning/, daemon.child.stderr)
     assert_equal [10], @files.entries[1..-2].map { ((_1.to - _1.from) / 1000.0).round }.uniq
-    assert_operator serve(@idle, flags: @files.flags).profile("last=1h").samples.total, :>, seen
+    restarted = serve(@idle, flags: @files.flags)
+    assert_operator restarted.profile("last=1h").samples.total, :>, seen
+    assert_operator JSON.parse(restarted.get("/coverage").body)["until"], :>, first_until
   ensure
     disk&.kill
     finish("umount", "--lazy", "--no-canonicalize", scratch("mount")) if disk
