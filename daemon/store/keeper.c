@@ -105,6 +105,8 @@ static bool write_merged(struct keeper *keeper, const GArray *segments, const st
         g_ptr_array_add(parts,
                         part_of_file(keeper->archive, &g_array_index(segments, struct segment, i)));
 
+    malloc_trim(0); // the merge's large tables cannot reuse what sampling has freed
+
     g_autoptr(GBytes) file = merge_parts(parts, cancel, &is_whole);
     faults_note_parts(keeper->faults, parts);
     if (file ? must_be_whole && !is_whole : is_any_damaged(parts))
