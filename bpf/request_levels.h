@@ -90,19 +90,30 @@ __noinline int level_role_of(__u32 slot, __u64 iseq)
                : RAW_ROLE_UNREADABLE;
 }
 
+// The Ruby code that a route's frame calls, itself or through one C method; 0 if there is none yet.
+// What lies beyond the leaf is left from earlier calls, most likely of a route too.
+static __always_inline __u64 route_callee(const struct look *look, __u64 frame)
+{
+    __u64 iseq = 0;
+
+    for (__u32 hop = 0; hop < 2 && !iseq && frame > look_leaf(look); hop++) {
+        frame -= look->layout.frame_size;
+        if (!memory_read(NULL, frame + FRAME_ISEQ * sizeof(iseq), &iseq, sizeof(iseq)))
+            return 0;
+    }
+    return iseq;
+}
+
 // What tells a level from an earlier one in the same place. A route is named by the code that its
-// frame calls, itself or through one C method, so each such call is a new level.
+// frame calls, so each such call is a new level.
 static __always_inline __u64 level_subject(const struct look *look,
                                            const struct request_level *level)
 {
-    const __u64 callee = level->frame - look->layout.frame_size + FRAME_ISEQ * sizeof(__u64);
-    __u64 word = 0;
+    __u64 action = 0;
 
-    if (!entry_role_is_route(level->role))
-        return entry_subject(NULL, level->frame, level->role, &word);
-    if (memory_read(NULL, callee, &word, sizeof(word)) && !word)
-        memory_read(NULL, callee - look->layout.frame_size, &word, sizeof(word));
-    return word;
+    return entry_role_is_route(level->role)
+               ? route_callee(look, level->frame)
+               : entry_subject(NULL, level->frame, level->role, &action);
 }
 
 // For a frame of the chunk that is not known to have no role. Returns whether to look further.
@@ -125,7 +136,8 @@ __noinline int level_consider(__u32 slot, __u64 offset)
         return true;
     }
     if (role == RAW_ROLE_UNREADABLE ||
-        (frame == look_leaf(look) && !entry_role_counts_in_leaf(role)))
+        (frame == look_leaf(look) && !entry_role_counts_in_leaf(role)) ||
+        (entry_role_is_route(role) && !route_callee(look, frame)))
         return true;
     bpf_map_update_elem(&request_fibers, &look->key, &look->new_fiber, BPF_NOEXIST);
 

@@ -7,6 +7,7 @@ class FrameworksTest < EndToEndTest
 
   PATHS = %w[/shop/posts/%d /shop/price /shop/admin /shop/missing-%d /api/users/%d /api/users /plain/%d].freeze
   ENDPOINTS = 9
+  NAPS = 5000
 
   def test_apps_under_puma
     need "puma"
@@ -29,6 +30,18 @@ class FrameworksTest < EndToEndTest
   def test_requests_that_interleave_under_falcons_adapter
     need "protocol/rack/adapter", "async", "sinatra/base"
     assert_account_of_command 3, RbConfig.ruby, fixture("frameworks/falcon_adapter.rb")
+  end
+
+  # At this rate, a look comes between Sinatra's frame and the route's block in some of them.
+  def test_every_request_that_sleeps_in_a_route_is_counted_under_it
+    need "sinatra/base"
+    app = start(RbConfig.ruby, fixture("frameworks/sinatra_loop.rb"), NAPS).tap(&:next_report)
+    daemon = serve(app, rate: 4999).tap { _1.await(app.pid) }
+    app.tell("")
+    app.next_report
+    endpoints = JSON.parse(daemon.get("/requests?last=5m&format=json").body)["endpoints"]
+
+    assert_equal({ "Shop GET /nap" => NAPS }, endpoints.to_h { _1.values_at("endpoint", "count") })
   end
 
   def test_rodas_routes
