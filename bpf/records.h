@@ -43,7 +43,7 @@ struct registration {
     __u64 looks_due_ns; // when `empty_looks` starts anew; 0 until a thread sleeps
     __u32 least_depth;  // of an outermost level, in bytes from the root; 0 until there was one
     __u8 serves_requests;
-    __u8 empty_looks;      // at timers and preemptions, while it has shown no level
+    __u8 empty_looks;      // at timers, while it has shown no level
     __u16 ignores_servers; // whose frames name no endpoint here, as around Rails
     struct walk_layout layout;
     struct gvl_layout gvl;

@@ -264,10 +264,10 @@ static __always_inline void count_empty_look(struct registration *registration,
     if (look->now_ns - registration->instance < RATIONED_AGE_NS ||
         settings.period_ns > RATIONED_PERIOD_NS)
         return;
-    if (look->cause != LOOK_AT_SLEEP) {
+    if (look->cause == LOOK_AT_TIMER) {
         registration->empty_looks++;
         registration->looks_due_ns = 0;
-    } else if (!registration->looks_due_ns) {
+    } else if (look->cause == LOOK_AT_SLEEP && !registration->looks_due_ns) {
         registration->looks_due_ns = look->now_ns + EMPTY_REST_NS;
     }
 }

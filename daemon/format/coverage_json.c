@@ -7,8 +7,10 @@
 #include "base/json_reader.h"
 #include "format/coverage_report.h"
 
-#define MAX_SECONDS  (INT64_C(1) << 40)
-#define AS_THE_WHOLE (-1) // a method's time, until the list's own is known
+#define MAX_SECONDS (INT64_C(1) << 40)
+// A method's times until the list's own are known, which are the earliest and the latest.
+#define WHOLE_SINCE (-1)
+#define WHOLE_UNTIL INT64_MAX
 
 struct method_reading {
     struct coverage *coverage;
@@ -78,8 +80,8 @@ static void read_method(const json_t *object, void *data)
         .sign = json_is_true(ran)    ? SIGN_RAN
                 : json_is_false(ran) ? SIGN_NONE
                                      : SIGN_UNKNOWN,
-        .since = seconds_in(object, "since", AS_THE_WHOLE),
-        .defined = seconds_in(object, "defined", AS_THE_WHOLE),
+        .since = seconds_in(object, "since", WHOLE_SINCE),
+        .defined = seconds_in(object, "defined", WHOLE_UNTIL),
         .is_gone = json_is_true(json_object_get(object, "gone")),
     };
 
@@ -98,9 +100,9 @@ static void fill_in_times(const struct coverage *coverage)
     for (guint i = 0; i < methods->len; i++) {
         struct covered_method *method = methods->pdata[i];
 
-        if (method->since == AS_THE_WHOLE)
+        if (method->since == WHOLE_SINCE)
             method->since = coverage->since;
-        if (method->defined == AS_THE_WHOLE)
+        if (method->defined == WHOLE_UNTIL)
             method->defined = coverage->until;
     }
 }
@@ -139,7 +141,8 @@ struct coverage *coverage_json_read(GBytes *text, uint32_t limit, char **service
     json_auto_t *root = json_read_items(text, "methods", read_method, &reading);
 
     if (!json_is_array(json_object_get(root, "methods"))) {
-        explain_refusal(text, error);
+        if (error)
+            explain_refusal(text, error);
         return NULL;
     }
     if (reading.first_unsound) {

@@ -17,10 +17,8 @@
 static void take_line(GHashTable *services, GString *line)
 {
     g_autoptr(GBytes) text = g_bytes_new_static(line->str, line->len);
-    g_autoptr(GError) error = NULL;
     g_autofree char *service = NULL;
-    g_autoptr(coverage_t) coverage =
-        coverage_json_read(text, SERVICE_MAX_METHODS, &service, &error);
+    g_autoptr(coverage_t) coverage = coverage_json_read(text, SERVICE_MAX_METHODS, &service, NULL);
 
     if (coverage && service)
         coverage_join(service_coverage_get(services, service), coverage, KIN_SAME_APP);

@@ -202,7 +202,7 @@ GBytes *file_writer_encode(const struct file_contents *contents)
     g_autofree uint32_t *places = stack_tree_places(contents->stacks);
     g_autoptr(GPtrArray) columns = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GByteArray) body = g_byte_array_new();
-    g_autoptr(GByteArray) packed = g_byte_array_new();
+    g_autoptr(GByteArray) packed = g_byte_array_sized_new(1); // a message may be empty
     struct writer writer = {
         .contents = contents, .places = places, .columns = columns, .packed = packed, .body = body};
 

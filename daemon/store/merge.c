@@ -9,7 +9,7 @@
 #define COMFORTABLE_SHARE 0.12
 #define DETAIL_SHARE      1.25 // all the rows that a file of version 1 can have
 #define THINNED_SHARE     0.5
-// What the columns take while they are packed.
+// What it takes to sort and pack them.
 #define WRITING_BYTES_A_NODE 20
 #define WRITING_BYTES_A_ROW  28
 

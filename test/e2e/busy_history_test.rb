@@ -59,7 +59,7 @@ class BusyHistoryTest < EndToEndTest
     @files.replay(4, from: @now - (5 * DAY), grain: "1h", step: DAY) { releases[_1].file(1..32, 1..5) }
     serve(@idle, flags: @files.flags)
     Patience.wait_for("the conversion") { sleep(0.1) && @files.entries(version: "v1").empty? }
-    hours = @files.entries("cpu", "1h").map(&:path)
+    hours = @files.entries("cpu", "1h").first(4).map(&:path)
 
     assert_whole releases.first, 4 * 32 * 5, report(*hours).samples
     assert_whole releases.first, 4 * 5, report(*hours, "--label", "pid=7").samples

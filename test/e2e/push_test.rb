@@ -248,6 +248,8 @@ class PushTest < EndToEndTest
   def kill_and_a_new_url
     old = receiver { |request, _| request.service == "shop" && old.accepted.empty? ? 200 : 503 }
     new = receiver
+    # A first window of a few milliseconds might hold only one of the services.
+    sleep 0.1 while HistoryFiles.now_ms % HistoryFiles::WINDOW_MS > HistoryFiles::WINDOW_MS - 3000
     first = push_to(old.url, @shop, @mail)
     history = history_of(first)
     lambda do

@@ -222,6 +222,24 @@ static void a_total_that_chance_cannot_explain_is_not_observed(void **state G_GN
     estimator_clear(&estimator);
 }
 
+static void looks_at_a_process_that_queues_are_stretched_further(void **state G_GNUC_UNUSED)
+{
+    struct estimator estimator = {0};
+
+    feed.scale = 1;
+    for (feed.look = 1; feed.look <= 100; feed.look++)
+        observe(&estimator, FIRST, 10, 10);
+    read_total(&estimator,
+               (struct reading){.since_ns = 5,
+                                .now_ns = 30,
+                                .waits_per_run = 1.5,
+                                .is_edge = true,
+                                .was_intermittent = true},
+               9000);
+    assert_true(got[FIRST] == 3500 && got[UNOBSERVED] == 5500);
+    estimator_clear(&estimator);
+}
+
 static void time_without_probes_goes_to_no_earlier_stack(void **state G_GNUC_UNUSED)
 {
     struct estimator estimator = {0};
@@ -246,6 +264,7 @@ int main(void)
         TEST(a_rhythm_as_slow_as_the_rounds_is_not_followed),
         TEST(samples_are_scaled_to_the_total),
         TEST(a_total_that_chance_cannot_explain_is_not_observed),
+        TEST(looks_at_a_process_that_queues_are_stretched_further),
         TEST(time_without_probes_goes_to_no_earlier_stack),
     };
 

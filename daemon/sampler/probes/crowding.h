@@ -10,9 +10,12 @@
 // Starts zeroed.
 struct crowding {
     double waits_per_run; // time in a run queue over time on a CPU, between the last two readings
+    int64_t due_ns;
+
+    // At the last reading:
     int64_t ran_ns;
     int64_t waited_ns;
-    int64_t due_ns;
+    uint32_t threads;
 };
 
 // Takes a reading if one is due. A process that has gone keeps its last figure.
